@@ -1,0 +1,1 @@
+"""One adapter per runtime. Importing an adapter imports neither its toolchain nor torch."""

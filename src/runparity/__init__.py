@@ -1,0 +1,53 @@
+"""Does this runtime, on this hardware, compute what PyTorch computes?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from runparity._cases import Case, Previous, Vector, case
+from runparity._errors import UsageError
+from runparity._runner import CannotExecute, DeviceLost, LoweredOp, Runner, Unsupported
+
+if TYPE_CHECKING:
+    from runparity._judge.expected import Expected
+    from runparity._judge.tolerance import Tolerance
+    from runparity._records import STATUSES, Cell, Environment, Run, VectorResult
+    from runparity._rng import Rng
+    from runparity._runs.store import load_run
+
+__all__ = [
+    "STATUSES",
+    "CannotExecute",
+    "Case",
+    "Cell",
+    "DeviceLost",
+    "Environment",
+    "Expected",
+    "LoweredOp",
+    "Previous",
+    "Rng",
+    "Run",
+    "Runner",
+    "Tolerance",
+    "Unsupported",
+    "UsageError",
+    "Vector",
+    "VectorResult",
+    "case",
+    "load_run",
+]
+
+# These load on first use: workers do without pydantic, and reports without torch.
+_LAZY = {
+    "Expected": "_judge.expected",
+    "Rng": "_rng",
+    "Tolerance": "_judge.tolerance",
+    "load_run": "_runs.store",
+    **dict.fromkeys(("STATUSES", "Cell", "Environment", "Run", "VectorResult"), "_records"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'runparity' has no attribute {name!r}")
+        return getattr(import_module(f"runparity.{_LAZY[name]}"), name)

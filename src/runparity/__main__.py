@@ -1,0 +1,3 @@
+from runparity._cli.main import main
+
+main(prog_name="runparity")

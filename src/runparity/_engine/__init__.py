@@ -1,0 +1,1 @@
+"""Turns cases and runners into cells."""

@@ -1,0 +1,1 @@
+"""Compares a runtime's outputs with the reference."""

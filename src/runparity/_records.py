@@ -1,0 +1,231 @@
+"""The stored form of a run: format 1 of results.json."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+from runparity._cases import Category
+from runparity._runner import Execution
+
+FORMAT = 1
+
+Status = Literal[
+    "incomplete",
+    "invalid",
+    "crash",
+    "timeout",
+    "error",
+    "mismatch",
+    "unsupported",
+    "compiled",
+    "skipped",
+    "pass",
+]
+Kind = Literal["structure", "values", "special-values", "precision"]
+Stage = Literal["reference", "export", "compile", "load", "run", "compare"]
+
+# Both are ordered worst first.
+STATUSES: tuple[Status, ...] = get_args(Status)
+KINDS: tuple[Kind, ...] = get_args(Kind)
+FAILURES: frozenset[Status] = frozenset(
+    ("invalid", "crash", "timeout", "error", "mismatch", "unsupported")
+)
+
+# Strict JSON has no NaN or infinity, so they are stored as strings.
+_NUMBER = WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})
+Figure = Annotated[float, _NUMBER]
+Value = Annotated[int | float, _NUMBER]
+
+
+class Record(BaseModel):
+    # Fields of a later release are kept, so that merging its runs loses nothing.
+    model_config = ConfigDict(extra="allow", ser_json_inf_nan="strings")
+
+
+class Element(Record):
+    """One element of an output. Booleans are 0 and 1."""
+
+    index: list[int]
+    expected: Value
+    actual: Value
+    error: Figure
+    allowance: Figure
+
+
+class VectorResult(Record):
+    """The verdict on one vector. The figures cover all its calls and outputs.
+
+    `step` (from 0, for a sequence) and `output` locate `worst`: the first bad call's worst element.
+    `samples` are further elements of that output, for failures only.
+    """
+
+    name: str
+    category: Category = "ordinary"
+    status: Status
+    kind: Kind | None = None
+    stage: Stage | None = None
+    message: str = ""
+    step: int | None = None
+    output: int | None = None
+    elements: int | None = None
+    wrong_elements: int | None = None
+    max_abs_error: Figure | None = None
+    max_ulps: Figure | None = None
+    snr_db: Figure | None = None
+    allowance_used: Figure | None = None
+    quantisation_snr_db: Figure | None = None
+    worst: Element | None = None
+    samples: list[Element] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+
+
+class Delegation(Record):
+    delegated: int
+    total: int
+
+
+class Cell(Record):
+    """One case, dtype and runner. Its status, kind, stage and message are its worst vector's."""
+
+    id: str
+    case: str
+    dtype: str
+    runner: str
+    environment: str = ""
+    ops: list[str] = Field(default_factory=list)
+    status: Status
+    kind: Kind | None = None
+    stage: Stage | None = None
+    message: str = ""
+    vectors: list[VectorResult] = Field(default_factory=list)
+
+    source: str = Field("", description="The suite as the command line names it.")
+    tags: list[str] = Field(default_factory=list)
+    inputs_digest: str = Field("", description="Covers the inputs and the weights.")
+    execution: Execution = "native"
+    recipe: str = ""
+    delegation: Delegation | None = None
+    placement: dict[str, int] = Field(default_factory=dict, description="Operators by device.")
+    lowered_ops: list[str] = Field(default_factory=list, description="In the toolchain's terms.")
+    packed: bool = False
+    cached: bool = False
+    flaky: bool = False
+    overrides: list[str] = Field(default_factory=list, description="Tolerances, with reasons.")
+    notes: list[str] = Field(default_factory=list)
+    baseline: Literal["known", "changed", "fixed"] | None = None
+    baseline_note: str = ""
+    seconds: float = 0.0
+    log: str = Field("", description="The log's path within the run's folder.")
+    log_tail: str = ""
+
+    @property
+    def suite(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def row(self) -> str:
+        """The id without the runner."""
+        return self.id.removesuffix(f"-{self.runner}")
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILURES
+
+    @property
+    def unexpected(self) -> bool:
+        """Whether this is a failure that no baseline accepts."""
+        return self.failed and self.baseline != "known"
+
+    @property
+    def fallback(self) -> bool:
+        """Whether the delegate under test took none of the graph."""
+        return self.delegation is not None and self.delegation.delegated == 0
+
+    @property
+    def worst_vector(self) -> VectorResult | None:
+        return worst_of(self.vectors) if self.vectors else None
+
+
+class Declarations(Record):
+    """What a runner says of itself."""
+
+    execution: Execution = "native"
+    compute_dtype: str | None = None
+    flushes_subnormals: bool = False
+    boundary_dtypes: dict[str, str] = Field(default_factory=dict)
+
+
+class Environment(Record):
+    """One runner on one host."""
+
+    runner: str = ""
+    selector: str = Field("", description="What --runner takes to name it.")
+    options: dict[str, Any] = Field(default_factory=dict)
+    version: str = Field("", description="That of the runtime's main package.")
+    versions: dict[str, str] = Field(default_factory=dict)
+    declarations: Declarations = Field(default_factory=Declarations)
+    details: dict[str, Any] = Field(default_factory=dict, description="Flags and target.")
+    host: str = ""
+    hardware: dict[str, Any] = Field(
+        default_factory=dict, description="What executed: cpu, features, platform, os."
+    )
+    policy: str = Field("", description="The tolerance policy's name and digest.")
+
+
+class Shard(Record):
+    index: int
+    count: int
+    plan: str = Field(description="A digest of the cells that all the shards share out.")
+
+
+class Run(Record):
+    """The cells of a run, and the environments that they ran in."""
+
+    format: int = FORMAT
+    started: str = ""
+    finished: str = ""
+    selection: dict[str, Any] = Field(default_factory=dict, description="The run's options.")
+    shard: Shard | None = None
+    stale_baseline_entries: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    environments: dict[str, Environment] = Field(default_factory=dict)
+    cells: list[Cell]
+
+    @property
+    def runners(self) -> list[str]:
+        return list(dict.fromkeys(cell.runner for cell in self.cells))
+
+    def rows(self) -> dict[str, dict[str, Cell]]:
+        """The matrix: cells by row and runner."""
+        rows: dict[str, dict[str, Cell]] = defaultdict(dict)
+        for cell in self.cells:
+            rows[cell.row][cell.runner] = cell
+        return dict(rows)
+
+    def suspect_rows(self) -> list[str]:
+        """Rows that several runners tried and all failed: suspect the case or the judge first."""
+        suspects = []
+        for row, cells in self.rows().items():
+            tried = [cell for cell in cells.values() if cell.failed or cell.status == "pass"]
+            if len(tried) > 1 and all(cell.failed for cell in tried):
+                suspects.append(row)
+        return suspects
+
+    def command(self, cell: Cell, verb: str = "run") -> str:
+        """The shell command that applies `run`, `explain` or `bisect` to one cell."""
+        environment = self.environments.get(cell.environment)
+        runner = (environment.selector if environment else "") or cell.runner
+        words = [cell.source or cell.suite, "--case", cell.case, "--dtype", cell.dtype]
+        words += ["--runner", runner]
+        for option in ("config", "tolerances"):
+            if value := self.selection.get(option):
+                words += [f"--{option}", str(value)]
+        return shlex.join(["runparity", verb, *words])
+
+
+def worst_of(vectors: Iterable[VectorResult]) -> VectorResult:
+    """The first vector with the worst status and kind."""
+    return min(vectors, key=lambda v: (STATUSES.index(v.status), KINDS.index(v.kind or KINDS[0])))

@@ -1,0 +1,124 @@
+"""The contract between the harness and a runtime's adapter."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    import torch
+
+Execution = Literal["native", "emulated", "simulated"]
+_FACTS_FILE = "runparity-build.json"
+
+
+class Unsupported(Exception):
+    """The toolchain declined the program, in words that the adapter recognises."""
+
+
+class CannotExecute(Exception):
+    """The program is built, but this machine cannot execute it."""
+
+
+class DeviceLost(Exception):
+    """The device went away. This is no verdict on the runtime."""
+
+
+class LoweredOp(NamedTuple):
+    """One operator of the built program, under the toolchain's name for it.
+
+    `outputs` are the program's outputs that depend on it, which tells the cases of a pack apart.
+    `delegated` and `device` say where it runs, for runtimes that choose.
+    """
+
+    name: str
+    outputs: Sequence[int]
+    delegated: bool | None = None
+    device: str | None = None
+
+
+class Runner:
+    """A runtime plus a recipe. A `name`, `compile` and `load` make a working runner.
+
+    Options are JSON-serialisable keywords of the constructor. Every method runs in a worker
+    process.
+    """
+
+    name: str
+
+    # The toolchain's distributions, the one that gives the runtime its version first.
+    # Artifacts are cached only for runners that list them.
+    packages: Sequence[str] = ()
+    install_hint: str = ""
+
+    # When `compile` raises, it is called again with `self.recipe` set to the next of these.
+    recipes: Sequence[str] = ()
+    recipe: str = ""
+
+    # Whether independent cases may be compiled as one graph.
+    packs: bool = False
+
+    execution: Execution = "native"
+    # The narrowest floating type that the recipe computes in, if narrower than the program's.
+    compute_dtype: str | None = None
+    flushes_subnormals: bool = False
+    # Types that cross the boundary as another and are restored, such as {"int64": "int32"}.
+    boundary_dtypes: Mapping[str, str] = MappingProxyType({})
+
+    def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
+        """Write the artifact's files into folder."""
+        raise NotImplementedError
+
+    def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        """Return a fresh instance of the compiled program."""
+        raise NotImplementedError
+
+    def unavailable(self) -> str | None:
+        """Say why the runner cannot work on this machine and what cures that, or return None."""
+        missing = [name for name in self.packages if not _is_installed(name)]
+        if not missing:
+            return None
+        cure = self.install_hint or f"pip install {' '.join(missing)}"
+        return f"{', '.join(missing)} is not installed. Run: {cure}"
+
+    def describe(self) -> Mapping[str, Any]:
+        """Return the flags and target that shape the artifact, as JSON. Part of the cache key."""
+        return {}
+
+    def hardware(self) -> Mapping[str, Any] | None:
+        """Describe the device that executes, as JSON, if it is not the host's CPU."""
+        return None
+
+    def preload(self) -> None:
+        """Import the toolchain. Workers are forked afterwards, so start no threads."""
+
+    def record(
+        self, folder: Path, *, notes: Iterable[str] = (), operators: Iterable[LoweredOp] = ()
+    ) -> None:
+        """From `compile` or `load`: put in the cell what the adapter did and what was built."""
+        known_notes, known_operators = read_facts(folder)
+        facts = {
+            "notes": list(dict.fromkeys([*known_notes, *notes])),
+            "operators": list(operators) or known_operators,
+        }
+        (folder / _FACTS_FILE).write_text(json.dumps(facts))
+
+
+def read_facts(folder: Path) -> tuple[list[str], list[LoweredOp]]:
+    path = folder / _FACTS_FILE
+    if not path.exists():
+        return [], []
+    facts = json.loads(path.read_text())
+    return facts["notes"], [LoweredOp(*fields) for fields in facts["operators"]]
+
+
+def _is_installed(distribution: str) -> bool:
+    try:
+        metadata.distribution(distribution)
+    except metadata.PackageNotFoundError:
+        return False
+    return True

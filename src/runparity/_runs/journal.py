@@ -1,0 +1,61 @@
+"""The record of a run in progress: a line for each finished cell, written at once."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from runparity._errors import UsageError
+from runparity._files import write_atomically
+from runparity._records import FORMAT, Cell, Environment, Record, Run
+
+JOURNAL_FILE = "journal.jsonl"
+
+
+class _Line(Record):
+    cell: Cell
+    environment: Environment | None = None
+
+
+class Journal:
+    """The first line is the planned run, its cells `incomplete`. Later lines replace cells."""
+
+    def __init__(self, folder: Path, planned: Run) -> None:
+        self.run = planned
+        self._path = folder / JOURNAL_FILE
+        self._positions = {cell.id: index for index, cell in enumerate(planned.cells)}
+        write_atomically(self._path, planned.model_dump_json() + "\n")
+        self._file = self._path.open("ab", buffering=0)
+
+    def add(self, cell: Cell, environment: Environment | None) -> None:
+        is_new = environment is not None and cell.environment not in self.run.environments
+        line = _Line(cell=cell, environment=environment if is_new else None)
+        self._file.write(line.model_dump_json().encode() + b"\n")
+        _apply(line, self.run, self._positions)
+
+    def discard(self) -> None:
+        """Call once results.json holds everything."""
+        self._file.close()
+        self._path.unlink()
+
+
+def read_journal(path: Path) -> Run:
+    with path.open("rb") as file:
+        try:
+            run = Run.model_validate_json(file.readline())
+        except ValidationError:
+            raise UsageError(f"{path} is damaged in its first line. Start a new run.") from None
+        if run.format > FORMAT:
+            raise UsageError(f"{path} has the newer format {run.format}. Upgrade runparity.")
+        positions = {cell.id: index for index, cell in enumerate(run.cells)}
+        for text in file:
+            try:
+                _apply(_Line.model_validate_json(text), run, positions)
+            except (ValidationError, KeyError):
+                continue  # A line torn by a kill: its cell stays incomplete, and is run again.
+    return run
+
+
+def _apply(line: _Line, run: Run, positions: dict[str, int]) -> None:
+    run.cells[positions[line.cell.id]] = line.cell
+    if line.environment is not None:
+        run.environments[line.cell.environment] = line.environment

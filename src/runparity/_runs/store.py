@@ -1,0 +1,53 @@
+"""Reading and writing a run's folder."""
+
+import json
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from runparity._errors import UsageError
+from runparity._files import first_problem, write_atomically
+from runparity._records import FORMAT, Run
+from runparity._runs.journal import JOURNAL_FILE, read_journal
+
+RESULTS_FILE = "results.json"
+MAX_RESULTS_BYTES = 2**30
+
+
+def load_run(path: str | Path) -> Run:
+    """Open a run's folder or its results.json. An interrupted run is read from its journal."""
+    path = Path(path)
+    if (path / JOURNAL_FILE).is_file():
+        return read_journal(path / JOURNAL_FILE)
+    file = path / RESULTS_FILE if path.is_dir() else path
+    if not file.is_file():
+        raise UsageError(f"there is no run at {path}. Name a folder that holds {RESULTS_FILE}.")
+    if file.stat().st_size > MAX_RESULTS_BYTES:
+        raise UsageError(f"{file} is over {MAX_RESULTS_BYTES // 2**30} GiB. Use smaller shards.")
+    cure = "Restore it from a copy, or run again."
+    try:
+        data = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is damaged: it is not JSON ({error}). {cure}") from None
+    found = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(found, int) or found < 1:
+        raise UsageError(f"{file} is not a run: it has no format number. Name a run's folder.")
+    if found > FORMAT:
+        raise UsageError(
+            f"{file} has format {found}, and this release reads up to {FORMAT}. Upgrade runparity."
+        )
+    try:
+        return Run.model_validate(data)
+    except ValidationError as error:
+        raise UsageError(f"{file} is damaged: {first_problem(error)}. {cure}") from None
+
+
+def save_run(run: Run, folder: Path) -> None:
+    write_atomically(folder / RESULTS_FILE, run.model_dump_json())
+
+
+def write_reports(run: Run, folder: Path) -> None:
+    """Write every registered report. An entry point's name is its file's."""
+    for report in entry_points(group="runparity.reports"):
+        write_atomically(folder / report.name, report.load()(run))

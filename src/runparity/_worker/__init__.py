@@ -1,0 +1,1 @@
+"""Runs toolchains in processes of their own."""
