@@ -1,0 +1,1 @@
+import executorch.exir  # noqa: F401
