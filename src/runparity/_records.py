@@ -181,6 +181,28 @@ class Shard(Record):
     plan: str = Field(description="A digest of the cells that all the shards share out.")
 
 
+class Change(Record):
+    """How one cell differs from an earlier run. `context` is what else changed in the cell."""
+
+    kind: Literal["regression", "lost", "changed", "drift", "fix", "added"]
+    id: str
+    runner: str
+    before: str
+    after: str
+    detail: str = ""
+    context: list[str] = Field(default_factory=list)
+    bisect: list[str] | None = None
+    explain: list[str] | None = None
+
+
+class Comparison(Record):
+    """A run's differences from an earlier one, worst first."""
+
+    old_started: str
+    environments: dict[str, list[str]] = Field(description="What changed, by runner.")
+    changes: list[Change]
+
+
 class Run(Record):
     """The cells of a run, and the environments that they ran in."""
 
@@ -189,6 +211,8 @@ class Run(Record):
     finished: str = ""
     selection: dict[str, Any] = Field(default_factory=dict, description="The run's options.")
     shard: Shard | None = None
+    missing_shards: list[Shard] = Field(default_factory=list, description="Of a merged run.")
+    comparison: Comparison | None = Field(None, exclude=True, description="For reports only.")
     stale_baseline_entries: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     environments: dict[str, Environment] = Field(default_factory=dict)

@@ -1,0 +1,164 @@
+"""What every format says of a cell, a runner and a run."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+
+from runparity import Cell, Environment, Run
+
+from ._text import counted
+
+# The statuses that a summary counts together, under their heading.
+OUTCOMES = {
+    "pass": ("pass",),
+    "wrong": ("mismatch",),
+    "broke": ("crash", "timeout", "error"),
+    "declined": ("unsupported",),
+    "no verdict": ("incomplete", "invalid", "compiled", "skipped"),
+}
+CAVEATS = ("simulated", "emulated", "fallback")
+CHANGE_NOUNS = {
+    "regression": ("regression", "regressions"),
+    "lost": ("lost cell", "lost cells"),
+    "changed": ("changed failure", "changed failures"),
+    "drift": ("drifting cell", "drifting cells"),
+    "fix": ("fix", "fixes"),
+    "added": ("added cell", "added cells"),
+}
+
+
+def verdict(cell: Cell) -> str:
+    return f"{cell.status} ({cell.kind})" if cell.kind else cell.status
+
+
+def marks(cell: Cell) -> list[str]:
+    """What a reader must know before trusting the cell's status."""
+    applies = {
+        cell.execution: cell.execution != "native",
+        "fallback": cell.fallback,
+        "flaky": cell.flaky,
+        "override": bool(cell.overrides),
+        "packed": cell.packed,
+    }
+    return [mark for mark, holds in applies.items() if holds]
+
+
+def family(cell: Cell) -> str:
+    """The operator or block that a case exercises: its name without parameters."""
+    return cell.case.partition("[")[0] or cell.case
+
+
+@dataclass
+class Column:
+    """One runner's totals."""
+
+    runner: str
+    environments: dict[str, Environment] = field(default_factory=dict)
+    statuses: Counter[str] = field(default_factory=Counter)
+    marks: Counter[str] = field(default_factory=Counter)
+    recipes: Counter[str] = field(default_factory=Counter)
+
+    def count(self, outcome: str) -> int:
+        return sum(self.statuses[status] for status in OUTCOMES[outcome])
+
+    @property
+    def version(self) -> str:
+        return ", ".join(sorted({e.version for e in self.environments.values()} - {""}))
+
+    @property
+    def hardware(self) -> str:
+        return ", ".join(sorted({_device(e) for e in self.environments.values()} - {""}))
+
+    def facts(self) -> dict[str, str]:
+        """Everything recorded about the runner. Values that differ between hosts are listed."""
+        values: dict[str, dict[str, None]] = {}
+        for environment in self.environments.values():
+            for name, value in _facts(environment).items():
+                if value:
+                    values.setdefault(name, {})[value] = None
+        facts = {name: "; ".join(distinct) for name, distinct in values.items()}
+        if self.recipes:
+            facts["recipes"] = ", ".join(f"{name} ({n:,})" for name, n in self.recipes.items())
+        return facts
+
+
+def columns(run: Run) -> list[Column]:
+    by_runner = {runner: Column(runner) for runner in run.runners}
+    for cell in run.cells:
+        column = by_runner[cell.runner]
+        column.statuses[cell.status] += 1
+        for mark in marks(cell):
+            column.marks[mark] += 1
+        if cell.recipe:
+            column.recipes[cell.recipe] += 1
+        if cell.environment in run.environments:
+            column.environments[cell.environment] = run.environments[cell.environment]
+    return list(by_runner.values())
+
+
+def headline(run: Run) -> str:
+    """The one sentence for someone who reads nothing else."""
+    statuses = Counter(cell.status for cell in run.cells)
+    failed = sum(cell.failed for cell in run.cells)
+    unexpected = sum(cell.unexpected for cell in run.cells)
+    parts = [counted(unexpected, "unexpected failure")] if unexpected else []
+    if failed > unexpected:
+        parts.append(counted(failed - unexpected, "known failure"))
+    parts += [f"{statuses[s]:,} {s}" for s in ("incomplete", "compiled", "skipped") if statuses[s]]
+    return ", ".join([*parts, f"{statuses['pass']:,} of {counted(len(run.cells), 'cell')} passed"])
+
+
+def change_headline(run: Run) -> str:
+    """What changed since the run that this one is compared with, if there is one."""
+    if run.comparison is None:
+        return ""
+    kinds = Counter[str](change.kind for change in run.comparison.changes)
+    parts = [counted(kinds[kind], *nouns) for kind, nouns in CHANGE_NOUNS.items() if kinds[kind]]
+    return ", ".join(parts) or "No changes"
+
+
+def is_incomplete(run: Run) -> bool:
+    return bool(run.missing_shards) or any(cell.status == "incomplete" for cell in run.cells)
+
+
+def notices(run: Run) -> list[str]:
+    """What limits the run as a whole."""
+    found = [
+        f"Incomplete: shard {shard.index}/{shard.count} of plan {shard.plan} is missing."
+        for shard in run.missing_shards
+    ]
+    if left := sum(cell.status == "incomplete" for cell in run.cells):
+        found.append(f"Incomplete: no verdict on {counted(left, 'cell')}.")
+    if run.shard:
+        found.append(f"This is shard {run.shard.index}/{run.shard.count} alone.")
+    stale = [f"Stale baseline entry: {entry}" for entry in run.stale_baseline_entries]
+    return [*found, *run.notes, *stale]
+
+
+def _device(environment: Environment) -> str:
+    hardware = environment.hardware
+    named = (hardware[key] for key in ("device", "name", "gpu", "cpu") if hardware.get(key))
+    return _show(next(named, hardware.get("platform", "")))
+
+
+def _facts(environment: Environment) -> dict[str, str]:
+    declared = environment.declarations
+    boundary = declared.boundary_dtypes.items()
+    return {
+        "execution": declared.execution,
+        "computes in": declared.compute_dtype or "",
+        "subnormals": "flushed to zero" if declared.flushes_subnormals else "",
+        "boundary types": ", ".join(f"{wide} as {narrow}" for wide, narrow in boundary),
+        "packages": ", ".join(f"{name} {v}" for name, v in environment.versions.items()),
+        **{f"option {name}": _show(value) for name, value in environment.options.items()},
+        **{f"build {name}": _show(value) for name, value in environment.details.items()},
+        **{name: _show(value) for name, value in environment.hardware.items()},
+        "host": environment.host,
+        "tolerances": environment.policy,
+    }
+
+
+def _show(value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_show, value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,139 @@
+"""matrix.md: a summary that fits a GitHub step summary."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from runparity import Cell, Run
+
+from . import _summary
+from ._causes import causes
+from ._summary import OUTCOMES, Column
+from ._text import counted, one_line
+
+# GitHub drops a step summary over 1 MiB. The sections' limits add up to less.
+_MATRIX_BYTES = 400_000
+_SECTION_BYTES = 60_000
+_ROWS_SHOWN_WHOLE = 150
+_UNSAFE_IN_CODE_SPAN = re.compile(r"[<>|`\\]|\]\(")
+_PUNCTUATION = re.compile(r"[^\w\s,;=/'-]|_")
+
+
+def render(run: Run) -> str:
+    columns = _summary.columns(run)
+    sections = [
+        ["# Conformance matrix", "", f"**{_summary.headline(run)}.**"],
+        _within(_SECTION_BYTES, (f"- {_code(notice)}" for notice in _summary.notices(run))),
+        _within(_SECTION_BYTES, _totals(columns)),
+        _section("Changes", _changes(run)),
+        _section("Matrix", _matrix(run), _MATRIX_BYTES),
+        _section("Failures by cause", _causes(run)),
+        _section("Tolerance overrides", _tally(cell.overrides for cell in run.cells)),
+        _section("Notes on cells", _tally(cell.notes for cell in run.cells)),
+        _section("Runners", _runners(columns)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _code(text: str, limit: int = 300) -> str:
+    """Show text as it is: no markup, link, mention or table border takes effect."""
+    line = one_line(text, limit)
+    if _UNSAFE_IN_CODE_SPAN.search(line):
+        return f"<code>{_PUNCTUATION.sub(lambda match: f'&#{ord(match[0])};', line)}</code>"
+    return f"`{line}`" if line else ""
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _header(*titles: str) -> str:
+    return f"{_row(*titles)}\n{'|---' * len(titles)}|"
+
+
+def _within(limit: int, lines: Iterable[str]) -> list[str]:
+    kept = []
+    for line in lines:
+        limit -= len(line.encode()) + 1
+        if limit < 0:
+            return [*kept, "", "The rest is left out for size. See matrix.html."]
+        kept.append(line)
+    return kept
+
+
+def _section(title: str, lines: Iterable[str], limit: int = _SECTION_BYTES) -> list[str]:
+    kept = _within(limit, lines)
+    return [f"## {title}", "", *kept] if kept else []
+
+
+def _totals(columns: list[Column]) -> Iterator[str]:
+    headings = ("Pass", "Ran and was wrong", "Broke", "Declined", "No verdict")
+    yield _header("Runner", "Version", *headings, "Of all cells")
+    for column in columns:
+        counts = [f"{column.count(outcome):,}" for outcome in OUTCOMES if outcome != "no verdict"]
+        unjudged = [f"{n:,} {s}" for s in OUTCOMES["no verdict"] if (n := column.statuses[s])]
+        marked = ", ".join(f"{count:,} {mark}" for mark, count in column.marks.items())
+        name, version = _code(column.runner), _code(column.version)
+        yield _row(name, version, *counts, ", ".join(unjudged) or "0", marked)
+
+
+def _changes(run: Run) -> Iterator[str]:
+    if run.comparison is None:
+        return
+    since = _code(run.comparison.old_started) or "the earlier run"
+    yield f"**{_summary.change_headline(run)}** since {since}.\n"
+    for runner, differences in run.comparison.environments.items():
+        yield f"- {_code(runner)}: {', '.join(map(_code, differences))}"
+    if run.comparison.changes:
+        yield "\n" + _header("Change", "Cell", "Before", "Now", "Detail", "Next step")
+    for change in run.comparison.changes:
+        detail = "; ".join(filter(None, [change.detail, *change.context]))
+        step = _code(shlex.join(change.bisect or change.explain or []), 2000)
+        yield _row(change.kind, _code(change.id), change.before, change.after, _code(detail), step)
+
+
+def _matrix(run: Run) -> Iterator[str]:
+    rows, runners, suspects = run.rows(), run.runners, set(run.suspect_rows())
+    if len(rows) > _ROWS_SHOWN_WHOLE:
+        notable = [row for row, cells in rows.items() if any(map(_is_notable, cells.values()))]
+        notable.sort(key=lambda row: not any(cell.unexpected for cell in rows[row].values()))
+        left_out = counted(len(rows) - len(notable), "row")
+        yield f"Not shown: {left_out} with no failed, fixed, flaky or incomplete cell.\n"
+        rows = {row: rows[row] for row in notable}
+    if rows:
+        yield _header("Case", *map(_code, runners))
+    for row, cells in rows.items():
+        flag = " ⚠ fails on every runner" if row in suspects else ""
+        yield _row(_code(row) + flag, *(_cell(cells[r]) if r in cells else "" for r in runners))
+
+
+def _is_notable(cell: Cell) -> bool:
+    return cell.failed or cell.flaky or cell.status == "incomplete" or cell.baseline == "fixed"
+
+
+def _cell(cell: Cell) -> str:
+    text = _summary.verdict(cell)
+    remarks = [*([cell.baseline] if cell.baseline else []), *_summary.marks(cell)]
+    text = f"**{text}**" if cell.unexpected else text
+    return f"{text} _{', '.join(remarks)}_" if remarks else text
+
+
+def _causes(run: Run) -> Iterator[str]:
+    if found := causes(run):
+        yield _header("Cells", "Unexpected", "Runner", "Status", "Cause", "Example")
+    for cause in found:
+        first = cause.cells[0]
+        counts = f"{len(cause.cells):,}", f"{cause.unexpected:,}"
+        yield _row(*counts, _code(first.runner), first.status, _code(cause.title), _code(first.row))
+
+
+def _tally(lists: Iterable[list[str]]) -> Iterator[str]:
+    for text, count in Counter(text for texts in lists for text in texts).most_common():
+        yield f"- {_code(text)} ({counted(count, 'cell')})"
+
+
+def _runners(columns: list[Column]) -> Iterator[str]:
+    for column in columns:
+        yield f"- {_code(column.runner)}"
+        yield from (f"  - {_code(f'{name}: {value}')}" for name, value in column.facts().items())
