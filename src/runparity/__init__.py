@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from runparity._judge.tolerance import Tolerance
     from runparity._records import STATUSES, Cell, Environment, Run, VectorResult
     from runparity._rng import Rng
+    from runparity._runs.history import History
     from runparity._runs.store import load_run
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "DeviceLost",
     "Environment",
     "Expected",
+    "History",
     "LoweredOp",
     "Previous",
     "Rng",
@@ -39,6 +41,7 @@ __all__ = [
 # These load on first use: workers do without pydantic, and reports without torch.
 _LAZY = {
     "Expected": "_judge.expected",
+    "History": "_runs.history",
     "Rng": "_rng",
     "Tolerance": "_judge.tolerance",
     "load_run": "_runs.store",

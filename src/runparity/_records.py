@@ -118,6 +118,7 @@ class Cell(Record):
     baseline: Literal["known", "changed", "fixed"] | None = None
     baseline_note: str = ""
     seconds: float = 0.0
+    worker: str = Field("", description="The pytest-xdist gateway, on the environment's host.")
     log: str = Field("", description="The log's path within the run's folder.")
     log_tail: str = ""
 
@@ -145,6 +146,17 @@ class Cell(Record):
         return self.delegation is not None and self.delegation.delegated == 0
 
     @property
+    def marks(self) -> list[str]:
+        """What a reader must know before trusting the status."""
+        applies = {
+            self.execution: self.execution != "native",
+            "fallback": self.fallback,
+            "flaky": self.flaky,
+            "override": bool(self.overrides),
+        }
+        return [mark for mark, holds in applies.items() if holds]
+
+    @property
     def worst_vector(self) -> VectorResult | None:
         return worst_of(self.vectors) if self.vectors else None
 
@@ -156,6 +168,12 @@ class Declarations(Record):
     compute_dtype: str | None = None
     flushes_subnormals: bool = False
     boundary_dtypes: dict[str, str] = Field(default_factory=dict)
+
+    def phrases(self) -> list[str]:
+        """The declarations on precision, in words."""
+        found = [f"computes in {self.compute_dtype}"] if self.compute_dtype else []
+        found += ["flushes subnormals"] if self.flushes_subnormals else []
+        return found + [f"{wide} as {narrow}" for wide, narrow in self.boundary_dtypes.items()]
 
 
 class Environment(Record):
@@ -189,6 +207,7 @@ class Change(Record):
     runner: str
     before: str
     after: str
+    marks: list[str] = Field(default_factory=list)
     detail: str = ""
     context: list[str] = Field(default_factory=list)
     bisect: list[str] | None = None

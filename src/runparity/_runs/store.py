@@ -47,7 +47,8 @@ def save_run(run: Run, folder: Path) -> None:
     write_atomically(folder / RESULTS_FILE, run.model_dump_json())
 
 
-def write_reports(run: Run, folder: Path) -> None:
-    """Write every registered report. An entry point's name is its file's."""
+def write_reports(run: Run, folder: Path, suffix: str = "") -> None:
+    """Write every registered report with that suffix. An entry point's name is its file's."""
     for report in entry_points(group="runparity.reports"):
-        write_atomically(folder / report.name, report.load()(run))
+        if report.name.endswith(suffix):
+            write_atomically(folder / report.name, report.load()(run))

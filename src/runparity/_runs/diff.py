@@ -1,0 +1,153 @@
+"""What changed between two runs."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from runparity._records import FAILURES, Cell, Change, Comparison, Run, VectorResult
+from runparity._runs.diff_environment import (
+    bisect_argv,
+    cell_differences,
+    environment_differences,
+)
+
+ChangeKind = Literal["regression", "lost", "changed", "drift", "fix", "added"]
+Finding = tuple[ChangeKind, str]
+
+CHANGE_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
+BAD_NEWS: tuple[ChangeKind, ...] = ("regression", "lost")
+
+# Drift: the share of the allowance used grew by this factor, and by this much of the allowance.
+DRIFT_FACTOR = 1.5
+DRIFT_RISE = 0.2
+# A mismatch has changed when its error grew or shrank by this factor.
+ERROR_FACTOR = 10.0
+
+# How much a status says about the runtime. Passes and the runtime's failures say most.
+_EVIDENCE = {"incomplete": 0, "skipped": 0, "invalid": 0, "compiled": 1}
+_VERDICT = 2
+_BUILD_STAGES = ("reference", "export", "compile")
+
+
+def compare(old: Run, new: Run) -> Comparison:
+    old_cells = {cell.id: cell for cell in old.cells}
+    changes = []
+    for cell in new.cells:
+        before = old_cells.pop(cell.id, None)
+        if before is None:
+            changes.append(_change("added", None, cell))
+        elif finding := _classify(before, cell):
+            changes.append(_explained(finding, old, before, new, cell))
+    changes += [_change("lost", cell, None) for cell in old_cells.values()]
+    changes.sort(key=lambda change: (CHANGE_KINDS.index(change.kind), change.after == "pass"))
+    return Comparison(
+        old_started=old.started, environments=environment_differences(old, new), changes=changes
+    )
+
+
+def verdict(result: Cell | VectorResult | None) -> str:
+    if result is None:
+        return "absent"
+    return f"{result.status} ({result.kind})" if result.kind else result.status
+
+
+def is_judged(cell: Cell) -> bool:
+    return cell.failed or cell.status == "pass"
+
+
+def _evidence(result: Cell | VectorResult) -> int:
+    return _EVIDENCE.get(result.status, _VERDICT)
+
+
+def _change(kind: ChangeKind, old: Cell | None, new: Cell | None) -> Change:
+    cell = new or old
+    assert cell is not None
+    before, after = verdict(old), verdict(new)
+    return Change(
+        kind=kind, id=cell.id, runner=cell.runner, before=before, after=after, marks=cell.marks
+    )
+
+
+def _explained(finding: Finding, old: Run, before: Cell, new: Run, cell: Cell) -> Change:
+    change = _change(finding[0], before, cell)
+    change.detail = finding[1]
+    change.context = cell_differences(before, cell)
+    if change.kind == "regression":
+        change.bisect = bisect_argv(new, cell, old.environments.get(before.environment))
+        change.explain = shlex.split(new.command(cell, "explain"))
+    return change
+
+
+def _classify(old: Cell, new: Cell) -> Finding | None:
+    """The worst news about a cell. A failing cell can regress further, in another vector."""
+    return min(_findings(old, new), key=lambda found: CHANGE_KINDS.index(found[0]), default=None)
+
+
+def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
+    if kind := _transition(old, new):
+        yield kind, new.message or (_stages(old, new) if kind == "changed" else "")
+    if _evidence(old) == _VERDICT == _evidence(new):
+        if new.fallback and not old.fallback:
+            yield "lost", "the delegate no longer takes any of the graph"
+        if old.execution == "native" != new.execution:
+            yield "lost", f"now {new.execution}"
+        if new.flaky and not old.flaky:
+            yield "changed", "its results now vary"
+    if new.vectors:
+        vectors = {vector.name: vector for vector in new.vectors}
+        for before in old.vectors:
+            if finding := _vector_finding(before, vectors.pop(before.name, None), new):
+                yield finding[0], f"vector {before.name}: {finding[1]}"
+        for added in vectors.values():
+            if added.status in FAILURES and old.vectors and old.failed:
+                yield "changed", f"vector {added.name}: new, {verdict(added)}"
+
+
+def _transition(old: Cell | VectorResult, new: Cell | VectorResult) -> ChangeKind | None:
+    failed, fails = old.status in FAILURES, new.status in FAILURES
+    stopped_compiling = old.status == "compiled" and new.stage in _BUILD_STAGES
+    if fails and (old.status == "pass" or stopped_compiling):
+        return "regression"
+    if failed and old.stage in _BUILD_STAGES and new.status == "compiled":
+        return "changed"  # It builds now, but only running it could show a fix.
+    if _evidence(new) < _evidence(old) or (failed and not fails and new.status != "pass"):
+        return "lost"
+    if failed and fails:
+        same = (old.status, old.kind, old.stage) == (new.status, new.kind, new.stage)
+        return None if same else "changed"
+    if failed:
+        return "fix"
+    return "added" if fails or _evidence(new) > _evidence(old) else None
+
+
+def _vector_finding(old: VectorResult, new: VectorResult | None, cell: Cell) -> Finding | None:
+    if new is None:
+        return ("lost", "no longer run") if _evidence(old) == _VERDICT else None
+    if kind := _transition(old, new):
+        if kind in ("fix", "added") and cell.failed:
+            kind = "changed"  # One vector's good news does not make a failing cell a fix.
+        return kind, f"{verdict(old)} -> {verdict(new)}"
+    if new.status == "pass":
+        return _drift(old.allowance_used, new.allowance_used)
+    if new.status == "mismatch":
+        return _resized(old.max_abs_error, new.max_abs_error)
+    return None
+
+
+def _stages(old: Cell, new: Cell) -> str:
+    return f"stage {old.stage} -> {new.stage}" if old.stage != new.stage else ""
+
+
+def _drift(old: float | None, new: float | None) -> Finding | None:
+    if old is None or new is None or not new >= max(old * DRIFT_FACTOR, old + DRIFT_RISE):
+        return None
+    return "drift", f"uses {new:.0%} of its allowance, up from {old:.0%}"
+
+
+def _resized(old: float | None, new: float | None) -> Finding | None:
+    if old is None or new is None or repr(old) == repr(new):
+        return None
+    # Written so that an error which became NaN, or stopped being NaN, counts as changed.
+    if new < old * ERROR_FACTOR and old < new * ERROR_FACTOR:
+        return None
+    return "changed", f"largest error {old:.3g} -> {new:.3g}"

@@ -1,0 +1,88 @@
+"""What changed around the cells of two runs, and which package to bisect for it."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from runparity._records import Cell, Environment, Run
+
+# CI machines get a new name every night, and the rest is covered by other fields.
+_IGNORED = {"host", "runner", "selector"}
+
+
+def environment_differences(old: Run, new: Run) -> dict[str, list[str]]:
+    """Differences in versions, flags, declarations, hardware and policy, by runner."""
+    before, after = _settings(old), _settings(new)
+    differences = {}
+    for runner in filter(before.__contains__, after):
+        was, now = before[runner], after[runner]
+        changed = [name for name in {**was, **now} if was.get(name) != now.get(name)]
+        if changed:
+            differences[runner] = [_describe(n, was.get(n), now.get(n)) for n in changed]
+    return differences
+
+
+def cell_differences(old: Cell, new: Cell) -> list[str]:
+    """What else could explain a change in one cell's result."""
+    found = []
+    if inputs_differ(old, new):
+        found.append("the case's inputs or weights changed")
+    if old.ops and new.ops and old.ops != new.ops:
+        found.append("the case's operators changed")
+    if old.recipe and new.recipe and old.recipe != new.recipe:
+        found.append(f"recipe: {old.recipe} -> {new.recipe}")
+    if (was := old.delegation) and (now := new.delegation) and was != now:
+        found.append(f"delegated: {was.delegated}/{was.total} -> {now.delegated}/{now.total}")
+    if old.overrides != new.overrides and old.vectors and new.vectors:
+        found.append("the tolerance overrides changed")
+    if old.flaky and not new.flaky:
+        found.append("it was flaky before")
+    return found
+
+
+def inputs_differ(one: Cell, other: Cell) -> bool:
+    digests = {one.inputs_digest, other.inputs_digest}
+    return len(digests) == 2 and "" not in digests
+
+
+def bisect_argv(run: Run, cell: Cell, good: Environment | None) -> list[str] | None:
+    """The command that finds the first bad release, or None if no version differs from `good`."""
+    bad = run.environments.get(cell.environment)
+    if good is None or bad is None:
+        return None
+    # The runtime is the likeliest culprit, so it comes first.
+    ends = [([], good.version, bad.version)]
+    ends += [(["--package", p], good.versions.get(p, ""), v) for p, v in bad.versions.items()]
+    for package, old, new in ends:
+        if old and new and old != new:
+            command = shlex.split(run.command(cell, "bisect"))
+            return [*command, *package, "--good", old, "--bad", new]
+    return None
+
+
+def _settings(run: Run) -> dict[str, dict[str, set[str]]]:
+    """Each runner's settings by dotted name. A setting has several values if hosts differ."""
+    settings: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    for runner, name in dict.fromkeys((cell.runner, cell.environment) for cell in run.cells):
+        if environment := run.environments.get(name):
+            data = environment.model_dump(mode="json", exclude=_IGNORED)
+            if environment.version in environment.versions.values():
+                del data["version"]
+            for setting, value in _flatten(data):
+                settings[runner].setdefault(setting, set()).add(value)
+    return settings
+
+
+def _flatten(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in data.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        elif value not in (None, ""):
+            yield prefix + name, value if isinstance(value, str) else json.dumps(value)
+
+
+def _describe(name: str, old: set[str] | None, new: set[str] | None) -> str:
+    was, now = (" | ".join(sorted(values or ["unset"])) for values in (old, new))
+    return f"{name.removeprefix('versions.')}: {was} -> {now}"

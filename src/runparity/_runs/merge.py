@@ -1,0 +1,238 @@
+"""Joining shards, or different machines' columns, into one run."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from runparity._errors import UsageError
+from runparity._records import STATUSES, Cell, Environment, Run, Shard
+from runparity._runs.diff import is_judged, verdict
+from runparity._runs.folders import folder_of, holds_run, writing_to
+from runparity._runs.journal import JOURNAL_FILE
+from runparity._runs.store import load_run, save_run, write_reports
+
+_EXAMPLES = 3
+
+
+class Findings(BaseModel):
+    """What a merge met. `different_inputs` lists, by row, the cells that had each digest."""
+
+    cells: int
+    complete: bool
+    missing_shards: list[Shard]
+    incomplete_cells: list[str]
+    duplicate_shards: list[str]
+    duplicate_cells: list[str]
+    different_inputs: dict[str, dict[str, list[str]]]
+    missing_logs: list[str]
+
+
+class _Part(NamedTuple):
+    path: Path
+    run: Run
+
+
+class _Candidate(NamedTuple):
+    part: int
+    cell: Cell
+
+
+def merge(paths: Sequence[Path], out: Path, *, overwrite: bool = False) -> Findings:
+    """Write the merged run, with its logs and reports, to `out`."""
+    _check_destination(paths, out, overwrite)
+    parts = [_Part(path, load_run(path)) for path in paths]
+    runs = [part.run for part in parts]
+    environments = _unite_environments(runs)
+    different_inputs = _different_inputs(runs)
+    chosen, duplicates = _choose_cells(parts)
+    cells = [candidate.cell for candidate in chosen]
+    missing_shards = _missing_shards(runs)
+    incomplete = [cell.id for cell in cells if cell.status == "incomplete"]
+    with writing_to(out):
+        findings = Findings(
+            cells=len(cells),
+            complete=not (missing_shards or incomplete),
+            missing_shards=missing_shards,
+            incomplete_cells=incomplete,
+            duplicate_shards=_duplicate_shards(parts),
+            duplicate_cells=duplicates,
+            different_inputs=different_inputs,
+            missing_logs=_copy_logs(chosen, parts, out),
+        )
+        merged = _merged_run(runs, cells, environments, findings)
+        save_run(merged, out)
+        (out / JOURNAL_FILE).unlink(missing_ok=True)  # It would be read in place of the results.
+        write_reports(merged, out)
+    return findings
+
+
+def warnings(findings: Findings) -> list[str]:
+    """What a reader of the merged run should know, besides whether it is complete."""
+    listed = {
+        "Shards given twice": findings.duplicate_shards,
+        "Cells run twice, of which the worse result is kept": findings.duplicate_cells,
+        "Rows whose inputs differ between cells": list(findings.different_inputs),
+        "Cells whose log is missing or lies outside its run": findings.missing_logs,
+    }
+    return [f"{title}: {examples(names)}." for title, names in listed.items() if names]
+
+
+def examples(names: Sequence[str]) -> str:
+    more = len(names) - _EXAMPLES
+    return ", ".join(names[:_EXAMPLES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _check_destination(paths: Sequence[Path], out: Path, overwrite: bool) -> None:
+    if any(path.exists() and folder_of(path) == out.resolve() for path in paths):
+        raise UsageError(f"{out} holds one of the runs to merge. Name another folder with --out.")
+    if holds_run(out) and not overwrite:
+        raise UsageError(f"{out} already holds a run. Name another folder, or pass --overwrite.")
+
+
+def _unite_environments(runs: Sequence[Run]) -> dict[str, Environment]:
+    """Collect the environments, renaming in the cells any whose id is taken by another."""
+    united: dict[str, Environment] = {}
+    for number, run in enumerate(runs, 1):
+        names = {}
+        for name, environment in run.environments.items():
+            names[name] = name
+            while united.setdefault(names[name], environment) != environment:
+                names[name] += f"-{number}"
+        for cell in run.cells:
+            cell.environment = names.get(cell.environment, "")
+    return united
+
+
+def _choose_cells(parts: Sequence[_Part]) -> tuple[list[_Candidate], list[str]]:
+    """One cell for each id, and the ids that were run more than once."""
+    by_id: dict[str, list[_Candidate]] = defaultdict(list)
+    for number, part in enumerate(parts):
+        for cell in part.run.cells:
+            by_id[cell.id].append(_Candidate(number, cell))
+    chosen, duplicates = [], []
+    for name, candidates in by_id.items():
+        best = min(candidates, key=lambda candidate: _precedence(candidate.cell))
+        judged = [c for c in candidates if is_judged(c.cell)]
+        if len(judged) > 1:
+            duplicates.append(name)
+            results = (f"{verdict(c.cell)} in {parts[c.part].path}" for c in judged)
+            best.cell.notes.append(f"Run more than once: {'; '.join(results)}.")
+        chosen.append(best)
+    return chosen, duplicates
+
+
+def _precedence(cell: Cell) -> tuple[int, int, bool]:
+    """A result beats a cell that did not run, and the worse of two results wins."""
+    progress = 2 if is_judged(cell) else int(cell.status == "compiled")
+    return -progress, STATUSES.index(cell.status), not cell.unexpected
+
+
+def _different_inputs(runs: Sequence[Run]) -> dict[str, dict[str, list[str]]]:
+    rows: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for run in runs:
+        for cell in run.cells:
+            if cell.inputs_digest:
+                rows[cell.row].setdefault(cell.inputs_digest, []).append(cell.id)
+    return {row: digests for row, digests in rows.items() if len(digests) > 1}
+
+
+def _missing_shards(runs: Sequence[Run]) -> list[Shard]:
+    present = dict.fromkeys(_key(run.shard) for run in runs if run.shard)
+    # An earlier merge holds all the shards of a plan but those that it lists as missing.
+    for run in runs:
+        absent = {_key(shard) for shard in run.missing_shards}
+        present |= dict.fromkeys(key for key in _whole_plans(list(absent)) if key not in absent)
+    named = [*present, *(_key(shard) for run in runs for shard in run.missing_shards)]
+    missing = (key for key in _whole_plans(named) if key not in present)
+    return [Shard(plan=plan, count=count, index=index) for plan, count, index in missing]
+
+
+def _key(shard: Shard) -> tuple[str, int, int]:
+    return shard.plan, shard.count, shard.index
+
+
+def _whole_plans(keys: Sequence[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
+    plans = dict.fromkeys((plan, count) for plan, count, _ in keys)
+    return [(plan, count, index) for plan, count in plans for index in range(1, count + 1)]
+
+
+def _duplicate_shards(parts: Sequence[_Part]) -> list[str]:
+    paths: dict[tuple[str, int, int], list[str]] = defaultdict(list)
+    for part in parts:
+        if part.run.shard:
+            paths[_key(part.run.shard)].append(str(part.path))
+    return [
+        f"{index}/{count} ({' and '.join(found)})"
+        for (_, count, index), found in paths.items()
+        if len(found) > 1
+    ]
+
+
+def _copy_logs(chosen: Sequence[_Candidate], parts: Sequence[_Part], out: Path) -> list[str]:
+    """Point the cells at copies of their logs. Return the ids of those with none to copy."""
+    folders = [folder_of(part.path) for part in parts]
+    missing = []
+    for number, (part, cell) in enumerate(chosen):
+        if not cell.log:
+            continue
+        source = _file_within(folders[part], cell.log)
+        # Numbered, so that no path from a stored run decides where a file is written.
+        cell.log = f"logs/{number}.log" if source else ""
+        if source:
+            (out / "logs").mkdir(exist_ok=True)
+            shutil.copyfile(source, out / cell.log)
+        else:
+            missing.append(cell.id)
+    return missing
+
+
+def _file_within(folder: Path, name: str) -> Path | None:
+    try:
+        path = (folder / name).resolve()
+        return path if path.is_relative_to(folder) and path.is_file() else None
+    except (OSError, ValueError, RuntimeError):  # Too long, a null byte, a loop of links.
+        return None
+
+
+def _merged_run(
+    runs: Sequence[Run], cells: list[Cell], environments: dict[str, Environment], found: Findings
+) -> Run:
+    selection, disputed = _unite_selections(runs)
+    used = {cell.environment for cell in cells}
+    notes = [note for run in runs for note in run.notes] + warnings(found)
+    notes += [f"The parts ran with different --{name} files." for name in disputed]
+    stale = [entry for run in runs for entry in run.stale_baseline_entries]
+    finished = [run.finished for run in runs]
+    later_fields = {name: value for run in runs for name, value in (run.model_extra or {}).items()}
+    return Run(
+        started=min((run.started for run in runs if run.started), default=""),
+        finished=max(finished) if all(finished) else "",
+        selection=selection,
+        missing_shards=found.missing_shards,
+        stale_baseline_entries=list(dict.fromkeys(stale)),
+        notes=list(dict.fromkeys(notes)),
+        environments={name: value for name, value in environments.items() if name in used},
+        cells=cells,
+        **later_fields,
+    )
+
+
+def _unite_selections(runs: Sequence[Run]) -> tuple[dict[str, Any], list[str]]:
+    """The options that hold for all parts, and those left out that a rerun would need."""
+    united: dict[str, Any] = {}
+    disputed = []
+    for name in dict.fromkeys(name for run in runs for name in run.selection):
+        values = [run.selection.get(name) for run in runs]
+        if all(value == values[0] for value in values):
+            united[name] = values[0]
+        elif all(isinstance(value, list) and value for value in values):
+            items = (item for value in values for item in value or ())
+            united[name] = list({repr(item): item for item in items}.values())
+        elif name in ("config", "tolerances"):
+            disputed.append(name)
+    united.pop("shard", None)
+    return united, disputed

@@ -1,0 +1,101 @@
+"""Writing the reports of stored runs: one run's, or the site of many."""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from runparity._errors import UsageError
+from runparity._files import write_atomically
+from runparity._records import Run
+from runparity._runs.diff import compare
+from runparity._runs.folders import folder_of, holds_run, writing_to
+from runparity._runs.history import History, HistoryBuilder
+from runparity._runs.journal import JOURNAL_FILE
+from runparity._runs.store import load_run, save_run, write_reports
+from runparity._runs.vector_class import narrow
+
+
+def publish_run(path: Path, out: Path, against: Path | None, category: str | None) -> Run:
+    """Write one run's reports to `out`, and return the run as they show it."""
+    run, folder = load_run(path), folder_of(path)
+    shown = _view(run, category)
+    if category and not shown.cells:
+        raise UsageError(f"{path} has no vector of class {category}. Choose another class.")
+    if against:
+        shown.comparison = compare(_view(load_run(against), category), shown)
+    if out.resolve() != folder and holds_run(out):
+        raise UsageError(f"{out} holds another run. Name another folder with --out.")
+    with writing_to(out):
+        if out.resolve() != folder:
+            _point_logs_at(shown, Path(os.path.relpath(folder, out.resolve())))
+        elif path.is_dir() and (folder / JOURNAL_FILE).is_file():
+            save_run(run, folder)  # The journal stays: the run may be live, or be resumed.
+        write_reports(shown, out)
+    return shown
+
+
+def publish_history(paths: Sequence[Path], out: Path, category: str | None) -> History:
+    """Write a static site: the history's pages, each run's under runs/, and latest/."""
+    named = _named(_oldest_first(paths))
+    builder = HistoryBuilder()
+    previous = None
+    with writing_to(out):
+        for name, path in named.items():
+            run = _view(load_run(path), category)
+            run.comparison = compare(previous, run) if previous else None
+            for cell in run.cells:
+                cell.log = ""  # The site holds each log's end, but not the files.
+            builder.add(name, run)
+            _write_copy(run, out / "runs" / name, ".html")
+            previous = run
+        _write_copy(run, out / "latest")
+        history = builder.build()
+        write_atomically(out / "history.json", history.model_dump_json())
+        for page in entry_points(group="runparity.history"):
+            write_atomically(out / page.name, page.load()(history))
+    return history
+
+
+def _view(run: Run, category: str | None) -> Run:
+    return narrow(run, category) if category else run
+
+
+def _point_logs_at(run: Run, folder: Path) -> None:
+    for cell in run.cells:
+        if cell.log:
+            cell.log = (folder / cell.log).as_posix()
+
+
+def _write_copy(run: Run, folder: Path, suffix: str = "") -> None:
+    if holds_run(folder):
+        raise UsageError(f"{folder} holds a run, and the site needs that path. Change --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_reports(run, folder, suffix)
+
+
+def _oldest_first(paths: Sequence[Path]) -> list[Path]:
+    """By start time, or as given if a run has none. Every run is checked before any is written."""
+    distinct = list({path.resolve(): path for path in paths}.values())
+    started = {path: load_run(path).started for path in distinct}
+    try:
+        return sorted(distinct, key=lambda p: datetime.fromisoformat(started[p]).astimezone(UTC))
+    except ValueError:
+        return distinct
+
+
+def _named(paths: Sequence[Path]) -> dict[str, Path]:
+    """Name each run after its folder, in a form that suits an address."""
+    named: dict[str, Path] = {}
+    for path in paths:
+        is_folder = path.is_dir() or path.stem == "results"
+        label = folder_of(path).name if is_folder else path.stem
+        name = stem = re.sub(r"[^\w.-]+", "-", label).strip("._-").lower() or "run"
+        number = 1
+        while name in named:
+            number += 1
+            name = f"{stem}-{number}"
+        named[name] = path
+    return named
