@@ -1,0 +1,155 @@
+"""Core ML: one conversion, evaluated by a simulator anywhere or by Core ML itself on a Mac."""
+
+from __future__ import annotations
+
+import gc
+import platform
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from runparity import Runner
+
+if TYPE_CHECKING:
+    import torch
+
+    from ._boundary import Predict
+    from ._program import Arrays, Program
+
+PACKAGE = "model.mlpackage"
+# The first target with state and fused attention, and the macOS release that runs it.
+TARGET = "iOS18"
+MINIMUM_MACOS = 15
+
+
+class _CoreML(Runner):
+    packages = ("coremltools",)
+    install_hint = "pip install 'runparity[coreml]'"
+    recipes = ("as-exported", "decomposed")
+    boundary_dtypes = MappingProxyType(
+        {
+            **dict.fromkeys(("int64", "int16", "int8", "uint8"), "int32"),
+            **dict.fromkeys(("float64", "bool"), "float32"),
+        }
+    )
+
+    def describe(self) -> Mapping[str, Any]:
+        return {
+            "minimum_deployment_target": TARGET,
+            "compute_precision": self.compute_dtype or "float32",
+        }
+
+    def preload(self) -> None:
+        from . import _boundary, _convert, _package  # noqa: F401
+
+        # Each conversion ends in a full collection, which would walk all that is imported.
+        gc.freeze()
+
+    def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
+        from ._boundary import Boundary
+        from ._convert import convert, decompose
+        from ._package import read_package
+
+        program = decompose(program, fully=self.recipe == "decomposed")
+        convert(program, folder / PACKAGE, TARGET, in_fp16=self.compute_dtype == "float16")
+        mil = read_package(folder / PACKAGE)
+        mil.save(folder)
+        Boundary.of(program).save(folder)
+        self.record(folder, notes=mil.notes(), operators=mil.lowered_ops())
+
+    def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        from ._boundary import Boundary
+        from ._program import Program
+
+        mil, boundary = Program.load(folder), Boundary.load(folder)
+        predict = self._instantiate(folder, mil, boundary.initial_state(mil))
+        return boundary.wrap(predict, mil, self.boundary_dtypes)
+
+    def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
+        raise NotImplementedError
+
+
+class CoreMLSim(_CoreML):
+    """Tests the converter and its passes. It says nothing of Apple's kernels."""
+
+    name = "coreml-sim"
+    execution = "simulated"
+    packs = True
+
+    def preload(self) -> None:
+        from . import _simulator  # noqa: F401
+
+        super().preload()
+
+    def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
+        from ._simulator import Simulator
+
+        return Simulator(mil, state).predict
+
+
+class CoreMLSimFp16(CoreMLSim):
+    """The converter's default recipe: a float32 model, computed in fp16."""
+
+    name = "coreml-sim-fp16"
+    compute_dtype = "float16"
+
+
+class _Native(_CoreML):
+    """Packs nothing: where Core ML places an operator depends on the graph around it."""
+
+    compute_units: str
+    device: str
+
+    def unavailable(self) -> str | None:
+        release = platform.mac_ver()[0]
+        if not release:
+            return (
+                f"Core ML predicts only on macOS. Use a Mac with macOS {MINIMUM_MACOS} or later, "
+                "or test the conversion here with --runner coreml-sim."
+            )
+        if int(release.partition(".")[0]) < MINIMUM_MACOS:
+            return f"macOS {release} cannot load the model. Update to macOS {MINIMUM_MACOS}."
+        return super().unavailable()
+
+    def describe(self) -> Mapping[str, Any]:
+        return {**super().describe(), "compute_units": self.compute_units}
+
+    def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
+        from ._native import Model
+
+        model = Model(folder / PACKAGE, self.compute_units, mil, state)
+        try:
+            devices = model.devices()
+        except Exception as error:
+            self.record(folder, notes=[f"no compute plan, so placement is unknown: {error}"])
+        else:
+            self.record(folder, operators=mil.lowered_ops(devices, self.device))
+        return model.predict
+
+
+class CoreMLCpu(_Native):
+    name = "coreml-cpu"
+    compute_units = "CPU_ONLY"
+    device = "cpu"
+
+
+class CoreMLGpu(_Native):
+    name = "coreml-gpu"
+    compute_units = "CPU_AND_GPU"
+    device = "gpu"
+
+
+class CoreMLAne(_Native):
+    """The Neural Engine takes only fp16 operators."""
+
+    name = "coreml-ane"
+    compute_units = "CPU_AND_NE"
+    device = "ane"
+    compute_dtype = "float16"
+
+    def unavailable(self) -> str | None:
+        reason = super().unavailable()
+        if reason is None and platform.machine() != "arm64":
+            return "the Neural Engine needs Apple silicon and an arm64 Python. Use coreml-gpu here."
+        return reason

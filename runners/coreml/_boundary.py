@@ -1,0 +1,97 @@
+"""What crosses between PyTorch and Core ML, whose arrays have three types and at least one axis."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save_file
+from torch.export import ExportedProgram
+
+from .._arrays import from_numpy, to_numpy
+from .._programs import user_output_positions
+from ._program import Array, Arrays, Program
+
+# Takes the inputs by name and returns the outputs in order, as Core ML would deliver them.
+Predict = Callable[[Arrays], Sequence[Array]]
+
+_OUTPUTS_FILE = "outputs.json"
+_BUFFERS_FILE = "buffers.safetensors"
+
+
+def output_examples(program: ExportedProgram) -> list[torch.Tensor]:
+    results: Any = program.graph.output_node().args[0]
+    return [results[position].meta["val"] for position in user_output_positions(program)]
+
+
+@dataclass
+class Boundary:
+    """What the package forgets: PyTorch's dtype and rank of each output, and the first state."""
+
+    outputs: Sequence[tuple[str, int]]
+    buffers: Sequence[Array]
+
+    @classmethod
+    def of(cls, program: ExportedProgram) -> Boundary:
+        outputs = [
+            (str(output.dtype).removeprefix("torch."), output.dim())
+            for output in output_examples(program)
+        ]
+        mutated = set(program.graph_signature.buffers_to_mutate.values())
+        buffers = dict(program.named_buffers())
+        # coremltools makes a state of each mutated buffer, in the signature's order.
+        names = [name for name in program.graph_signature.buffers if name in mutated]
+        return cls(outputs, [to_numpy(buffers[name]) for name in names])
+
+    def save(self, folder: Path) -> None:
+        (folder / _OUTPUTS_FILE).write_text(json.dumps(self.outputs))
+        save_file({str(i): array for i, array in enumerate(self.buffers)}, folder / _BUFFERS_FILE)
+
+    @classmethod
+    def load(cls, folder: Path) -> Boundary:
+        buffers = load_file(folder / _BUFFERS_FILE)
+        outputs = json.loads((folder / _OUTPUTS_FILE).read_text())
+        return cls(outputs, [buffers[str(index)] for index in range(len(buffers))])
+
+    def initial_state(self, mil: Program) -> Arrays:
+        """A new Core ML state is all zeros: whoever deploys the model writes these into it."""
+        return {
+            state.name: _narrow(buffer, state.dtype)
+            for state, buffer in zip(mil.states, self.buffers, strict=True)
+        }
+
+    def wrap(
+        self, predict: Predict, mil: Program, carriers: Mapping[str, str]
+    ) -> Callable[..., list[torch.Tensor]]:
+        def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
+            feed = {
+                declared.name: _narrow(np.atleast_1d(to_numpy(tensor)), declared.dtype)
+                for declared, tensor in zip(mil.main.inputs, inputs, strict=True)
+            }
+            return [
+                from_numpy(_restore(array, dtype, rank, carriers))
+                for array, (dtype, rank) in zip(predict(feed), self.outputs, strict=True)
+            ]
+
+        return run
+
+
+def _narrow(array: Array, dtype: str) -> Array:
+    """The package takes nothing wider, so what does not fit is lost, and the answer shows it."""
+    with np.errstate(over="ignore"):
+        return array.astype(dtype)
+
+
+def _restore(array: Array, dtype: str, rank: int, carriers: Mapping[str, str]) -> Array:
+    """Undo only what the boundary forces, and only where that changes no value."""
+    if rank == 0 and array.shape == (1,):
+        array = array.reshape(())
+    if carriers.get(dtype) != array.dtype.name:
+        return array
+    restored = array.astype(dtype)
+    return restored if np.array_equal(restored, array, equal_nan=True) else array

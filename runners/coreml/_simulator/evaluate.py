@@ -1,0 +1,152 @@
+"""Runs a program operator by operator, rounding each result to its declared type."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from runparity import CannotExecute
+
+from .._program import Array, Arrays, Block, Operation, Program, Variable
+from .registry import OPERATORS, Either, Undefined
+
+_TUPLE_PARAMETERS = frozenset(("values", "loop_vars", "ref_tensors", "begins", "ends", "end_masks"))
+
+
+class Simulator:
+    """One instance of a program. Whatever goes wrong in here is no verdict on Core ML."""
+
+    def __init__(self, program: Program, state: Arrays) -> None:
+        self._program = program
+        self._state = state
+
+    def predict(self, feed: Arrays) -> list[Array]:
+        self._check_sizes(feed)
+        first = _Evaluation(self._program, self._state, second_reading=False)
+        results = first.run(feed)
+        if first.open_questions:
+            # An open answer often goes unused, as with tied indices when only values are kept.
+            others = _Evaluation(self._program, self._state, second_reading=True).run(feed)
+            if not _same(results, others):
+                raise CannotExecute("; ".join(first.open_questions.values()))
+        count = len(self._program.main.outputs)
+        self._state = dict(zip(self._state, results[count:], strict=True))
+        return [np.atleast_1d(result) for result in results[:count]]
+
+    def _check_sizes(self, feed: Arrays) -> None:
+        for name, ranges in self._program.size_ranges.items():
+            for size, (lowest, highest) in zip(feed[name].shape, ranges, strict=True):
+                if not lowest <= size <= highest:
+                    raise CannotExecute(
+                        f"the package takes sizes {lowest} to {highest} for input {name}, "
+                        f"not {size}. Widen the case's dynamic shapes."
+                    )
+
+
+class _Evaluation:
+    """One pass over the program, taking the same side of every `Either`."""
+
+    def __init__(self, program: Program, state: Arrays, *, second_reading: bool) -> None:
+        self._main = program.main
+        self._states = list(state)
+        self._second_reading = second_reading
+        self._values: dict[str, Any] = {**program.constants, **program.strings, **state}
+        self.open_questions: dict[str, str] = {}
+
+    def run(self, feed: Arrays) -> list[Array]:
+        """Return the outputs, followed by the new state."""
+        self._values |= feed
+        kept = [*self._main.outputs, *self._states]
+        last_reader = {name: op for op in self._main.operations for name in op.reads()}
+        for name in kept:
+            last_reader.pop(name, None)
+        with np.errstate(all="ignore"):
+            for operation in self._main.operations:
+                self._step(operation)
+                for name in operation.reads():
+                    if last_reader.get(name) is operation:
+                        self._values.pop(name, None)
+        return [self._values[name] for name in kept]
+
+    def _step(self, operation: Operation) -> None:
+        try:
+            results = self._results(operation)
+            for declared, result in zip(operation.outputs, results, strict=True):
+                self._values[declared.name] = _rounded(result, declared)
+        except CannotExecute:
+            raise
+        except Undefined as error:
+            raise CannotExecute(f"MIL does not define {error} ({_where(operation)})") from None
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            raise CannotExecute(f"the simulator failed on {_where(operation)}: {reason}") from error
+
+    def _results(self, operation: Operation) -> Sequence[Any]:
+        arguments: dict[str, Any] = {}
+        for parameter, names in operation.inputs.items():
+            values = [self._values[name] for name in names]
+            arguments[parameter] = values if parameter in _TUPLE_PARAMETERS else values[0]
+        match operation.kind:
+            case "read_state":
+                return [arguments["input"]]
+            case "write_state":
+                self._values[operation.inputs["input"][0]] = arguments["data"]
+                return []
+            case "cond":
+                return self._call(operation.blocks[0 if arguments["pred"] else 1], [])
+            case "while_loop":
+                (condition, body), carried = operation.blocks, arguments["loop_vars"]
+                while self._call(condition, carried)[0]:
+                    carried = self._call(body, carried)
+                return list(carried)
+        return self._apply(operation, arguments)
+
+    def _apply(self, operation: Operation, arguments: dict[str, Any]) -> Sequence[Any]:
+        if operation.kind not in OPERATORS:
+            raise CannotExecute(f"the simulator lacks MIL's {_where(operation)}")
+        function, in_float64 = OPERATORS[operation.kind]
+        if in_float64:
+            arguments = {parameter: _widened(value) for parameter, value in arguments.items()}
+        result = function(**arguments)
+        if not isinstance(result, Either):
+            return _listed(result)
+        first, second = _listed(result.first), _listed(result.second)
+        if not _same(first, second):
+            question = f"MIL leaves open {result.question} ({_where(operation)})"
+            self.open_questions.setdefault(result.question, question)
+        return second if self._second_reading else first
+
+    def _call(self, block: Block, arguments: Sequence[Array]) -> list[Array]:
+        self._values.update(zip((v.name for v in block.inputs), arguments, strict=True))
+        for operation in block.operations:
+            self._step(operation)
+        return [self._values[name] for name in block.outputs]
+
+
+def _where(operation: Operation) -> str:
+    return f"{operation.kind} at {operation.writes()[0]}"
+
+
+def _listed(result: Any) -> list[Any]:
+    return result if isinstance(result, list) else [result]
+
+
+def _same(first: Sequence[Array], second: Sequence[Array]) -> bool:
+    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, second, strict=True))
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_widened(item) for item in value]
+    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return value.astype(np.float64) if is_float else value
+
+
+def _rounded(result: Any, declared: Variable) -> Array:
+    array = np.asarray(result).astype(declared.dtype, copy=False)
+    fits = array.ndim == len(declared.shape) and all(
+        wanted in (None, size) for wanted, size in zip(declared.shape, array.shape, strict=True)
+    )
+    if not fits:
+        raise ValueError(f"it gave shape {list(array.shape)}, and {declared.shape} is declared")
+    return array
