@@ -1,12 +1,16 @@
-"""PyTorch itself as a runner: the control, which shows what the harness alone does to a case."""
+"""PyTorch itself as a runner: eager, which is the control, and compiled by Inductor."""
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Runner
+from runparity import CannotExecute, Runner
+
+from ._failures import explained
 
 if TYPE_CHECKING:
     import torch
@@ -15,7 +19,7 @@ _PROGRAM = "program.pt2"
 
 
 class Eager(Runner):
-    """The exported program, operator by operator, on any of PyTorch's devices."""
+    """The exported program, operator by operator. It shows what the harness alone does."""
 
     name = "torch-eager"
     packages = ("torch",)
@@ -26,23 +30,109 @@ class Eager(Runner):
     def describe(self) -> Mapping[str, Any]:
         return {"device": self.device}
 
+    def hardware(self) -> Mapping[str, Any] | None:
+        if self.device == "cpu":
+            return None
+        import torch
+
+        kind = self.device.partition(":")[0]
+        backend: Any = getattr(torch, kind, None)
+        named = hasattr(backend, "get_device_name") and backend.is_available()
+        return {"device": backend.get_device_name(self.device) if named else kind}
+
+    def preload(self) -> None:
+        import torch._export.serde.serialize
+        import torch.export.passes
+        import torch.export.pt2_archive._package  # noqa: F401
+
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         import torch
 
-        torch.export.save(program, folder / _PROGRAM)
+        # They would be pickled, and nothing here reads them.
+        program.example_inputs = None
+        with explained():
+            torch.export.save(program, folder / _PROGRAM)
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         import torch
+
+        return self._on_device(self._moved(torch.export.load(folder / _PROGRAM)).module())
+
+    def _moved(self, program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
+        import torch
         from torch.export.passes import move_to_device_pass
 
-        program = torch.export.load(folder / _PROGRAM)
-        if self.device != "cpu":
-            program = move_to_device_pass(program, self.device)
-        module = program.module()
+        if self.device == "cpu":
+            return program
+        try:
+            torch.empty(1, device=self.device)
+        except (AssertionError, ImportError, RuntimeError) as error:
+            raise CannotExecute(f"PyTorch has no device {self.device!r} here") from error
+        return move_to_device_pass(program, self.device)
+
+    def _on_device(self, function: Callable[..., Any]) -> Callable[..., Sequence[torch.Tensor]]:
+        import torch
 
         def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
-            with torch.no_grad():
-                outputs = module(*(tensor.to(self.device) for tensor in inputs))
+            with torch.no_grad(), explained():
+                outputs = function(*(tensor.to(self.device) for tensor in inputs))
+            # Copied, since an output may be a view of a buffer that the next call changes.
             return [tensor.to("cpu", copy=True) for tensor in outputs]
 
         return run
+
+
+class Inductor(Eager):
+    """The program compiled ahead of time by Inductor. `flags` are Inductor's settings."""
+
+    name = "torch-inductor"
+    packs = True
+
+    def __init__(self, device: str = "cpu", flags: Mapping[str, Any] | None = None) -> None:
+        super().__init__(device)
+        self.flags = dict(flags or {})
+
+    def unavailable(self) -> str | None:
+        if any(map(shutil.which, (os.environ.get("CXX", "g++"), "clang++"))):
+            return super().unavailable()
+        return "Inductor needs a C++ compiler. Install g++, or name one in CXX."
+
+    def describe(self) -> Mapping[str, Any]:
+        return {**super().describe(), "flags": self.flags}
+
+    def preload(self) -> None:
+        import torch._inductor.compile_fx  # noqa: F401
+
+    def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
+        import torch
+        from torch._inductor import aoti_compile_and_package
+
+        if program.example_inputs is None:
+            program.example_inputs = (_examples(program), {})
+        with torch.no_grad(), explained():
+            aoti_compile_and_package(
+                self._moved(program),
+                package_path=str(folder / _PROGRAM),
+                inductor_configs={"compile_threads": 1, **self.flags},
+            )
+
+    def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        from torch._inductor import aoti_load_package
+
+        with explained():
+            return self._on_device(aoti_load_package(str(folder / _PROGRAM)))
+
+
+def _examples(program: torch.export.ExportedProgram) -> tuple[torch.Tensor, ...]:
+    """Inductor wants example inputs, and reads only their shapes, strides and dtypes."""
+    import torch
+
+    names = program.graph_signature.user_inputs
+    fakes = [n.meta["val"] for n in program.graph.find_nodes(op="placeholder") if n.name in names]
+
+    def hints(sizes: Sequence[Any]) -> list[int]:
+        return [size if isinstance(size, int) else size.node.hint for size in sizes]
+
+    return tuple(
+        torch.empty_strided(hints(f.shape), hints(f.stride()), dtype=f.dtype) for f in fakes
+    )

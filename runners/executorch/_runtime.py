@@ -1,15 +1,101 @@
 """Executes a .pte file."""
 
+import json
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 from executorch.runtime import Runtime
 
+from .._diagnostics import watch_stderr
+from .._failures import DECLINES, failure
+
+PROGRAM = "model.pte"
+# For errors: the FX nodes behind each instruction, and whether a dynamic size has no bound.
+MANIFEST = "manifest.json"
+
+_REFUSALS = (
+    rf"{DECLINES}|Unhandled dtype|Missing operator|kernel '.*' not found"
+    r"|Expected to find an? .*type|Expected tensor to have .*dim order|is_\w+_dim_order\("
+)
+_OUTGROWN = r"Attempted to resize a (bounded|static) tensor"
+_LOG_LINE = re.compile(r"^\[(?!cpuinfo|threadpool)[\w.]+:\d+\] (?!arg \d+ with)(.+)", re.MULTILINE)
+
+
+def kernels() -> set[str]:
+    return set(Runtime.get().operator_registry.operator_names)
+
+
+def has_backend(name: str) -> bool:
+    return bool(Runtime.get().backend_registry.is_available(name))
+
+
+def is_accepted_layout(tensor: torch.Tensor) -> bool:
+    return tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
+
+
+class _Threads:
+    """Gives the runtime's pool as many threads as torch has; by itself it takes every core."""
+
+    owner = 0
+
+    @classmethod
+    def limit(cls) -> None:
+        if cls.owner != os.getpid():
+            from executorch.extension.pybindings import portable_lib
+
+            portable_lib._unsafe_reset_threadpool(torch.get_num_threads())
+            cls.owner = os.getpid()
+
 
 class Instance:
-    def __init__(self, path: Path) -> None:
-        self._program = Runtime.get().load_program(path.read_bytes())
-        self._method = self._program.load_method("forward")
+    def __init__(self, folder: Path) -> None:
+        _Threads.limit()
+        self._folder = folder
+        self._bytes = (folder / PROGRAM).read_bytes()
+        try:
+            # The method points into the program, and crashes if that is freed first.
+            self._program, self._method = self._open()
+        except RuntimeError as error:
+            raise self._explain(error, self._open) from error
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        return list(self._method.execute([tensor.contiguous() for tensor in inputs]))
+        tensors = [t if is_accepted_layout(t) else t.contiguous() for t in inputs]
+
+        def again() -> None:
+            _program, method = self._open()
+            method.execute(tensors)
+
+        try:
+            return list(self._method.execute(tensors))
+        except RuntimeError as error:
+            raise self._explain(error, again) from error
+
+    def _open(self) -> tuple[Any, Any]:
+        program = Runtime.get().load_program(self._bytes)
+        return program, program.load_method("forward")
+
+    def _explain(self, error: RuntimeError, again: Callable[[], object]) -> Exception:
+        """Exceptions carry only a code, so fail once more and read the runtime's log.
+
+        Listening to the first attempt would lose the last words of a kernel that aborts.
+        """
+        with watch_stderr() as printed, suppress(RuntimeError):
+            try:
+                again()
+            finally:
+                log = "\n".join(_LOG_LINE.findall(printed()))
+        manifest = json.loads((self._folder / MANIFEST).read_text())
+        cause = (log or str(error)).partition("\n")[0]
+        refused = re.search(_REFUSALS, cause, re.IGNORECASE) is not None
+        if manifest["unbounded"] and re.search(_OUTGROWN, cause):
+            cause, refused = f"a dynamic size needs an upper bound, as in Dim(max=): {cause}", True
+        if kernel := re.search(r"in operator (\S+): ", log):
+            cause = f"{kernel[1]}: {cause}"
+        step = re.search(r"at instruction (?:\d+:)?(\d+)", log)
+        nodes = manifest["origins"].get(step[1], []) if step else []
+        return failure(cause, refused=refused, nodes=nodes, detail=f"{error}\n{log}")

@@ -1,64 +1,111 @@
-"""IREE, through its PyTorch importer."""
+"""IREE, through its PyTorch importer or through ONNX."""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from runparity import Runner
+
+from .._options import flag_list
 
 if TYPE_CHECKING:
     import torch
 
-MODULE = "model.vmfb"
+    from ._artifact import Source
+
+HOST_CPU = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host",
+)
+# By default float64 is demoted, and float64 inputs are then misread without an error.
+_KEEP_FLOAT64 = "--iree-input-demote-f64-to-f32=false"
 
 
 class IreeCpu(Runner):
+    """Turbine imports the program, iree-compile builds it, and IREE's runtime executes it.
+
+    `target` holds the compiler flags that select the device, and `flags` any others. `driver`
+    is the runtime's driver or device URI. To execute elsewhere, override `load`.
+    """
+
     name = "iree-cpu"
-    packages = ("iree-base-compiler", "iree-base-runtime", "iree-turbine")
+    packages: Sequence[str] = ("iree-base-compiler", "iree-base-runtime", "iree-turbine")
     install_hint = "pip install 'runparity[iree]'"
-    recipes = ("as-exported", "decomposed")
+    recipes: Sequence[str] = ("as-exported", "turbine-decompositions", "core-aten")
     packs = True
     flushes_subnormals = True
 
+    def __init__(
+        self,
+        target: Sequence[str] = HOST_CPU,
+        flags: Sequence[str] = (),
+        driver: str = "local-sync",
+    ) -> None:
+        given = [*flag_list("target", target), *flag_list("flags", flags), _KEEP_FLOAT64]
+        # A user's setting of the float64 flag comes first, and replaces ours.
+        if any(flag.startswith(_KEEP_FLOAT64.partition("=")[0]) for flag in given[:-1]):
+            given.pop()
+        self.flags = given
+        self.driver = driver
+
+    def describe(self) -> Mapping[str, Any]:
+        return {"flags": self.flags, "driver": self.driver}
+
     def preload(self) -> None:
-        import iree.runtime
-        import iree.turbine.aot  # noqa: F401
+        from .._programs import aten_decompositions
+        from . import _compile, _from_torch, _runtime  # noqa: F401
+
+        aten_decompositions()
+
+    def to_mlir(self, program: torch.export.ExportedProgram) -> Source:
+        from ._from_torch import to_mlir
+
+        return to_mlir(program, self.recipe or self.recipes[0])
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        from iree.compiler import compile_str
-        from iree.turbine import aot
+        from ._artifact import MODULE, write_interface
+        from ._compile import build
 
-        from .._programs import mutates
-
-        if self.recipe == "decomposed":
-            program = program.run_decompositions()
-        elif mutates(program):
-            program = program.run_decompositions({})
-        code = io.BytesIO()
-        aot.export(program).mlir_module.write_bytecode(code)
-        flags = [
-            "--iree-hal-target-device=local",
-            "--iree-hal-local-target-device-backends=llvm-cpu",
-            "--iree-llvmcpu-target-cpu=host",
-            "--iree-input-demote-f64-to-f32=false",
-        ]
-        (folder / MODULE).write_bytes(compile_str(code.getvalue(), extra_args=flags))
+        source = self.to_mlir(program)
+        build(source, self.flags, folder / MODULE)
+        write_interface(folder, source.function, program)
+        self.record(folder, notes=source.notes, operators=source.operators)
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
-        import iree.runtime as rt
+        from ._runtime import Instance
 
-        from .._arrays import from_numpy, to_numpy
+        return Instance(folder, self.driver)
 
-        config = rt.Config("local-sync")
-        code = rt.VmModule.copy_buffer(config.vm_instance, (folder / MODULE).read_bytes())
-        module = rt.load_vm_module(code, config)
 
-        def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
-            result = module.main(*map(to_numpy, inputs))
-            outputs = result if isinstance(result, tuple) else (result,)
-            return [from_numpy(output.to_host()) for output in outputs]
+class IreeOnnx(IreeCpu):
+    """torch.onnx exports the program and iree-import-onnx imports it."""
 
-        return run
+    name = "iree-onnx"
+    packages = ("iree-base-compiler", "iree-base-runtime", "onnx", "onnxscript")
+    install_hint = "pip install 'runparity[iree-onnx]'"
+    recipes = ()
+    packs = False
+
+    def __init__(
+        self,
+        target: Sequence[str] = HOST_CPU,
+        flags: Sequence[str] = (),
+        driver: str = "local-sync",
+        opset: int = 18,
+    ) -> None:
+        super().__init__(target, flags, driver)
+        self.opset = opset
+
+    def describe(self) -> Mapping[str, Any]:
+        return {**super().describe(), "opset": self.opset}
+
+    def preload(self) -> None:
+        from . import _compile, _from_onnx, _runtime  # noqa: F401
+
+    def to_mlir(self, program: torch.export.ExportedProgram) -> Source:
+        from ._from_onnx import to_mlir
+
+        return to_mlir(program, self.opset)

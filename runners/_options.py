@@ -1,0 +1,18 @@
+"""Checks of the options that come from a user's configuration."""
+
+from collections.abc import Sequence
+
+from runparity import UsageError
+
+
+def one_of(option: str, value: str, choices: Sequence[str]) -> str:
+    if (choice := str(value).strip().lower()) not in choices:
+        raise UsageError(f"option {option} is {value!r}. Choose from: {', '.join(choices)}.")
+    return choice
+
+
+def flag_list(option: str, value: Sequence[str]) -> list[str]:
+    flags = value.split() if isinstance(value, str) else value
+    if not isinstance(flags, list | tuple) or not all(str(f).startswith("-") for f in flags):
+        raise UsageError(f'option {option} is {value!r}. Give a list like ["--name=value"].')
+    return [str(flag) for flag in flags]

@@ -1,0 +1,87 @@
+"""Reads lowered graphs: what each delegate took, and where each instruction came from."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from executorch.exir.delegate import executorch_call_delegate
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+
+from runparity import LoweredOp
+
+from .._dataflow import dependent_outputs
+from .._failures import origins
+from .._programs import calls, user_outputs
+
+# A step without a name only passes values on.
+_Step = tuple[str | None, bool, list[Node], Node]
+
+
+def operator_name(node: Node) -> str | None:
+    """Spell an ATen or Edge operator as `aten.add.Tensor`; None for graph plumbing."""
+    schema = getattr(node.target, "_schema", None)
+    if schema is None:
+        return None
+    return f"{schema.name.replace('::', '.')}.{schema.overload_name or 'default'}"
+
+
+def lowered_operators(program: ExportedProgram, *, delegating: bool) -> list[LoweredOp]:
+    """List the operators, inside delegates too: one delegate may serve unrelated outputs."""
+    steps = list(_steps(program.graph_module, delegated=False))
+    feeds = dependent_outputs([(reads, [node]) for *_, reads, node in steps], user_outputs(program))
+    return [
+        LoweredOp(name, outputs, delegated if delegating else None)
+        for (name, delegated, _, _), outputs in zip(steps, feeds, strict=True)
+        if name
+    ]
+
+
+def instruction_origins(built: Any) -> dict[int, list[str]]:
+    """Name the exported nodes behind each instruction of an ExecutorchProgramManager."""
+    module = built.exported_program().graph_module
+    nodes = list(calls(module))
+    for node in module.graph.nodes:
+        if inner := _delegate_of(node):
+            nodes += calls(inner.graph_module)
+    by_handle: dict[int | None, list[Node]] = {}
+    for node in nodes:
+        by_handle.setdefault(node.meta.get("debug_handle"), []).append(node)
+    by_handle.pop(None, None)
+    return {
+        instruction: origins(
+            node
+            for handle in (handles if isinstance(handles, list) else [handles])
+            for node in by_handle.get(handle, [])
+        )
+        for instruction, handles in built.debug_handle_map["forward"].items()
+    }
+
+
+def _delegate_of(node: Any) -> ExportedProgram | None:
+    if not isinstance(node, Node) or node.target is not executorch_call_delegate:
+        return None
+    holder: Any = node.args[0]
+    inner: ExportedProgram = getattr(node.graph.owning_module, holder.target).original_module
+    return inner
+
+
+def _steps(module: GraphModule, *, delegated: bool) -> Iterator[_Step]:
+    for node in module.graph.nodes:
+        if inner := _delegate_of(node):
+            names = inner.graph_signature.user_inputs
+            inputs = [n for n in inner.graph.find_nodes(op="placeholder") if n.name in names]
+            for argument, placeholder in zip(node.args[1:], inputs, strict=False):
+                yield None, True, [argument], placeholder
+            yield from _steps(inner.graph_module, delegated=True)
+            results = user_outputs(inner)
+            for user in node.users:
+                index = user.args[1] if user.op == "call_function" else None
+                exact = isinstance(index, int) and index < len(results)
+                yield None, True, [results[index]] if exact else results, user
+        elif node.op == "call_function":
+            yield operator_name(node), delegated, node.all_input_nodes, node
+        elif node.op == "get_attr":
+            branch = getattr(module, node.target, None)
+            if isinstance(branch, GraphModule):
+                for name, taken, _, _ in _steps(branch, delegated=delegated):
+                    yield name, taken, [], node

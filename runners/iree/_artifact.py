@@ -1,0 +1,52 @@
+"""What passes between the importers, the compiler and whatever executes the module."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from runparity import LoweredOp
+
+from .._programs import user_outputs
+
+MODULE = "model.vmfb"
+_INTERFACE = "interface.json"
+
+
+class Source(NamedTuple):
+    """A program in MLIR, as bytecode or text."""
+
+    code: bytes
+    function: str
+    operators: Sequence[LoweredOp]
+    notes: Sequence[str]
+
+
+class Interface(NamedTuple):
+    """The entry point, and the outputs as PyTorch declares them. A dynamic size is None."""
+
+    function: str
+    dtypes: list[str]
+    shapes: list[list[int | None]]
+
+    def restore_sign(self, index: int, output: torch.Tensor) -> torch.Tensor:
+        """MLIR's integers have no sign, so IREE labels a uint8 result int8. No bit changes."""
+        signless = self.dtypes[index : index + 1] == [f"u{_name(output.dtype)}"]
+        return output.view(getattr(torch, self.dtypes[index])) if signless else output
+
+
+def write_interface(folder: Path, function: str, program: torch.export.ExportedProgram) -> None:
+    outputs = [node.meta["val"] for node in user_outputs(program)]
+    dtypes = [_name(output.dtype) for output in outputs]
+    shapes = [[n if isinstance(n, int) else None for n in output.shape] for output in outputs]
+    (folder / _INTERFACE).write_text(json.dumps(Interface(function, dtypes, shapes)._asdict()))
+
+
+def read_interface(folder: Path) -> Interface:
+    return Interface(**json.loads((folder / _INTERFACE).read_text()))
+
+
+def _name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

@@ -1,0 +1,79 @@
+"""From an exported program to MLIR in the torch dialect."""
+
+import io
+from typing import Any
+
+import torch
+from iree.compiler.extras.fx_importer import FxImporter
+from iree.turbine import aot
+from torch.export import ExportedProgram
+
+from runparity import LoweredOp
+
+from .. import _programs
+from .._dataflow import dependent_outputs
+from .._failures import DECLINES, explained, failure, label, origins
+from ._artifact import Source
+
+_FUNCTION = "main"
+_PLUMBING = ("torch.constant.", "torch.prim.", "torch.vtensor.")
+_REFUSALS = rf"{DECLINES}|Could not map Torch dtype|Unknown conversion from"
+# Turbine stores larger weights through NumPy, which has no bfloat16.
+_INLINE_ELEMENTS = 1024
+
+
+def to_mlir(program: ExportedProgram, recipe: str) -> Source:
+    label(_programs.calls(program.graph_module))
+    notes = []
+    with explained(_REFUSALS):
+        if recipe == "as-exported":
+            _refuse_in_place(program)
+        else:
+            core = _programs.core_decompositions(program) if recipe == "core-aten" else {}
+            # Turbine's table is kept throughout: IREE lowers no Core ATen batch norm.
+            table = {**core, **aot.current_aot_decompositions()}
+            exported, program = program, _programs.decompose(program, table)
+            notes += _programs.quantisation_notes(exported, program)
+        if _has_large_bfloat16(program) and not _programs.mutated_buffers(program):
+            importer = FxImporter()
+            importer.import_frozen_program(program, func_name=_FUNCTION)
+            module = importer.module_op
+            notes.append("imported with FxImporter: Turbine cannot store bfloat16 weights")
+        else:
+            module = aot.export(program).mlir_module
+        code = io.BytesIO()
+        module.write_bytecode(code)
+    return Source(code.getvalue(), _FUNCTION, _operators(module), notes)
+
+
+def _refuse_in_place(program: ExportedProgram) -> None:
+    """Imported as they stand, writes to a view or a buffer would be lost."""
+    if nodes := _programs.in_place_nodes(program):
+        names = ", ".join(sorted({str(node.target) for node in nodes}))
+        cause = f"the importer takes only functional programs, and these write in place: {names}"
+        raise failure(cause, refused=True, nodes=origins(nodes))
+
+
+def _has_large_bfloat16(program: ExportedProgram) -> bool:
+    return any(
+        isinstance(weight, torch.Tensor)
+        and weight.dtype == torch.bfloat16
+        and weight.numel() > _INLINE_ELEMENTS
+        for weight in (*program.state_dict.values(), *program.constants.values())
+    )
+
+
+def _operators(module: Any) -> list[LoweredOp]:
+    function = next(
+        op
+        for op in module.regions[0].blocks[0].operations
+        if op.operation.name == "func.func" and op.attributes["sym_name"].value == _FUNCTION
+    )
+    *body, end = (op.operation for op in function.regions[0].blocks[0].operations)
+    feeds = dependent_outputs([(list(op.operands), list(op.results)) for op in body], end.operands)
+    names = [op.attributes["name"].value if op.name == "torch.operator" else op.name for op in body]
+    return [
+        LoweredOp(name, outputs)
+        for name, outputs in zip(names, feeds, strict=True)
+        if name.startswith("torch.") and not name.startswith(_PLUMBING)
+    ]

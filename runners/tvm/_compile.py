@@ -1,0 +1,75 @@
+"""From an exported program to Relax, and from there to a shared library."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tvm
+from torch.export import ExportedProgram
+from tvm import relax
+from tvm.relax.frontend.torch import from_exported_program
+
+from runparity import LoweredOp
+
+from .. import _programs
+from .._dataflow import dependent_outputs
+from .._failures import DECLINES, explained, failure, label, origins
+
+_REFUSALS = rf"{DECLINES}|CodeGenVM cannot handle this intrinsic|Unresolved intrinsic"
+
+
+def to_relax(program: ExportedProgram) -> tuple[Any, list[str], list[LoweredOp]]:
+    """Return the IRModule, notes on what it took, and its operators."""
+    label(_programs.calls(program.graph_module))
+    with explained(_REFUSALS):
+        # The front end's own first step, done here to know which nodes it then refuses.
+        core = _programs.decompose(program, _programs.core_decompositions(program))
+        module = _convert(core)
+    notes = _programs.quantisation_notes(program, core)
+    if _programs.mutated_buffers(core):
+        notes.append("the front end binds buffers as constants: writes last for one call only")
+    return module, notes, _operators(module["main"])
+
+
+def build(
+    module: Any, target: Any, flags: Mapping[str, Any], linker: str | None, folder: Path
+) -> None:
+    path = folder / "model.so"
+    with explained(_REFUSALS), tvm.transform.PassContext(config=dict(flags)):
+        built = tvm.compile(module, target=tvm.target.Target(target))
+        built.export_library(str(path), **({"cc": linker} if linker else {}))
+    # The loader returns the old code for a path that it has open, so content decides the name.
+    with path.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    path.rename(folder / f"model-{digest[:16]}.so")
+
+
+def _convert(program: ExportedProgram) -> Any:
+    try:
+        return from_exported_program(program, run_ep_decomposition=False)
+    except AssertionError as error:
+        if not str(error).startswith("Unsupported function types"):
+            raise
+        missing = sorted(re.findall(r"'([^']+)'", str(error)))
+        nodes = _programs.calls(program.graph_module)
+        culprits = [node for node in nodes if getattr(node.target, "__name__", "") in missing]
+        cause = f"Unsupported function types: {', '.join(missing)}"
+        raise failure(cause, refused=True, nodes=origins(culprits)) from error
+
+
+def _operators(function: Any) -> list[LoweredOp]:
+    bindings = [binding for block in function.body.blocks for binding in block.bindings]
+    result = function.body.body
+    for binding in reversed(bindings):
+        if binding.var.same_as(result):
+            result = binding.value
+    outputs = result.fields if isinstance(result, relax.Tuple) else [result]
+    steps = [(relax.analysis.free_vars(binding.value), [binding.var]) for binding in bindings]
+    feeds = dependent_outputs(steps, outputs)
+    return [
+        LoweredOp(str(binding.value.op.name), fed)
+        for binding, fed in zip(bindings, feeds, strict=True)
+        if isinstance(getattr(binding.value, "op", None), tvm.ir.Op)
+    ]
