@@ -12,6 +12,7 @@ from ._text import one_line
 
 # Paths, addresses, shapes and counters differ between two failures with one cause.
 _INCIDENTAL = re.compile(r"(?<![\w.])(?:/[\w.@+-]+){2,}|0x[0-9a-f]+|\d+(?:[x,:._ ]+\d+)*")
+_BY_URGENCY = ("mismatch", "crash", "timeout", "error", "invalid", "unsupported")
 
 
 class Cause(NamedTuple):
@@ -34,9 +35,11 @@ def causes(run: Run) -> list[Cause]:
             subject = family(cell) if cell.status == "mismatch" else _signature(cell.message)
             groups[cell.runner, cell.status, cell.kind, cell.stage, subject].append(cell)
     found = [Cause(_title(cells[0]), cells) for cells in groups.values()]
-    return sorted(
-        found, key=lambda c: (not c.unexpected, c.cells[0].status == "unsupported", -len(c.cells))
-    )
+    return sorted(found, key=lambda c: (not c.unexpected, _urgency(c.cells[0]), -len(c.cells)))
+
+
+def _urgency(cell: Cell) -> tuple[int, bool]:
+    return _BY_URGENCY.index(cell.status), cell.kind == "precision"
 
 
 @lru_cache(maxsize=4096)

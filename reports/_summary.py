@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from runparity import Cell, Environment, Run
@@ -16,7 +17,14 @@ OUTCOMES = {
     "declined": ("unsupported",),
     "no verdict": ("incomplete", "invalid", "compiled", "skipped"),
 }
-CAVEATS = ("simulated", "emulated", "fallback")
+HEADINGS = {
+    "pass": "Pass",
+    "wrong": "Ran and was wrong",
+    "broke": "Broke",
+    "declined": "Declined",
+    "no verdict": "No verdict",
+}
+SUSPECT = "fails on every runner"
 CHANGE_NOUNS = {
     "regression": ("regression", "regressions"),
     "lost": ("lost cell", "lost cells"),
@@ -29,18 +37,6 @@ CHANGE_NOUNS = {
 
 def verdict(cell: Cell) -> str:
     return f"{cell.status} ({cell.kind})" if cell.kind else cell.status
-
-
-def marks(cell: Cell) -> list[str]:
-    """What a reader must know before trusting the cell's status."""
-    applies = {
-        cell.execution: cell.execution != "native",
-        "fallback": cell.fallback,
-        "flaky": cell.flaky,
-        "override": bool(cell.overrides),
-        "packed": cell.packed,
-    }
-    return [mark for mark, holds in applies.items() if holds]
 
 
 def family(cell: Cell) -> str:
@@ -69,6 +65,11 @@ class Column:
     def hardware(self) -> str:
         return ", ".join(sorted({_device(e) for e in self.environments.values()} - {""}))
 
+    @property
+    def declarations(self) -> list[str]:
+        phrases = (p for e in self.environments.values() for p in e.declarations.phrases())
+        return list(dict.fromkeys(phrases))
+
     def facts(self) -> dict[str, str]:
         """Everything recorded about the runner. Values that differ between hosts are listed."""
         values: dict[str, dict[str, None]] = {}
@@ -87,7 +88,7 @@ def columns(run: Run) -> list[Column]:
     for cell in run.cells:
         column = by_runner[cell.runner]
         column.statuses[cell.status] += 1
-        for mark in marks(cell):
+        for mark in cell.marks:
             column.marks[mark] += 1
         if cell.recipe:
             column.recipes[cell.recipe] += 1
@@ -108,13 +109,15 @@ def headline(run: Run) -> str:
     return ", ".join([*parts, f"{statuses['pass']:,} of {counted(len(run.cells), 'cell')} passed"])
 
 
-def change_headline(run: Run) -> str:
-    """What changed since the run that this one is compared with, if there is one."""
-    if run.comparison is None:
-        return ""
-    kinds = Counter[str](change.kind for change in run.comparison.changes)
-    parts = [counted(kinds[kind], *nouns) for kind, nouns in CHANGE_NOUNS.items() if kinds[kind]]
+def describe_changes(kinds: Mapping[str, int]) -> str:
+    parts = [counted(kinds[kind], *nouns) for kind, nouns in CHANGE_NOUNS.items() if kind in kinds]
     return ", ".join(parts) or "No changes"
+
+
+def tally(lists: Iterable[list[str]]) -> list[tuple[str, str]]:
+    """Each text with the number of cells that carry it, commonest first."""
+    counts = Counter(text for texts in lists for text in texts)
+    return [(text, counted(count, "cell")) for text, count in counts.most_common()]
 
 
 def is_incomplete(run: Run) -> bool:
@@ -142,13 +145,9 @@ def _device(environment: Environment) -> str:
 
 
 def _facts(environment: Environment) -> dict[str, str]:
-    declared = environment.declarations
-    boundary = declared.boundary_dtypes.items()
     return {
-        "execution": declared.execution,
-        "computes in": declared.compute_dtype or "",
-        "subnormals": "flushed to zero" if declared.flushes_subnormals else "",
-        "boundary types": ", ".join(f"{wide} as {narrow}" for wide, narrow in boundary),
+        "execution": environment.declarations.execution,
+        "declares": ", ".join(environment.declarations.phrases()),
         "packages": ", ".join(f"{name} {v}" for name, v in environment.versions.items()),
         **{f"option {name}": _show(value) for name, value in environment.options.items()},
         **{f"build {name}": _show(value) for name, value in environment.details.items()},

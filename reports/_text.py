@@ -1,6 +1,7 @@
 """Making users' text safe to show."""
 
 import re
+from datetime import UTC, datetime
 
 _ANSI_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What XML forbids, and what would reorder or hide the text around it.
@@ -24,3 +25,10 @@ def one_line(text: str, limit: int = 300) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def readable_time(timestamp: str) -> str:
+    try:
+        return datetime.fromisoformat(timestamp).astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
+    except (ValueError, OverflowError):
+        return timestamp

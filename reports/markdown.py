@@ -9,7 +9,7 @@ from runparity import Cell, Run
 
 from . import _summary
 from ._causes import causes
-from ._summary import OUTCOMES, Column
+from ._summary import HEADINGS, OUTCOMES, SUSPECT, Column
 from ._text import counted, one_line
 
 # GitHub drops a step summary over 1 MiB. The sections' limits add up to less.
@@ -68,8 +68,7 @@ def _section(title: str, lines: Iterable[str], limit: int = _SECTION_BYTES) -> l
 
 
 def _totals(columns: list[Column]) -> Iterator[str]:
-    headings = ("Pass", "Ran and was wrong", "Broke", "Declined", "No verdict")
-    yield _header("Runner", "Version", *headings, "Of all cells")
+    yield _header("Runner", "Version", *HEADINGS.values(), "Of all cells")
     for column in columns:
         counts = [f"{column.count(outcome):,}" for outcome in OUTCOMES if outcome != "no verdict"]
         unjudged = [f"{n:,} {s}" for s in OUTCOMES["no verdict"] if (n := column.statuses[s])]
@@ -82,13 +81,14 @@ def _changes(run: Run) -> Iterator[str]:
     if run.comparison is None:
         return
     since = _code(run.comparison.old_started) or "the earlier run"
-    yield f"**{_summary.change_headline(run)}** since {since}.\n"
+    kinds = Counter[str](change.kind for change in run.comparison.changes)
+    yield f"**{_summary.describe_changes(kinds)}** since {since}.\n"
     for runner, differences in run.comparison.environments.items():
         yield f"- {_code(runner)}: {', '.join(map(_code, differences))}"
     if run.comparison.changes:
         yield "\n" + _header("Change", "Cell", "Before", "Now", "Detail", "Next step")
     for change in run.comparison.changes:
-        detail = "; ".join(filter(None, [change.detail, *change.context]))
+        detail = "; ".join(filter(None, [*change.marks, change.detail, *change.context]))
         step = _code(shlex.join(change.bisect or change.explain or []), 2000)
         yield _row(change.kind, _code(change.id), change.before, change.after, _code(detail), step)
 
@@ -104,7 +104,7 @@ def _matrix(run: Run) -> Iterator[str]:
     if rows:
         yield _header("Case", *map(_code, runners))
     for row, cells in rows.items():
-        flag = " ⚠ fails on every runner" if row in suspects else ""
+        flag = f" ⚠ {SUSPECT}" if row in suspects else ""
         yield _row(_code(row) + flag, *(_cell(cells[r]) if r in cells else "" for r in runners))
 
 
@@ -114,7 +114,7 @@ def _is_notable(cell: Cell) -> bool:
 
 def _cell(cell: Cell) -> str:
     text = _summary.verdict(cell)
-    remarks = [*([cell.baseline] if cell.baseline else []), *_summary.marks(cell)]
+    remarks = [*([cell.baseline] if cell.baseline else []), *cell.marks]
     text = f"**{text}**" if cell.unexpected else text
     return f"{text} _{', '.join(remarks)}_" if remarks else text
 
@@ -129,8 +129,7 @@ def _causes(run: Run) -> Iterator[str]:
 
 
 def _tally(lists: Iterable[list[str]]) -> Iterator[str]:
-    for text, count in Counter(text for texts in lists for text in texts).most_common():
-        yield f"- {_code(text)} ({counted(count, 'cell')})"
+    return (f"- {_code(text)} ({cells})" for text, cells in _summary.tally(lists))
 
 
 def _runners(columns: list[Column]) -> Iterator[str]:

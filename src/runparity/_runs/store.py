@@ -1,6 +1,9 @@
 """Reading and writing a run's folder."""
 
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -15,6 +18,19 @@ RESULTS_FILE = "results.json"
 MAX_RESULTS_BYTES = 2**30
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large run is millions of live objects. Scanning them takes longer than reading them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def load_run(path: str | Path) -> Run:
     """Open a run's folder or its results.json. An interrupted run is read from its journal."""
     path = Path(path)
@@ -47,6 +63,7 @@ def save_run(run: Run, folder: Path) -> None:
     write_atomically(folder / RESULTS_FILE, run.model_dump_json())
 
 
+@_collector_paused()
 def write_reports(run: Run, folder: Path, suffix: str = "") -> None:
     """Write every registered report with that suffix. An entry point's name is its file's."""
     for report in entry_points(group="runparity.reports"):

@@ -1,0 +1,105 @@
+"""The data inside matrix.html: a small index that is read at once, and details read on demand."""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from runparity import STATUSES, Cell, Run
+
+from . import _summary
+from ._causes import causes
+from ._summary import Column
+from ._text import readable_time
+
+_ROWS_PER_CHUNK = 100
+
+
+class _Look(NamedTuple):
+    """What the table shows of a cell. Most cells share theirs with many others."""
+
+    status: str
+    kind: str | None
+    marks: tuple[str, ...]
+    baseline: str | None
+    change: str | None
+    cause: int | None
+    vectors: tuple[tuple[str, str, str, str | None], ...]
+
+
+def index(run: Run, columns: list[Column]) -> str:
+    """JSON that can stand inside a script element."""
+    found = causes(run)
+    cause_of = {cell.id: number for number, cause in enumerate(found) for cell in cause.cells}
+    changes = run.comparison.changes if run.comparison else []
+    change_of = {change.id: change.kind for change in changes}
+    looks: dict[_Look, int] = {}
+
+    def look(cell: Cell) -> int:
+        vectors = tuple((v.name, v.category, v.status, v.kind) for v in cell.vectors)
+        context = cell.baseline, change_of.get(cell.id), cause_of.get(cell.id)
+        key = _Look(cell.status, cell.kind, tuple(cell.marks), *context, vectors)
+        return looks.setdefault(key, len(looks))
+
+    suspects = set(run.suspect_rows())
+    rows = [
+        {
+            **_labels(row, list(cells.values())),
+            "suspect": row in suspects,
+            "looks": [look(cells[c.runner]) if c.runner in cells else None for c in columns],
+        }
+        for row, cells in run.rows().items()
+    ]
+    data = {
+        "statuses": STATUSES,
+        "outcomes": _summary.OUTCOMES,
+        "headings": _summary.HEADINGS,
+        "changeNouns": _summary.CHANGE_NOUNS,
+        "rowsPerChunk": _ROWS_PER_CHUNK,
+        "runners": [_runner(column) for column in columns],
+        "rows": rows,
+        "looks": [look._asdict() for look in looks],
+        "causes": [cause.title for cause in found],
+        "since": readable_time(run.comparison.old_started) if run.comparison else None,
+        "changes": [change.model_dump(exclude_defaults=True) for change in changes],
+    }
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def details(run: Run) -> Iterator[str]:
+    """Whole cells with their rerun commands, a chunk of rows at a time, deflated and in base64."""
+    rows = list(run.rows().values())
+    for start in range(0, len(rows), _ROWS_PER_CHUNK):
+        entries = (
+            f"[{cell.model_dump_json(exclude_none=True)},{json.dumps(run.command(cell))}]"
+            for cells in rows[start : start + _ROWS_PER_CHUNK]
+            for cell in cells.values()
+        )
+        yield base64.b64encode(zlib.compress(f"[{','.join(entries)}]".encode(), 3)).decode()
+
+
+def _labels(row: str, cells: list[Cell]) -> dict[str, str]:
+    first = cells[0]
+    return {
+        "id": row,
+        "suite": first.suite,
+        "family": _summary.family(first),
+        "name": first.case,
+        "dtype": first.dtype,
+        "ops": " ".join(dict.fromkeys(op for cell in cells for op in cell.ops)),
+    }
+
+
+def _runner(column: Column) -> dict[str, Any]:
+    return {
+        "name": column.runner,
+        "version": column.version,
+        "hardware": column.hardware,
+        "declarations": column.declarations,
+        "execution": [mark for mark in ("simulated", "emulated") if column.marks[mark]],
+        "environments": {
+            name: {"version": environment.version, "host": environment.host}
+            for name, environment in column.environments.items()
+        },
+    }

@@ -1,0 +1,34 @@
+"""badge.svg: how many cells passed."""
+
+from collections import Counter
+
+from runparity import Run
+
+from . import _summary
+from ._templates import fill
+from ._text import counted
+
+_RED, _GREY, _AMBER, _GREEN = "#b42318", "#6b7280", "#946200", "#1a7f4b"
+_CHARACTER_WIDTH = 6.2
+
+
+def render(run: Run) -> str:
+    passed = [cell for cell in run.cells if cell.status == "pass"]
+    marks = Counter(mark for cell in passed for mark in cell.marks)
+    text = f"{len(passed):,}/{len(run.cells):,} pass"
+    if caveats := [f"{count:,} {mark}" for mark, count in sorted(marks.items())]:
+        text += f" ({', '.join(caveats)})"
+    if unexpected := sum(cell.unexpected for cell in run.cells):
+        text += f", {counted(unexpected, 'unexpected failure')}"
+    if _summary.is_incomplete(run):
+        text += ", incomplete"
+    width = round(len(text) * _CHARACTER_WIDTH)
+    return fill("badge.svg", text=text, width=width, colour=_colour(run, len(passed)))
+
+
+def _colour(run: Run, passed: int) -> str:
+    if any(cell.unexpected for cell in run.cells):
+        return _RED
+    if _summary.is_incomplete(run) or not passed:
+        return _GREY
+    return _GREEN if passed == len(run.cells) else _AMBER

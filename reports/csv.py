@@ -1,0 +1,65 @@
+"""matrix.csv: a line for each cell."""
+
+import csv
+import io
+
+from runparity import Cell, Run
+
+from ._text import printable
+
+_VECTOR_FIGURES = ("max_abs_error", "max_ulps", "snr_db", "allowance_used")
+_HEADER = (
+    *("id", "suite", "case", "dtype", "runner", "version", "status", "kind", "stage", "baseline"),
+    *("change", "fails_on_every_runner", "execution", "fallback", "delegated", "packed", "flaky"),
+    *("recipe", "ops", "worst_vector", *_VECTOR_FIGURES, "seconds", "overrides", "notes"),
+    *("declarations", "message"),
+)
+# A spreadsheet refuses a field over 32,767 characters.
+_FIELD_LENGTH = 32_000
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def render(run: Run) -> str:
+    changes = {c.id: c.kind for c in run.comparison.changes} if run.comparison else {}
+    suspects = set(run.suspect_rows())
+    out = io.StringIO()
+    # Quoting all text keeps a field whole where the locale's separator is a semicolon.
+    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(_HEADER)
+    for cell in run.cells:
+        fields = _fields(run, cell, changes.get(cell.id, ""), cell.row in suspects)
+        writer.writerow([_text(f) if f and isinstance(f, str) else f for f in fields])
+    return out.getvalue()
+
+
+def _fields(run: Run, cell: Cell, change: str, is_suspect: bool) -> list[object]:
+    environment = run.environments.get(cell.environment)
+    delegation = cell.delegation
+    worst = cell.worst_vector
+    if cell.status == "pass" and cell.vectors:
+        worst = max(cell.vectors, key=lambda vector: vector.allowance_used or 0)
+    return [
+        *(cell.id, cell.suite, cell.case, cell.dtype, cell.runner),
+        environment.version if environment else "",
+        *(cell.status, cell.kind, cell.stage, cell.baseline, change, is_suspect, cell.execution),
+        cell.fallback,
+        f"{delegation.delegated} of {delegation.total}" if delegation else "",
+        *(cell.packed, cell.flaky, cell.recipe, " ".join(cell.ops)),
+        worst.name if worst else "",
+        *(_figure(getattr(worst, name, None)) for name in _VECTOR_FIGURES),
+        *(cell.seconds, "; ".join(cell.overrides), "; ".join(cell.notes)),
+        "; ".join(environment.declarations.phrases()) if environment else "",
+        cell.message,
+    ]
+
+
+def _figure(value: float | None) -> float | str | None:
+    """Minus infinity is written as text: bare, a spreadsheet takes it for a formula."""
+    return "-inf" if value == float("-inf") else value
+
+
+def _text(text: str) -> str:
+    """A leading apostrophe makes a spreadsheet show what looks like a formula."""
+    text = printable(text)[:_FIELD_LENGTH]
+    looks_active = text.startswith("\t") or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if looks_active else text

@@ -1,0 +1,28 @@
+"""matrix.html: one file that works offline."""
+
+from runparity import Run
+
+from . import _summary
+from ._page_data import details, index
+from ._templates import fill, source
+from ._text import readable_time
+
+_SCRIPTS = ("dom", "model", "table", "lists", "plot", "cell", "main")
+
+
+def render(run: Run) -> str:
+    columns = _summary.columns(run)
+    return fill(
+        "matrix.html",
+        started=readable_time(run.started),
+        headline=_summary.headline(run),
+        notices=_summary.notices(run),
+        comparison=run.comparison,
+        columns=columns,
+        overrides=_summary.tally(cell.overrides for cell in run.cells),
+        notes=_summary.tally(cell.notes for cell in run.cells),
+        index=index(run, columns),
+        details=details(run),
+        style=source("page.css", "matrix.css", "cell.css"),
+        script=source(*(f"{name}.js" for name in _SCRIPTS)),
+    )

@@ -1,0 +1,227 @@
+// The panel of one cell: what went wrong, by how much, and what to type next.
+
+const MARK_MEANINGS = {
+  simulated: "Evaluated by a simulator. This says nothing of the real runtime's kernels.",
+  emulated: "Executed by an emulator, not on real hardware.",
+  fallback: "The delegate took none of the graph, so this result says nothing of it.",
+  flaky: "The results varied between repeats.",
+  override: "The case changes its own tolerance.",
+};
+const BASELINE_MEANINGS = {
+  known: "The baseline expects this failure.",
+  changed: "The baseline expects a different failure.",
+  fixed: "The baseline expects a failure that no longer happens.",
+};
+
+const section = (title, content) => content && [h("h3", {}, title), content];
+const block = (text, style) => text && h("pre", { class: style }, text);
+const remark = (label, ...text) => h("p", {}, label, " ", text);
+const quoted = (word) =>
+  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
+
+function remarks(cell, row, look, change) {
+  return [
+    change &&
+      remark(
+        changeTag(change.kind),
+        [`Was ${change.before}`, ...(change.context ?? [])].join("; "),
+        ". ",
+        change.detail !== cell.message && change.detail,
+      ),
+    cell.baseline &&
+      remark(tag(cell.baseline), BASELINE_MEANINGS[cell.baseline], " ", cell.baseline_note),
+    look.marks.map((mark) => remark(tag(mark, "caveat"), MARK_MEANINGS[mark])),
+    cell.overrides.map((override) => h("p", { class: "quiet" }, override)),
+    row.suspect && remark(suspectTag(), "Suspect the case or its tolerance first."),
+  ];
+}
+
+function elements(vector) {
+  const place = [
+    isGiven(vector.step) && `step ${vector.step}`,
+    isGiven(vector.output) && `output ${vector.output}`,
+  ];
+  const wrong =
+    vector.wrong_elements > 0 &&
+    isGiven(vector.elements) &&
+    `${thousands(vector.wrong_elements)} of ${counted(vector.elements, "element")} wrong`;
+  const others = vector.samples.filter(
+    (sample) => String(sample.index) !== String(vector.worst?.index),
+  );
+  const rows = [vector.worst, ...others]
+    .filter(Boolean)
+    .map((element) => [
+      `[${element.index.join(", ")}]`,
+      element.expected,
+      element.actual,
+      figure(element.error),
+      figure(element.allowance),
+    ]);
+  return (
+    rows.length > 0 && [
+      h(
+        "h3",
+        {},
+        "Expected against actual ",
+        quiet(distinct([vector.name, ...place, wrong]).join(" · ")),
+      ),
+      h(
+        "div",
+        { class: "scrolls" },
+        listing(
+          ["Index, worst first", "Expected", "Actual", "Error", "Allowance"],
+          rows,
+          "numbers",
+        ),
+      ),
+    ]
+  );
+}
+
+function vectorsPart(cell, name) {
+  if (cell.vectors.length === 0) return null;
+  const holder = h("div");
+  const show = (chosen) =>
+    keepingFocus(() => {
+      const row = (vector) => [
+        h(
+          "button",
+          {
+            class: "link",
+            "aria-pressed": String(vector === chosen),
+            "data-key": `vector ${vector.name}`,
+            onclick: () => show(vector),
+          },
+          vector.name,
+        ),
+        vector.category,
+        statusLabel(vector),
+        ...[vector.max_abs_error, vector.max_ulps, vector.snr_db].map(figure),
+      ];
+      const headings = ["Vector", "Class", "Status", "Largest error", "ULPs", "SNR, dB"];
+      const quantising = chosen.quantisation_snr_db;
+      refill(
+        holder,
+        section(
+          "Vectors",
+          h("div", { class: "scrolls" }, listing(headings, cell.vectors.map(row))),
+        ),
+        chosen.message !== cell.message && block(chosen.message),
+        isGiven(quantising) &&
+          h("p", {}, `Quantising alone, in PyTorch, gives an SNR of ${figure(quantising)} dB.`),
+        chosen.notes.map((note) => h("p", { class: "quiet" }, note)),
+        elements(chosen),
+      );
+    });
+  const isWorst = (vector) => vector.status === cell.status && vector.kind === cell.kind;
+  show(
+    cell.vectors.find((vector) => vector.name === name) ??
+      cell.vectors.find(isWorst) ??
+      cell.vectors[0],
+  );
+  return holder;
+}
+
+function commandRow(label, command) {
+  const text = block(command);
+  const copy = async ({ target }) => {
+    getSelection().selectAllChildren(text);
+    // Where the clipboard is closed to the page, the selection is ready for Ctrl-C.
+    const copied = await navigator.clipboard?.writeText(command).then(
+      () => true,
+      () => false,
+    );
+    target.textContent = copied ? "Copied" : "Selected";
+  };
+  const button = h(
+    "button",
+    { class: "plain", "aria-label": `Copy the ${label} command`, onclick: copy },
+    "Copy",
+  );
+  return h("div", { class: "command" }, quiet(label), text, button);
+}
+
+function commands(cell, version, change) {
+  const as = (verb) => cell.rerun.replace("runparity run", `runparity ${verb}`);
+  const bisect =
+    change?.bisect?.map(quoted).join(" ") ??
+    `${as("bisect")} --good OLDER_RELEASE --bad ${quoted(version || "THIS_RELEASE")}`;
+  return [
+    commandRow("Rerun", cell.rerun),
+    commandRow("Explain", as("explain")),
+    commandRow("Bisect", bisect),
+  ];
+}
+
+function logPart(cell) {
+  // Encoded and anchored, so that a stored path cannot become another kind of address.
+  const href = `./${cell.log.split("/").map(encodeURIComponent).join("/")}`;
+  return (
+    (cell.log_tail || cell.log) && [
+      block(cell.log_tail, "log"),
+      cell.log && h("a", { href }, "Open the whole log"),
+    ]
+  );
+}
+
+function facts(cell, runner, host) {
+  const { delegation } = cell;
+  const entries = {
+    operators: cell.ops.join(" "),
+    "lowered to": cell.lowered_ops.join(" "),
+    recipe: cell.recipe,
+    delegated: delegation && `${delegation.delegated} of ${counted(delegation.total, "node")}`,
+    placement: Object.entries(cell.placement)
+      .map(([device, count]) => `${count} on ${device}`)
+      .join(", "),
+    compiled: `${cell.packed ? "packed with other cases" : "alone"}${cell.cached ? ", from the cache" : ""}`,
+    declared: runner.declarations.join(", "),
+    notes: cell.notes.join(" "),
+    tags: cell.tags.join(", "),
+    "inputs digest": cell.inputs_digest,
+    host,
+    seconds: figure(cell.seconds),
+  };
+  if (cell.vectors.length === 0) delete entries.compiled;
+  const given = Object.entries(entries).filter(([, value]) => value);
+  return h(
+    "dl",
+    {},
+    given.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}
+
+function cellPanel(cell, { row, runner }, vectorName) {
+  const look = run.looks[row.looks[runner.column]];
+  const change = changesById.get(cell.id);
+  const { version, host } = runner.environments[cell.environment] ?? {};
+  const title = h(
+    "h2",
+    { id: "cell-title" },
+    rowName(row),
+    quiet(` on ${runner.name} ${version ?? ""}`),
+  );
+  return h(
+    "div",
+    {},
+    h(
+      "header",
+      {},
+      title,
+      h("button", { class: "plain", onclick: () => $("#cell").close() }, "Close"),
+    ),
+    h(
+      "div",
+      { class: "verdict", "data-outcome": outcomeOf(cell.status) },
+      statusLabel(cell),
+      cell.stage && quiet(`at stage ${cell.stage}`),
+      block(cell.message),
+    ),
+    remarks(cell, row, look, change),
+    vectorsPart(cell, vectorName),
+    section("Error against allowance", errorPlot(cell.vectors)),
+    section("Commands", commands(cell, version, change)),
+    section("End of the log", logPart(cell)),
+    section("About this cell", facts(cell, runner, host)),
+  );
+}

@@ -1,0 +1,35 @@
+"""`runparity merge`."""
+
+from pathlib import Path
+
+import click
+
+_INCOMPLETE = 3
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The merged run.")
+@click.option("--overwrite", is_flag=True, help="Replace a run that is already in --out.")
+@click.option("--json", "as_json", is_flag=True, help="Print all that the merge met, as JSON.")
+def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -> None:
+    """Join shards, or different machines' columns, into one run.
+
+    Exits with 3 if a shard is missing or a cell is incomplete. The run is written all the same.
+    """
+    from runparity._runs.diff_text import plain
+    from runparity._runs.merge import examples, merge, warnings
+
+    findings = merge(runs, out, overwrite=overwrite)
+    if as_json:
+        click.echo(findings.model_dump_json(indent=2))
+    else:
+        lines = [f"Merged {findings.cells:,} cells into {out}.", *warnings(findings)]
+        lines += [
+            f"Incomplete: shard {shard.index}/{shard.count} of plan {shard.plan} is missing."
+            for shard in findings.missing_shards
+        ]
+        if findings.incomplete_cells:
+            lines.append(f"Incomplete: no verdict on {examples(findings.incomplete_cells)}.")
+        click.echo("\n".join(map(plain, lines)))
+    raise click.exceptions.Exit(0 if findings.complete else _INCOMPLETE)
