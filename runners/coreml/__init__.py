@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -42,9 +41,6 @@ class _CoreML(Runner):
 
     def preload(self) -> None:
         from . import _boundary, _convert, _package  # noqa: F401
-
-        # Each conversion ends in a full collection, which would walk all that is imported.
-        gc.freeze()
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         from ._boundary import Boundary

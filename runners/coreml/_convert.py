@@ -41,7 +41,8 @@ class ConversionError(Exception):
 
 def decompose(program: ExportedProgram, *, fully: bool) -> ExportedProgram:
     """coremltools takes only functional programs, which an empty table gives."""
-    return program.run_decompositions(None if fully else {})
+    decomposed: ExportedProgram = program.run_decompositions(None if fully else {})
+    return decomposed
 
 
 def convert(program: ExportedProgram, package: Path, target: str, *, in_fp16: bool) -> None:

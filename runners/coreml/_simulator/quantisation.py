@@ -48,7 +48,7 @@ def constexpr_blockwise_shift_scale(data: Array, scale: Array, offset: Array | N
 
 
 @selects
-def constexpr_lut_to_dense(indices: Array, lut: Array, vector_axis: Any = 0) -> Array:
+def constexpr_lut_to_dense(indices: Array, lut: Array, vector_axis: Any = 0) -> Any:
     vectors = lut[(*_blocks(indices.shape, lut.shape[:-2]), indices)]
     axis, shape = int(vector_axis) % indices.ndim, list(indices.shape)
     shape[axis] *= lut.shape[-1]

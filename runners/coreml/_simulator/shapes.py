@@ -132,7 +132,7 @@ def sliding_windows(x: Array, axis: Any, size: Any, stride: Any = 1) -> Array:
 @selects
 def one_hot(
     indices: Array, one_hot_vector_size: Any, axis: Any = -1, on_value: Any = 1, off_value: Any = 0
-) -> Array:
+) -> Any:
     if ((indices < 0) | (indices >= one_hot_vector_size)).any():
         raise Undefined("an index outside the one-hot vector")
     hot = indices[..., None] == np.arange(one_hot_vector_size)

@@ -118,7 +118,8 @@ def conv_transpose(
     if output_shape is None and pad_type != "same":
         sizes = extents - np.sum(pads, axis=1)
     kept = [slice(before, before + size) for (before, _), size in zip(pads, sizes, strict=True)]
-    return _reaching(full, [part.stop for part in kept])[..., *kept] + along(bias, 1, x.ndim)
+    full = _reaching(full, [part.stop for part in kept])
+    return full[slice(None), slice(None), *kept] + along(bias, 1, x.ndim)
 
 
 def _pooled(
@@ -131,7 +132,7 @@ def _pooled(
     pad_type: str,
     pad: Array | None = None,
     ceil_mode: Any = False,
-) -> Array:
+) -> Any:
     """`overhang` fills the part of a window that ceil_mode pushes beyond the padding."""
     window = _Window(kernel_sizes, strides)
     pads = window.pads(x.shape[2:], pad_type, pad)
@@ -141,7 +142,7 @@ def _pooled(
 
 
 @computes
-def max_pool(x: Array, **geometry: Any) -> Array:
+def max_pool(x: Array, **geometry: Any) -> Any:
     return _pooled(x, np.maximum, -np.inf, -np.inf, **geometry)
 
 
