@@ -53,7 +53,7 @@ def _header(*titles: str) -> str:
 
 
 def _within(limit: int, lines: Iterable[str]) -> list[str]:
-    kept = []
+    kept: list[str] = []
     for line in lines:
         limit -= len(line.encode()) + 1
         if limit < 0:

@@ -94,13 +94,17 @@ def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
         if new.flaky and not old.flaky:
             yield "changed", "its results now vary"
     if new.vectors:
-        vectors = {vector.name: vector for vector in new.vectors}
-        for before in old.vectors:
-            if finding := _vector_finding(before, vectors.pop(before.name, None), new):
-                yield finding[0], f"vector {before.name}: {finding[1]}"
-        for added in vectors.values():
-            if added.status in FAILURES and old.vectors and old.failed:
-                yield "changed", f"vector {added.name}: new, {verdict(added)}"
+        yield from _vector_findings(old, new)
+
+
+def _vector_findings(old: Cell, new: Cell) -> Iterator[Finding]:
+    vectors = {vector.name: vector for vector in new.vectors}
+    for before in old.vectors:
+        if finding := _vector_finding(before, vectors.pop(before.name, None), new):
+            yield finding[0], f"vector {before.name}: {finding[1]}"
+    for added in vectors.values():
+        if added.status in FAILURES and old.vectors and old.failed:
+            yield "changed", f"vector {added.name}: new, {verdict(added)}"
 
 
 def _transition(old: Cell | VectorResult, new: Cell | VectorResult) -> ChangeKind | None:

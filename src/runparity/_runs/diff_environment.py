@@ -53,7 +53,7 @@ def bisect_argv(run: Run, cell: Cell, good: Environment | None) -> list[str] | N
     if good is None or bad is None:
         return None
     # The runtime is the likeliest culprit, so it comes first.
-    ends = [([], good.version, bad.version)]
+    ends: list[tuple[list[str], str, str]] = [([], good.version, bad.version)]
     ends += [(["--package", p], good.versions.get(p, ""), v) for p, v in bad.versions.items()]
     for package, old, new in ends:
         if old and new and old != new:

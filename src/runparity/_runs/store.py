@@ -2,6 +2,7 @@
 
 import gc
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import entry_points
@@ -54,9 +55,13 @@ def load_run(path: str | Path) -> Run:
             f"{file} has format {found}, and this release reads up to {FORMAT}. Upgrade runparity."
         )
     try:
-        return Run.model_validate(data)
+        run = Run.model_validate(data)
     except ValidationError as error:
         raise UsageError(f"{file} is damaged: {first_problem(error)}. {cure}") from None
+    for cell_id, count in Counter(cell.id for cell in run.cells).most_common(1):
+        if count > 1:
+            raise UsageError(f"{file} is damaged: the cell {cell_id} is there twice. {cure}")
+    return run
 
 
 def save_run(run: Run, folder: Path) -> None:

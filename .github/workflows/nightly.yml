@@ -1,0 +1,148 @@
+name: nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+# Each night starts from the history that the one before left.
+concurrency: nightly-${{ github.ref }}
+
+env:
+  # Optional: an index with CPU builds of torch, which are far smaller.
+  PIP_EXTRA_INDEX_URL: ${{ vars.PIP_EXTRA_INDEX_URL }}
+  RUNPARITY_CACHE_DIR: ${{ github.workspace }}/runs/cache
+
+jobs:
+  run:
+    name: ${{ matrix.runtime.name }}, ${{ matrix.channel }}, shard ${{ matrix.shard }}
+    runs-on: ${{ matrix.runtime.os }}
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        channel: [pinned, newest]
+        shard: [1, 2]
+        runtime:
+          - name: executorch
+            os: ubuntu-latest
+            extras: executorch
+            runners: --runner executorch-portable --runner executorch-xnnpack
+          - name: iree
+            os: ubuntu-latest
+            extras: iree
+            runners: --runner iree-cpu
+          - name: tvm
+            os: ubuntu-latest
+            extras: tvm
+            runners: --runner tvm-llvm
+          - name: coreml-sim
+            os: ubuntu-latest
+            extras: coreml
+            runners: --runner coreml-sim
+          - name: coreml
+            os: macos-latest
+            extras: coreml
+            runners: --runner coreml-cpu --runner coreml-gpu --runner coreml-ane
+    env:
+      NIGHTLY_EXTRAS: ${{ matrix.runtime.extras }}
+      NIGHTLY_PART: ${{ matrix.runtime.name }}-${{ matrix.shard }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Restore compiled artifacts
+        uses: actions/cache@v4
+        with:
+          path: ${{ env.RUNPARITY_CACHE_DIR }}
+          key: artifacts-${{ matrix.channel }}-${{ env.NIGHTLY_PART }}-${{ github.run_id }}
+          restore-keys: artifacts-${{ matrix.channel }}-${{ env.NIGHTLY_PART }}-
+      - run: python -m pip install tox
+      # The budget leaves half an hour of the job's limit for installing and uploading.
+      - run: >-
+          tox -e nightly-${{ matrix.channel }} -- smoke ops ${{ matrix.runtime.runners }}
+          --shard ${{ matrix.shard }}/2 --time-budget 5400 -n 2
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: part-${{ matrix.channel }}-${{ env.NIGHTLY_PART }}
+          path: runs/nightly/parts
+          overwrite: true
+          retention-days: 14
+
+  report:
+    needs: run
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    permissions:
+      actions: read
+      contents: read
+    outputs:
+      site: ${{ steps.site.outputs.artifact_id }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: part-*
+          merge-multiple: true
+          path: runs/nightly/parts
+      - name: Fetch the earlier nights of this branch
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          last=$(gh api "repos/$GITHUB_REPOSITORY/actions/artifacts?name=history&per_page=100" --jq '
+            [.artifacts[] | select(.expired | not) | .workflow_run
+              | select(.head_branch == env.GITHUB_REF_NAME and .head_repository_id == .repository_id)
+              | .id | select(tostring != env.GITHUB_RUN_ID)] | max // empty')
+          if [ -n "$last" ]; then gh run download "$last" --name history --dir runs/nightly/history; fi
+      - run: python -m pip install tox
+      - name: Merge, compare with the last night, bisect, and write the site
+        id: report
+        run: tox -e nightly-report
+      # One step each, since GitHub limits the summary of a step.
+      - name: Summarise the pinned releases
+        if: ${{ !cancelled() && hashFiles('runs/nightly/site/pinned/latest/matrix.md') != '' }}
+        run: (echo "# Pinned releases"; cat runs/nightly/site/pinned/latest/matrix.md) >> "$GITHUB_STEP_SUMMARY"
+      - name: Summarise the newest releases
+        if: ${{ !cancelled() && hashFiles('runs/nightly/site/newest/latest/matrix.md') != '' }}
+        run: (echo "# Newest releases"; cat runs/nightly/site/newest/latest/matrix.md) >> "$GITHUB_STEP_SUMMARY"
+      # Not after a failed fetch, which would cut the history short.
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() && steps.report.outcome != 'skipped' }}
+        with:
+          name: history
+          path: |
+            runs/nightly/history/*/*/results.json
+            runs/nightly/history/*/*/bisect.txt
+          overwrite: true
+          retention-days: 14
+      - uses: actions/upload-pages-artifact@v4
+        id: site
+        if: ${{ !cancelled() && hashFiles('runs/nightly/site/index.html') != '' }}
+        with:
+          path: runs/nightly/site
+
+  publish:
+    needs: report
+    # A schedule runs on the default branch. A night with regressions is published too.
+    if: >-
+      ${{ !cancelled() && needs.report.outputs.site &&
+      (github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch) }}
+    runs-on: ubuntu-latest
+    permissions:
+      id-token: write
+      pages: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - uses: actions/deploy-pages@v4
+        id: deploy

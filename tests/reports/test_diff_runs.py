@@ -1,0 +1,131 @@
+import json
+
+import pytest
+
+from made_runs import MARKUP, cell, cli, run, saved, vector
+from runparity._runs.diff import compare
+
+
+@pytest.fixture
+def diff(tmp_path):
+    def invoke(old, new, *options):
+        return cli("diff", saved(old, tmp_path / "old"), saved(new, tmp_path / "new"), *options)
+
+    return invoke
+
+
+def kinds(old, new):
+    return [change.kind for change in compare(run(old), run(new)).changes]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kind", "exit_code"),
+    [
+        ("pass", "pass", None, 0),
+        ("mismatch", "mismatch", None, 0),
+        ("pass", "mismatch", "regressions", 1),
+        ("pass", "unsupported", "regressions", 1),
+        ("pass", "invalid", "regressions", 1),
+        ("mismatch", "pass", "fixes", 0),
+        ("mismatch", "crash", "changed", 0),
+        ("pass", "skipped", "lost", 1),
+        ("pass", "compiled", "lost", 1),
+        ("pass", "incomplete", "lost", 1),
+        ("mismatch", "skipped", "lost", 1),
+        ("mismatch", "invalid", "lost", 1),
+        ("compiled", "skipped", "lost", 1),
+        ("crash", None, "lost", 1),
+        ("skipped", "pass", "added", 0),
+        (None, "pass", "added", 0),
+    ],
+)
+def test_status_changes(diff, before, after, kind, exit_code):
+    old, new = (run(*([cell(status=status)] if status else [])) for status in (before, after))
+    result = diff(old, new, "--json")
+    answer = json.loads(result.output)
+    assert [name for name, found in answer.items() if found and name != "ok"] == [kind] * bool(kind)
+    assert (result.exit_code, answer["ok"]) == (exit_code, not exit_code)
+
+
+def test_a_runner_that_only_compiles_can_regress_but_not_be_fixed():
+    built, refused = cell(status="compiled"), cell(status="unsupported", stage="compile")
+    assert kinds(built, refused) == ["regression"]
+    assert kinds(refused, built) == ["changed"]
+
+
+def test_a_failing_cell_can_regress_in_another_vector():
+    old = cell(vectors=[vector("ordinary"), vector("huge", "mismatch")])
+    new = cell(vectors=[vector("ordinary", "mismatch"), vector("huge", "mismatch")])
+    assert kinds(old, new) == ["regression"]
+    assert kinds(new, old) == ["changed"]
+
+
+def test_dropping_the_failing_vector_is_no_fix():
+    old = cell(vectors=[vector("ordinary"), vector("huge", "mismatch")])
+    assert kinds(old, cell(vectors=[vector("ordinary")])) == ["lost"]
+
+
+@pytest.mark.parametrize(
+    "now", [{"delegation": {"delegated": 0, "total": 2}}, {"execution": "simulated"}]
+)
+def test_a_pass_that_no_longer_tests_the_runtime_is_lost(now):
+    assert kinds(cell(), cell(**now)) == ["lost"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "drifts"),
+    [(0.1, 0.8, True), (0.5, 0.95, True), (0.001, 0.01, False), (0.7, 0.8, False), (0.8, 0, False)],
+)
+def test_drift(before, after, drifts):
+    old, new = (cell(vectors=[vector(allowance_used=used)]) for used in (before, after))
+    assert kinds(old, new) == ["drift"] * drifts
+
+
+@pytest.mark.parametrize(("error", "changed"), [(2e-3, False), (5.0, True), (float("nan"), True)])
+def test_a_small_mismatch_that_turns_into_garbage_has_changed(error, changed):
+    old, new = (cell(vectors=[vector(status="mismatch", max_abs_error=e)]) for e in (1e-3, error))
+    assert kinds(old, new) == ["changed"] * changed
+
+
+def test_a_regression_comes_with_its_context_and_bisect_command(diff):
+    def night(status, version, cpu, flag, policy, **fields):
+        settings = {"hardware": {"cpu": cpu}, "details": {"flags": flag}, "policy": policy}
+        one = cell("add[a b]", status, execution="emulated", **fields)
+        return run(one, version=version, environment={**settings, "host": version})
+
+    old = night("pass", "1.0", "Zen 3", "-O2", "p1", recipe="plain", inputs_digest="a")
+    new = night("mismatch", "1.2", "Zen 4", "-O3", "p2", recipe="decomposed", inputs_digest="b")
+    output = diff(old, new).output
+    for text in (
+        "npu-sdk: 1.0 -> 1.2",
+        "Zen 3 -> Zen 4",
+        "-O2 -> -O3",
+        "policy: p1 -> p2",
+        "recipe: plain -> decomposed",
+        "inputs or weights changed",
+        "pass -> mismatch (values) [emulated]",
+        "runparity bisect ops --case 'add[a b]' --dtype float32 --runner npu --good 1.0 --bad 1.2",
+    ):
+        assert text in output
+    assert "host" not in output
+
+
+def test_another_package_is_bisected_when_the_runtime_did_not_change():
+    old, new = (
+        run(cell(status=status), environment={"versions": {"npu-sdk": "1.0", "torch": torch}})
+        for status, torch in (("pass", "2.12"), ("crash", "2.13"))
+    )
+    (change,) = compare(old, new).changes
+    assert change.bisect[-6:] == ["--package", "torch", "--good", "2.12", "--bad", "2.13"]
+
+
+def test_with_no_new_version_explain_is_offered_and_text_stays_text(diff):
+    output = diff(run(cell(MARKUP)), run(cell(MARKUP, "error", message=MARKUP))).output
+    assert "runparity explain ops" in output
+    assert output.replace("\n", "").isprintable()
+
+
+def test_one_class_of_vector_can_be_compared_alone(diff):
+    old = run(cell(vectors=[vector("ordinary"), vector("huge")]))
+    new = run(cell(vectors=[vector("ordinary"), vector("huge", "mismatch")]))
+    assert diff(old, new, "--vectors", "Ordinary").exit_code == 0

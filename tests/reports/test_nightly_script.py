@@ -1,0 +1,41 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from made_runs import cell, run, saved
+
+SCRIPT = Path(__file__).parents[2] / ".github/scripts/nightly.py"
+
+
+@pytest.fixture
+def report(tmp_path):
+    def invoke(earlier, *parts):
+        for day, night in enumerate(earlier, 1):
+            saved(night, tmp_path / f"history/newest/2000-01-0{day}")
+        for number, part in enumerate(parts):
+            saved(part, tmp_path / f"parts/newest/{number}")
+        command = [sys.executable, SCRIPT, "report", "--keep", "2", "--bisect-seconds", "0"]
+        environment = {**os.environ, "NIGHTLY_DIR": str(tmp_path)}
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    return invoke
+
+
+def test_a_regression_fails_the_night_which_is_still_published(report, tmp_path):
+    good = run(cell("add[a]"), cell("add[b]"))
+    parts = (run(cell(case, "mismatch"), version="1.1") for case in ("add[a]", "add[b]"))
+    result = report([good, good], *parts)
+    assert (result.returncode, result.stderr) == (1, "")
+    assert "2 regressions" in (tmp_path / "site/newest/index.html").read_text()
+    assert (tmp_path / "site/newest/bisect.txt").read_text().count("--good 1.0 --bad 1.1") == 1
+    assert not (tmp_path / "history/newest/2000-01-01").exists()
+    assert not (tmp_path / "parts/newest").exists()
+
+
+@pytest.mark.parametrize(("last_night", "exit_code"), [("error", 0), ("skipped", 1)])
+def test_an_unexpected_failure_is_news_once(report, last_night, exit_code):
+    result = report([run(cell(status=last_night))], run(cell(status="error")))
+    assert (result.returncode, result.stderr) == (exit_code, "")

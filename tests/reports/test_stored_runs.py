@@ -1,0 +1,53 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from made_runs import cell, cli, run, saved, vector
+from runparity import load_run
+from runparity._runs.schema import results_schema
+
+SCHEMA = Path(__file__).parents[2] / "docs/results.schema.json"
+
+
+def test_the_published_schema_is_current():
+    cure = "python -m runparity._runs.schema > docs/results.schema.json"
+    assert json.loads(SCHEMA.read_text()) == json.loads(results_schema()), cure
+
+
+def test_infinite_figures_are_strict_json_within_the_schema(tmp_path):
+    folder = saved(run(cell(vectors=[vector(snr_db=float("inf"))])), tmp_path / "run")
+    stored = json.loads((folder / "results.json").read_text(), parse_constant=pytest.fail)
+    jsonschema.validate(stored, json.loads(SCHEMA.read_text()))
+    assert load_run(folder).cells[0].vectors[0].snr_db == float("inf")
+
+
+@pytest.mark.parametrize("verb", ["report", "diff", "merge"])
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[:100], "is damaged: it is not JSON"),
+        (lambda text: "", "is damaged: it is not JSON"),
+        (lambda text: "[]", "is not a run"),
+        (lambda text: text.replace('"format":1', '"format":2'), "Upgrade runparity"),
+        (lambda text: text.replace('"pass"', '"fine"'), "cells (entry 1).status"),
+        (lambda text: text.replace("ops/sub-", "ops/add-"), "ops/add-float32-npu is there twice"),
+    ],
+)
+def test_a_damaged_run_gets_its_cause_and_nothing_is_written(tmp_path, verb, damage, cause):
+    good, bad = (saved(run(cell("add"), cell("sub")), tmp_path / name) for name in ("good", "bad"))
+    file = bad / "results.json"
+    file.write_text(damage(file.read_text()))
+    result = cli(verb, good, bad, *([] if verb == "diff" else ["--out", tmp_path / "out"]))
+    assert result.exit_code == 2
+    assert str(file) in result.output
+    assert cause in result.output
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_run_saved_again_by_an_editor_opens(tmp_path):
+    made = run(cell())
+    file = tmp_path / "résultats 1.json"
+    file.write_text(made.model_dump_json(indent=2), encoding="utf-8-sig", newline="\r\n")
+    assert load_run(file) == made
