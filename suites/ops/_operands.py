@@ -62,7 +62,11 @@ class Operand:
 
     def tensor(self, draw: Draw) -> Tensor:
         draw = replace(draw, dtype=self.dtype or draw.dtype)
-        return self.values(draw).to(draw.dtype).reshape(self.shape)
+        values = self.values(draw).to(draw.dtype).reshape(self.shape)
+        if draw.vector == "nan" and values.is_floating_point():
+            # The bits that a cast gives to NaN depend on the CPU.
+            values[values.isnan()] = math.nan
+        return values
 
     def variations(self, dtype: torch.dtype) -> Sequence[str]:
         """The vectors, beside "ordinary", in which this operand has values of a special kind."""

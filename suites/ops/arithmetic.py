@@ -28,7 +28,7 @@ row = Family("arithmetic")
 aten = torch.ops.aten
 COLUMN, LINE = Each((13, 1), room="product"), Each((37,), room="product")
 IMAGE = ChannelsLast(Data(2, 3, 5, 7))
-# Negative integers to negative powers aside, nothing here overflows int32.
+# No such power overflows int32.
 BASE, EXPONENT = Each(low=-7, high=7), Each(low=0, high=9)
 
 row("add", torch.add, SUMMAND, SUMMAND, on=EVERY)
@@ -93,8 +93,10 @@ row("pow_3", torch.pow, Each(low=-1024, high=1024), 3, on=FLOATS + I32)
 row("pow_0", torch.pow, ANY, 0)
 row("pow_minus_1", torch.pow, ANY, -1)
 row("pow_minus_2", torch.pow, ANY, -2)
-row("pow_half", torch.pow, POSITIVE, 0.5, on=F32 + F16 + I32)
-row("pow_minus_half", torch.pow, POSITIVE, -0.5, on=F32 + BF16)
+# PyTorch takes a root in some dtypes and a power in others, and the two differ at -inf and -0.
+ROOT_OR_POWER = ("infinity", "signed_zeros")
+row("pow_half", torch.pow, POSITIVE, 0.5, on=F32 + F16 + I32, skip=ROOT_OR_POWER)
+row("pow_minus_half", torch.pow, POSITIVE, -0.5, on=F32 + BF16, skip=ROOT_OR_POWER)
 row("pow_fraction", torch.pow, POSITIVE, 1.75, on=F32 + F16)
 
 row("maximum", torch.maximum, ANY, ANY, on=ALL_FLOATS + INTS + U8 + BOOL)
