@@ -43,16 +43,18 @@ class _CoreML(Runner):
         from . import _boundary, _convert, _package  # noqa: F401
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
+        from .._programs import quantisation_notes
         from ._boundary import Boundary
-        from ._convert import convert, decompose
+        from ._convert import convert, prepare
         from ._package import read_package
 
-        program = decompose(program, fully=self.recipe == "decomposed")
-        convert(program, folder / PACKAGE, TARGET, in_fp16=self.compute_dtype == "float16")
+        prepared = prepare(program, decomposed=self.recipe == "decomposed")
+        convert(prepared, folder / PACKAGE, TARGET, in_fp16=self.compute_dtype == "float16")
         mil = read_package(folder / PACKAGE)
         mil.save(folder)
-        Boundary.of(program).save(folder)
-        self.record(folder, notes=mil.notes(), operators=mil.lowered_ops())
+        Boundary.of(prepared).save(folder)
+        notes = [*quantisation_notes(program, prepared), *mil.notes()]
+        self.record(folder, notes=notes, operators=mil.lowered_ops())
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._boundary import Boundary

@@ -6,7 +6,6 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 from torch.export import ExportedProgram
 
 from .._arrays import from_numpy, to_numpy
-from .._programs import user_output_positions
+from .._programs import user_outputs
 from ._program import Array, Arrays, Program
 
 # Takes the inputs by name and returns the outputs in order, as Core ML would deliver them.
@@ -22,11 +21,6 @@ Predict = Callable[[Arrays], Sequence[Array]]
 
 _OUTPUTS_FILE = "outputs.json"
 _BUFFERS_FILE = "buffers.safetensors"
-
-
-def output_examples(program: ExportedProgram) -> list[torch.Tensor]:
-    results: Any = program.graph.output_node().args[0]
-    return [results[position].meta["val"] for position in user_output_positions(program)]
 
 
 @dataclass
@@ -38,10 +32,8 @@ class Boundary:
 
     @classmethod
     def of(cls, program: ExportedProgram) -> Boundary:
-        outputs = [
-            (str(output.dtype).removeprefix("torch."), output.dim())
-            for output in output_examples(program)
-        ]
+        examples = [node.meta["val"] for node in user_outputs(program)]
+        outputs = [(str(tensor.dtype).removeprefix("torch."), tensor.dim()) for tensor in examples]
         mutated = set(program.graph_signature.buffers_to_mutate.values())
         buffers = dict(program.named_buffers())
         # coremltools makes a state of each mutated buffer, in the signature's order.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -93,6 +93,14 @@ class Program:
         dtypes = {name: array.dtype.name for name, array in self.constants.items()}
         dtypes |= {variable.name: variable.dtype for variable in (*self.main.inputs, *made)}
         return [dtypes[name] for name in self.main.outputs]
+
+    def inputs_behind(self, names: Iterable[str]) -> list[str]:
+        """The inputs that these values depend on."""
+        needed = set(names)
+        for operation in reversed(self.main.operations):
+            if needed.intersection(operation.writes()):
+                needed.update(operation.reads())
+        return [variable.name for variable in self.main.inputs if variable.name in needed]
 
     def notes(self) -> list[str]:
         return ["mutable buffers became Core ML state, which is fp16"] if self.states else []

@@ -95,7 +95,9 @@ def test_the_second_recipe_takes_what_the_first_refuses(build, capfd):
     def function(x):
         return x.sin().deg2rad()
 
-    with pytest.raises(Unsupported, match=r"^aten\.deg2rad\.default at node deg2rad: "):
+    with pytest.raises(
+        Unsupported, match=r"no converter for aten\.deg2rad\.default at node deg2rad$"
+    ):
         build(runner, function, inputs)
     runner.recipe = "decomposed"
     torch.testing.assert_close(
@@ -105,14 +107,14 @@ def test_the_second_recipe_takes_what_the_first_refuses(build, capfd):
 
 
 def test_a_type_that_core_ml_lacks_is_unsupported(build):
-    with pytest.raises(Unsupported, match=r"^input inputs_1: .*torch\.bfloat16"):
+    with pytest.raises(Unsupported, match=r"no input of torch\.bfloat16: input inputs_1$"):
         build(CoreMLSim(), lambda x, y: (x + 1, y + 1), (T([1.0]), T([1.0]).bfloat16()))
 
 
 def test_a_slip_of_the_converter_is_an_error_that_names_the_node(build, monkeypatch):
     from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
 
-    from runparity.runners.coreml._convert import ConversionError
+    from runparity.runners.coreml._failures import ConversionError
 
     monkeypatch.setitem(_TORCH_OPS_REGISTRY.name_to_func_mapping, "cos", lambda *_: None + 1)
     with pytest.raises(ConversionError, match=r"^aten\.cos\.default at node cos: TypeError"):

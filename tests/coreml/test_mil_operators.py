@@ -72,7 +72,7 @@ INFERRED = [
     *each("topk", {"x": X}, k=3),
     *each("linear", {"x": X}, weight=f(5, 4), bias=f(5)),
     *each("matmul", {"x": X, "y": f(5, 3)}, transpose_x=True, transpose_y=True),
-    *each("matmul", {"x": f(3), "y": X}),
+    *each("matmul", {"x": f(3), "y": X[0]}),
     *each("einsum", {}, values=(X, f(4, 3, 5)), equation="chw,whr->chr"),
     *each("layer_norm", {"x": X}, axes=[1, -1], gamma=f(3, 4), beta=f(3, 4), epsilon=0.1),
     *each("scaled_dot_product_attention", {"query": X, "key": X, "value": X, "attn_mask": f(3, 3)}),

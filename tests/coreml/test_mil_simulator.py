@@ -65,6 +65,13 @@ def test_an_open_answer_that_reaches_no_output_is_harmless(simulator_of, mb):
     assert simulator.predict(feed)[0].tolist() == [2, 2, 1]
 
 
+def test_the_inputs_behind_an_open_answer_are_named(simulator_of, mb):
+    feed = {"a": floats(1, 2), "b": floats(2, 2)}
+    simulator = simulator_of(lambda a, b: [mb.argsort(x=a), mb.argsort(x=mb.abs(x=b))], feed)
+    with pytest.raises(CannotExecute, match=r"\(fed by b\)$"):
+        simulator.predict(feed)
+
+
 def test_a_missing_operator_is_no_verdict(simulate):
     with pytest.raises(CannotExecute, match="lacks MIL's random_uniform"):
         simulate("random_uniform", {"shape": np.int32([2])}, {})

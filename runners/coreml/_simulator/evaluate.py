@@ -28,7 +28,10 @@ class Simulator:
             # An open answer often goes unused, as with tied indices when only values are kept.
             others = _Evaluation(self._program, self._state, second_reading=True).run(feed)
             if not _same(results, others):
-                raise CannotExecute("; ".join(first.open_questions.values()))
+                pairs = zip(first.kept, results, others, strict=True)
+                open_names = [name for name, one, other in pairs if not _same([one], [other])]
+                reason = f"MIL leaves open {', and '.join(first.open_questions)}"
+                raise _no_verdict(reason, self._program, open_names)
         count = len(self._program.main.outputs)
         self._state = dict(zip(self._state, results[count:], strict=True))
         return [np.atleast_1d(result) for result in results[:count]]
@@ -47,26 +50,26 @@ class _Evaluation:
     """One pass over the program, taking the same side of every `Either`."""
 
     def __init__(self, program: Program, state: Arrays, *, second_reading: bool) -> None:
-        self._main = program.main
-        self._states = list(state)
+        self._program = program
         self._second_reading = second_reading
         self._values: dict[str, Any] = {**program.constants, **program.strings, **state}
-        self.open_questions: dict[str, str] = {}
+        self.kept = [*program.main.outputs, *state]
+        self.open_questions: list[str] = []
 
     def run(self, feed: Arrays) -> list[Array]:
         """Return the outputs, followed by the new state."""
         self._values |= feed
-        kept = [*self._main.outputs, *self._states]
-        last_reader = {name: op for op in self._main.operations for name in op.reads()}
-        for name in kept:
+        operations = self._program.main.operations
+        last_reader = {name: op for op in operations for name in op.reads()}
+        for name in self.kept:
             last_reader.pop(name, None)
         with np.errstate(all="ignore"):
-            for operation in self._main.operations:
+            for operation in operations:
                 self._step(operation)
                 for name in operation.reads():
                     if last_reader.get(name) is operation:
                         self._values.pop(name, None)
-        return [self._values[name] for name in kept]
+        return [self._values[name] for name in self.kept]
 
     def _step(self, operation: Operation) -> None:
         try:
@@ -76,10 +79,11 @@ class _Evaluation:
         except CannotExecute:
             raise
         except Undefined as error:
-            raise CannotExecute(f"MIL does not define {error} ({_where(operation)})") from None
+            reason = f"MIL does not define {error} in {operation.kind}"
+            raise _no_verdict(reason, self._program, operation.reads()) from None
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
-            raise CannotExecute(f"the simulator failed on {_where(operation)}: {reason}") from error
+            reason = f"the simulator failed on {operation.kind}: {type(error).__name__}: {error}"
+            raise _no_verdict(reason, self._program, operation.reads()) from error
 
     def _results(self, operation: Operation) -> Sequence[Any]:
         arguments: dict[str, Any] = {}
@@ -103,7 +107,8 @@ class _Evaluation:
 
     def _apply(self, operation: Operation, arguments: dict[str, Any]) -> Sequence[Any]:
         if operation.kind not in OPERATORS:
-            raise CannotExecute(f"the simulator lacks MIL's {_where(operation)}")
+            reason = f"the simulator lacks MIL's {operation.kind}"
+            raise _no_verdict(reason, self._program, operation.reads())
         function, in_float64 = OPERATORS[operation.kind]
         if in_float64:
             arguments = {parameter: _widened(value) for parameter, value in arguments.items()}
@@ -111,9 +116,9 @@ class _Evaluation:
         if not isinstance(result, Either):
             return _listed(result)
         first, second = _listed(result.first), _listed(result.second)
-        if not _same(first, second):
-            question = f"MIL leaves open {result.question} ({_where(operation)})"
-            self.open_questions.setdefault(result.question, question)
+        question = f"{result.question} in {operation.kind}"
+        if question not in self.open_questions and not _same(first, second):
+            self.open_questions.append(question)
         return second if self._second_reading else first
 
     def _call(self, block: Block, arguments: Sequence[Array]) -> list[Array]:
@@ -123,8 +128,10 @@ class _Evaluation:
         return [self._values[name] for name in block.outputs]
 
 
-def _where(operation: Operation) -> str:
-    return f"{operation.kind} at {operation.writes()[0]}"
+def _no_verdict(reason: str, program: Program, names: Sequence[str]) -> CannotExecute:
+    """The inputs keep their PyTorch names, so they point at the place, in a pack too."""
+    inputs = program.inputs_behind(names)
+    return CannotExecute(f"{reason} (fed by {', '.join(inputs)})" if inputs else reason)
 
 
 def _listed(result: Any) -> list[Any]:
