@@ -1,24 +1,112 @@
-"""The reference: what PyTorch gives on the CPU."""
+"""The reference: what PyTorch gives on the CPU, and how far an honest runtime may be from it."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
+from torch import Tensor
 
 from runparity import Expected, Previous
+
+from ._formats import Arithmetic, is_inexact
+from ._replay import Replay
+
+_Calls = Sequence[tuple[Tensor | Previous, ...]]
+_CONTROL_FLOW = ("cond", "while_loop", "map_impl", "scan")
 
 
 def expect(
     make_module: Callable[[], torch.nn.Module],
     program: torch.export.ExportedProgram,
-    calls: Sequence[tuple[torch.Tensor | Previous, ...]],
+    calls: _Calls,
     *,
     compute_dtype: str | None = None,
     flushes_subnormals: bool = False,
 ) -> list[list[Expected]]:
-    module = make_module()
-    outputs: list[list[torch.Tensor]] = []
-    with torch.no_grad():
-        for call in calls:
-            inputs = [outputs[-1][i.output] if isinstance(i, Previous) else i for i in call]
-            outputs.append([output.detach().clone() for output in module(*inputs)])
-    return [[Expected(output, precision=compute_dtype) for output in step] for step in outputs]
+    """Return what to expect of each output of each call. Errors of eager PyTorch propagate."""
+    eager = [[output.detach().clone() for output in step] for step in _run(make_module(), calls)]
+    narrowest = getattr(torch, compute_dtype) if compute_dtype else None
+    replay = Replay(Arithmetic(narrowest, flushes_subnormals))
+    try:
+        # In eager, control flow goes through the compiler, which no replay can follow.
+        module = copy.deepcopy(program.module()) if _has_control_flow(program) else make_module()
+        return [
+            [_expected(*pair, replay) for pair in zip(wanted, replayed, strict=True)]
+            for wanted, replayed in zip(eager, _run(module, calls, replay.active), strict=True)
+        ]
+    except Exception as error:
+        note = f"float64 could not run ({type(error).__name__}): judged by the base tolerance"
+        return [[_unreplayed(output, replay, note) for output in step] for step in eager]
+
+
+def _run(
+    module: torch.nn.Module,
+    calls: _Calls,
+    context: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Iterator[list[Tensor]]:
+    outputs: list[Tensor] = []
+    for call in calls:
+        with torch.no_grad(), context():
+            inputs = [(outputs[x.output] if isinstance(x, Previous) else x).clone() for x in call]
+            outputs = list(module(*inputs))
+        yield outputs
+
+
+def _has_control_flow(program: torch.export.ExportedProgram) -> bool:
+    targets = (node.target for node in program.graph.nodes if node.op == "call_function")
+    return any(getattr(target, "__name__", "") in _CONTROL_FLOW for target in targets)
+
+
+def _precision(output: Tensor, replay: Replay) -> str | None:
+    if not is_inexact(output.dtype):
+        return None
+    return str(replay.arithmetic.format(output.dtype).digits).removeprefix("torch.")
+
+
+def _unreplayed(output: Tensor, replay: Replay, note: str) -> Expected:
+    is_float = is_inexact(output.dtype)
+    precision = _precision(output, replay)
+    return Expected(output, precision=precision, replayed=not is_float, notes=[note] * is_float)
+
+
+def _expected(eager: Tensor, replayed: Tensor, replay: Replay) -> Expected:
+    if eager.shape != replayed.shape or eager.dtype != replayed.dtype:
+        return _unreplayed(
+            eager, replay, "float64 gives another shape: judged by the base tolerance"
+        )
+    estimate, precision = replay.shadows.read(replayed.detach()), _precision(eager, replay)
+    notes = [
+        f"float64 could not run {name}: PyTorch's answer stands in"
+        for name in sorted(replay.unreplayed)
+    ]
+    if estimate.is_certain or not eager.numel():
+        return Expected(eager, precision=precision, notes=notes)
+    history, ranking = estimate.history, estimate.ranking
+    is_declared = not replay.arithmetic.is_plain and estimate.stored is not None
+    return Expected(
+        eager,
+        exact=_own(estimate.value),
+        noise=_own(estimate.noise),
+        slack=_own(estimate.slack),
+        as_declared=_own(estimate.stored) if is_declared else None,
+        precision=precision,
+        independent=None if math.isinf(history.independent) else int(history.independent),
+        terms=history.terms,
+        keys=_own(ranking.keys) if ranking else None,
+        key_radius=_own(ranking.radius) if ranking else None,
+        key_axis=ranking.axis if ranking else None,
+        distinct=bool(ranking and ranking.distinct),
+        first_wins=bool(ranking and ranking.first_wins),
+        notes=notes,
+    )
+
+
+def _own(tensor: Tensor | None) -> Tensor | None:
+    """A dense copy, which later calls cannot change and safetensors can store."""
+    if tensor is None:
+        return None
+    return tensor.detach().resolve_conj().clone(memory_format=torch.contiguous_format)

@@ -1,13 +1,19 @@
-"""The verdict on one vector."""
+"""The verdict on one vector: a pure function of tensors and policy."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Sequence
 
 import torch
 
 from runparity._cases import Category
 from runparity._judge.expected import Expected
+from runparity._judge.findings import Finding
+from runparity._judge.floats import compare_floats
+from runparity._judge.integers import compare_integers
 from runparity._judge.policy import Rules
-from runparity._records import Declarations, Element, VectorResult
+from runparity._records import KINDS, Declarations, Element, VectorResult
 
 
 def judge(
@@ -18,29 +24,118 @@ def judge(
     rules: Rules,
     declared: Declarations,
 ) -> VectorResult:
+    """Judge the calls that `actual` holds, which may be fewer than were expected."""
     result = VectorResult(name=name, category=category, status="pass", stage="compare")
+    findings: dict[tuple[int, int], Finding] = {}
     for step, (references, answers) in enumerate(zip(expected, actual, strict=False)):
-        wanted = [(r.eager.dtype, tuple(r.eager.shape)) for r in references]
-        got = [(a.dtype, tuple(a.shape)) for a in answers]
-        if wanted != got:
-            result.status, result.kind, result.step = "mismatch", "structure", step
-            result.message = f"expected {wanted}, got {got}"
-            return result
-        for output, (reference, answer) in enumerate(zip(references, answers, strict=True)):
-            eager, bound = reference.eager, 0.0
-            if eager.is_floating_point():
-                dtype = getattr(torch, reference.precision or "", eager.dtype)
-                bound = max(16 * torch.finfo(dtype).eps, 1e-4)
-            wrong = ~torch.isclose(answer, eager, rtol=bound, atol=bound, equal_nan=True)
-            if wrong.any():
-                index = wrong.nonzero()[0].tolist()
-                want, have = eager[tuple(index)].item() + 0, answer[tuple(index)].item() + 0
-                result.status, result.kind = "mismatch", "values"
-                result.step, result.output, result.wrong_elements = step, output, int(wrong.sum())
-                result.max_abs_error = abs(want - have)
-                result.worst = Element(
-                    index=index, expected=want, actual=have, error=abs(want - have), allowance=bound
-                )
-                result.message = f"expected {want}, got {have} at {index}"
+        if fault := _structure_fault(references, answers):
+            if not any(finding.kind for finding in findings.values()):
+                result.status, result.kind, result.step = "mismatch", "structure", step
+                result.output, text = fault
+                result.message = _placed(text, result, expected)
                 return result
+            break
+        for output, (reference, answer) in enumerate(zip(references, answers, strict=True)):
+            findings[step, output] = finding = _compare(reference, answer.detach(), rules)
+            result.notes += [*reference.notes, *finding.notes]
+    if findings:
+        _add_figures(result, list(findings.values()))
+        _add_verdict(result, findings, expected)
+    if result.status == "pass" and any(finding.is_vacuous for finding in findings.values()):
+        is_declared = declared.flushes_subnormals or declared.compute_dtype
+        cause = "under the runner's declarations" if is_declared else "so far within rounding"
+        result.notes.append(f"an output proves nothing {cause}: all zeros would pass too")
+    result.notes = list(dict.fromkeys(result.notes))
     return result
+
+
+def _structure_fault(
+    references: Sequence[Expected], answers: Sequence[torch.Tensor]
+) -> tuple[int | None, str] | None:
+    if len(references) != len(answers):
+        plural = "s" * (len(references) != 1)
+        return None, f"expected {len(references)} output{plural}, got {len(answers)}"
+    for output, (reference, answer) in enumerate(zip(references, answers, strict=True)):
+        if (wanted := _described(reference.eager)) != (got := _described(answer)):
+            return output, f"expected {wanted}, got {got}"
+    return None
+
+
+def _described(tensor: object) -> str:
+    if not isinstance(tensor, torch.Tensor):
+        return type(tensor).__name__
+    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
+
+
+def _compare(reference: Expected, answer: torch.Tensor, rules: Rules) -> Finding:
+    if answer.is_floating_point() or answer.is_complex():
+        return compare_floats(reference, answer, rules)
+    return compare_integers(
+        reference if rules.method == "derived" else Expected(reference.eager), answer
+    )
+
+
+def _add_figures(result: VectorResult, findings: Sequence[Finding]) -> None:
+    result.elements = sum(finding.elements for finding in findings)
+    result.wrong_elements = sum(finding.wrong for finding in findings)
+    result.max_abs_error = max(finding.max_abs_error for finding in findings)
+    result.allowance_used = max(finding.allowance_used for finding in findings)
+    if ulps := [finding.max_ulps for finding in findings if finding.max_ulps is not None]:
+        result.max_ulps = max(ulps)
+        signal = math.hypot(*(finding.signal for finding in findings))
+        noise = math.hypot(*(finding.noise for finding in findings))
+        if not noise or not signal:
+            result.snr_db = -math.inf if noise else math.inf
+        elif math.isfinite(signal) and math.isfinite(noise):
+            result.snr_db = 20 * (math.log10(signal) - math.log10(noise))
+
+
+def _add_verdict(
+    result: VectorResult,
+    findings: dict[tuple[int, int], Finding],
+    expected: Sequence[Sequence[Expected]],
+) -> None:
+    """Point at the worst output of the first bad call, or at the nearest miss of a pass."""
+    failed = [
+        (step, KINDS.index(f.kind), output) for (step, output), f in findings.items() if f.kind
+    ]
+    if failed:
+        step, _, output = min(failed)
+    else:
+        step, output = max(findings, key=lambda place: findings[place].allowance_used)
+    finding = findings[step, output]
+    if finding.examples:
+        result.step, result.output, result.worst = step, output, finding.examples[0]
+    if failed:
+        result.status, result.kind, result.samples = "mismatch", finding.kind, finding.examples[1:]
+        result.message = _placed(_message(finding), result, expected)
+
+
+def _message(finding: Finding) -> str:
+    if not finding.wrong:
+        return finding.explanation
+    worst = finding.examples[0]
+    wanted, got = _spelled(worst)
+    text = f"expected {wanted}, got {got}" + (f" at {worst.index}" if worst.index else "")
+    if finding.kind != "special-values" and worst.allowance:
+        text += f" (error {worst.error:.2g}, allowed {worst.allowance:.2g})"
+    if finding.elements > 1:
+        text += f"; {finding.wrong} of {finding.elements} wrong"
+    return f"{text}; {finding.explanation}" if finding.explanation else text
+
+
+def _spelled(element: Element) -> tuple[str, str]:
+    """The two values, with enough digits to tell them apart."""
+    if isinstance(element.expected, float):
+        for digits in (6, 9):
+            wanted, got = f"{element.expected:.{digits}g}", f"{element.actual:.{digits}g}"
+            if wanted != got:
+                return wanted, got
+    return repr(element.expected), repr(element.actual)
+
+
+def _placed(text: str, result: VectorResult, expected: Sequence[Sequence[Expected]]) -> str:
+    places = [f"call {result.step}"] if len(expected) > 1 else []
+    if result.output is not None and len(expected[result.step or 0]) > 1:
+        places.append(f"output {result.output}")
+    return f"{', '.join(places)}: {text}" if places else text

@@ -2,17 +2,45 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import torch
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
 class Expected:
-    """The reference for one output of one call. Every field is a tensor, None or JSON."""
+    """The reference for one output of one call. Every field is a tensor, None or JSON.
 
-    eager: torch.Tensor
+    With `eager` alone, the answer must equal it.
+    """
+
+    eager: Tensor
+    _: KW_ONLY
+
+    # The same computation in float64, and for each element how far an honest answer strays from
+    # it: `noise` is the deviation of its roundings, `slack` bounds its one-sided errors.
+    exact: Tensor | None = None
+    noise: Tensor | None = None
+    slack: Tensor | None = None
+    # False if float64 could not run, so that only the base tolerance around `eager` is known.
+    replayed: bool = True
+
+    # The dtype whose tolerances apply, and PyTorch's answer under the runner's declarations.
     precision: str | None = None
+    as_declared: Tensor | None = None
+
+    # How many independent errors the elements share, if fewer than one each; the longest sum.
+    independent: int | None = None
+    terms: int = 1
+
+    # For indices with ties: they point into the last axis of `keys`, from axis `key_axis` of the
+    # output. Any index whose key ties within the radii will do, unless of equal keys the first wins.
+    keys: Tensor | None = None
+    key_radius: Tensor | None = None
+    key_axis: int | None = None
+    distinct: bool = False
+    first_wins: bool = False
+
     notes: list[str] = field(default_factory=list)

@@ -1,0 +1,112 @@
+"""One call of an operator, as the rules of error see it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._estimates import Estimate, distance
+from ._formats import Format, is_inexact, widened
+
+
+@dataclass
+class Call:
+    """`arguments` are by name, with an Estimate for each tensor. `results` are PyTorch's."""
+
+    operator: Any
+    name: str
+    arguments: dict[str, Any]
+    results: Sequence[Tensor]
+    form: Format
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arguments.get(name)
+
+    @property
+    def operands(self) -> list[Estimate]:
+        return list(_estimates(self.arguments.values()))
+
+    @property
+    def is_certain(self) -> bool:
+        return all(operand.is_certain for operand in self.operands)
+
+    def with_arguments(self, /, **arguments: Any) -> Call:
+        return replace(self, arguments={**self.arguments, **arguments})
+
+    def with_stored_scalars(self, dtype: torch.dtype) -> Call:
+        """Round the constants as PyTorch does before it compares or stores them."""
+        if not dtype.is_floating_point:
+            return self
+        numbers = {k: v for k, v in self.arguments.items() if isinstance(v, float)}
+        return self.with_arguments(**{k: stored_as(v, dtype) for k, v in numbers.items()})
+
+    def run(self, pick: Callable[[Estimate], Tensor] = lambda x: x.value) -> list[Tensor]:
+        """Evaluate in float64, on the tensor that `pick` gives for each operand."""
+        arguments = {name: _resolved(value, pick) for name, value in self.arguments.items()}
+        return tensors_of(self.operator(**arguments))
+
+    def run_with(self, operand: Estimate, tensor: Tensor) -> list[Tensor]:
+        return self.run(lambda other: tensor if other is operand else other.value)
+
+    def jumps(self, values: Sequence[Tensor]) -> list[Tensor | None]:
+        """How far the results move if uncertain masks and indices fall the other way."""
+        moves: list[Tensor | None] = [None] * len(values)
+        for operand in self.operands:
+            if is_inexact(operand.value.dtype) or operand.slack is None:
+                continue
+            for end in ends(operand.value, operand.slack):
+                try:
+                    others = self.run_with(operand, end)
+                except (IndexError, RuntimeError):
+                    continue  # An index out of range is no answer that a runtime could give.
+                for i, (value, other) in enumerate(zip(values, others, strict=True)):
+                    if value.shape == other.shape:
+                        move, earlier = distance(other, value), moves[i]
+                        moves[i] = move if earlier is None else torch.maximum(move, earlier)
+        return moves
+
+
+Rule = Callable[[Call], Sequence[Estimate | None]]
+
+
+def ends(value: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
+    if is_inexact(value.dtype):
+        return value - radius, value + radius
+    if value.dtype == torch.bool:
+        return value & (radius == 0), value | (radius > 0)
+    step = radius.clamp(max=2**31).to(value.dtype)
+    return value - step, value + step
+
+
+def stored_as(number: float, dtype: torch.dtype) -> float:
+    stored = torch.tensor(number, dtype=torch.float64).to(dtype).item()
+    return stored if math.isfinite(stored) else number
+
+
+def tensors_of(result: Any) -> list[Tensor]:
+    if isinstance(result, list | tuple):
+        return [tensor for item in result for tensor in tensors_of(item)]
+    return [result] if isinstance(result, Tensor) else []
+
+
+def _estimates(values: Any) -> Iterator[Estimate]:
+    for value in values:
+        if isinstance(value, Estimate):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _estimates(value)
+
+
+def _resolved(value: Any, pick: Callable[[Estimate], Tensor]) -> Any:
+    if isinstance(value, Estimate):
+        return pick(value)
+    if isinstance(value, list | tuple):
+        return [_resolved(item, pick) for item in value]
+    if isinstance(value, torch.dtype):
+        return widened(torch.empty(0, dtype=value)).dtype
+    return value

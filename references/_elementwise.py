@@ -1,0 +1,202 @@
+"""Errors of arithmetic and of smooth functions, element by element."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ._calls import Call, Rule, ends, stored_as
+from ._estimates import Estimate, add, broadcast, distance, multiply, times
+from ._formats import ROUNDING, Format, is_inexact
+from ._library import ACCURACY, EXACT, POLES, SPECIAL_FUNCTION, Accuracy
+
+# Past these arguments a function has saturated, or its range reduction is simply poor.
+_REDUCED_RANGE = 128.0
+_SATURATED = 10.0
+_MASKS = ("condition", "mask")
+
+
+def number(call: Call, name: str) -> Estimate:
+    """An operand or constant, which a runtime may first convert to the result's type."""
+    operand, form = call.arguments.get(name, 1), call.form
+    if not isinstance(operand, Estimate):
+        lost = abs(stored_as(operand, form.digits) - operand)
+        if not form.narrowed:
+            lost = min(lost, form.unit * abs(operand))
+        value = torch.tensor(operand, dtype=torch.float64)
+        return Estimate(value, slack=value.new_tensor(lost) if lost > 0 else None).confined(form)
+    source, target = operand.value if operand.stored is None else operand.stored, call.results[0]
+    operand = replace(operand, value=operand.value.double())
+    if source.dtype == target.dtype:
+        return operand
+    error = distance(operand.value.to(form.digits), operand.value)
+    error = torch.minimum(error, form.unit * operand.value.abs().nan_to_num())
+    return (operand.blurred(slack=error) if error.any() else operand).confined(form)
+
+
+def _product(call: Call, *names: str) -> Estimate:
+    product = number(call, names[0])
+    for name in names[1:]:
+        if call.arguments.get(name, 1) != 1:
+            product = multiply(product, number(call, name)).rounded(call.form).confined(call.form)
+    return product
+
+
+def _mul(call: Call) -> list[Estimate]:
+    return [multiply(number(call, "self"), number(call, "other")).rounded(call.form)]
+
+
+def _add(call: Call) -> list[Estimate]:
+    first, second = ("other", "self") if call.name == "rsub" else ("self", "other")
+    a, b = number(call, first), _product(call, second, "alpha")
+    total = add(a, b if call.name == "add" else b.scaled(-1)).rounded(call.form)
+    total.addends = torch.maximum(
+        *(x.value.abs() if x.addends is None else x.addends for x in (a, b))
+    )
+    if a.addends is not None or b.addends is not None:
+        total = total.blurred(total.addends * (ROUNDING * call.form.unit))
+    return [total]
+
+
+def _addcmul(call: Call) -> list[Estimate]:
+    term = _product(call, "tensor1", "tensor2", "value")
+    return [add(number(call, "self"), term).rounded(call.form)]
+
+
+def _blend(call: Call) -> list[Estimate]:
+    """Short formulas that may cancel, and that runtimes group in several ways."""
+    call = _in_floats(call)
+    estimate = _through(call).rounded(call.form)
+    size = call["self"].value.abs() + estimate.value.abs()
+    if call.name == "lerp":
+        weight = number(call, "weight").value.abs()
+        size = (call["self"].value.abs() + call["end"].value.abs()) * (1 + weight)
+    elif call.name != "addcdiv":
+        size = size.clamp(max=_SATURATED) + 1
+    return [estimate.blurred(size * call.form.unit, size * call.form.unit)]
+
+
+def function(call: Call) -> list[Estimate]:
+    form, accuracy = call.form, _accuracy(call)
+    call = _in_floats(call)
+    x = call.operands[0]
+    if ulps := accuracy.argument[form.is_half]:
+        reduction = x.value.abs().clamp_(max=_REDUCED_RANGE).mul_(ulps * form.ulp)
+        x.slack = x.blurred(slack=reduction).slack
+    estimate = _through(call).rounded(form, accuracy.result[form.is_half])
+    return [estimate.blurred(slack=_absolute_error(call, accuracy, estimate.value))]
+
+
+def exact(call: Call) -> list[Estimate | None]:
+    """Continuous operators that round nothing, such as relu, clamp and where."""
+    if call.is_certain:
+        return []
+    return [_through(_in_floats(call).with_stored_scalars(call.results[0].dtype))]
+
+
+def _nan_to_num(call: Call) -> list[Estimate | None]:
+    if call.is_certain or not call.results[0].is_floating_point():
+        return exact(call)
+    limit = torch.finfo(call.results[0].dtype).max
+    limits = {k: v for k, v in (("posinf", limit), ("neginf", -limit)) if call[k] is None}
+    x = call["self"]
+    overflowed = replace(x, value=torch.where(x.stored.isinf(), x.stored, x.value))
+    return exact(call.with_arguments(self=overflowed, **limits))
+
+
+def _accuracy(call: Call) -> Accuracy:
+    if call.name == "pow" and call["exponent"] == 2:
+        return EXACT
+    if call.name == "div":
+        divisor = number(call, "other")
+        if divisor.is_certain and (torch.frexp(divisor.value).mantissa.abs() == 0.5).all():
+            return EXACT
+    return ACCURACY.get(call.name, SPECIAL_FUNCTION)
+
+
+def _absolute_error(call: Call, accuracy: Accuracy, value: Tensor) -> Tensor | None:
+    form = call.form
+    if call.name == "pow" and accuracy is not EXACT:
+        # TOSA builds it from exp(y * log(x)).
+        size = value.abs()
+        return size * size.log().abs() * (form.ulp * (0.5 if form.is_half else 2))
+    if ulps := accuracy.of_argument[form.is_half]:
+        return call.operands[0].value.abs().clamp_(max=_SATURATED).mul_(ulps * form.ulp)
+    if ulps := accuracy.of_one[form.is_half]:
+        # It must not swallow a small result, nor excuse a tensor in which all are small.
+        size = value.abs().nan_to_num_(posinf=0.0)
+        return (size / 4).clamp_(max=ulps * form.ulp * min(1.0, 8 * size.mean().item()))
+    return None
+
+
+def _in_floats(call: Call) -> Call:
+    if not is_inexact(call.results[0].dtype):
+        return call
+    names = [k for k, v in call.arguments.items() if isinstance(v, Estimate) and k not in _MASKS]
+    return call.with_arguments(**{name: number(call, name) for name in names})
+
+
+def _through(call: Call) -> Estimate:
+    """Carry each operand's errors through by trying the ends of its interval."""
+    value = call.run()[0]
+    estimate = Estimate(value)
+    for operand, shared in zip(call.operands, broadcast(*call.operands), strict=True):
+        if operand.is_certain or not is_inexact(operand.value.dtype):
+            continue
+        radius = shared.radius
+        low, high = (call.run_with(operand, end)[0] for end in ends(operand.value, radius))
+        move = torch.fmax((low - value).abs(), (high - value).abs())
+        if (is_open := _is_unbounded(call, operand, radius, move)).any():
+            estimate = estimate.blurred(
+                slack=torch.zeros_like(move).masked_fill_(is_open, math.inf)
+            )
+        gain = (move / radius).nan_to_num_(posinf=0.0)
+        noise, slack = (times(part, gain) for part in (shared.noise, shared.slack))
+        if slack is not None:
+            slack = torch.where(radius.isinf(), move, slack).nan_to_num_(posinf=math.inf)
+        estimate = estimate.blurred(noise, slack)
+    return estimate.blurred(slack=call.jumps([value])[0])
+
+
+def _is_unbounded(call: Call, operand: Estimate, radius: Tensor, move: Tensor) -> Tensor:
+    is_open = move.isinf() | (move.isnan() & radius.isinf())
+    if call.name in ("sin", "cos", "tan"):
+        return is_open | (radius > 1)
+    exponent = call["exponent"]
+    pole = (
+        "self" if isinstance(exponent, int | float) and exponent < 0 else POLES.get(call.name, "")
+    )
+    if call[pole] is operand:
+        return is_open | ((radius >= operand.value.abs()) & (radius > 0))
+    return is_open
+
+
+def converted(source: Estimate, dtype: torch.dtype, form: Format) -> Estimate | None:
+    """A cast to a floating type. Of an exact value it has one right answer."""
+    origin = dtype if source.stored is None else source.stored.dtype
+    if source.is_certain:
+        rounds_twice = origin == torch.float64 and dtype.itemsize < 4
+        return Estimate(source.value).rounded(form) if rounds_twice else None
+    value = source.value if dtype.is_complex else source.value.real.double()
+    result = Estimate(
+        value.to(torch.complex128) if dtype.is_complex else value, source.noise, source.slack
+    )
+    keeps_all = is_inexact(origin) and torch.promote_types(origin, dtype) == dtype
+    return result if keeps_all else result.rounded(form)
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(ACCURACY, function),
+    **dict.fromkeys(("add", "sub", "rsub"), _add),
+    **dict.fromkeys(("lerp", "addcdiv", "logaddexp", "logaddexp2"), _blend),
+    **dict.fromkeys(("abs", "neg", "relu", "hardtanh", "where", "masked_fill", "copysign"), exact),
+    **dict.fromkeys(
+        ("clamp", "clamp_min", "clamp_max", "maximum", "minimum", "fmax", "fmin"), exact
+    ),
+    "mul": _mul,
+    "addcmul": _addcmul,
+    "nan_to_num": _nan_to_num,
+}

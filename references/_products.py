@@ -1,0 +1,153 @@
+"""Errors of dot products: matrix products and convolutions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ._calls import Call, Rule
+from ._estimates import Estimate, History, hypot, plus, times
+from ._formats import ROUNDING, Format
+from ._sums import HALF_TERMS, IN_ORDER, drift
+
+_FACTORS = {
+    "mm": ("self", "mat2"),
+    "bmm": ("self", "mat2"),
+    "mv": ("self", "vec"),
+    "dot": ("self", "tensor"),
+    "vdot": ("self", "other"),
+    "addmm": ("mat1", "mat2"),
+    "addmv": ("mat", "vec"),
+    "baddbmm": ("batch1", "batch2"),
+}
+# From this many products in a row, PyTorch's own error steers the estimate.
+_DEEP = 3
+_MEASURABLE = 32
+_OPEN = 1e120
+
+
+@dataclass
+class _Product:
+    apply: Callable[[Tensor, Tensor], Tensor]
+    a: Estimate
+    b: Estimate
+    bias: Estimate | None
+    # The terms of a few of the sums, one sum a row.
+    sample: Tensor
+    gain: float = 1.0
+
+
+def _matrix_product(call: Call) -> list[Estimate]:
+    a, b = (call[name] for name in _FACTORS[call.name])
+    count = a.value.shape[-1]
+    left = (a.value[0] if a.value.dim() == 3 else a.value).reshape(-1, count)
+    right = (b.value[0] if b.value.dim() == 3 else b.value).reshape(count, -1).T
+    sample = left[:: math.ceil(len(left) / 2), None] * right[:: math.ceil(len(right) / 2)]
+    beta = call.arguments.get("beta", 1)
+    bias = call["self"].scaled(beta) if "self" not in _FACTORS[call.name] and beta else None
+    gain = abs(call.arguments.get("alpha", 1))
+    return [_estimate(call, _Product(torch.matmul, a, b, bias, sample, gain))]
+
+
+def _convolution(call: Call) -> list[Estimate]:
+    x, weight = call["input"], call["weight"]
+
+    def apply(a: Tensor, b: Tensor) -> Tensor:
+        return call.with_arguments(input=a, weight=b, bias=None).run()[0]
+
+    count = weight.value[0].numel()
+    if call["transposed"]:
+        count = weight.value[:, 0].numel() // call["groups"]
+    window = x.value[0].flatten()
+    window = window.repeat(math.ceil(count / len(window)))[:count]
+    spatial = [1] * (x.value.dim() - 2)
+    bias = call["bias"] and call["bias"].map(lambda channel: channel.reshape(-1, *spatial))
+    sample = window * weight.value.flatten()[:count]
+    return [_estimate(call, _Product(apply, x, weight, bias, sample))]
+
+
+def _estimate(call: Call, product: _Product) -> Estimate:
+    form, a, b = call.form, product.a, product.b
+    value, count = call.run()[0], product.sample.shape[-1]
+    size = _root(product, a.value, b.value, form)
+    inherited = Estimate(value)
+    for x, pair in ((a, lambda e: (e, b.value)), (b, lambda e: (a.value, e))):
+        noise, slack = (
+            None if error is None else _root(product, *pair(error), form)
+            for error in (x.noise, x.slack)
+        )
+        inherited = inherited.blurred(noise, slack)
+    if inherited.slack is not None:
+        # Slack may be one relative error of all the terms, which like signs do not average out.
+        terms = value if product.bias is None else value - product.bias.value
+        inherited.slack *= (terms.abs() / size).nan_to_num_().clamp_(1, math.sqrt(count))
+    history = History.merged(operand.history for operand in call.operands)
+    if history.depth + 1 >= _DEEP and value.numel() >= _MEASURABLE:
+        inherited = _steered(inherited, call, history)
+    # Every sum that takes in an uncertain row shares that row's errors.
+    sources = [x.value.numel() / count for x in (a, b) if x.noise is not None]
+    history = History(max(1.0, min(sources, default=math.inf)), count, history.depth + 1)
+    own = _own_error(product, value, size, form)
+    return replace(inherited.blurred(own.noise, own.slack), history=history).rounded(form)
+
+
+def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> Estimate:
+    count, accumulator = product.sample.shape[-1], form.accumulator
+    growth, partial = math.sqrt(count), value.abs()
+    if product.bias is not None:
+        partial += product.bias.value.abs()
+    noise = (size * (1 + growth / 2)).add_(partial, alpha=IN_ORDER * growth).mul_(accumulator.unit)
+    noise += size.clamp(max=accumulator.smallest * growth / 3)
+    if form.is_half:
+        noise += size * (HALF_TERMS * form.unit)
+    own = Estimate(value, noise)
+    if product.bias is not None:
+        bias = product.bias.shared()
+        own = own.blurred(hypot(bias.noise, partial * (ROUNDING * form.unit)), bias.slack)
+    if share := drift(product.sample, accumulator):
+        own = own.blurred(slack=torch.maximum(size * growth, partial) * share)
+    if product.gain != 1:
+        own = own.blurred(slack=partial * form.unit)
+    if form.flushes:
+        own = own.blurred(slack=(size * growth).clamp_(max=count * accumulator.smallest_normal))
+    if (may_overflow := size > accumulator.largest / 2).any():
+        is_open = may_overflow & (value.abs() < size * growth / 2)
+        own = own.blurred(slack=torch.zeros_like(size).masked_fill_(is_open, math.inf))
+    return own
+
+
+def _root(product: _Product, a: Tensor, b: Tensor, form: Format) -> Tensor:
+    """The root of the sum of the squared terms."""
+    scale, squares = product.gain, []
+    for factor in (a, b):
+        if form.digits == torch.float64:
+            largest = factor.abs().nan_to_num_(posinf=0.0).max().item() or 1.0
+            factor, scale = factor / largest, scale * largest
+        squares.append(factor.square().nan_to_num_(posinf=_OPEN))
+    return product.apply(*squares).clamp_(min=0).sqrt_().mul_(scale)
+
+
+def _steered(inherited: Estimate, call: Call, history: History) -> Estimate:
+    """Keep the inherited error near PyTorch's own, since estimates compound layer by layer."""
+    spread = plus(inherited.noise, times(inherited.slack, 1 / 3))
+    if spread is None:
+        return inherited
+    ratios = (call.form.rounded(call.results[0]) - inherited.value) / spread
+    measured = ratios[ratios.isfinite()].square().mean().sqrt().item()
+    if math.isnan(measured):
+        return inherited
+    headroom = 2.0 if call.form.is_half else 8.0
+    factor = min(measured, 2.0) if measured > 1 else min(1.0, measured * headroom)
+    # PyTorch falling on one side of a step says nothing of the other side.
+    slack = inherited.slack if history.has_jumps else times(inherited.slack, factor)
+    return Estimate(inherited.value, times(inherited.noise, factor), slack)
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(_FACTORS, _matrix_product),
+    **dict.fromkeys(("convolution", "_convolution"), _convolution),
+}

@@ -1,0 +1,225 @@
+"""Runs a module in PyTorch while each operator is repeated in float64, with its errors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ._calls import Call, tensors_of
+from ._estimates import Estimate, History, distance
+from ._formats import Arithmetic, Format, is_inexact, widened
+from ._rules import AT_ITS_WORD, only_copies, rule_for
+from ._shadows import Shadows
+
+_HALVES = (torch.float16, torch.bfloat16)
+_PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
+_UNREPLAYED_ULPS = 8
+
+
+class Replay(TorchDispatchMode):
+    """PyTorch keeps its own dtypes, so defaults, casts and branches mean what they do in eager.
+
+    Its tensors are rounded as the runner declared, which makes them one honest answer.
+    """
+
+    supports_higher_order_operators = True
+
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        super().__init__()
+        self.arithmetic = arithmetic
+        self.shadows = Shadows(arithmetic)
+        self.unreplayed: set[str] = set()
+        self.within: torch.dtype | None = None
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with _Composites(self), self:
+            yield
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            with self:
+                return _control_flow(func.name(), *args)
+        if any(kind not in _PLAIN_TENSORS for kind in types):
+            return NotImplemented  # The subclass turns this into operators on plain tensors.
+        name = func.overloadpacket.__name__
+        if func.is_view or name in AT_ITS_WORD or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+        arguments = dict(zip(_names(func), args, strict=False)) | kwargs
+        if (pure := _without_mutation(func)) is None:
+            return self._apply(func, arguments)
+        target = arguments.pop("out") if "out" in arguments else args[0]
+        result = self._apply(pure, arguments)
+        if result.dtype != target.dtype:
+            result = self._apply(
+                torch.ops.aten._to_copy.default, {"self": result, "dtype": target.dtype}
+            )
+        self.shadows.overwrite(target if target.numel() else target.resize_(result.shape), result)
+        return target
+
+    def _apply(self, func: Any, arguments: dict[str, Any]) -> Any:
+        name, inputs = func.overloadpacket.__name__, tensors_of(list(arguments.values()))
+        copies = only_copies(name, arguments)
+        is_exact = copies and name != "_to_copy" and not any(map(self.shadows.has, inputs))
+        if is_exact or any(not tensor.numel() for tensor in inputs if not copies):
+            return func(**arguments)
+        estimates = {key: _each(value, self.shadows.read) for key, value in arguments.items()}
+        held = arguments
+        if not self.arithmetic.is_plain and not copies:
+            held = {key: _each(value, self._held) for key, value in arguments.items()}
+        output = func(**held)
+        results = tensors_of(output)
+        if not results or not results[0].numel():
+            return output
+        dtype = next((t.dtype for t in (*results, *inputs) if is_inexact(t.dtype)), torch.float64)
+        call = Call(func, name, estimates, results, self.arithmetic.format(dtype, self.within))
+        found = self._estimates(call)
+        if not any(found):
+            return output if held is arguments else func(**arguments)
+        history = History.merged(operand.history for operand in call.operands)
+        for result, estimate in zip(results, found, strict=False):
+            if estimate is not None and result.numel():
+                self._keep(result, estimate, history, call.form)
+        return output
+
+    def _held(self, tensor: Tensor) -> Tensor:
+        if not tensor.is_floating_point() or self.shadows.has(tensor):
+            return tensor
+        return self.arithmetic.format(tensor.dtype).rounded(tensor)
+
+    def _estimates(self, call: Call) -> Sequence[Estimate | None]:
+        try:
+            found = rule_for(call)(call)
+            if all(e is None or _fits(e, r) for e, r in zip(found, call.results, strict=False)):
+                return found
+        except (RuntimeError, TypeError, IndexError, ValueError):
+            pass  # PyTorch has no float64 kernel, or the operator takes none but its own types.
+        self.unreplayed.add(str(call.operator))
+        return [_from_pytorch(result, call) for result in call.results]
+
+    def _keep(self, result: Tensor, estimate: Estimate, history: History, form: Format) -> None:
+        estimate = replace(
+            estimate, history=History.merged((history, estimate.history)), stored=None
+        )
+        if result.is_floating_point():
+            estimate = estimate.confined(form)
+            if form.flushes or form.digits != result.dtype:
+                result.copy_(form.rounded(result))
+            if form.narrowed:
+                lost = distance(form.rounded(estimate.value), estimate.value).nan_to_num_(
+                    posinf=0.0
+                )
+                estimate.noise = (
+                    lost / 2 if estimate.noise is None else estimate.noise.fmax(lost / 2)
+                )
+        estimate.value = estimate.value.expand(result.shape)
+        if estimate.value.dtype == result.dtype:
+            estimate.value = estimate.value.clone()  # It may alias a tensor that is written later.
+        estimate.noise, estimate.slack = (
+            _tidy(e, estimate.value) for e in (estimate.noise, estimate.slack)
+        )
+        self.shadows.create(result, estimate)
+
+
+class _Composites(TorchFunctionMode):
+    """Notes when a half-precision call widens inside, as attention and RMS norm do."""
+
+    def __init__(self, replay: Replay) -> None:
+        super().__init__()
+        self._replay = replay
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        values = [*args, *kwargs.values()]
+        dtypes = {tensor.dtype for tensor in tensors_of(values) if tensor.is_floating_point()}
+        dtypes |= {value for value in values if isinstance(value, torch.dtype)}
+        self._replay.within = next((half for half in _HALVES if dtypes == {half}), None)
+        name = getattr(func, "__name__", "")
+        # The fused kernels of these would hide their steps.
+        if "attention" in name:
+            with sdpa_kernel(SDPBackend.MATH):
+                return func(*args, **kwargs)
+        if "lstm" in name:
+            with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+                return func(*args, **kwargs)
+        return func(*args, **kwargs)
+
+
+def _control_flow(name: str, *args: Any) -> Any:
+    if name == "cond":
+        predicate, if_true, if_false, operands = args
+        return (if_true if predicate else if_false)(*operands)
+    if name == "while_loop":
+        goes_on, body, carried, constants = args
+        while goes_on(*carried, *constants):
+            carried = body(*carried, *constants)
+        return tuple(carried)
+    if name == "map_impl":
+        body, mapped, constants = args
+        steps = [body(*items, *constants) for items in zip(*mapped, strict=True)]
+        return [torch.stack(column) for column in zip(*steps, strict=True)]
+    raise NotImplementedError(name)
+
+
+@cache
+def _names(func: Any) -> list[str]:
+    return [argument.name for argument in func._schema.arguments]
+
+
+@cache
+def _without_mutation(func: Any) -> Any:
+    """The operator that returns what an in-place or out= one writes."""
+    name, names = func.overloadpacket.__name__, [n for n in _names(func) if n != "out"]
+    if not func._schema.is_mutable or not (name.endswith("_") or "out" in _names(func)):
+        return None
+    packet = getattr(getattr(torch.ops, func.namespace), name.removesuffix("_"), None)
+    overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    kinds = [str(a.type) for a in func._schema.arguments if a.name != "out"]
+    for overload in overloads:
+        if _names(overload) == names and [str(a.type) for a in overload._schema.arguments] == kinds:
+            return overload
+    return None
+
+
+def _each(value: Any, convert: Callable[[Tensor], Any]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_each(item, convert) for item in value]
+    return convert(value) if isinstance(value, Tensor) else value
+
+
+def _fits(estimate: Estimate, result: Tensor) -> bool:
+    shapes = zip(reversed(estimate.value.shape), reversed(result.shape), strict=False)
+    return estimate.value.dim() <= result.dim() and all(a in (1, b) for a, b in shapes)
+
+
+def _from_pytorch(result: Tensor, call: Call) -> Estimate | None:
+    if not is_inexact(result.dtype) or not result.numel():
+        return None
+    size = widened(result).abs().nan_to_num_(posinf=0.0)
+    ulps = 1 if call.form.is_half else _UNREPLAYED_ULPS
+    return Estimate(widened(result), noise=(size + size.mean()) * (ulps * call.form.ulp))
+
+
+def _tidy(error: Tensor | None, value: Tensor) -> Tensor | None:
+    """An error has the value's shape, and NaN and infinity have none."""
+    if error is None:
+        return None
+    error = error.nan_to_num(nan=0.0, posinf=math.inf).expand(value.shape)
+    if not value.sum().isfinite():
+        error = error.masked_fill(~value.isfinite(), 0.0)
+    return error

@@ -1,0 +1,150 @@
+"""Operators that move or choose elements. They round nothing, but ties leave indices open."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ._calls import Call, Rule
+from ._estimates import REACH, Estimate, History, Ranking, distance
+from ._formats import is_inexact
+
+_MOVES = """
+    cat stack block_diag clone flip roll rot90 repeat repeat_interleave tril triu diag_embed
+    index _unsafe_index index_select gather take embedding masked_select masked_scatter
+    index_put _unsafe_index_put _index_put_impl index_copy index_fill put scatter fill zero
+    select_scatter slice_scatter diagonal_scatter as_strided_scatter constant_pad_nd im2col
+    reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
+    replication_pad3d pixel_shuffle pixel_unshuffle channel_shuffle native_channel_shuffle
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d max_unpool2d max_unpool3d native_dropout
+    view_copy permute_copy expand_copy slice_copy select_copy squeeze_copy unsqueeze_copy t_copy
+    transpose_copy alias_copy diagonal_copy unfold_copy as_strided_copy narrow_copy split_copy
+    split_with_sizes_copy unbind_copy lift_fresh_copy detach_copy
+"""
+MOVES = frozenset(_MOVES.split())
+
+# PyTorch documents that the first of equal extremes wins. It says nothing of the other operators.
+_FIRST_WINS = ("argmax", "argmin", "max", "min")
+_POOLS = ("max_pool2d_with_indices", "max_pool3d_with_indices")
+_POOLS += ("adaptive_max_pool2d", "adaptive_max_pool3d")  # type: ignore[assignment]
+_ORDERS = ("sort", "topk", "kthvalue", "median", "nanmedian", "cummax", "cummin")
+
+
+def move(call: Call) -> list[Estimate]:
+    if call.is_certain:
+        return []
+    call = call.with_stored_scalars(call.results[0].dtype)
+    values = call.run()
+    unfilled = call.with_arguments(value=0) if isinstance(call["value"], int | float) else call
+
+    def moved(error_of: Callable[[Estimate], Tensor | None]) -> list[Tensor | None]:
+        def pick(operand: Estimate) -> Tensor:
+            if not is_inexact(operand.value.dtype):
+                return operand.value
+            error = error_of(operand)
+            return torch.zeros(operand.value.shape, dtype=torch.float64) if error is None else error
+
+        data = [operand for operand in call.operands if is_inexact(operand.value.dtype)]
+        if all(error_of(operand) is None for operand in data):
+            return [None] * len(values)
+        return list(unfilled.run(pick))
+
+    parts = zip(values, moved(lambda x: x.noise), moved(lambda x: x.slack), strict=True)
+    estimates = [Estimate(*part) for part in parts]
+    return [e.blurred(slack=jump) for e, jump in zip(estimates, call.jumps(values), strict=True)]
+
+
+def monotone(call: Call) -> list[Estimate]:
+    """For results that never fall when an operand rises: the ends of the intervals bound them."""
+    values = call.run()
+
+    def reach(radius_of: Callable[[Estimate], Tensor | None]) -> list[Tensor]:
+        def shifted(operand: Estimate, sign: int) -> Tensor:
+            radius = radius_of(operand) if is_inexact(operand.value.dtype) else None
+            return operand.value if radius is None else operand.value + sign * radius
+
+        low, high = call.run(lambda x: shifted(x, -1)), call.run(lambda x: shifted(x, 1))
+        ends = zip(values, low, high, strict=True)
+        return [torch.maximum(distance(a, value), distance(b, value)) for value, a, b in ends]
+
+    if call.is_certain:
+        return [Estimate(value) for value in values]
+    parts = zip(
+        values, reach(lambda x: x.radius), reach(lambda x: x.slack), call.jumps(values), strict=True
+    )
+    return [
+        Estimate(value, (whole - slack).clamp_(min=0) / REACH, slack).blurred(slack=jump)
+        for value, whole, slack, jump in parts
+    ]
+
+
+def _choose(call: Call) -> list[Estimate | None]:
+    first_wins = call.name in _FIRST_WINS or bool(call["stable"])
+    if call.is_certain and (first_wins or len(call.results) == 1):
+        return []
+    estimates: list[Estimate | None] = [*monotone(call)]
+    if call.name.startswith("arg") or len(estimates) == 2:
+        estimates[-1] = _indices(call, call.run()[-1], first_wins)
+    if call.is_certain:
+        estimates[0] = None
+    return estimates
+
+
+def _indices(call: Call, indices: Tensor, first_wins: bool) -> Estimate:
+    x, axis = call["self"], call.arguments.get("dim", None if call.name[:3] == "arg" else -1)
+    source = replace(x, noise=None, slack=x.edge_radius)
+    if call.name in _POOLS:
+        source, axis = source.map(lambda channel: channel.flatten(-int(_rank(call.name)))), None
+    elif axis is None or not x.value.dim():
+        source, axis = source.map(torch.flatten), None
+    else:
+        source = source.map(lambda channel: channel.movedim(axis, -1))
+        axis = axis if indices.dim() == x.value.dim() else None
+    keys = source.value if source.value.dtype != torch.bool else source.value.long()
+    ranking = Ranking(keys, source.radius, axis, call.name in ("sort", "topk"), first_wins)
+    lined_up = indices if axis is None else indices.movedim(axis, -1)
+    gap = _gap_to_rival(ranking, lined_up.reshape(*keys.shape[:-1], -1)).reshape(lined_up.shape)
+    if not gap.any():
+        return Estimate(indices)
+    slack = gap if axis is None else gap.movedim(-1, axis)
+    return Estimate(indices, slack=slack, history=History(has_jumps=True), ranking=ranking)
+
+
+def _rank(pool: str) -> str:
+    return pool.partition("pool")[2][0]
+
+
+def _gap_to_rival(ranking: Ranking, chosen: Tensor) -> Tensor:
+    """How far each chosen index is from a neighbour in rank that it ties with, or 0."""
+    keys, order = ranking.keys.sort(dim=-1, stable=True)
+    radius = ranking.radius.gather(-1, order)
+    below, above, reach = keys[..., :-1], keys[..., 1:], radius[..., :-1] + radius[..., 1:]
+    is_tied = (reach > 0) & (distance(above, below) <= reach)
+    if not ranking.first_wins:
+        is_tied |= (above == below) | (above.isnan() & below.isnan())
+    gaps = order.diff().abs().double() * is_tied
+    pad = torch.nn.functional.pad
+    by_rank = torch.maximum(pad(gaps, (1, 0)), pad(gaps, (0, 1)))
+    return torch.empty_like(by_rank).scatter_(-1, order, by_rank).gather(-1, chosen)
+
+
+def _extreme(call: Call) -> list[Estimate]:
+    return [] if call.is_certain else monotone(call)
+
+
+def _mode(call: Call) -> list[Estimate | None]:
+    """Any index of the most frequent value will do."""
+    x = call["self"]
+    return _choose(call.with_arguments(self=Estimate(x.stored, stored=x.stored)))
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(MOVES, move),
+    **dict.fromkeys((*_FIRST_WINS, *_POOLS, *_ORDERS), _choose),
+    **dict.fromkeys(("amax", "amin", "aminmax"), _extreme),
+    "mode": _mode,
+}

@@ -1,0 +1,125 @@
+"""Estimates kept by storage, so that they follow views and in-place writes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ._estimates import Estimate, History, given
+from ._formats import Arithmetic, is_inexact
+
+_Layout = tuple[object, ...]
+
+
+@dataclass
+class _Shadow:
+    """The estimate of the tensor that was written, and on demand that of its whole storage."""
+
+    dtype: torch.dtype
+    layout: _Layout | None
+    written: Estimate
+    geometry: tuple[tuple[int, ...], tuple[int, ...], int]
+    flat: Estimate | None = None
+
+
+class Shadows:
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        self._arithmetic = arithmetic
+        self._by_storage = WeakIdKeyDictionary()
+
+    def has(self, tensor: Tensor) -> bool:
+        return self._find(tensor) is not None
+
+    def read(self, tensor: Tensor) -> Estimate:
+        shadow = self._find(tensor)
+        if shadow is None:
+            return self._given(tensor)
+        if shadow.layout == _layout(tensor):
+            return replace(shadow.written, stored=tensor)
+        flat = self._flat(shadow, tensor)
+        if shadow.dtype != tensor.dtype:
+            flat = _as_real(flat) if shadow.dtype.is_complex else _as_complex(flat)
+        estimate = flat.map(lambda channel: channel.as_strided(*_geometry(tensor)))
+        if tensor.is_conj():
+            estimate.value = estimate.value.conj()
+        if tensor.is_neg():
+            estimate.value = -estimate.value
+        return replace(estimate, stored=tensor)
+
+    def create(self, tensor: Tensor, estimate: Estimate) -> None:
+        shadow = _Shadow(tensor.dtype, _layout(tensor), estimate, _geometry(tensor))
+        self._by_storage[tensor.untyped_storage()] = shadow
+
+    def overwrite(self, target: Tensor, source: Tensor) -> None:
+        """Copy source into target, which may be a view, together with its estimate."""
+        if self.has(source) or self.has(target):
+            estimate = self.read(source)
+            if not self.has(target):
+                self.create(target, self._given(target))
+            shadow = self._by_storage[target.untyped_storage()]
+            flat = self._flat(shadow, target).map(torch.clone)
+            _fill(flat, _geometry(target), estimate)
+            shadow.layout, shadow.flat = None, flat
+        target.copy_(source)
+
+    def _given(self, tensor: Tensor) -> Estimate:
+        is_exact = self._arithmetic.is_plain or not is_inexact(tensor.dtype)
+        return given(tensor, None if is_exact else self._arithmetic.format(tensor.dtype))
+
+    def _find(self, tensor: Tensor) -> _Shadow | None:
+        if tensor.layout != torch.strided or not tensor.numel():
+            return None
+        shadow: _Shadow | None = self._by_storage.get(tensor.untyped_storage())
+        # A view of the bits as another type is taken at PyTorch's word.
+        return shadow if shadow and shadow.dtype.to_real() == tensor.dtype.to_real() else None
+
+    def _flat(self, shadow: _Shadow, tensor: Tensor) -> Estimate:
+        if shadow.flat is None:
+            whole = torch.empty(0, dtype=shadow.dtype).set_(tensor.untyped_storage())
+            written = shadow.written
+            if whole.numel() == written.value.numel():
+                order = sorted(range(written.value.dim()), key=lambda d: -shadow.geometry[1][d])
+                shadow.flat = written.map(lambda channel: _packed(channel.permute(order)))
+            else:
+                shadow.flat = self._given(whole).map(torch.clone)
+                _fill(shadow.flat, shadow.geometry, written)
+        return shadow.flat
+
+
+def _packed(channel: Tensor) -> Tensor:
+    flat = channel.contiguous().view(-1)
+    return flat.clone() if flat.storage_offset() else flat
+
+
+def _fill(
+    flat: Estimate, geometry: tuple[tuple[int, ...], tuple[int, ...], int], part: Estimate
+) -> None:
+    flat.history = History.merged((flat.history, part.history))
+    for name in ("value", "noise", "slack"):
+        channel, new = getattr(flat, name), getattr(part, name)
+        if channel is None and new is not None:
+            channel = torch.zeros(flat.value.shape, dtype=torch.float64)
+            setattr(flat, name, channel)
+        if channel is not None:
+            channel.as_strided(*geometry)[...] = 0.0 if new is None else new
+
+
+def _as_real(flat: Estimate) -> Estimate:
+    estimate = flat.map(lambda channel: channel.repeat_interleave(2))
+    return replace(estimate, value=torch.view_as_real(flat.value.resolve_conj()).flatten())
+
+
+def _as_complex(flat: Estimate) -> Estimate:
+    estimate = flat.map(lambda channel: channel.view(-1, 2).norm(dim=1))
+    return replace(estimate, value=torch.view_as_complex(flat.value.view(-1, 2)))
+
+
+def _geometry(tensor: Tensor) -> tuple[tuple[int, ...], tuple[int, ...], int]:
+    return tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+
+
+def _layout(tensor: Tensor) -> _Layout:
+    return (tensor.dtype, tensor.is_conj(), tensor.is_neg(), *_geometry(tensor))

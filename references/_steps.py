@@ -1,0 +1,151 @@
+"""Operators with steps, where a value within rounding of an edge may fall on either side."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ._calls import Call, Rule, ends, stored_as
+from ._elementwise import converted, function, number
+from ._estimates import Estimate, History, distance, plus
+from ._formats import is_inexact
+
+
+def step(call: Call) -> list[Estimate]:
+    if call.is_certain:
+        return []
+    source = call.operands[0].stored
+    call = call if source is None else call.with_stored_scalars(source.dtype)
+    value, slack = call.run()[0], None
+    for operand in call.operands:
+        if not operand.is_certain:
+            low, high = ends(operand.value, operand.edge_radius)
+            moves = (distance(call.run_with(operand, end)[0], value) for end in (low, high))
+            slack = plus(slack, torch.maximum(*moves))
+    if call.name in ("frac", "threshold", "hardshrink"):
+        # Between their steps these pass the operand on, and its errors with it.
+        return [replace(jumped(value, slack), noise=call["self"].noise)]
+    return [jumped(value, slack)]
+
+
+def jumped(value: Tensor, slack: Tensor | None) -> Estimate:
+    if slack is None or not slack.any():
+        return Estimate(value)
+    return Estimate(value, slack=slack.double(), history=History(has_jumps=True))
+
+
+def _compare(call: Call) -> list[Estimate]:
+    a, b = call["self"], call["other"]
+    if not isinstance(b, Estimate):
+        is_float = a.stored.is_floating_point()
+        constant = stored_as(b, a.stored.dtype) if is_float else b
+        b = Estimate(torch.tensor(constant, dtype=torch.float64))
+        if call.form.narrowed and is_float:
+            lost = distance(call.form.rounded(b.value), b.value)
+            b.slack = lost if lost else None
+    if a.is_certain and b.is_certain:
+        return []
+    value = getattr(operator, call.name)(a.value, b.value)
+    if a.stored is b.stored:
+        return [Estimate(value)]
+    radius = a.edge_radius + b.edge_radius
+    gap = (a.value.double() - b.value.double()).abs()
+    return [jumped(value, ((gap <= radius) & (radius > 0)) | radius.isinf())]
+
+
+def truth(x: Estimate) -> Estimate:
+    radius = x.edge_radius
+    return jumped(x.value != 0, (x.value.double().abs() <= radius) & (radius > 0))
+
+
+def _logical(call: Call) -> list[Estimate]:
+    truths = {k: truth(v) for k, v in call.arguments.items() if isinstance(v, Estimate)}
+    return [] if call.is_certain else step(call.with_arguments(**truths))
+
+
+def _cast(call: Call) -> list[Estimate | None]:
+    source, result = call["src"] or call.operands[0], call.results[0]
+    if is_inexact(result.dtype):
+        return [converted(source, result.dtype, call.form)]
+    if source.is_certain:
+        return []
+    if result.dtype == torch.bool:
+        return [truth(source)]
+    value = source.value.to(result.dtype)
+    low, high = (end.double().trunc() for end in ends(source.value, source.edge_radius))
+    return [jumped(value, distance(high, low))]
+
+
+def _quotient(call: Call) -> tuple[Estimate, Estimate, Tensor]:
+    """The dividend, the divisor and the radius of their quotient."""
+    a, b = number(call, "self"), number(call, "other")
+    quotient = (a.value / b.value).abs()
+    rounding = quotient * call.form.ulp * (torch.fmod(a.value, b.value) != 0)
+    radius = rounding + (a.edge_radius + quotient * b.edge_radius) / b.value.abs()
+    return a, b, radius.nan_to_num_(posinf=0.0)
+
+
+def _divide(call: Call) -> list[Estimate]:
+    mode = "floor" if call.name == "floor_divide" else call["rounding_mode"]
+    if mode is None:
+        return function(call)
+    if not call.results[0].is_floating_point():
+        return step(call)
+    a, b, radius = _quotient(call)
+    value = torch.div(a.value, b.value, rounding_mode=mode)
+    low, high = (getattr(end, mode)() for end in ends(a.value / b.value, radius))
+    slack = torch.maximum(distance(low, value), distance(high, value)) * (radius > 0)
+    stored = value.to(call.form.digits)
+    return [jumped(value, slack + distance(stored, value).nan_to_num_(posinf=0.0))]
+
+
+def _remainder(call: Call) -> list[Estimate]:
+    """Exact by definition. The usual a - b * floor(a / b) is accepted while it keeps some digits."""
+    if not call.results[0].is_floating_point():
+        return step(call)
+    a, b, radius = _quotient(call)
+    value = getattr(torch, call.name)(a.value, b.value)
+    period = b.value.abs()
+    turns = ((a.value - value) / b.value).abs()
+    inherited = a.radius + turns * b.radius
+    formula = torch.minimum(turns * period * call.form.ulp, period / 64)
+    estimate = Estimate(value, slack=inherited + formula.nan_to_num_()).rounded(call.form)
+    edge = torch.minimum(value.abs(), period - value.abs())
+    near_edge = (edge <= radius * period) & (radius > 0) & ((radius < 1 / 64) | (inherited > 0))
+    return [estimate.blurred(slack=torch.where(near_edge, period, 0.0))]
+
+
+def _round(call: Call) -> list[Estimate]:
+    if not call["decimals"] or not call.results[0].is_floating_point():
+        return step(call)
+    scale = 10.0 ** call["decimals"]
+    x = call["self"].scaled(scale)
+    x = replace(
+        x.rounded(call.form), stored=x.value.to(call.form.digits) if call.is_certain else None
+    )
+    low, high = (end.round() for end in ends(x.value, x.edge_radius))
+    return [jumped(x.value.round(), distance(high, low)).scaled(1 / scale).rounded(call.form, 1)]
+
+
+def _is_special(call: Call) -> list[Estimate]:
+    """Whether PyTorch overflowed is part of the meaning, unless the range was narrowed."""
+    slack = call["self"].slack
+    return [] if slack is None else [jumped(call.results[0].clone(), slack.isinf())]
+
+
+_STEPS = "floor ceil trunc frac sign sgn signbit heaviside threshold hardshrink bucketize"
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys((*_STEPS.split(), "nextafter", "searchsorted"), step),
+    **dict.fromkeys(("eq", "ne", "lt", "le", "gt", "ge"), _compare),
+    **dict.fromkeys(("logical_not", "logical_and", "logical_or", "logical_xor"), _logical),
+    **dict.fromkeys(("any", "all", "count_nonzero"), _logical),
+    **dict.fromkeys(("isnan", "isinf", "isposinf", "isneginf"), _is_special),
+    **dict.fromkeys(("_to_copy", "copy"), _cast),
+    **dict.fromkeys(("div", "floor_divide"), _divide),
+    **dict.fromkeys(("fmod", "remainder"), _remainder),
+    "round": _round,
+}

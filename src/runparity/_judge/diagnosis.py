@@ -1,0 +1,85 @@
+"""Tells too few digits from a wrong formula, once finite elements are known to be wrong."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+
+from runparity._judge.allowance import Stretch
+from runparity._judge.findings import Array
+from runparity._judge.statistics import rms
+from runparity._records import Kind
+
+_COARSEST_EPS = torch.finfo(torch.bfloat16).eps
+# Up to this many allowances, an error is a few last digits whatever its pattern.
+_NEAR_MISS = 8.0
+_NEAR_MISS_IN_HALF = 2.0
+_PATTERN_ELEMENTS = (12, 128)
+_SMOOTH = 0.5
+
+
+def diagnose(sample: Stretch, worst: float) -> tuple[Kind, str]:
+    """`worst` is the largest share of its allowance that any element of the output takes."""
+    output, is_finite = sample.output, ~sample.is_special & np.isfinite(sample.exact)
+    actual, exact, used = (a[is_finite] for a in (sample.actual, sample.exact, sample.used))
+    is_wrong, eps = used > 1, output.format.eps
+    if not is_wrong.any():
+        return ("precision" if worst <= _near_miss(eps) else "values"), ""
+    if not actual[is_wrong].any() and np.abs(exact[is_wrong]).max() < output.format.tiny:
+        return "precision", "subnormals become zero, which the runner does not declare"
+    if narrower := _narrower_type(actual, exact, sample.allowance[is_finite], eps):
+        return "precision", f"the answer has no more digits than {narrower}"
+    if _saturates(actual[is_wrong], exact[is_wrong], output.expected.terms * eps):
+        return "precision", "a long sum falls short, as in a half-precision accumulator"
+    if worst <= _near_miss(eps):
+        return "precision", ""
+    # The coarsest arithmetic is bfloat16 throughout, with sums that accumulate in it.
+    coarsest = _COARSEST_EPS / eps
+    if eps > 1e-4:
+        coarsest = max(coarsest, math.sqrt(output.expected.terms) / 6)
+    is_everywhere = np.mean(used[used > 0] > 0.5) > 0.2 and is_wrong.sum() > used.size / 50
+    if worst > 2 * coarsest or rms(used) > coarsest / 2 or not is_everywhere:
+        return "values", ""
+    if used.size < _PATTERN_ELEMENTS[0]:
+        return ("precision" if worst <= _NEAR_MISS**2 else "values"), ""
+    if _is_smooth((actual - exact)[used > 0], exact[used > 0]):
+        return "values", "the error follows the value, as that of another formula does"
+    return "precision", "the error looks like rounding to fewer digits"
+
+
+def _near_miss(eps: float) -> float:
+    return _NEAR_MISS_IN_HALF if eps > 1e-4 else _NEAR_MISS
+
+
+def _narrower_type(actual: Array, exact: Array, allowance: Array, eps: float) -> str | None:
+    if not actual.any() or not allowance.any():
+        return None
+    for dtype in (torch.bfloat16, torch.float16, torch.float32):
+        coarser = torch.finfo(dtype).eps / eps
+        reach = allowance * (4 * coarser) + torch.finfo(dtype).tiny
+        fits = _fits(actual, dtype) and not _fits(exact, dtype)
+        if coarser > 1 and fits and (np.abs(actual - exact) <= reach).all():
+            return str(dtype).removeprefix("torch.")
+    return None
+
+
+def _fits(values: Array, dtype: torch.dtype) -> bool:
+    return bool((torch.from_numpy(values).to(dtype).double().numpy() == values).all())
+
+
+def _saturates(actual: Array, exact: Array, growth: float) -> bool:
+    """A sum stops growing, at a power of two, once its terms are under half a unit of it."""
+    shares = actual / exact
+    return growth >= 1 and bool(np.mean((shares > 1 / growth / 8) & (shares < 1)) > 0.95)
+
+
+def _is_smooth(errors: Array, exact: Array) -> bool:
+    """Whether elements of like value have like errors. Rounding errors have no such pattern."""
+    _, order = np.unique(exact, return_index=True)
+    order = order[:: max(1, order.size // _PATTERN_ELEMENTS[1])]
+    if order.size < _PATTERN_ELEMENTS[0]:
+        return False
+    signs = np.sign(errors[order])
+    return float(np.mean(signs[1:] * signs[:-1])) > _SMOOTH

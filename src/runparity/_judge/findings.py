@@ -1,0 +1,47 @@
+"""What comparing one output found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from runparity._records import Element, Kind
+
+Array = npt.NDArray[Any]
+SAMPLES = 5
+
+
+@dataclass
+class Finding:
+    elements: int
+    wrong: int = 0
+    kind: Kind | None = None
+    explanation: str = ""
+    # The worst first.
+    examples: list[Element] = field(default_factory=list)
+    max_abs_error: float = 0.0
+    max_ulps: float | None = None
+    allowance_used: float = 0.0
+    # Roots of sums of squares.
+    signal: float = 0.0
+    noise: float = 0.0
+    # Whether an answer of all zeros would have passed although it is not the expected one.
+    is_vacuous: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def position(flat: int, shape: tuple[int, ...]) -> list[int]:
+    return [int(axis) for axis in np.unravel_index(flat, shape)]
+
+
+def largest(scores: Array, count: int) -> Array:
+    """The positions of the highest scores, highest first, and the earlier of equals first."""
+    if count == 1:
+        return scores.argmax(keepdims=True)
+    if len(scores) <= count:
+        return np.argsort(-scores, kind="stable")
+    candidates = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]

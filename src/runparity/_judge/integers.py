@@ -1,0 +1,86 @@
+"""Integers and booleans must be equal, except where PyTorch leaves the answer open."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+
+from runparity._judge.expected import Expected
+from runparity._judge.findings import SAMPLES, Array, Finding, largest, position
+from runparity._records import Element
+
+
+def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
+    eager, actual = _flat(expected.eager), _flat(answer)
+    finding = Finding(eager.size)
+    differs = actual != eager
+    if not differs.any():
+        return finding
+    is_wrong = differs & ~_is_open(expected, answer)
+    if accepted := int(differs.sum() - is_wrong.sum()):
+        finding.notes.append(f"{accepted} of {eager.size} elements differ within a tie or a step")
+    wrong = np.flatnonzero(is_wrong)
+    if not wrong.size:
+        return finding
+    errors = _gap(actual[wrong], eager[wrong])
+    finding.wrong, finding.kind = wrong.size, "values"
+    finding.max_abs_error, finding.allowance_used = float(errors.max()), math.inf
+    for rank in largest(errors, 1 + SAMPLES):
+        at = wrong[rank]
+        finding.examples.append(
+            Element(
+                index=position(at, tuple(answer.shape)),
+                expected=int(eager[at]),
+                actual=int(actual[at]),
+                error=float(errors[rank]),
+                allowance=0.0,
+            )
+        )
+    return finding
+
+
+def _flat(tensor: torch.Tensor) -> Array:
+    return tensor.numpy().reshape(-1)
+
+
+def _gap(a: Array, b: Array) -> Array:
+    """|a - b|, which neither wraps round nor loses a difference of 1 between large values."""
+    high, low = np.maximum(a, b).astype(np.uint64), np.minimum(a, b).astype(np.uint64)
+    return (high - low).astype(np.float64)
+
+
+def _is_open(expected: Expected, answer: torch.Tensor) -> Array:
+    if expected.keys is not None and expected.key_radius is not None:
+        return _flat(_is_tied(expected, expected.keys, expected.key_radius, answer))
+    actual = _flat(answer)
+    is_open = np.zeros(actual.shape, bool)
+    if expected.exact is not None and expected.slack is not None:
+        is_open |= _gap(actual, _flat(expected.exact.to(answer.dtype))) <= _flat(expected.slack)
+    if expected.as_declared is not None:
+        is_open |= actual == _flat(expected.as_declared)
+    return is_open
+
+
+def _is_tied(
+    expected: Expected, keys: torch.Tensor, radius: torch.Tensor, answer: torch.Tensor
+) -> torch.Tensor:
+    """Whether each index points at a key that ties with the one that PyTorch chose."""
+    axis = expected.key_axis
+    reference = expected.eager if expected.exact is None else expected.exact
+    lined_up = [t if axis is None else t.movedim(axis, -1) for t in (reference, answer)]
+    wanted, given = (t.reshape(*keys.shape[:-1], -1).long() for t in lined_up)
+    inside = given.clamp(0, keys.shape[-1] - 1)
+    a, b = keys.gather(-1, wanted), keys.gather(-1, inside)
+    reach = radius.gather(-1, wanted) + radius.gather(-1, inside)
+    is_tied = (wanted == inside) | ((reach > 0) & ((a.double() - b.double()).abs() <= reach))
+    if not expected.first_wins:
+        is_tied |= (a == b) | (a.isnan() & b.isnan())
+    if expected.distinct:
+        uses = torch.zeros(keys.shape, dtype=torch.long).scatter_add(
+            -1, inside, torch.ones_like(inside)
+        )
+        is_tied &= uses.gather(-1, inside) == 1
+    is_tied = (is_tied & (inside == given)).reshape(lined_up[0].shape)
+    return is_tied if axis is None else is_tied.movedim(-1, axis)
