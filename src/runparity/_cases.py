@@ -94,6 +94,8 @@ class CaseDefinition:
     params: Mapping[str, Mapping[str, Any]] = field(hash=False)
     tags: tuple[str, ...]
     location: str
+    # The globals of the module whose import defined the case, perhaps through a helper.
+    namespace: Mapping[str, Any] = field(compare=False, repr=False)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -141,6 +143,7 @@ def case(
             params=_labelled(params),
             tags=(tags,) if isinstance(tags, str) else tuple(tags),
             location=_location(function),
+            namespace=_importing_namespace(),
         )
         _check(definition)
         defined_cases.append(definition)
@@ -182,6 +185,13 @@ def _label(value: object) -> str:
 def _location(function: Callable[..., Any]) -> str:
     code = getattr(function, "__code__", None)
     return f"{code.co_filename}:{code.co_firstlineno}" if code else repr(function)
+
+
+def _importing_namespace() -> Mapping[str, Any]:
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_globals if frame else {}
 
 
 def _check(definition: CaseDefinition) -> None:

@@ -20,8 +20,15 @@ _ALIASES = {
 
 def dtype_name(dtype: object) -> str:
     """Return "float16" for torch.float16, "torch.float16", "FP16" or "half"."""
-    name = str(dtype).strip().lower().removeprefix("torch.")
-    name = _ALIASES.get(name, name)
-    if name != NATIVE and name not in DTYPES:
+    if not is_dtype(dtype):
         raise UsageError(unknown("dtype", str(dtype), (*DTYPES, NATIVE)))
-    return name
+    return _spelling(dtype)
+
+
+def is_dtype(dtype: object) -> bool:
+    return _spelling(dtype) in (*DTYPES, NATIVE)
+
+
+def _spelling(dtype: object) -> str:
+    name = str(dtype).strip().lower().removeprefix("torch.")
+    return _ALIASES.get(name, name)

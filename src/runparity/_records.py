@@ -35,7 +35,9 @@ FAILURES: frozenset[Status] = frozenset(
 )
 
 # Strict JSON has no NaN or infinity, so they are stored as strings.
-_NUMBER = WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]})
+_NUMBER = WithJsonSchema(
+    {"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]}
+)
 Figure = Annotated[float, _NUMBER]
 Value = Annotated[int | float, _NUMBER]
 
@@ -107,6 +109,7 @@ class Cell(Record):
     inputs_digest: str = Field("", description="Covers the inputs and the weights.")
     execution: Execution = "native"
     recipe: str = ""
+    retried: bool = Field(False, description="Whether the runner's first recipe was refused.")
     delegation: Delegation | None = None
     placement: dict[str, int] = Field(default_factory=dict, description="Operators by device.")
     lowered_ops: list[str] = Field(default_factory=list, description="In the toolchain's terms.")

@@ -96,6 +96,9 @@ class Runner:
     def preload(self) -> None:
         """Import the toolchain. Workers are forked afterwards, so start no threads."""
 
+    def close(self) -> None:
+        """Release what outlives an instance, such as a connection. The worker ends afterwards."""
+
     def record(
         self, folder: Path, *, notes: Iterable[str] = (), operators: Iterable[LoweredOp] = ()
     ) -> None:

@@ -1,1 +1,1 @@
-"""Runs toolchains in processes of their own."""
+"""Code that runs beside a toolchain. It imports only the standard library and, late, torch."""

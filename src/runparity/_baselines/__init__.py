@@ -1,0 +1,1 @@
+"""The failures that are known and accepted."""

@@ -1,0 +1,40 @@
+"""`runparity run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runparity._cli.options import pytest_options, run_options
+
+
+@click.command()
+@click.argument("suites", metavar="[SUITE_OR_FILE]...", nargs=-1)
+@run_options()
+@pytest_options
+def command(suites: tuple[str, ...], **given: Any) -> None:
+    """Run suites on runners, and write the matrix.
+
+    Options that take a name can be repeated. The exit status is 0 when nothing failed
+    unexpectedly, 1 when something did, 2 for a wrong call and 3 when the run is incomplete.
+    """
+    from runparity._cli.session import PytestOptions, run_session
+    from runparity._config import load_config
+    from runparity._errors import UsageError
+    from runparity._options import RunOptions
+    from runparity._runs.output import Output, holds_run
+
+    extras = PytestOptions.take(given)
+    options = RunOptions(suite=list(suites), **given)
+    if options.resume and not options.out and len(suites) == 1 and holds_run(Path(suites[0])):
+        options.out, options.suite = suites[0], []
+    if not options.suite:
+        output = Output(options)
+        if output.earlier is not None:
+            sources = dict.fromkeys(cell.source for cell in output.earlier.cells if cell.source)
+            options.suite = output.earlier.selection.get("suite") or list(sources)
+        if options.resume and not options.suite:
+            raise UsageError(f"there is no run in {output.folder} to resume. Name its suites.")
+        config = load_config(options.config)
+        options.suite = options.suite or [config.path_or_name(s) for s in config.default_suites]
+    raise SystemExit(run_session(options, extras))

@@ -1,0 +1,45 @@
+"""The options of a run, for click."""
+
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import click
+
+from runparity._options import OPTIONS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+keyword_option = click.option(
+    "-k", "keyword", metavar="EXPR", default="", help="Only ids that match, as in pytest."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def run_options(*names: str) -> Callable[[Command], Command]:
+    """Add the named fields of RunOptions, or without names all but the suites."""
+    chosen: Collection[str] = names or {option.name for option in OPTIONS} - {"suite"}
+
+    def add(command: Command) -> Command:
+        for option in reversed([option for option in OPTIONS if option.name in chosen]):
+            form: dict[str, Any] = {"is_flag": True}
+            if option.metavar:
+                form = {"metavar": option.metavar, "type": option.type, "multiple": option.many}
+            if option.many:
+                form["callback"] = lambda _context, _parameter, values: list(values)
+            command = click.option(option.flag, help=option.help, **form)(command)
+        return command
+
+    return add
+
+
+def pytest_options(command: Command) -> Command:
+    """Add the fields of PytestOptions."""
+    for add in (
+        click.option("--junitxml", metavar="FILE", help="Also write pytest's JUnit file."),
+        click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first failure."),
+        click.option("--tx", metavar="SPEC", multiple=True, help="Run on this xdist gateway."),
+        click.option("-n", "workers", metavar="N", help="Run N cells at a time, or auto."),
+        keyword_option,
+    ):
+        command = add(command)
+    return command

@@ -1,0 +1,112 @@
+"""Starts pytest for a run, apart from the current folder's own pytest set-up."""
+
+import contextlib
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import pytest
+
+from runparity._errors import UsageError
+from runparity._options import RunOptions
+from runparity._plugin.recorder import NAME, Recorder
+from runparity._records import Cell
+from runparity._selection import matches_keyword
+from runparity._terminal.progress import Display
+from runparity._terminal.summary import summarise
+from runparity._terminal.text import show
+
+PASSED, FAILED, INCOMPLETE = 0, 1, 3
+
+_UNUSED_PLUGINS = (
+    *("cacheprovider", "faulthandler", "logging", "terminal"),
+    *("threadexception", "unraisableexception", "warnings"),
+)
+_ISOLATION = (
+    f"--config-file={os.devnull}",
+    "--noconftest",
+    "--disable-plugin-autoload",
+    "--assert=plain",
+)
+
+
+@dataclass
+class PytestOptions:
+    keyword: str = ""
+    workers: str | None = None
+    tx: Sequence[str] = ()
+    exitfirst: bool = False
+    junitxml: str | None = None
+
+    @classmethod
+    def take(cls, options: dict[str, Any]) -> "PytestOptions":
+        """Remove these from a command's options."""
+        return cls(**{field.name: options.pop(field.name) for field in fields(cls)})
+
+    def as_arguments(self) -> list[str]:
+        matches_keyword(self.keyword, [])
+        if self.workers is not None and not (self.workers.isdigit() or self.workers == "auto"):
+            raise UsageError(f"-n is {self.workers!r}. Give a number of workers, or auto.")
+        if self.workers and self.tx:
+            raise UsageError("-n and --tx conflict. For local workers add --tx 2*popen.")
+        arguments = [f"--tx={spec}" for spec in self.tx]
+        if self.workers not in (None, "0", "1"):
+            arguments.append(f"--numprocesses={self.workers}")
+        arguments += ["-pxdist.plugin", "--no-loadscope-reorder"] if arguments else []
+        arguments += [f"-k {self.keyword}"] if self.keyword.strip() else []
+        arguments += ["--exitfirst"] if self.exitfirst else []
+        return arguments + ([f"--junitxml={self.junitxml}"] if self.junitxml else [])
+
+
+def run_session(options: RunOptions, extras: PytestOptions) -> int:
+    """Run, print the summary, and return the exit status."""
+    arguments = [*_ISOLATION, *(f"-pno:{name}" for name in _UNUSED_PLUGINS), "-prunparity.plugin"]
+    arguments += [*extras.as_arguments(), *options.as_arguments()]
+    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(name, None)
+    front, complaints = _Front(), io.StringIO()
+    try:
+        with contextlib.redirect_stderr(complaints):
+            status = pytest.main(arguments, plugins=[front])
+    finally:
+        front.display.close()
+    said = front.complaint or complaints.getvalue().strip().removeprefix("ERROR: ")
+    run = front.recorder.run if front.recorder else None
+    if status == pytest.ExitCode.USAGE_ERROR:
+        raise UsageError(said)
+    if status == pytest.ExitCode.NO_TESTS_COLLECTED and run is None:
+        raise UsageError("no cell is selected. `runparity list` shows the cases and their dtypes.")
+    if status == pytest.ExitCode.INTERNAL_ERROR or run is None:
+        os.write(2, f"The run stopped early. {said}\n".encode(errors="replace"))
+    if run is None or front.recorder is None:
+        return INCOMPLETE
+    show(summarise(run, front.recorder.output.folder))
+    is_incomplete = any(cell.status == "incomplete" for cell in run.cells)
+    if is_incomplete and not front.recorder.stopped_at_failure:
+        return INCOMPLETE
+    return FAILED if any(cell.unexpected for cell in run.cells) else PASSED
+
+
+class _Front:
+    def __init__(self) -> None:
+        self.display = Display()
+        self.recorder: Recorder | None = None
+        self.complaint = ""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.recorder = session.config.pluginmanager.get_plugin(NAME)
+        assert self.recorder is not None
+        self.recorder.listeners.append(self._hear)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.complaint = report.longreprtext
+
+    def _hear(self, cell: Cell | None) -> None:
+        if cell is not None:
+            self.display.advance(cell)
+        elif self.recorder and self.recorder.run:
+            self.display.plan(sum(cell.status == "incomplete" for cell in self.recorder.run.cells))

@@ -1,0 +1,116 @@
+"""Turning what a runner did into a cell."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from runparity._engine.attempt import Failure
+from runparity._engine.column import Column, Execution
+from runparity._records import Cell, Delegation, Environment, VectorResult, worst_of
+from runparity._runner import LoweredOp
+from runparity._suites import Row
+
+if TYPE_CHECKING:
+    from runparity._engine.flatten import FlatVector
+    from runparity._engine.subject import Outputs, Subject
+    from runparity._judge.policy import Rules
+
+
+@dataclass
+class Outcome:
+    """`executions` hold the raw outputs, one for each of the cell's vectors, if any ran."""
+
+    cell: Cell
+    environment: Environment
+    log: str = ""
+    executions: list[Execution] = field(default_factory=list)
+
+
+def new_cell(row: Row, column: Column, subject: Subject | None = None) -> Cell:
+    return Cell(
+        id=row.cell_id(column.spec.name),
+        case=row.case,
+        dtype=row.dtype,
+        runner=column.spec.name,
+        environment=column.environment_id,
+        status="incomplete",
+        source=row.source,
+        tags=list(row.definition.tags),
+        execution=column.description.declarations.execution,
+        ops=subject.ops if subject else [],
+        inputs_digest=subject.inputs_digest if subject else "",
+    )
+
+
+def fail(cell: Cell, failure: Failure, vectors: Iterable[FlatVector] = ()) -> None:
+    cell.status, cell.kind = failure.status, None
+    cell.stage, cell.message = failure.stage, failure.message
+    headline = failure.message.partition("\n")[0]
+    cell.vectors = [_failed(v, failure).model_copy(update={"message": headline}) for v in vectors]
+
+
+def conclude(cell: Cell, vectors: list[VectorResult]) -> None:
+    worst = worst_of(vectors)
+    cell.vectors = vectors
+    cell.status, cell.kind, cell.stage = worst.status, worst.kind, worst.stage
+    cell.message = "" if worst.status == "pass" else worst.message
+
+
+def record_operators(cell: Cell, operators: Sequence[LoweredOp]) -> None:
+    cell.lowered_ops = sorted({operator.name for operator in operators})
+    cell.placement = dict(Counter(op.device for op in operators if op.device))
+    if choices := [op.delegated for op in operators if op.delegated is not None]:
+        cell.delegation = Delegation(delegated=sum(choices), total=len(choices))
+
+
+def judge_vector(
+    subject: Subject, vector: FlatVector, execution: Execution, rules: Rules, column: Column
+) -> VectorResult:
+    from runparity._judge.compare import judge
+
+    declared = column.description.declarations
+    failure = execution.failure
+    if failure and not execution.outputs:
+        return _failed(vector, failure, step=0)
+    expected = subject.expected(vector, declared)
+    result = judge(vector.name, vector.category, expected, execution.outputs, rules, declared)
+    # State of the wrong shape makes the next call raise; the first bad step is the cause.
+    if failure and not (result.kind == "structure" and failure.status == "error"):
+        failed = _failed(vector, failure, step=min(len(execution.outputs), len(vector.calls) - 1))
+        if result.status != "pass":
+            failed.notes.append(f"before that: {result.message}")
+        return failed
+    if subject.case.unquantised is not None:
+        eager = [[output.eager for output in call] for call in expected]
+        result.quantisation_snr_db = _snr(
+            subject.run_eager(vector, subject.case.unquantised), eager
+        )
+    return result
+
+
+def _failed(vector: FlatVector, failure: Failure, step: int | None = None) -> VectorResult:
+    return VectorResult(
+        name=vector.name,
+        category=vector.category,
+        status=failure.status,
+        stage=failure.stage,
+        message=failure.message,
+        step=step if len(vector.calls) > 1 and failure.stage == "run" else None,
+    )
+
+
+def _snr(signal: Outputs, noisy: Outputs) -> float | None:
+    power = noise = 0.0
+    for clean_call, noisy_call in zip(signal, noisy, strict=False):
+        for clean, other in zip(clean_call, noisy_call, strict=False):
+            if clean.is_floating_point() and clean.shape == other.shape:
+                finite = clean.isfinite() & other.isfinite()
+                power += clean[finite].double().square().sum().item()
+                noise += (clean[finite].double() - other[finite].double()).square().sum().item()
+    if not power:
+        return None
+    return 10 * math.log10(power / noise) if noise else math.inf

@@ -1,0 +1,211 @@
+"""One runner at work: compiles programs and executes artifacts, each in its own worker.
+
+A kernel that writes out of bounds then cannot spoil a later compile, and a crash at run time
+does not cost the compiler its warm state.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import platform
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runparity._cases import Previous
+from runparity._engine.attempt import Attempt, Death, Failure
+from runparity._engine.cache import Cache
+from runparity._engine.host import host_hardware
+from runparity._engine.pool import Pool
+from runparity._engine.process import Worker
+from runparity._engine.slot import Slot
+from runparity._engine.specs import RunnerSpec
+from runparity._records import Environment, Stage
+
+if TYPE_CHECKING:
+    import torch
+
+    from runparity._engine.flatten import Call
+    from runparity._engine.programs import Program
+
+
+@dataclass
+class Artifact:
+    folder: Path
+    recipe: str
+    cached: bool
+
+
+@dataclass
+class Execution:
+    """One vector's outputs by call, up to the failure if there was one."""
+
+    outputs: list[list[torch.Tensor]] = field(default_factory=list)
+    failure: Failure | None = None
+
+
+class Column:
+    def __init__(
+        self, spec: RunnerSpec, pool: Pool, cache: Cache | None, memory_limit: int, policy: str
+    ) -> None:
+        self.spec = spec
+        self.description = described = pool.describe(spec)
+        self.environment = Environment(
+            runner=spec.name,
+            selector=spec.selector,
+            options=spec.options,
+            version=described.version,
+            versions=described.versions,
+            declarations=described.declarations,
+            details=described.details,
+            host=platform.node(),
+            hardware=described.hardware or host_hardware(),
+            policy=policy,
+        )
+        self.environment_id = "e" + _digest(self.environment.model_dump())[:8]
+        self._pool, self._memory_limit = pool, memory_limit
+        self._cache = cache if described.fingerprint else None
+        self._identity = _digest(
+            [spec.target.rpartition(":")[2], spec.options],
+            described.model_dump(exclude={"summary", "name"}),
+            {key: host_hardware()[key] for key in ("cpu", "features", "platform")},
+        )
+        self._compiler, self._executor = Slot(self._start), Slot(self._start)
+
+    @contextlib.contextmanager
+    def compiled(
+        self, program: Program, attempt: Attempt, *, first_recipe_only: bool = False
+    ) -> Iterator[Artifact]:
+        """Yield the artifact of the first recipe that compiles, or raise the first's Failure."""
+        recipes = self.description.recipes[: 1 if first_recipe_only else None] or [""]
+        refusals: list[Failure] = []
+        for recipe in recipes:
+            folder = self._pool.make_folder()
+            try:
+                try:
+                    artifact = self._build(program, recipe, folder, attempt)
+                except Failure as failure:
+                    failure.stage, failure.recipe = failure.stage or "compile", recipe
+                    if failure.status not in ("unsupported", "error"):
+                        attempt.notes += map(_refusal_note, refusals)
+                        raise
+                    refusals.append(failure)
+                    continue
+                attempt.notes += map(_refusal_note, refusals)
+                yield artifact
+                return
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+        attempt.notes += map(_refusal_note, refusals[1:])
+        raise refusals[0]
+
+    def execute(
+        self, artifact: Artifact, vectors: Sequence[Sequence[Call]], attempt: Attempt
+    ) -> list[Execution]:
+        """Run each vector's calls on a fresh instance. A crash costs only its own vector."""
+        return self._executor.confirming(
+            attempt, lambda: [self._execute(artifact, calls, attempt) for calls in vectors]
+        )
+
+    def distrust_executor(self) -> None:
+        """Wrong values may come of a stray write, which must not reach the next cell."""
+        if self.description.preloads:
+            self._executor.empty()
+
+    def close(self) -> None:
+        self._executor.empty()
+        self._compiler.empty()
+
+    def _start(self, attempt: Attempt) -> Worker:
+        worker = self._pool.start(self.spec, self.description.preloads, attempt)
+        worker.memory_limit = self._memory_limit
+        return worker
+
+    def _build(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
+        cache = self._cache if program.digest else None
+        key = _digest(self._identity, program.digest, recipe)
+        if cache and (entry := cache.fetch(key, folder)):
+            attempt.log.write(entry["log"])
+            if entry["failure"]:
+                raise CachedRefusal(**entry["failure"])
+            return Artifact(folder, recipe, cached=True)
+        logged = len(str(attempt.log))
+        try:
+            self._compiler.confirming(
+                attempt, lambda: self._compile(program, recipe, folder, attempt)
+            )
+        except Failure as failure:
+            if cache and failure.lasting:
+                cache.store(key, {"log": str(attempt.log)[logged:], "failure": asdict(failure)})
+            raise
+        if cache:
+            cache.store(key, {"log": str(attempt.log)[logged:], "failure": None}, folder)
+        return Artifact(folder, recipe, cached=False)
+
+    def _compile(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        with attempt.off_the_clock():
+            request = program.request(self._pool)
+        worker = self._compiler.worker(attempt)
+        worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, **request)
+
+    def _execute(self, artifact: Artifact, calls: Sequence[Call], attempt: Attempt) -> Execution:
+        execution = Execution()
+        stage: Stage = "load"
+        try:
+            attempt.check_clock()
+        except Failure as failure:
+            return Execution(failure=Failure(failure.status, f"not run: {failure}", "run"))
+        try:
+            worker = self._executor.worker(attempt)
+            worker.ask(attempt, "load", folder=str(artifact.folder), recipe=artifact.recipe)
+            stage = "run"
+            try:
+                _make_calls(worker, calls, execution.outputs, attempt)
+            finally:
+                if worker.alive:
+                    worker.ask(attempt, "unload")
+        except Failure as failure:
+            if isinstance(failure, Death) and self._executor.served_others(attempt):
+                raise
+            failure.stage = stage
+            execution.failure = failure
+        return execution
+
+
+class CachedRefusal(Failure):
+    """A compile-time failure that was read from the cache."""
+
+
+def _make_calls(
+    worker: Worker, calls: Sequence[Call], outputs: list[list[torch.Tensor]], attempt: Attempt
+) -> None:
+    from runparity._engine.flatten import like_example
+    from runparity._worker.tensors import decode, encode
+
+    for call in calls:
+        inputs = []
+        for value, example in zip(call, calls[0], strict=True):
+            if not isinstance(value, Previous):
+                inputs.append(value)
+            elif -len(outputs[-1]) <= value.output < len(outputs[-1]):
+                inputs.append(like_example(outputs[-1][value.output], example))
+            else:
+                return  # The judge will report the missing output.
+        layouts, blobs = encode(inputs)
+        reply = worker.ask(attempt, "call", blobs, layouts=layouts)
+        outputs.append(decode(reply.message["layouts"], reply.blobs))
+
+
+def _refusal_note(failure: Failure) -> str:
+    reason = failure.message.partition("\n")[0][:300]
+    return f"recipe {failure.recipe} ended as {failure.status}: {reason}"
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,166 @@
+"""Many small cases in one compile. A pack can only show that cells pass."""
+
+import math
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from runparity._engine.attempt import Attempt, Failure
+from runparity._engine.cells import Outcome, conclude, judge_vector, new_cell, record_operators
+from runparity._engine.column import Artifact, Column, Execution
+from runparity._engine.flatten import Call
+from runparity._engine.merging import merge
+from runparity._engine.programs import Program, digest_of, graphs, operators
+from runparity._engine.subject import Subject
+from runparity._judge.policy import Rules
+from runparity._runner import read_facts
+
+MAX_MEMBERS = 40
+# Below this, a refused pack's members are cheaper to compile alone than to search.
+_MIN_HALF = 4
+_MAX_NODES = 64
+_MAX_BYTES = 4 * 2**20
+_MEMBER_NODE = re.compile(r"(?<![A-Za-z0-9])m(\d+)_[a-z_]")
+_OPERATOR = re.compile(r"aten(?:::|\.|_)+([a-z]\w*)|\b([a-z]\w*)\.(?:default|[A-Z]\w*)\b")
+
+
+@dataclass
+class Member:
+    subject: Subject
+    rules: Rules
+
+    @property
+    def output_count(self) -> int:
+        return len(self.subject.exported.graph_signature.output_specs)
+
+
+def can_pack(subject: Subject) -> bool:
+    """Whether the case is small, and has none of the traits that company could hide."""
+    program = subject.exported
+    nodes = list(program.graph.nodes)
+    inputs, results = nodes[: len(program.graph_signature.input_specs)], nodes[-1].args[0]
+    values = [node.meta.get("val") for node in nodes]
+    return (
+        subject.size <= _MAX_BYTES
+        and len(nodes) <= _MAX_NODES
+        and subject.program.digest is not None
+        and subject.case.dynamic_shapes is None
+        and not program.range_constraints
+        and all(len(vector.calls) == 1 for vector in subject.vectors)
+        and len(list(graphs(program))) == 1
+        and all(op.namespace == "aten" and not op._schema.is_mutable for op in operators(program))
+        and all(type(tensor) is torch.nn.Parameter for tensor in program.parameters())
+        and bool(subject.signature.positions)
+        and all(node.users for node in inputs)
+        and len(set(results) - set(inputs)) == len(results)
+        and all(value.numel() for value in values if isinstance(value, torch.Tensor))
+    )
+
+
+def evaluate_packed(
+    members: Sequence[Member], column: Column, new_attempt: Callable[[], Attempt]
+) -> list[Outcome]:
+    """Return the cells that passed in a pack. All others are for the caller to evaluate alone."""
+    ordered = sorted(members, key=lambda member: member.subject.row.dtype)
+    count = math.ceil(len(ordered) / MAX_MEMBERS)
+    pending = [
+        ordered[len(ordered) * i // count : len(ordered) * (i + 1) // count] for i in range(count)
+    ]
+    passes: list[Outcome] = []
+    while pending:
+        pack = pending.pop()
+        if len(pack) < 2:
+            continue
+        attempt = new_attempt()
+        try:
+            passes += _evaluate(pack, column, attempt)
+        except Failure as failure:
+            if failure.status not in ("timeout", "incomplete"):
+                pending += _smaller(pack, failure.message, str(attempt.log))
+    return passes
+
+
+def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outcome]:
+    started = time.monotonic()
+    digest = digest_of(member.subject.program.digest for member in pack)
+    program = Program(lambda: merge([member.subject.exported for member in pack]), digest, [])
+    try:
+        with column.compiled(program, attempt, first_recipe_only=True) as artifact:
+            rounds = column.execute(artifact, _rounds(pack), attempt)
+            outcomes = _judge(pack, column, artifact, rounds)
+    finally:
+        program.discard()
+    if any(outcome.cell.kind == "values" for outcome in outcomes):
+        column.distrust_executor()
+    for outcome in outcomes:
+        outcome.cell.seconds = (time.monotonic() - started) / len(pack)
+    return [outcome for outcome in outcomes if outcome.cell.status == "pass"]
+
+
+def _rounds(pack: list[Member]) -> list[list[Call]]:
+    """Round n holds each member's nth vector, or its first when it has no more."""
+    vectors = [member.subject.vectors for member in pack]
+    return [
+        [tuple(value for own in vectors for value in own[n if n < len(own) else 0].calls[0])]
+        for n in range(max(map(len, vectors)))
+    ]
+
+
+def _judge(
+    pack: list[Member], column: Column, artifact: Artifact, rounds: list[Execution]
+) -> list[Outcome]:
+    for execution in rounds:
+        if execution.failure:
+            raise execution.failure
+        if len(execution.outputs[0]) != sum(member.output_count for member in pack):
+            raise Failure("mismatch", "the pack has another number of outputs.")
+    notes, lowered = read_facts(artifact.folder)
+    outcomes, start = [], 0
+    for member in pack:
+        subject, own = member.subject, range(start, start + member.output_count)
+        start = own.stop
+        cell = new_cell(subject.row, column, subject)
+        cell.packed, cell.recipe, cell.cached = True, artifact.recipe, artifact.cached
+        cell.overrides = list(member.rules.overrides)
+        cell.notes = [f"of the whole pack: {note}" for note in notes]
+        record_operators(cell, [op for op in lowered if any(i in own for i in op.outputs)])
+        if cell.delegation is None and any(op.delegated is not None for op in lowered):
+            continue  # Only a compile alone can tell whether this cell is a fallback.
+        shares = [Execution([each.outputs[0][own.start : own.stop]]) for each in rounds]
+        pairs = zip(subject.vectors, shares, strict=False)
+        conclude(cell, [judge_vector(subject, *pair, member.rules, column) for pair in pairs])
+        outcomes.append(Outcome(cell, column.environment))
+    return outcomes
+
+
+def _smaller(pack: list[Member], message: str, log: str) -> list[list[Member]]:
+    """The pack without the members that the toolchain blames, or else its halves."""
+    headline = message.partition("\n")[0]
+    for text in (headline, message, log):
+        for blamed in (_by_node(text), _by_operator(pack, text)):
+            rest = [member for index, member in enumerate(pack) if index not in blamed]
+            is_precise = text is headline or len(rest) >= len(pack) / 2
+            if len(rest) < len(pack) and is_precise:
+                return [rest]
+    half = len(pack) // 2
+    return [pack[:half], pack[half:]] if half >= _MIN_HALF else []
+
+
+def _by_node(text: str) -> set[int]:
+    return {int(index) for index in _MEMBER_NODE.findall(text)}
+
+
+def _by_operator(pack: list[Member], text: str) -> set[int]:
+    named = {_base(first or second) for first, second in _OPERATOR.findall(text)}
+    return {
+        index
+        for index, member in enumerate(pack)
+        if named & {_base(op.split(".")[1]) for op in member.subject.ops}
+    }
+
+
+def _base(operator: str) -> str:
+    return operator.strip("_").removesuffix("_copy")

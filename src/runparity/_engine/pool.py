@@ -1,0 +1,104 @@
+"""The tree of workers. Each level imports once what the levels below it share.
+
+root, for one Python environment
+`- torch
+   `- a runner with its toolchain, if it preloads
+      |- the worker that compiles
+      `- the worker that executes
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from runparity._engine.attempt import Attempt, Failure
+from runparity._engine.process import Worker
+from runparity._engine.specs import Description, RunnerSpec
+from runparity._errors import UsageError
+from runparity._worker.family import CAN_FORK
+
+STARTUP_SECONDS = 600
+
+_Step = tuple[str, dict[str, Any]]
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._roots: dict[tuple[str | None, tuple[str, ...]], Worker] = {}
+        self._parents: dict[tuple[int, str], Worker] = {}
+        self._descriptions: dict[str, Description] = {}
+
+    def describe(self, spec: RunnerSpec) -> Description:
+        """Ask a runner about itself, in a process of its own."""
+        key = spec.model_dump_json(exclude={"name", "selector"})
+        if key not in self._descriptions:
+            self._descriptions[key] = self._describe(spec)
+        return self._descriptions[key]
+
+    def _describe(self, spec: RunnerSpec) -> Description:
+        attempt = Attempt(STARTUP_SECONDS)
+        try:
+            with _new(self._root(spec), [_opening(spec)], attempt) as worker:
+                described = worker.ask(attempt, "describe").message
+                worker.retire()
+        except Failure as failure:
+            raise UsageError(f"runner {spec.selector}: {failure}") from None
+        return Description.model_validate(described)
+
+    def start(self, spec: RunnerSpec, preloads: bool, attempt: Attempt) -> Worker:
+        """A fresh worker with the runner open. Starting is not on the cell's clock."""
+        startup = Attempt(STARTUP_SECONDS, attempt.stop_at)
+        levels: list[list[_Step]] = [[("warm", {})], [_opening(spec), ("preload", {})]]
+        shared = (2 if preloads else 1) if CAN_FORK else 0
+        with attempt.off_the_clock():
+            try:
+                parent = self._root(spec)
+                for steps in levels[:shared]:
+                    parent = self._parent(parent, steps, startup)
+                own = [step for steps in levels[shared:] for step in steps]
+                with _new(parent, own, startup) as worker:
+                    return worker
+            except Failure as failure:
+                attempt.log.write(str(startup.log))
+                raise Failure("incomplete", f"the runner did not start: {failure}") from None
+
+    def make_folder(self) -> Path:
+        return self._root(None).make_folder()
+
+    def close(self) -> None:
+        for worker in [*reversed(self._parents.values()), *self._roots.values()]:
+            worker.kill()
+        self._parents.clear()
+        self._roots.clear()
+
+    def _root(self, spec: RunnerSpec | None) -> Worker:
+        key = (spec.python, tuple(spec.path)) if spec else (None, ())
+        if key not in self._roots or not self._roots[key].alive:
+            self._roots[key] = Worker.launch(*key)
+        return self._roots[key]
+
+    def _parent(self, above: Worker, steps: list[_Step], attempt: Attempt) -> Worker:
+        key = (above.pid, repr(steps))
+        if key not in self._parents or not self._parents[key].alive:
+            with _new(above, steps, attempt) as worker:
+                self._parents[key] = worker
+        return self._parents[key]
+
+
+def _opening(spec: RunnerSpec) -> _Step:
+    return "open", {"target": spec.target, "options": spec.options}
+
+
+@contextmanager
+def _new(parent: Worker, steps: list[_Step], attempt: Attempt) -> Iterator[Worker]:
+    worker = parent.branch()
+    try:
+        for do, arguments in steps:
+            worker.ask(attempt, do, **arguments)
+        yield worker
+    except BaseException:
+        worker.kill()
+        raise

@@ -1,0 +1,126 @@
+"""An exported program: its operators, its identity, and its way to a worker."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from runparity._engine.attempt import Failure
+from runparity._engine.pool import Pool
+from runparity._errors import describe_exception
+from runparity._worker.tensors import dense, layout, raw_bytes
+
+_TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
+
+
+class Program:
+    """Made and saved only when a compile needs it. Without a digest it is never cached."""
+
+    def __init__(
+        self, make: Callable[[], ExportedProgram], digest: str | None, imports: list[str]
+    ) -> None:
+        self._make, self.digest, self._imports = make, digest, imports
+        self._path: Path | None = None
+
+    @classmethod
+    def of(cls, exported: ExportedProgram, module: str = "") -> Program:
+        """`module` is the file or module of the case, which may define custom operators."""
+        libraries = sorted({op.namespace for op in operators(exported)} - _TORCH_NAMESPACES)
+        state = state_of(exported)
+        subclasses = {type(t).__module__ for t in state if is_traceable_wrapper_subclass(t)}
+        libraries += sorted({name.partition(".")[0] for name in subclasses})
+        versions = [_version(library) for library in libraries]
+        if None in versions:
+            return cls(lambda: exported, None, [*libraries, *filter(None, [module])])
+        facts = [torch.__version__, *versions, *_graph_facts(exported)]
+        return cls(lambda: exported, digest_of([*facts, *state]), libraries)
+
+    def request(self, pool: Pool) -> dict[str, Any]:
+        """The arguments with which a worker gets a private copy."""
+        if self._path is None or not self._path.exists():
+            path = pool.make_folder() / "program.pt2"
+            try:
+                torch.export.save(self._make(), path)
+            except OSError as error:
+                raise Failure("incomplete", f"the program was not saved: {error}") from error
+            except Exception as error:
+                message = f"torch.export.save fails: {describe_exception(error)}"
+                raise Failure("invalid", message, "export") from error
+            self._path = path
+        return {"program": str(self._path), "imports": self._imports}
+
+    def discard(self) -> None:
+        if self._path is not None:
+            shutil.rmtree(self._path.parent, ignore_errors=True)
+
+
+def graphs(program: ExportedProgram) -> Iterator[torch.fx.Graph]:
+    for module in program.graph_module.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            yield module.graph
+
+
+def operators(program: ExportedProgram) -> list[Any]:
+    """The operators that the program calls, each once, in its branches and loops too."""
+    targets = (node.target for graph in graphs(program) for node in graph.nodes)
+    return list(dict.fromkeys(t for t in targets if isinstance(t, torch._ops.OpOverload)))
+
+
+def state_of(program: ExportedProgram) -> list[torch.Tensor]:
+    """Parameters, buffers and constants, in the order of the graph's inputs."""
+    stored = {**program.state_dict, **program.constants}
+    values = (stored[spec.target] for spec in program.graph_signature.input_specs if spec.target)
+    return [value for value in values if isinstance(value, torch.Tensor)]
+
+
+def digest_of(parts: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        for piece in _pieces(part):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
+def _pieces(part: object) -> Iterator[bytes | memoryview]:
+    if not isinstance(part, torch.Tensor):
+        yield f"{part!r}\n".encode()
+    elif is_traceable_wrapper_subclass(part):
+        names, settings = part.__tensor_flatten__()
+        for inner in (type(part).__name__, settings, *(getattr(part, name) for name in names)):
+            yield from _pieces(inner)
+    else:
+        is_plain = part.is_cpu and part.is_contiguous() and not (part.is_conj() or part.is_neg())
+        tensor = part.detach() if is_plain else dense(part)
+        yield from _pieces(layout(tensor))
+        yield raw_bytes(tensor)
+
+
+def _graph_facts(program: ExportedProgram) -> Iterator[object]:
+    """Symbols print under names that come from the inputs' names, so they repeat."""
+    yield [(spec.kind.name, spec.target) for spec in program.graph_signature.input_specs]
+    yield [(spec.kind.name, spec.target) for spec in program.graph_signature.output_specs]
+    yield sorted((str(symbol), str(bounds)) for symbol, bounds in program.range_constraints.items())
+    for graph in graphs(program):
+        for node in graph.nodes:
+            yield node.op, node.name, str(node.target), node.args, dict(node.kwargs)
+            value = node.meta.get("val")
+            if isinstance(value, torch.Tensor):
+                yield value.dtype, str(value.shape), str(value.stride())
+    yield [layout(tensor) for tensor in program.example_inputs[0]]
+
+
+@functools.cache
+def _version(library: str) -> str | None:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,51 @@
+"""A place for one long-lived worker, refilled when it dies or has grown."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from runparity._engine.attempt import Attempt, Death
+from runparity._engine.process import Worker
+
+_MAX_GROWTH_BYTES = 384 * 2**20
+
+Result = TypeVar("Result")
+
+
+class Slot:
+    def __init__(self, start: Callable[[Attempt], Worker]) -> None:
+        self._start = start
+        self._worker: Worker | None = None
+        self._first_attempt: Attempt | None = None
+        self._last_attempt: Attempt | None = None
+        self._settled_memory = 0
+
+    def worker(self, attempt: Attempt) -> Worker:
+        if self._worker is not None and attempt is not self._last_attempt:
+            self._settled_memory = self._settled_memory or self._worker.memory()
+            if self._worker.memory() > self._settled_memory + _MAX_GROWTH_BYTES:
+                self.empty()
+        if self._worker is None or not self._worker.alive:
+            self._worker = self._start(attempt)
+            self._first_attempt, self._settled_memory = attempt, 0
+        self._last_attempt = attempt
+        return self._worker
+
+    def served_others(self, attempt: Attempt) -> bool:
+        return self._first_attempt is not attempt
+
+    def confirming(self, attempt: Attempt, work: Callable[[], Result]) -> Result:
+        """Do the work again in a fresh worker if it kills one that had served other cells."""
+        try:
+            return work()
+        except Death as death:
+            if not self.served_others(attempt):
+                raise
+            attempt.log.write(f"\n[runparity] {death} Confirming in a fresh worker.\n")
+            attempt.restart_clock()
+            attempt.unconfirmed_death = True
+            return work()
+
+    def empty(self) -> None:
+        if self._worker is not None:
+            self._worker.retire()
+            self._worker = None

@@ -1,0 +1,39 @@
+"""A runner as the host knows it, without importing its adapter."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from runparity._records import Declarations
+
+
+class RunnerSpec(BaseModel):
+    """How to start a runner. `path` goes ahead of its Python's own packages."""
+
+    name: str
+    selector: str
+    target: str
+    options: dict[str, Any] = {}
+    python: str | None = None
+    path: list[str] = []
+
+
+class Description(BaseModel):
+    """What a runner says of itself on one host. Without a fingerprint nothing is cached."""
+
+    name: str
+    summary: str
+    unavailable: str | None
+    packages: list[str]
+    versions: dict[str, str]
+    recipes: list[str]
+    packs: bool
+    preloads: bool
+    declarations: Declarations
+    details: dict[str, Any] = {}
+    hardware: dict[str, Any] | None = None
+    fingerprint: str | None = None
+
+    @property
+    def version(self) -> str:
+        return self.versions.get(self.packages[0], "") if self.packages else ""

@@ -1,0 +1,216 @@
+"""A row made ready: built, exported and given its references, once for all runners."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import signal
+import threading
+import time
+import traceback
+import unittest
+from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import entry_points
+from typing import Any
+
+import torch
+from torch._export.utils import _check_input_constraints_for_graph
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+from runparity._cases import Previous
+from runparity._engine.attempt import Failure
+from runparity._engine.export import build_case, export, inference
+from runparity._engine.flatten import Call, Flat, FlatVector, Signature
+from runparity._engine.programs import Program, digest_of, operators, state_of
+from runparity._errors import UsageError, describe_exception
+from runparity._judge.expected import Expected
+from runparity._records import Declarations, Stage
+from runparity._suites import Row
+
+Outputs = list[list[torch.Tensor]]
+References = list[list[Expected]]
+
+_SHARED_PARAMETER_ELEMENTS = 2**18
+_MAX_MESSAGE = 2000
+
+
+class Invalid(Failure):
+    """The case itself is at fault, or asks to be skipped. `details` go to the log."""
+
+    details = ""
+
+
+class Subject:
+    """`seconds` limits each step that runs the case's own code. Raises Invalid."""
+
+    def __init__(self, row: Row, seconds: float, categories: Sequence[str] = ()) -> None:
+        self.row, self._seconds = row, seconds
+        self._references: dict[tuple[str, str | None, bool], References] = {}
+        with self._blaming("reference", "the case fails"):
+            self.case = build_case(row)
+            self.signature = Signature(self.case.vectors[0].calls[0])
+            dynamic = self.case.dynamic_shapes is not None
+            vectors = [self.signature.flatten(vector, dynamic) for vector in self.case.vectors]
+        self.vectors = [v for v in vectors if not categories or v.category in categories]
+        if not self.vectors:
+            raise Invalid("skipped", f"the case has no {' or '.join(categories)} vector.")
+        self.exported = self._export(vectors[0])
+        self.ops = sorted(str(op) for op in operators(self.exported))
+        self._state = state_of(self.exported)
+        calls = [value for vector in self.vectors for call in vector.calls for value in call]
+        self.size = sum(_bytes(value) for value in [*calls, *self._state])
+        with self._blaming("export", "the exported program is unusable"):
+            self.inputs_digest = digest_of([*calls, *self._state])[:16]
+            self.program = Program.of(self.exported, row.module)
+            self._check_exported()
+
+    def make_module(self, model: Callable[..., Any] | None = None) -> torch.nn.Module:
+        """A fresh instance. Large weights are shared with it, since modules only read them."""
+        module = Flat(model or self.case.module, self.signature)
+        shared = {
+            id(weight): torch.nn.Parameter(weight.detach(), weight.requires_grad)
+            for weight in module.parameters()
+            if type(weight) is torch.nn.Parameter and weight.numel() > _SHARED_PARAMETER_ELEMENTS
+        }
+        return copy.deepcopy(module, shared)
+
+    def expected(self, vector: FlatVector, declared: Declarations) -> References:
+        key = (vector.name, declared.compute_dtype, declared.flushes_subnormals)
+        if key not in self._references:
+            with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
+                self._references[key] = self._refer(vector, declared)
+        return self._references[key]
+
+    def run_eager(self, vector: FlatVector, model: Callable[..., Any] | None = None) -> Outputs:
+        with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
+            return _make_calls(self.make_module(model), vector.calls)
+
+    def run_exported(self, vector: FlatVector) -> Outputs:
+        """What the graph itself computes, operator by operator."""
+        specs = self.exported.graph_signature.output_specs
+        state = [tensor.detach().clone() for tensor in self._state]
+
+        def graph(*inputs: torch.Tensor) -> list[torch.Tensor]:
+            results = zip(self.exported.graph_module(*state, *inputs), specs, strict=True)
+            return [value for value, spec in results if spec.kind == OutputKind.USER_OUTPUT]
+
+        with self._blaming("export", f"the exported program fails on vector {vector.name!r}"):
+            return _make_calls(graph, vector.calls)
+
+    def _export(self, example: FlatVector) -> torch.export.ExportedProgram:
+        try:
+            with self._blaming("export", "torch.export fails"):
+                return export(self.case, self.signature, example.calls[0])
+        except Invalid:
+            self.run_eager(example)  # A module that does not even run is not export's fault.
+            raise
+
+    def _check_exported(self) -> None:
+        signature = self.exported.graph_signature
+        if not signature.user_outputs:
+            raise UsageError("the module returns no tensor, so nothing could be compared.")
+        if self.case.dynamic_shapes is None:
+            return
+        nodes = zip(self.exported.graph.nodes, signature.input_specs, strict=False)
+        inputs = [node for node, spec in nodes if spec.kind == InputKind.USER_INPUT]
+        for vector in self.vectors:
+            for call in vector.calls:
+                if any(isinstance(value, Previous) for value in call):
+                    continue
+                leaves, _ = pytree.tree_flatten_with_path((call, {}))
+                try:
+                    _check_input_constraints_for_graph(
+                        inputs, leaves, self.exported.range_constraints
+                    )
+                except RuntimeError as error:
+                    raise UsageError(
+                        f"vector {vector.name!r} lies outside dynamic_shapes: {error}"
+                    ) from None
+
+    def _refer(self, vector: FlatVector, declared: Declarations) -> References:
+        generator = torch.get_rng_state()
+        versions = [tensor._version for tensor in self._state]
+        with inference():
+            references: References = _reference()(
+                self.make_module,
+                self.exported,
+                vector.calls,
+                compute_dtype=declared.compute_dtype,
+                flushes_subnormals=declared.flushes_subnormals,
+            )
+        if not torch.equal(generator, torch.get_rng_state()):
+            raise UsageError(
+                "the module draws random numbers, so no two runs agree. If it has dropout, "
+                "call .eval() on it."
+            )
+        if versions != [tensor._version for tensor in self._state]:
+            raise UsageError(
+                "the module changes a weight or a captured tensor. Keep state in the registered "
+                "buffers of a torch.nn.Module."
+            )
+        return references
+
+    @contextlib.contextmanager
+    def _blaming(self, stage: Stage, what: str) -> Iterator[None]:
+        try:
+            with _deadline(self._seconds):
+                yield
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            # pytest's own skip is no Exception, and only its name is public.
+            if isinstance(error, unittest.SkipTest) or type(error).__name__ == "Skipped":
+                raise Invalid("skipped", str(error)) from None
+            is_ours = isinstance(error, UsageError | _Overdue)
+            problem = str(error) if is_ours else f"{what}: {describe_exception(error)}"
+            place = f"case {self.row.case} ({self.row.place})"
+            invalid = Invalid("invalid", f"{place}: {problem[:_MAX_MESSAGE]}", stage)
+            invalid.details = "" if isinstance(error, UsageError) else traceback.format_exc()
+            raise invalid from None
+
+
+class _Overdue(BaseException):
+    """No Exception, so that the code that it interrupts does not swallow it."""
+
+
+@contextlib.contextmanager
+def _deadline(seconds: float) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise _Overdue(
+            f"it ran for {seconds:g} s in PyTorch. If it needs more, raise --cell-timeout."
+        )
+
+    started = time.monotonic()
+    handler = signal.signal(signal.SIGALRM, interrupt)
+    pending, _ = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        left = pending and max(pending - (time.monotonic() - started), 1e-3)
+        signal.setitimer(signal.ITIMER_REAL, left)
+        signal.signal(signal.SIGALRM, handler)
+
+
+def _make_calls(function: Callable[..., Any], calls: Sequence[Call]) -> Outputs:
+    outputs: Outputs = []
+    with inference():
+        for call in calls:
+            inputs = [outputs[-1][v.output] if isinstance(v, Previous) else v for v in call]
+            results = function(*(tensor.clone() for tensor in inputs))
+            outputs.append([result.detach().clone() for result in results])
+    return outputs
+
+
+def _bytes(value: object) -> int:
+    return value.numel() * value.element_size() if isinstance(value, torch.Tensor) else 0
+
+
+@functools.cache
+def _reference() -> Any:
+    return entry_points(group="runparity.references")["pytorch"].load()

@@ -1,0 +1,90 @@
+"""Evaluates the cells, in the only process or in each of xdist's workers."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from runparity._baselines.baseline import Baseline
+from runparity._engine.engine import Engine
+from runparity._engine.pool import Pool
+from runparity._errors import UsageError
+from runparity._plugin.collection import Collection
+from runparity._plugin.dispatch import Dispatcher
+from runparity._plugin.nodes import CellItem
+from runparity._plugin.settings import Settings
+from runparity._records import Run
+from runparity._terminal.failure import explain_failure
+
+BUDGET_SPENT = "the run's time budget ran out"
+
+
+class Execution:
+    """`findings` are what only collecting can tell the controller."""
+
+    def __init__(
+        self, settings: Callable[[], Settings], collection: Collection, pool: Pool, stop_at: float
+    ) -> None:
+        self._settings, self._collection = settings, collection
+        self._pool, self._stop_at = pool, stop_at
+        self._engine: Engine | None = None
+        self.findings: dict[str, Any] = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        known = self._collection.known_rows
+        if not known:
+            return
+        settings = self._settings()
+        columns = {(row.suite, spec.name) for row in known for spec in settings.runners}
+        try:
+            baseline = Baseline(settings.baselines, columns)
+        except UsageError as error:
+            raise pytest.UsageError(str(error)) from None
+        existing = (row.cell_id(spec.name) for row in known for spec in settings.runners)
+        self.findings = {"plan": self._collection.plan, "stale": baseline.stale(existing)}
+        worker = getattr(session.config, "workerinput", {})
+        getattr(session.config, "workeroutput", {})["runparity"] = self.findings
+        self._worker = worker.get("workerid", "")
+        self._engine = Engine(settings.engine, self._pool)
+        self._engine.stop_at = self._stop_at
+        items = [item for item in session.items if isinstance(item, CellItem)]
+        workers = worker.get("workercount", 1)
+        self._dispatcher = Dispatcher(items, self._engine, baseline, settings, workers)
+        for item in items:
+            item.evaluate = self._evaluate
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Results and logs travel in the report, so gateways need no shared disk."""
+        report = yield
+        if isinstance(item, CellItem) and item.outcome and call.when == "setup":
+            outcome = item.outcome
+            parts = [outcome.cell.model_dump_json(), outcome.environment.model_dump_json()]
+            report.runparity = [*parts, json.dumps(outcome.log)]  # type: ignore[attr-defined]
+        return report
+
+    def pytest_sessionfinish(self) -> None:
+        if self._engine is not None:
+            self._engine.close()
+
+    def _evaluate(self, item: CellItem) -> None:
+        try:
+            item.outcome = outcome = self._dispatcher.evaluate(item)
+        except UsageError as error:
+            pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+        cell = outcome.cell
+        cell.worker = self._worker
+        if cell.unexpected or cell.status == "incomplete":
+            environments = {cell.environment: outcome.environment}
+            selection = self._settings().options.given()
+            run = Run(cells=[], environments=environments, selection=selection)
+            item.explanation = explain_failure(cell, run)
+        if time.monotonic() >= self._stop_at:
+            item.session.shouldstop = BUDGET_SPENT

@@ -1,0 +1,95 @@
+"""From what --runner takes to a runner that can be started."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from runparity._config import Config, RunnerTable
+from runparity._engine.pool import Pool
+from runparity._engine.specs import RunnerSpec
+from runparity._errors import UsageError, unknown
+from runparity._worker.adapters import RUNNER_NAME
+
+
+def registered_runners() -> dict[str, str]:
+    return {point.name: point.value for point in entry_points(group="runparity.runners")}
+
+
+def resolve_runners(selectors: Iterable[str], config: Config, pool: Pool) -> list[RunnerSpec]:
+    specs: dict[str, RunnerSpec] = {}
+    for selector in selectors:
+        spec = resolve_runner(selector, config, pool)
+        other = specs.setdefault(spec.name, spec)
+        if other.model_dump(exclude={"selector"}) != spec.model_dump(exclude={"selector"}):
+            raise UsageError(
+                f"{other.selector} and {spec.selector} are both named {spec.name!r}. Rename one."
+            )
+    return list(specs.values())
+
+
+def resolve_runner(selector: str, config: Config, pool: Pool) -> RunnerSpec:
+    """A configured name, a registered name, or FILE.py:Class."""
+    configured = {name.lower(): name for name in config.runners}
+    if name := configured.get(selector.strip().lower()):
+        return _configured(name, config.runners[name], config)
+    if ":" not in selector and not selector.endswith(".py"):
+        return _registered(selector, config)
+    spec = RunnerSpec(name="", selector=selector, target=_target(selector, Path()))
+    return spec.model_copy(update={"name": pool.describe(spec).name})
+
+
+def require_available(spec: RunnerSpec, pool: Pool) -> None:
+    if reason := pool.describe(spec).unavailable:
+        raise UsageError(f"runner {spec.name} is not available: {reason}")
+
+
+def _registered(name: str, config: Config) -> RunnerSpec:
+    registered = registered_runners()
+    for known, target in registered.items():
+        if known.lower() == name.strip().lower():
+            return RunnerSpec(name=known, selector=known, target=target)
+    problem = unknown("runner", name, {*registered, *config.runners})
+    raise UsageError(f"{problem} `runparity runners` lists them.")
+
+
+def _configured(name: str, table: RunnerTable, config: Config) -> RunnerSpec:
+    place = f"[runners.{name}]"
+    if not RUNNER_NAME.fullmatch(name):
+        raise UsageError(f"{place}: name the runner with letters, digits and hyphens.")
+    use = table.use or name
+    try:
+        json.dumps(table.options)
+        if ":" in use or use.endswith(".py"):
+            spec = RunnerSpec(name=name, selector=name, target=_target(use, config.path(".")))
+        else:
+            spec = _registered(use, config)
+    except (UsageError, TypeError) as error:
+        cure = "" if table.use else " Or set `use` to the runner that this one configures."
+        raise UsageError(f"{place}: {error}{cure}") from None
+    python = _python(table.python, config, place) if table.python else spec.python
+    settings = {"name": name, "selector": name, "options": table.options, "python": python}
+    return spec.model_copy(update=settings)
+
+
+def _python(written: str, config: Config, place: str) -> str:
+    # Not resolved: a virtual environment's python is a link that must be called by its own path.
+    found = shutil.which(config.path(written) if os.sep in written else written)
+    if found is None:
+        raise UsageError(f"{place}: python = {written!r} is not a program. Check the path.")
+    return os.path.abspath(found)
+
+
+def _target(selector: str, folder: Path) -> str:
+    place, _, name = selector.rpartition(":")
+    if not name.isidentifier():
+        file = selector.rstrip(":")
+        raise UsageError(f"{selector} names no class. Write it as {file}:MyRunner.")
+    if not place.endswith(".py"):
+        return selector
+    path = folder / Path(place).expanduser()
+    if not path.is_file():
+        raise UsageError(f"there is no file {place} for runner {selector}. Check the path.")
+    return f"{path.resolve()}:{name}"

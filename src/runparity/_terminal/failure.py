@@ -1,0 +1,57 @@
+"""One failed cell, in words."""
+
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from runparity._records import Cell, Run, VectorResult
+from runparity._terminal.text import printable
+
+_MAX_MESSAGE_LINES = 6
+_MAX_LINE = 400
+
+
+def explain_failure(cell: Cell, run: Run, folder: Path | None = None) -> str:
+    body = "\n".join(_lines(cell, run, folder))
+    return printable(f"{cell.id}: {_verdict(cell)}\n{textwrap.indent(body, '  ')}")
+
+
+def _verdict(result: Cell | VectorResult) -> str:
+    if result.kind:
+        return f"{result.status} ({result.kind})"
+    return f"{result.status} at {result.stage}" if result.stage else result.status
+
+
+def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
+    worst = cell.worst_vector
+    failed = [vector for vector in cell.vectors if vector.status != "pass"]
+    if worst is not None and cell.stage in ("load", "run", "compare"):
+        yield f"vector {worst.name!r}{'' if worst.step is None else f', step {worst.step}'}"
+    message = cell.message.splitlines()
+    yield from (line[:_MAX_LINE] for line in message[:_MAX_MESSAGE_LINES])
+    if worst is not None:
+        yield from _element(worst)
+    if others := [v for v in failed if v is not worst and cell.stage in ("run", "compare")]:
+        yield "also failed: " + ", ".join(f"{v.name}: {_verdict(v)}" for v in others)
+    if cell.baseline == "changed":
+        yield f"not the known failure: {cell.baseline_note}"
+    if cell.execution != "native":
+        yield f"{cell.execution}, not run on the real target"
+    if cell.fallback:
+        yield "fallback: the delegate took none of the graph"
+    yield from (
+        f"note: {note[:_MAX_LINE]}" for note in [*cell.notes, *(worst.notes if worst else [])]
+    )
+    yield from (f"tolerance override: {override}" for override in cell.overrides)
+    if cell.log and folder is not None:
+        yield f"log:   {folder / cell.log}"
+    yield f"rerun: {run.command(cell)}"
+
+
+def _element(vector: VectorResult) -> Iterator[str]:
+    if element := vector.worst:
+        yield f"worst element: output {vector.output or 0}, index {element.index}"
+        yield f"  expected   {element.expected!r}"
+        yield f"  actual     {element.actual!r}"
+        yield f"  error      {element.error:.3g}"
+        yield f"  allowance  {element.allowance:.3g}"

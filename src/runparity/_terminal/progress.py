@@ -1,0 +1,56 @@
+"""The display while a run lasts."""
+
+import os
+import sys
+import time
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from runparity._records import Cell
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Display:
+    """A bar on a terminal, and an occasional line in a CI log. Make it before pytest captures."""
+
+    def __init__(self) -> None:
+        self._stream = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="replace")
+        self._console = Console(file=self._stream, highlight=False)
+        self._bar = Progress(
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            refresh_per_second=4,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("collecting", total=None)
+        self._done = self._failed = self._total = 0
+        self._last_line = time.monotonic()
+        self._bar.start()
+
+    def plan(self, total: int) -> None:
+        self._total = total
+        self._bar.update(self._task, total=total, description="")
+
+    def advance(self, cell: Cell) -> None:
+        self._done += 1
+        self._failed += cell.unexpected
+        failed = f"{self._failed} failed unexpectedly" if self._failed else ""
+        self._bar.update(self._task, completed=self._done, description=failed)
+        if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self._console.print(
+                ", ".join(filter(None, [f"{self._done}/{self._total} cells", failed]))
+            )
+
+    def close(self) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+        self._stream.close()

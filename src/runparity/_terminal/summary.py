@@ -1,0 +1,85 @@
+"""What a run prints when it ends."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rich.text import Text
+
+from runparity._records import Run
+from runparity._terminal.failure import explain_failure
+from runparity._terminal.matrix import draw_matrix
+from runparity._terminal.text import counted, printable
+
+_MAX_ROWS = 60
+_MAX_EXPLAINED = 10
+_MAX_LISTED = 10
+
+
+def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
+    unexpected = [cell for cell in run.cells if cell.unexpected]
+    for cell in unexpected[:_MAX_EXPLAINED] if details else []:
+        headline, *rest = explain_failure(cell, run, folder).split("\n")
+        yield from (Text(headline, "bold red"), *map(Text, rest), Text())
+    if details and len(unexpected) > _MAX_EXPLAINED:
+        more = counted(len(unexpected) - _MAX_EXPLAINED, "more failure")
+        yield from (Text(f"{more}: see the reports."), Text())
+    rows = list(run.rows())
+    if len(rows) > _MAX_ROWS:
+        shown = list(dict.fromkeys(cell.row for cell in unexpected))[:_MAX_ROWS]
+        yield from draw_matrix(run, shown)
+        yield Text(f"{len(shown)} of {len(rows):,} rows shown; the reports have them all.", "dim")
+    elif rows:
+        yield from draw_matrix(run, rows)
+    yield Text()
+    yield from (Text(printable(line)) for line in _remarks(run, shlex.quote(str(folder))))
+    yield Text(_tally(run), "bold red" if unexpected else "bold")
+    yield Text(printable(f"Written to {folder}: results.json, matrix.html, matrix.md"))
+
+
+def _remarks(run: Run, folder: str) -> Iterator[str]:
+    yield from run.notes
+    for status in ("skipped", "incomplete"):
+        cells = [cell for cell in run.cells if cell.status == status]
+        reasons = Counter(cell.message.partition("\n")[0] for cell in cells)
+        for reason, count in reasons.most_common(_MAX_LISTED):
+            yield f"{counted(count, 'cell')} {status}: {reason}"
+        if cells and status == "incomplete":
+            yield f"To finish: runparity run --resume --out {folder}"
+    overrides = Counter(override for cell in run.cells for override in cell.overrides)
+    yield from _listed(
+        "Tolerance overrides", [f"{o} ({counted(n, 'cell')})" for o, n in overrides.items()]
+    )
+    yield from _listed("Flaky", [cell.id for cell in run.cells if cell.flaky])
+    rows = run.rows()
+    suspects = [row for row in run.suspect_rows() if any(c.unexpected for c in rows[row].values())]
+    yield from _listed("Failed on every runner, so suspect the case first", suspects)
+    fixed = [cell.id for cell in run.cells if cell.baseline == "fixed"]
+    yield from _listed("Fixed, but still in the baseline", fixed)
+    yield from _listed("Stale baseline entries, for no cell", run.stale_baseline_entries)
+    if fixed or run.stale_baseline_entries or any(cell.unexpected for cell in run.cells):
+        yield f"To record this run as the baseline: runparity accept {folder}"
+
+
+def _listed(title: str, items: Sequence[str]) -> Iterator[str]:
+    if items:
+        yield f"{title}:"
+        yield from (f"  {item}" for item in items[:_MAX_LISTED])
+    if len(items) > _MAX_LISTED:
+        yield f"  and {len(items) - _MAX_LISTED:,} more"
+
+
+def _tally(run: Run) -> str:
+    statuses = Counter(cell.status for cell in run.cells)
+    known = sum(cell.baseline == "known" for cell in run.cells)
+    counts = {
+        "passed": statuses["pass"],
+        "failed unexpectedly": sum(cell.unexpected for cell in run.cells),
+        "failed as known": known,
+        "only compiled": statuses["compiled"],
+        "skipped": statuses["skipped"],
+        "incomplete": statuses["incomplete"],
+    }
+    parts = [f"{count:,} {what}" for what, count in counts.items() if count or what == "passed"]
+    return f"{counted(len(run.cells), 'cell')}: {', '.join(parts)}."

@@ -1,0 +1,104 @@
+"""Making a runner from its class's address, and checking it against the contract."""
+
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import Any, get_args
+
+from runparity._dtypes import dtype_name
+from runparity._errors import UsageError, unknown
+from runparity._imports import explain_import_error, import_file
+from runparity._runner import Execution, Runner
+from runparity._worker.fingerprint import fingerprint, versions
+
+RUNNER_NAME = re.compile(r"\w[\w.+-]*")
+_METHODS = {"compile": ("program", "folder"), "load": ("folder",)}
+
+
+def make_runner(target: str, options: dict[str, Any]) -> Runner:
+    """`target` is `module:Class` or `FILE.py:Class`."""
+    cls = _find_class(target)
+    for method, parameters in _METHODS.items():
+        wanted = f"def {method}(self, {', '.join(parameters)})"
+        if getattr(cls, method) is getattr(Runner, method):
+            raise UsageError(f"{target} has no `{method}` method. Add: {wanted}")
+    try:
+        inspect.signature(cls).bind(**options)
+    except TypeError as error:
+        accepted = inspect.signature(cls).parameters
+        wrong = [unknown("option", name, accepted) for name in options if name not in accepted]
+        problem = wrong[0] if wrong else f"{error}. Set it under `options` in runparity.toml."
+        raise UsageError(f"{target}: {problem}") from None
+    runner = cls(**options)
+    _check(runner, target)
+    return runner
+
+
+def describe(runner: Runner) -> dict[str, Any]:
+    unavailable = runner.unavailable()
+    compute_dtype = runner.compute_dtype and dtype_name(runner.compute_dtype)
+    description = {
+        "name": runner.name,
+        "summary": (type(runner).__doc__ or "").strip().partition("\n")[0],
+        "unavailable": unavailable,
+        "packages": list(runner.packages),
+        "versions": versions([*runner.packages, "torch"]),
+        "recipes": list(runner.recipes),
+        "packs": runner.packs,
+        "preloads": type(runner).preload is not Runner.preload,
+        "declarations": {
+            "execution": runner.execution,
+            "compute_dtype": compute_dtype,
+            "flushes_subnormals": runner.flushes_subnormals,
+            "boundary_dtypes": dict(runner.boundary_dtypes),
+        },
+    }
+    if unavailable:
+        return description
+    hardware = runner.hardware()
+    return {
+        **description,
+        "details": dict(runner.describe()),
+        "hardware": None if hardware is None else dict(hardware),
+        "fingerprint": fingerprint(runner),
+    }
+
+
+def _find_class(target: str) -> type[Runner]:
+    place, _, name = target.rpartition(":")
+    try:
+        module = import_file(Path(place)) if place.endswith(".py") else import_module(place)
+    except (Exception, SystemExit) as error:
+        raise UsageError(explain_import_error(place, error)) from None
+    cls = getattr(module, name, None)
+    if cls is None:
+        classes = [key for key, value in vars(module).items() if _is_runner(value)]
+        raise UsageError(f"{place}: {unknown('class', name, classes)}")
+    if not _is_runner(cls):
+        raise UsageError(f"{target} is not a runner. Derive it from runparity.Runner.")
+    found: type[Runner] = cls
+    return found
+
+
+def _is_runner(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Runner) and value is not Runner
+
+
+def _check(runner: Runner, target: str) -> None:
+    name = getattr(runner, "name", None)
+    if not isinstance(name, str) or not RUNNER_NAME.fullmatch(name):
+        raise UsageError(
+            f"{target} needs a name of letters, digits and hyphens, as in: name = 'my-npu'"
+        )
+    for method, parameters in _METHODS.items():
+        try:
+            inspect.signature(getattr(runner, method)).bind(*parameters)
+        except TypeError:
+            wanted = f"def {method}(self, {', '.join(parameters)})"
+            raise UsageError(f"{target}: `{method}` has other parameters. Use: {wanted}") from None
+    if runner.execution not in get_args(Execution):
+        raise UsageError(f"{target}: {unknown('execution', runner.execution, get_args(Execution))}")
+    for attribute in ("packages", "recipes"):
+        if isinstance(getattr(runner, attribute), str):
+            raise UsageError(f"{target}: `{attribute}` is one string. Make it a list of strings.")

@@ -1,0 +1,71 @@
+"""What an exception in a worker says about the runtime."""
+
+import errno
+import re
+import signal
+import subprocess
+from collections.abc import Iterator
+from typing import Any
+
+from runparity._errors import UsageError, describe_exception
+from runparity._runner import CannotExecute, DeviceLost, Unsupported
+
+_MAX_MESSAGE = 4000
+_OF_THE_MOMENT = re.compile(r"No space left|Cannot allocate|bad_alloc|Too many open files")
+
+
+class HarnessFault(Exception):
+    """The harness could not do its own part. This is no verdict on the runtime."""
+
+
+def classify(error: Exception) -> dict[str, Any]:
+    """`lasting` is whether the same program would surely fail the same way again."""
+    causes = list(_causes(error))
+    status, message = _status(error, causes)
+    is_circumstantial = any(
+        isinstance(cause, OSError | MemoryError | ImportError | subprocess.TimeoutExpired)
+        for cause in causes
+    )
+    lasting = status in ("unsupported", "error") and not is_circumstantial
+    if len(message) > _MAX_MESSAGE:
+        message = f"{message[:_MAX_MESSAGE]} ... (the log has the rest)"
+    return {
+        "status": status,
+        "message": message.encode(errors="replace").decode(),
+        "lasting": lasting and not _OF_THE_MOMENT.search(str(error)),
+    }
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    try:
+        return f"died of {signal.Signals(-status).name}"
+    except ValueError:
+        return f"died of signal {-status}"
+
+
+def _status(error: Exception, causes: list[BaseException]) -> tuple[str, str]:
+    said = str(error).strip() or type(error).__name__
+    if isinstance(error, DeviceLost | HarnessFault | UsageError):
+        return "incomplete", said
+    if isinstance(error, Unsupported):
+        return "unsupported", said
+    if isinstance(error, CannotExecute):
+        return "compiled", said
+    for cause in causes:
+        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+            return "incomplete", f"the disk is full: {said}"
+        if isinstance(cause, subprocess.CalledProcessError) and cause.returncode < 0:
+            command = cause.cmd if isinstance(cause.cmd, str) else str(cause.cmd[0])
+            death = f"{command.rpartition('/')[2]} {describe_exit(cause.returncode)}"
+            return "crash", death if cause is error else f"{death}: {said}"
+    return "error", describe_exception(error)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__

@@ -1,0 +1,97 @@
+"""The identity of an adapter and its toolchain, for the cache."""
+
+import csv
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+from pathlib import Path
+
+from runparity._runner import Runner
+
+_CORE = Path(__file__).resolve().parents[1]
+# An installer writes RECORD last, but file systems round times.
+_INSTALL_SECONDS = 2
+
+
+def versions(packages: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for name in packages:
+        try:
+            found[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return found
+
+
+def fingerprint(runner: Runner) -> str | None:
+    """None where the toolchain could change unseen: it is undeclared, or a source build."""
+    if not runner.packages:
+        return None
+    digest = hashlib.sha256()
+    for name in runner.packages:
+        contents = _installed_contents(name)
+        if contents is None:
+            return None
+        digest.update(contents.encode())
+    for source in _adapter_sources(type(runner)):
+        digest.update(hashlib.sha256(source.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _installed_contents(name: str) -> str | None:
+    """The wheel's own file digests, and the marks of files that were replaced since."""
+    try:
+        distribution = metadata.distribution(name)
+    except metadata.PackageNotFoundError:
+        return None
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    rows = list(csv.reader((distribution.read_text("RECORD") or "").splitlines()))
+    record = next((row[0] for row in rows if row and row[0].endswith(".dist-info/RECORD")), None)
+    if record is None or origin.get("dir_info", {}).get("editable"):
+        return None
+    root = str(distribution.locate_file(""))
+    files = sorted(row[:2] for row in rows if _is_content(row))
+    if _is_shadowed({path.partition("/")[0] for path, _ in files}, root):
+        return None
+    installed = os.stat(os.path.join(root, record)).st_mtime + _INSTALL_SECONDS
+    for entry in files:
+        try:
+            stat = os.stat(os.path.join(root, entry[0]))
+        except OSError:
+            entry.append("missing")
+            continue
+        entry.append(str(stat.st_size))
+        if stat.st_mtime > installed:
+            entry.append(str(stat.st_mtime_ns))
+    return json.dumps([distribution.version, files])
+
+
+def _is_content(row: list[str]) -> bool:
+    """Scripts and metadata differ between two installs of one wheel."""
+    return len(row) > 1 and bool(row[1]) and row[0][:2] != ".." and ".dist-info/" not in row[0]
+
+
+def _is_shadowed(top_levels: set[str], root: str) -> bool:
+    for entry in sys.path:
+        if os.path.realpath(entry) == os.path.realpath(root):
+            return False
+        if any(os.path.exists(os.path.join(entry, name)) for name in top_levels):
+            return True
+    return False
+
+
+def _adapter_sources(cls: type) -> Iterator[Path]:
+    for base in cls.__mro__:
+        file = getattr(sys.modules.get(base.__module__), "__file__", None)
+        if base is Runner or not file:
+            continue
+        folder = Path(file).resolve().parent
+        is_package = (folder / "__init__.py").exists()
+        yield from sorted(folder.rglob("*.py") if is_package else folder.glob("*.py"))
+        for parent in folder.parents:
+            if not is_package or parent == _CORE or not (parent / "__init__.py").exists():
+                break
+            yield from sorted(parent.glob("*.py"))

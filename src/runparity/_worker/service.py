@@ -1,0 +1,105 @@
+"""The requests that a worker answers for its runner."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from runparity._errors import describe_exception
+from runparity._imports import import_export, import_file, long_lived_objects
+from runparity._runner import Runner
+from runparity._worker import adapters
+from runparity._worker.channel import Message
+from runparity._worker.failures import HarnessFault
+
+if TYPE_CHECKING:
+    import torch
+
+Reply = tuple[Message, Sequence[memoryview]]
+
+# Compilers written in Python spend a tenth of their time collecting at the default of 700.
+_YOUNG_OBJECTS = 50_000
+
+
+class Service:
+    _runner: Runner
+    _instance: Callable[..., Any] | None = None
+
+    def warm(self) -> None:
+        """Pay once, before forking, for the imports that every runner needs."""
+        import_export()
+        import_module("runparity._worker.tensors")
+        gc.set_threshold(_YOUNG_OBJECTS)
+
+    def open(self, target: str, options: dict[str, Any]) -> None:
+        with long_lived_objects():
+            self._runner = adapters.make_runner(target, options)
+
+    def describe(self) -> Reply:
+        return json.loads(json.dumps(adapters.describe(self._runner), default=str)), []
+
+    def preload(self) -> None:
+        with long_lived_objects():
+            self._runner.preload()
+
+    def compile(self, program: str, imports: list[str], folder: str, recipe: str) -> None:
+        loaded = _load_program(program, imports)
+        self._runner.recipe = recipe or self._runner.recipe
+        self._runner.compile(loaded, Path(folder))
+
+    def load(self, folder: str, recipe: str) -> None:
+        self._runner.recipe = recipe or self._runner.recipe
+        instance = self._runner.load(Path(folder))
+        if not callable(instance):
+            raise HarnessFault(
+                f"{type(self._runner).__name__}.load returned {type(instance).__name__}. "
+                "Return a callable that takes the inputs."
+            )
+        self._instance = instance
+
+    def call(self, layouts: list[Any], blobs: list[bytearray]) -> Reply:
+        from runparity._worker.tensors import decode, dense, encode
+
+        assert self._instance is not None
+        outputs = self._tensors(self._instance(*decode(layouts, blobs)))
+        layouts, raw = encode([dense(output) for output in outputs])
+        return {"layouts": layouts}, raw
+
+    def unload(self) -> None:
+        instance, self._instance = self._instance, None
+        if close := getattr(instance, "close", None):
+            close()
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def _tensors(self, result: object) -> Sequence[torch.Tensor]:
+        import torch
+
+        outputs = list(result) if isinstance(result, Sequence) else [result]
+        for output in outputs:
+            if not isinstance(output, torch.Tensor):
+                raise TypeError(
+                    f"the instance from {type(self._runner).__name__}.load gave a "
+                    f"{type(output).__name__}. Return a flat sequence of torch.Tensor."
+                )
+        return outputs
+
+
+def _load_program(path: str, imports: list[str]) -> torch.export.ExportedProgram:
+    """`imports` are the modules or files that may register the program's custom operators."""
+    import torch
+
+    for place in imports:
+        with contextlib.suppress(ImportError):
+            import_file(Path(place)) if place.endswith(".py") else import_module(place)
+    try:
+        return torch.export.load(path)
+    except Exception as error:
+        problem = describe_exception(error)
+        raise HarnessFault(f"the worker could not read the exported program: {problem}") from error

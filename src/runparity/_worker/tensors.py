@@ -1,0 +1,40 @@
+"""Tensors as raw bytes, with their strides."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+
+Layout = list[Any]
+
+
+def dense(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy on the CPU that has no gaps or overlaps, and keeps the order of the dimensions."""
+    return tensor.detach().resolve_conj().resolve_neg().to("cpu", copy=True)
+
+
+def raw_bytes(tensor: torch.Tensor) -> memoryview:
+    """The memory of a dense tensor."""
+    if not tensor.numel():
+        return memoryview(b"")
+    return tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8).numpy().data
+
+
+def layout(tensor: torch.Tensor) -> Layout:
+    return [str(tensor.dtype).removeprefix("torch."), list(tensor.shape), list(tensor.stride())]
+
+
+def encode(tensors: Sequence[torch.Tensor]) -> tuple[list[Layout], list[memoryview]]:
+    """The tensors must be dense."""
+    return [layout(tensor) for tensor in tensors], [raw_bytes(tensor) for tensor in tensors]
+
+
+def decode(layouts: Iterable[Layout], blobs: Iterable[bytearray]) -> list[torch.Tensor]:
+    tensors = []
+    for (dtype, shape, strides), blob in zip(layouts, blobs, strict=True):
+        # PyTorch's allocator gives the 64-byte alignment that runtimes count on.
+        tensor = torch.empty_strided(shape, strides, dtype=getattr(torch, dtype))
+        if blob:
+            raw_bytes(tensor)[:] = blob
+        tensors.append(tensor)
+    return tensors
