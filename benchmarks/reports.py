@@ -1,16 +1,17 @@
 """Time the journal, merge and reports on synthetic runs, and opening matrix.html in Chromium.
 
-Usage: python benchmarks/reports.py
+Usage: python benchmarks/reports.py [--page-only]
 """
 
 import random
 import shutil
-import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 from playwright.sync_api import sync_playwright
 
@@ -114,23 +115,36 @@ def page_opening(chromium: str) -> str:
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         write_reports(Run(cells=cells(PAGE_CELLS), environments=ENVIRONMENTS), Path(name), ".html")
         file = Path(name) / "matrix.html"
-        browser = playwright.chromium.launch(executable_path=chromium)
-        seconds = []
+        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        seconds, cpu_seconds = [], []
         for _ in range(5):
             page = browser.new_page()
+            devtools = page.context.new_cdp_session(page)
+            devtools.send("Performance.enable")
             page.goto(file.as_uri())
             page.wait_for_selector(".tree tr")
             painted = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
             seconds.append(page.evaluate(f"{painted}.then(() => performance.now() / 1000)"))
+            metrics = devtools.send("Performance.getMetrics")["metrics"]
+            cpu_seconds += [m["value"] for m in metrics if m["name"] == "ProcessTime"]
             page.close()
-        return f"{file.stat().st_size / 1e6:.0f} MB, drawn in {statistics.median(seconds):.2f} s"
+        return (
+            f"{file.stat().st_size / 1e6:.0f} MB, loaded and drawn in {median(seconds):.2f} s "
+            f"({median(cpu_seconds):.2f} CPU seconds in the renderer)"
+        )
 
 
-def main() -> None:
+def print_scaling() -> None:
     small, large = (pipeline(count) for count in SIZES)
     print(f"{'CPU seconds':20}{SIZES[0]:>10,}{SIZES[1]:>10,}     ratio")
     for step, seconds in small.items():
         print(f"{step:20}{seconds:10.2f}{large[step]:10.2f}{large[step] / seconds:10.1f}")
+
+
+def main() -> None:
+    if "--page-only" not in sys.argv:
+        print_scaling()
     chromium = shutil.which("chromium")
     opening = page_opening(chromium) if chromium else "not measured: chromium is not on PATH"
     print(f"matrix.html of {PAGE_CELLS:,} cells: {opening}")

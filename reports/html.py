@@ -7,7 +7,7 @@ from ._page_data import details, index
 from ._templates import fill, source
 from ._text import readable_time
 
-_SCRIPTS = ("dom", "model", "table", "lists", "plot", "cell", "main")
+_SCRIPTS = ("dom", "focus", "model", "labels", "table", "lists", "plot", "cell", "main")
 
 
 def render(run: Run) -> str:

@@ -146,9 +146,11 @@ function tally(entries, column) {
   return totals;
 }
 
-const chunks = document.querySelectorAll("script.details");
+const parsed = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
 
 async function loadCell(row, id) {
+  await parsed;
+  const chunks = document.querySelectorAll("script.details");
   const encoded = chunks[Math.floor(row.number / run.rowsPerChunk)].textContent;
   const bytes = Uint8Array.from(atob(encoded), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));

@@ -1,28 +1,11 @@
 // The matrix: totals, then suites that open into operators, cases with their dtypes, and vectors.
 
 const ROWS_OPEN_AT_FIRST = 60;
-const ROWS_PER_PAGE = 300;
+const ROWS_AT_A_TIME = 60;
 const NOT_NATIVE = ["simulated", "emulated"];
-const BAD_NEWS = ["regression", "lost"];
 
 // The groups that the reader has opened or closed.
 const toggled = new Map();
-
-const tag = (text, style = "") => h("span", { class: `tag ${style}` }, text);
-const changeTag = (kind, text = kind) => tag(text, BAD_NEWS.includes(kind) ? "alarm" : "");
-const suspectTag = (text = SUSPECT) => [" ", tag(`⚠ ${text}`, "caveat")];
-const verdict = ({ status, kind }) => (kind ? `${status} (${kind})` : status);
-const statusLabel = (result) => signed(outcomeOf(result.status), verdict(result));
-const line = (...children) => h("span", { class: "line" }, children);
-
-function tagsOf(look) {
-  const baseline = look.failed ? { known: "known", changed: "not as known" } : { fixed: "fixed" };
-  return [
-    look.change && changeTag(look.change),
-    baseline[look.baseline] && tag(baseline[look.baseline]),
-    look.marks.map((mark) => tag(mark, "caveat")),
-  ];
-}
 
 function cellStyle(outcome, isUnexpected, marks) {
   const isHatched = marks.some((mark) => mark === "fallback" || NOT_NATIVE.includes(mark));
@@ -146,6 +129,7 @@ function* visibleNodes(rows) {
       yield {
         entry,
         depth: depth + 1,
+        key: JSON.stringify([entry.row.id, "vector", name, ""]),
         vector: name,
         label: [name, name !== category && quiet(` ${category}`)],
       };
@@ -172,11 +156,11 @@ function* visibleNodes(rows) {
   }
 }
 
-function nodeRow(node, runners) {
+function nodeRow(node, runners, redraw) {
   const { key, entry, entries, vector } = node;
   const toggle = () => {
     toggled.set(key, !node.isOpen);
-    redrawTree();
+    redraw();
   };
   const suspects = vector ? 0 : (entries ?? [entry]).filter(({ row }) => row.suspect).length;
   const warning = entries
@@ -206,8 +190,6 @@ function nodeRow(node, runners) {
   );
 }
 
-let redrawTree = () => {};
-
 function matrixView(selection) {
   const { runners, rows } = selection;
   const heading = (runner) =>
@@ -226,48 +208,38 @@ function matrixView(selection) {
     h("tr", {}, h("th", { scope: "col" }, h("b", {}, "Case")), runners.map(heading)),
   );
   const tree = h("tbody", { class: "tree" });
-  let limit = ROWS_PER_PAGE;
-  const showMore = () => {
-    limit += 2 * ROWS_PER_PAGE;
-    redrawTree();
-  };
-  const more = h("button", { class: "link more", onclick: showMore });
-  redrawTree = () =>
+  const end = h("div");
+  let limit = ROWS_AT_A_TIME;
+  let drawn = new Map();
+  // Rows that stay are left in place, so opening a group costs the same however far down it is.
+  const redraw = () =>
     keepingFocus(() => {
       const nodes = [...visibleNodes(rows)];
-      refill(
-        tree,
-        nodes.slice(0, limit).map((node) => nodeRow(node, runners)),
+      const before = drawn;
+      drawn = new Map(
+        nodes.slice(0, limit).map((node) => {
+          const key = `${node.key} ${node.isOpen}`;
+          return [key, before.get(key) ?? nodeRow(node, runners, redraw)];
+        }),
       );
-      more.hidden = nodes.length <= limit;
-      more.textContent = `Show more (${counted(nodes.length - limit, "row")} left)`;
+      for (const [key, row] of before) if (!drawn.has(key)) row.remove();
+      [...drawn.values()].forEach(
+        (row, place) => row.parentNode || tree.insertBefore(row, tree.rows[place]),
+      );
+      nearEnd.disconnect();
+      if (nodes.length > limit) nearEnd.observe(end);
     });
-  redrawTree();
+  const extend = ([{ isIntersecting }]) => {
+    if (!isIntersecting) return;
+    limit += ROWS_AT_A_TIME;
+    redraw();
+  };
+  const nearEnd = new IntersectionObserver(extend, { rootMargin: "800px" });
+  redraw();
   const attributes = {
     class: "matrix",
     style: `--runners: ${runners.length}`,
     onkeydown: moveFocus,
   };
-  return [h("table", attributes, head, totalsBody(selection), tree), more];
-}
-
-const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-
-function moveFocus(event) {
-  if (!(event.key in STEPS) || event.altKey || event.metaKey) return;
-  event.preventDefault();
-  const [down, right] = STEPS[event.key];
-  let cell = event.target.closest("td, th");
-  do {
-    cell =
-      event.currentTarget.rows[cell.parentElement.rowIndex + down]?.cells[cell.cellIndex + right];
-  } while (cell && !cell.querySelector("button"));
-  cell?.querySelector("button").focus();
-}
-
-// Redrawing replaces the focused element, so focus moves to the new one with the same key.
-function keepingFocus(redraw) {
-  const key = document.activeElement?.dataset.key;
-  redraw();
-  if (key) $(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+  return [h("table", attributes, head, totalsBody(selection), tree), end];
 }

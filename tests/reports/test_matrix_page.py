@@ -180,16 +180,12 @@ def test_markup_stays_text(page, show):
     assert page.get_by_text("Open the whole log").evaluate("link => link.protocol") == "file:"
 
 
-def test_a_large_run_is_drawn_in_part_and_any_cell_opens(page, show):
-    show(
-        run(*(cell(f"c{n}", message=f"number {n}") for n in range(700))),
-        cell="ops/c699-float32-npu",
-    )
-    expect(page.get_by_role("dialog")).to_contain_text("number 699")
-    page.keyboard.press("Escape")
-    expect(page.locator(".tree tr")).to_have_count(300)
-    page.get_by_text("Show more").click()
-    expect(cases(page)).to_have_count(700)
+def test_a_long_matrix_is_drawn_as_it_scrolls_and_any_cell_opens(page, show):
+    show(run(*(cell(f"c{n}", message=f"number {n}") for n in range(110))))
+    expect(page.locator(".tree tr")).to_have_count(60)
+    page.locator("footer").scroll_into_view_if_needed()
+    page.locator(".tree tr", has_text="c109").get_by_role("button").click()
+    expect(page.get_by_role("dialog")).to_contain_text("number 109")
 
 
 def test_the_history_links_to_the_cell_in_its_first_bad_run(page, tmp_path):
