@@ -91,6 +91,8 @@ def decompose(program: ExportedProgram, table: Decompositions) -> ExportedProgra
 
 def _is_settled(node: Node, table: Decompositions) -> bool:
     target = node.target
+    if not node.users:
+        return False
     if not isinstance(target, torch._ops.OpOverload):
         return getattr(target, "__name__", "") == "getitem"
     return (
@@ -100,7 +102,6 @@ def _is_settled(node: Node, table: Decompositions) -> bool:
         and target not in aten_decompositions()
         and not target.is_view
         and not target._schema.is_mutable
-        and bool(node.users)
     )
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from iree.compiler.tools.binaries import find_tool
 
-from .._failures import DECLINES, ToolchainError, failure, labels_in
+from .._failures import DECLINES, failure, labels_in
 from ._artifact import Source
 
 # None of these changes the code that is generated.
@@ -46,16 +45,11 @@ def build(source: Source, flags: Sequence[str], output: Path) -> None:
     _last_failure.clear()
     if process.returncode < 0:
         died = subprocess.CalledProcessError(process.returncode, "iree-compile")
-        raise ToolchainError(_last_words(process.returncode, diagnostics)) from died
+        words = re.search(r"Assertion .* failed|(?:LLVM ERROR|error): .*", diagnostics)
+        raise failure(words[0] if words else "it gave no diagnostic", refused=False) from died
     if process.returncode:
         _last_failure[key] = process
         raise _explain(diagnostics, dump)
-
-
-def _last_words(returncode: int, diagnostics: str) -> str:
-    death = f"iree-compile died of {signal.Signals(-returncode).name}"
-    words = re.search(r"Assertion .* failed|LLVM ERROR: .*", diagnostics)
-    return f"{death}: {words[0]}" if words else death
 
 
 def _explain(diagnostics: str, dump: str) -> Exception:
