@@ -1,9 +1,11 @@
 """Reads lowered graphs: what each delegate took, and where each instruction came from."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from executorch.exir.delegate import executorch_call_delegate
+from executorch.exir.schema import DelegateCall, KernelCall
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
@@ -13,6 +15,7 @@ from .._dataflow import dependent_outputs
 from .._failures import origins
 from .._programs import calls, user_outputs
 
+_DELEGATE = "delegate"
 # A step without a name only passes values on.
 _Step = tuple[str | None, bool, list[Node], Node]
 
@@ -36,24 +39,33 @@ def lowered_operators(program: ExportedProgram, *, delegating: bool) -> list[Low
     ]
 
 
+def kernel_name(operator: Any) -> str:
+    """Spell an operator of a .pte file as the runtime's registry does."""
+    return f"{operator.name}.{operator.overload}".rstrip(".")
+
+
 def instruction_origins(built: Any) -> dict[int, list[str]]:
     """Name the exported nodes behind each instruction of an ExecutorchProgramManager."""
-    module = built.exported_program().graph_module
-    nodes = list(calls(module))
-    for node in module.graph.nodes:
+    plan = built.executorch_program.execution_plan[0]
+    instructions: defaultdict[str, list[int]] = defaultdict(list)
+    for index, instruction in enumerate(plan.chains[0].instructions):
+        call = instruction.instr_args
+        if isinstance(call, KernelCall):
+            instructions[kernel_name(plan.operators[call.op_index]).replace("::", ".")] += [index]
+        elif isinstance(call, DelegateCall):
+            instructions[_DELEGATE] += [index]
+    sources = defaultdict(list)
+    for node in calls(built.exported_program().graph_module):
         if inner := _delegate_of(node):
-            nodes += calls(inner.graph_module)
-    by_handle: dict[int | None, list[Node]] = {}
-    for node in nodes:
-        by_handle.setdefault(node.meta.get("debug_handle"), []).append(node)
-    by_handle.pop(None, None)
+            sources[_DELEGATE].append(origins(calls(inner.graph_module)))
+        elif name := operator_name(node):
+            sources[name].append(origins([node]))
+    # Calls of one kernel are emitted in the graph's order, unless the emitter adds its own.
     return {
-        instruction: origins(
-            node
-            for handle in (handles if isinstance(handles, list) else [handles])
-            for node in by_handle.get(handle, [])
-        )
-        for instruction, handles in built.debug_handle_map["forward"].items()
+        index: names
+        for name, indices in instructions.items()
+        if len(indices) == len(sources[name])
+        for index, names in zip(indices, sources[name], strict=True)
     }
 
 

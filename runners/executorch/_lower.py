@@ -18,7 +18,7 @@ from runparity import LoweredOp
 
 from .. import _programs
 from .._failures import DECLINES, explained, failure, label, labels_in, origins
-from ._graphs import instruction_origins, lowered_operators, operator_name
+from ._graphs import instruction_origins, kernel_name, lowered_operators, operator_name
 from ._runtime import MANIFEST, PROGRAM, is_accepted_layout, kernels
 
 _REFUSALS = rf"{DECLINES}|must be contiguous|0 in strides"
@@ -126,10 +126,7 @@ def _to_executorch(edge: Any, passes: list[Any]) -> Any:
 
 def _check_kernels(built: Any) -> None:
     """Refuse now what the runtime would refuse at load, where it names no node."""
-    needed = {
-        f"{operator.name}.{operator.overload}".rstrip(".")
-        for operator in built.executorch_program.execution_plan[0].operators
-    }
+    needed = set(map(kernel_name, built.executorch_program.execution_plan[0].operators))
     if missing := sorted(needed - kernels()):
         nodes = _programs.calls(built.exported_program().graph_module)
         raise _refusal("the runtime has no kernel for", missing, nodes)

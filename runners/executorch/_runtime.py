@@ -20,7 +20,7 @@ MANIFEST = "manifest.json"
 
 _REFUSALS = (
     rf"{DECLINES}|Unhandled dtype|Missing operator|kernel '.*' not found"
-    r"|Expected to find an? .*type|Expected tensor to have .*dim order|is_\w+_dim_order\("
+    r"|Expected to find an? .*type|dim[ _]order|Expect input tensor to be \d-D"
 )
 _OUTGROWN = r"Attempted to resize a (bounded|static) tensor"
 _LOG_LINE = re.compile(r"^\[(?!cpuinfo|threadpool)[\w.]+:\d+\] (?!arg \d+ with)(.+)", re.MULTILINE)

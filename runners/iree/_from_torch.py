@@ -27,6 +27,8 @@ def to_mlir(program: ExportedProgram, recipe: str) -> Source:
     notes = []
     with explained(_REFUSALS):
         if recipe == "as-exported":
+            if _detach_out_of_place(program):
+                notes.append("detach_, which export puts after a tensor literal, is read as detach")
             _refuse_in_place(program)
         else:
             core = _programs.core_decompositions(program) if recipe == "core-aten" else {}
@@ -44,6 +46,16 @@ def to_mlir(program: ExportedProgram, recipe: str) -> Source:
         code = io.BytesIO()
         module.write_bytecode(code)
     return Source(code.getvalue(), _FUNCTION, _operators(module), notes)
+
+
+def _detach_out_of_place(program: ExportedProgram) -> bool:
+    """It touches no value, and would cost the program its first recipe. Say if any was found."""
+    nodes = [
+        n for n in _programs.in_place_nodes(program) if str(n.target) == "aten.detach_.default"
+    ]
+    for node in nodes:
+        node.target = torch.ops.aten.detach.default
+    return bool(nodes)
 
 
 def _refuse_in_place(program: ExportedProgram) -> None:

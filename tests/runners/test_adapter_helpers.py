@@ -1,0 +1,35 @@
+import pytest
+import torch
+from runparity.runners import _programs
+from runparity.runners._failures import ToolchainError, explained, failure
+
+from runparity import CannotExecute, Unsupported
+
+
+def test_a_cause_loses_paths_and_addresses_and_keeps_the_rest():
+    error = failure("/tmp/x1/ops.cc:7: <Pass at 0x7f00ab> failed on a/b, code 0x12", refused=False)
+    assert str(error) == "ops.cc:7: <Pass> failed on a/b, code 0x12"
+
+
+def test_the_innermost_cause_decides_between_refusal_and_error():
+    with pytest.raises(Unsupported, match=r"^ValueError: mode is not supported$"), explained():
+        raise RuntimeError("a pass failed") from ValueError("mode is not supported")
+    with pytest.raises(ToolchainError, match=r"^KeyError: 'x'$"), explained():
+        raise RuntimeError("unsupported, says the wrapper") from KeyError("x")
+
+
+@pytest.mark.parametrize(
+    ("module", "retraced"),
+    [(torch.nn.Tanh(), False), (torch.nn.SiLU(), True), (torch.nn.Flatten(), True)],
+)
+def test_only_a_program_with_nothing_to_decompose_skips_the_retrace(module, retraced):
+    program = torch.export.export(module, (torch.ones(2, 2, 2),))
+    assert (
+        _programs.decompose(program, _programs.aten_decompositions()) is not program
+    ) == retraced
+
+
+def test_eager_on_a_missing_device_cannot_execute(build):
+    built = build("torch-eager", torch.sin, (torch.ones(2),), device="cuda:99")
+    with pytest.raises(CannotExecute, match="cuda:99"):
+        built.load()
