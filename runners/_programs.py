@@ -23,7 +23,7 @@ def calls(module: GraphModule) -> Iterator[Node]:
             yield from (node for node in part.graph.nodes if node.op == "call_function")
 
 
-def operators(program: ExportedProgram) -> Iterator[torch._ops.OpOverload]:  # type: ignore[type-arg]
+def operators(program: ExportedProgram) -> Iterator[torch._ops.OpOverload]:
     """Yield every operator that the program calls, in its branches and loops too."""
     for node in calls(program.graph_module):
         if isinstance(node.target, torch._ops.OpOverload):

@@ -87,7 +87,7 @@ def _steps(module: GraphModule, *, delegated: bool) -> Iterator[_Step]:
             yield from _steps(inner.graph_module, delegated=True)
             results = user_outputs(inner)
             for user in node.users:
-                index = user.args[1] if user.op == "call_function" else None
+                index: Any = user.args[1] if user.op == "call_function" else None
                 exact = isinstance(index, int) and index < len(results)
                 yield None, True, [results[index]] if exact else results, user
         elif node.op == "call_function":
