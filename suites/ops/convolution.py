@@ -39,6 +39,7 @@ row(
     on=FLOATS,
 )
 row("conv2d_after_pad", lambda x, w: F.conv2d(F.pad(x, (0, 1, 2, 0), value=1), w), IMAGE, KERNEL)
+row("conv2d_then_hardtanh", lambda x, w: F.hardtanh(F.conv2d(x, w), -0.5, 2), IMAGE, KERNEL)
 
 row("conv3d", F.conv3d, VOLUME, Weight(6, 2, 2, 3, 3), BIAS, padding=1, on=F32 + F16)
 row(

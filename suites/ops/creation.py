@@ -47,6 +47,13 @@ row("empty_strided_filled", lambda x: x + torch.empty_strided((5, 7), (1, 5)).fi
 
 row("full_like", torch.full_like, LIKE, 2.75, on=FLOATS + I32)
 row("full_like_dtype", torch.full_like, LIKE, -3, dtype=torch.int32)
+row(
+    "full_like_channels_last",
+    torch.full_like,
+    Uniform(2, 3, 5, 7),
+    2,
+    memory_format=torch.channels_last,
+)
 row("full_like_infinity", torch.full_like, LIKE, -math.inf, on=F32 + F16)
 row("zeros_like", torch.zeros_like, Data(5, 7), on=F32 + BOOL)
 row("ones_like", torch.ones_like, Data(5, 7), on=F32 + I64)

@@ -36,12 +36,26 @@ row(
 row("truncate_to_int8", to, Each(low=-128, high=127), torch.int8, skip=UNDEFINED)
 row("truncate_to_uint8", to, Each(low=0, high=255), torch.uint8, on=F32 + F16, skip=UNDEFINED)
 row("view_as_int32", lambda x: x.view(torch.int32), Data(5, 7), skip=["nan"])
+row(
+    "to_float16_channels_last",
+    to,
+    Data(2, 3, 5, 7),
+    torch.float16,
+    memory_format=torch.channels_last,
+)
 
 # A pair of casts is no identity, though an optimiser may take it for one.
 row("through_float16", lambda x: x.half().to(x.dtype), ANY)
 row("through_bfloat16", lambda x: x.bfloat16().to(x.dtype), ANY)
 row("through_int32", lambda x: x.int().to(x.dtype), Each(low=-1024, high=1024), skip=UNDEFINED)
 row("through_bool", lambda x: x.bool().to(x.dtype), ANY, on=F32 + I32)
+
+# Integer scalars that a detour through float32 or float64 would round.
+row("add_wide_scalar", torch.add, SUMMAND, 2**53 + 1, on=I64)
+row("eq_wide_scalar", torch.eq, ANY, 2**24 + 1, on=I32)
+row("clamp_wide_scalar", torch.clamp, ANY, -(2**24) - 1, 2**24 + 1, on=I32)
+row("masked_fill_wide_scalar", torch.masked_fill, ANY, Mask(5, 37), 2**53 + 1, on=I64)
+row("pad_wide_scalar", torch.constant_pad_nd, ANY, (1, 1), 2**24 + 1, on=I32)
 
 row("add_float32", torch.add, ANY, FLOAT32, on=F64 + HALVES + I64 + BOOL)
 row("add_bfloat16", torch.add, ANY, Each(dtype=torch.bfloat16), on=F16)

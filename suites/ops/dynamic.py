@@ -11,6 +11,7 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "arange": lambda x: x + torch.arange(x.shape[0])[:, None],
     "cat": lambda x: torch.cat([x, x]),
     "divide_by_size": lambda x: x / x.shape[0],
+    "divide_by_numel": lambda x: x / torch.ops.aten.sym_numel(x),
     "flip": lambda x: x.flip(0),
     "last_row": lambda x: x[-1],
     "mean": lambda x: x.mean(0),
@@ -27,9 +28,9 @@ def dynamic(dtype: torch.dtype, function: Callable[[Tensor], Tensor]) -> Case:
     return Case(
         function,
         [
-            Vector("ordinary", rng.normal(5, 6, dtype=dtype)),
-            Vector("shortest", rng.normal(2, 6, dtype=dtype), category="boundary"),
-            Vector("longest", rng.normal(37, 6, dtype=dtype), category="boundary"),
+            Vector("ordinary", (rng.normal(5, 6, dtype=dtype),)),
+            Vector("shortest", (rng.normal(2, 6, dtype=dtype),), category="boundary"),
+            Vector("longest", (rng.normal(37, 6, dtype=dtype),), category="boundary"),
         ],
         dynamic_shapes=({0: torch.export.Dim("rows", min=2, max=37)},),
     )

@@ -47,6 +47,23 @@ row(
     skip=NON_FINITE,
 )
 row(
+    "convolution_backward_transposed",
+    lambda *args: aten.convolution_backward(*args, [True, False, False])[0],
+    *(
+        Data(2, 3, 12, 15),
+        IMAGE,
+        Uniform(4, 3, 3, 3),
+        None,
+        [2, 2],
+        [0, 0],
+        [1, 1],
+        True,
+        [1, 0],
+        1,
+    ),
+    skip=NON_FINITE,
+)
+row(
     "embedding_backward",
     aten.embedding_dense_backward,
     *(Data(2, 9, 5), Index(2, 9, high=7), 7, 0, False),

@@ -60,6 +60,7 @@ for mode in ("sum", "mean", "max"):
     unordered = ["nan"] if mode == "max" else []
     row(f"embedding_bag_{mode}", F.embedding_bag, BAGGED, TABLE, OFFSETS, mode=mode, skip=unordered)
 row("embedding_bag_padding_idx", F.embedding_bag, TOKENS, TABLE, padding_idx=0)
+row("embedding_bag_core", lambda *xs: aten._embedding_bag(*xs)[0], TABLE, BAGGED, OFFSETS)
 row(
     "embedding_bag_weighted",
     F.embedding_bag,
@@ -97,6 +98,16 @@ for reduce in ("sum", "prod", "mean", "amax", "amin"):
     leaves_range = SCALED if reduce == "prod" else ()
     row(f"scatter_reduce_{reduce}", *arguments, on=F32 + I64, skip=leaves_range)
     row(f"scatter_reduce_{reduce}_without_self", *arguments, include_self=False, skip=leaves_range)
+row(
+    "scatter_reduce_first_dim",
+    torch.scatter_reduce,
+    GRID,
+    0,
+    Index(9, 4, high=5),
+    Data(9, 7),
+    "amax",
+    on=F16,
+)
 
 row("select_scatter", torch.select_scatter, CUBE, Data(3, 7), 1, -2, on=F32 + F16 + I64)
 row("slice_scatter", torch.slice_scatter, CUBE, Data(3, 2, 7), 1, 1, 3, on=FLOATS + I64)

@@ -1,5 +1,7 @@
 """Softmax, normalisation layers and losses."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +12,8 @@ from ._operands import NON_FINITE, ChannelsLast, Index, Uniform, Weight
 from ._rows import Family
 
 row = Family("normalisation")
+# PyTorch's kernels disagree on whether the mean of an infinity is infinite or NaN.
+returns_mean = partial(row, skip=["infinity"])
 aten = torch.ops.aten
 
 LOGITS = Data(3, 5, 37, std=3, also=["masked", "offset", "constant"])
@@ -36,7 +40,7 @@ row("layer_norm_plain", F.layer_norm, TOKENS, (37,), on=FLOATS)
 row("layer_norm_two_dims", F.layer_norm, TOKENS, (5, 37), Weight(5, 37), eps=1e-12)
 row("layer_norm_bias_only", F.layer_norm, TOKENS, (37,), None, Uniform(37), 0.5)
 row("layer_norm_long", F.layer_norm, Data(2, 5003, mean=1, also=HARD), (5003,), on=FLOATS)
-row("layer_norm_statistics", aten.native_layer_norm, TOKENS, [37], None, None, 1e-5)
+returns_mean("layer_norm_statistics", aten.native_layer_norm, TOKENS, [37], None, None, 1e-5)
 row("rms_norm", F.rms_norm, TOKENS, (37,), Weight(37), 1e-6, on=FLOATS)
 row("rms_norm_default_eps", F.rms_norm, TOKENS, (37,), on=FLOATS)
 row("rms_norm_long", F.rms_norm, VOCABULARY, (5003,), eps=1e-5, on=HALVES)
@@ -45,7 +49,7 @@ row("group_norm", F.group_norm, IMAGE, 3, GAIN, BIAS, on=ALL_FLOATS)
 row("group_norm_plain", F.group_norm, Data(2, 6, 19, also=HARD), 1, eps=1e-2)
 row("group_norm_channels_last", F.group_norm, ChannelsLast(Data(3, 6, 5, 7)), 2, GAIN, BIAS)
 row("group_norm_long", F.group_norm, Data(1, 6, 41, 41, mean=1), 2, GAIN, BIAS, on=HALVES)
-row("group_norm_statistics", aten.native_group_norm, IMAGE, GAIN, None, 3, 6, 35, 2, 1e-5)
+returns_mean("group_norm_statistics", aten.native_group_norm, IMAGE, GAIN, None, 3, 6, 35, 2, 1e-5)
 row("instance_norm", F.instance_norm, IMAGE, weight=GAIN, bias=BIAS, on=FLOATS)
 row("instance_norm_plain", F.instance_norm, Data(2, 6, 19, also=HARD), eps=1e-2)
 row("instance_norm_running", F.instance_norm, IMAGE, MEAN, VARIANCE, use_input_stats=False)
@@ -65,7 +69,26 @@ row("batch_norm_small_variance", F.batch_norm, IMAGE, MEAN, Weight(6, low=0, hig
 row("batch_norm_3d", F.batch_norm, Data(1, 6, 2, 3, 5), MEAN, VARIANCE, GAIN, BIAS)
 row("batch_norm_channels_last", F.batch_norm, ChannelsLast(IMAGE), MEAN, VARIANCE, GAIN, BIAS)
 row("batch_norm_batch_statistics", F.batch_norm, IMAGE, None, None, GAIN, BIAS, True, on=F32 + F16)
-row("batch_norm_training", train_batch_norm, IMAGE, Uniform(6), Uniform(6, low=0.25))
+returns_mean("batch_norm_training", train_batch_norm, IMAGE, Uniform(6), Uniform(6, low=0.25))
+row(
+    "batch_norm_core",
+    lambda *xs: aten._native_batch_norm_legit_no_training(*xs, 0.1, 1e-3)[0],
+    IMAGE,
+    GAIN,
+    BIAS,
+    MEAN,
+    VARIANCE,
+)
+returns_mean(
+    "batch_norm_statistics",
+    aten._native_batch_norm_legit.no_stats,
+    IMAGE,
+    GAIN,
+    BIAS,
+    True,
+    0.1,
+    1e-3,
+)
 
 SCORES, CLASSES = Data(9, 7, std=3), Index(9, high=7)
 row("cross_entropy", F.cross_entropy, SCORES, CLASSES, on=F32 + F16)

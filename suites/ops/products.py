@@ -58,10 +58,12 @@ row("linear_vector", F.linear, Data(37), Weight(1, 37), Weight(1))
 row("linear_given_weights", F.linear, LEFT, Uniform(19, 37), Uniform(19))
 row("linear_long", F.linear, LONG, Weight(3, 4099, low=0, high=2**-4), on=FLOATS)
 row("linear_empty_batch", F.linear, Data(0, 37), Weight(19, 37), Weight(19))
+row("linear_then_relu", lambda x, w: F.linear(x, w).relu(), LEFT, Weight(19, 37))
 
 DIRECT = "donot_use_mm_for_euclid_dist"
 row("cdist", torch.cdist, POINTS, Data(4, 7, also=["offset"]), compute_mode=DIRECT, on=F32 + F64)
 row("cdist_1", torch.cdist, Data(2, 5, 7), Uniform(1, 4, 7), 1)
+row("cdist_by_product", torch.cdist, Data(26, 7), Uniform(4, 7), skip=NON_FINITE)
 row("cdist_3", torch.cdist, POINTS, Uniform(4, 7), 3)
 row("cdist_infinity", torch.cdist, POINTS, Uniform(4, 7), math.inf, skip=["nan"])
 row("pdist", F.pdist, POINTS)
@@ -84,5 +86,6 @@ def irfft(x: torch.Tensor, n: int, norm: str) -> torch.Tensor:
 # Which outputs an infinity or a NaN reaches depends on the butterflies.
 row("rfft", rfft, Data(3, 16), (-1,), "backward", on=F32 + F64, skip=NON_FINITE)
 row("rfft_2d_ragged", rfft, Data(2, 6, 15), (1, 2), "ortho", skip=NON_FINITE)
+row("fft_of_reals", lambda x: torch.view_as_real(torch.fft.fft(x)), Data(3, 10), skip=NON_FINITE)
 row("irfft", irfft, Data(3, 9, 2), 16, "backward", skip=NON_FINITE)
 row("irfft_odd", irfft, Data(3, 8, 2), 15, "forward", skip=NON_FINITE)

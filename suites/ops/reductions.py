@@ -73,6 +73,7 @@ row("prod", torch.prod, FACTORS, -1, on=ALL_FLOATS + I32 + U8 + BOOL, skip=SCALE
 row("prod_all", torch.prod, Data(3, 3, mean=1), on=F32 + F16 + I64, skip=SCALED)
 row("prod_keepdim", torch.prod, Data(2, 7), 0, keepdim=True, on=F32 + I32)
 row("prod_as_float32", torch.prod, Data(7, 3), 1, dtype=torch.float32, on=F16)
+row("prod_all_as_float32", torch.prod, Data(2, 2), dtype=torch.float32, on=F16)
 row("prod_empty", torch.prod, EMPTY, 1)
 
 row("var", torch.var, SPREAD, -1, on=ALL_FLOATS)
@@ -84,8 +85,9 @@ row("var_of_one", torch.var, Data(5, 1), 1)
 row("var_long", torch.var, LONG, -1, correction=1, on=FLOATS)
 row("std", torch.std, SPREAD, -1, on=FLOATS)
 row("std_correction", torch.std, SPREAD, 1, correction=0, keepdim=True)
-row("var_mean", torch.var_mean, SPREAD, 1, correction=0)
-row("std_mean", torch.std_mean, SPREAD, -1)
+# PyTorch's running mean turns an infinity into NaN, where its own `mean` does not.
+row("var_mean", torch.var_mean, SPREAD, 1, correction=0, skip=["infinity"])
+row("std_mean", torch.std_mean, SPREAD, -1, skip=["infinity"])
 
 row("norm_2", norm, CUBE, 2, -1, on=ALL_FLOATS)
 row("norm_1", norm, CUBE, 1, (0, 2), keepdim=True, on=F32 + F16)
@@ -100,6 +102,8 @@ row("logsumexp_dims_keepdim", torch.logsumexp, LOGITS, (0, 1), keepdim=True)
 
 row("any", torch.any, TRUTHS, -1, on=BOOL + F32 + F16 + I32 + U8)
 row("any_all_dims", torch.any, TRUTHS, on=BOOL + F32)
+row("any_keepdim", torch.any, TRUTHS, 0, keepdim=True, on=BOOL)
+row("any_no_dims", torch.any, TRUTHS, (), on=BOOL)
 row("any_dims_keepdim", torch.any, TRUTHS, (0, 2), keepdim=True, on=BOOL + I64)
 row("any_long", torch.any, Data(2, 512), 1, on=BOOL)
 row("any_empty", torch.any, EMPTY, 1, on=BOOL)

@@ -65,4 +65,5 @@ blend(
     True,
 )
 blend("grid_sample_3d", F.grid_sample, VOLUME, Uniform(1, 2, 3, 4, 3), align_corners=False)
+blend("grid_sample", F.grid_sample, IMAGE, GRID, align_corners=True, on=F32 + F16)
 blend("affine_grid", F.affine_grid, Data(2, 2, 3), [2, 1, 4, 5], False)
