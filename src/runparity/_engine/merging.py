@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature
 from torch.export.graph_signature import (
     ExportGraphSignature,
@@ -14,6 +15,7 @@ from torch.export.graph_signature import (
     OutputSpec,
     TensorArgument,
 )
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
 _INPUT_ORDER = (
@@ -44,6 +46,7 @@ def merge(programs: Sequence[ExportedProgram]) -> ExportedProgram:
                 name = member_prefix(index) + node.name
                 copies[node] = graph.create_node(node.op, node.target, args, kwargs, name)
                 copies[node].meta = dict(node.meta)
+    _share_fake_mode(graph)
     graph.output(tuple(outputs))
     output_specs = [
         OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(o.name), None) for o in outputs
@@ -65,6 +68,18 @@ def merge(programs: Sequence[ExportedProgram]) -> ExportedProgram:
         example_inputs=(example, {}),
         constants=constants,
     )
+
+
+def _share_fake_mode(graph: torch.fx.Graph) -> None:
+    """Each export has its own mode of fake tensors, and a program may have only one."""
+
+    def remake(fake: torch.Tensor) -> torch.Tensor:
+        made = torch.empty_strided(fake.shape, fake.stride(), dtype=fake.dtype)
+        return made.requires_grad_(fake.requires_grad)
+
+    with FakeTensorMode(shape_env=ShapeEnv()):
+        for node in graph.nodes:
+            node.meta["val"] = pytree.tree_map_only(torch.Tensor, remake, node.meta.get("val"))
 
 
 def _copy_inputs(

@@ -1,5 +1,6 @@
 """Many small cases in one compile. A pack can only show that cells pass."""
 
+import logging
 import math
 import re
 import time
@@ -17,6 +18,8 @@ from runparity._engine.programs import Program, digest_of, graphs, operators
 from runparity._engine.subject import Subject
 from runparity._judge.policy import Rules
 from runparity._runner import read_facts
+
+_LOG = logging.getLogger("runparity.packs")
 
 MAX_MEMBERS = 40
 # Below this, a refused pack's members are cheaper to compile alone than to search.
@@ -78,7 +81,8 @@ def evaluate_packed(
         try:
             passes += _evaluate(pack, column, attempt)
         except Failure as failure:
-            if failure.status not in ("timeout", "incomplete"):
+            _LOG.debug("%s: pack of %d: %s", column.spec.name, len(pack), failure.message[:300])
+            if failure.status not in ("timeout", "incomplete", "invalid"):
                 pending += _smaller(pack, failure.message, str(attempt.log))
     return passes
 

@@ -71,7 +71,7 @@ class Worker:
                 stderr=log_writer,
                 pass_fds=[theirs.fileno()],
                 env=environment,
-                start_new_session=True,
+                process_group=0,
             )
         except OSError as error:
             ours.close()

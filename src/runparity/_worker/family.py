@@ -41,7 +41,7 @@ class Family:
         if pid:
             self._workers.add(pid)
             return pid
-        os.setsid()
+        os.setpgid(0, 0)
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.close(log)
