@@ -123,7 +123,8 @@ function vectorsPart(cell, name) {
 }
 
 function commandRow(label, command) {
-  const text = block(command);
+  // Lines break between words, never after the dashes of an option.
+  const text = block(command.split(/(?<= )/).map((word) => h("span", {}, word)));
   const copy = async ({ target }) => {
     getSelection().selectAllChildren(text);
     // Where the clipboard is closed to the page, the selection is ready for Ctrl-C.
@@ -169,7 +170,7 @@ function facts(cell, runner, host) {
   const entries = {
     operators: cell.ops.join(" "),
     "lowered to": cell.lowered_ops.join(" "),
-    recipe: cell.recipe,
+    recipe: cell.retried ? `${cell.recipe}, after the first was refused` : cell.recipe,
     delegated: delegation && `${delegation.delegated} of ${counted(delegation.total, "node")}`,
     placement: Object.entries(cell.placement)
       .map(([device, count]) => `${count} on ${device}`)

@@ -33,18 +33,16 @@ function byCause(cells) {
 function causeCard(cells) {
   const [{ runner, look }] = cells;
   const unexpected = cells.filter((cell) => cell.look.unexpected).length;
+  const count = unexpected > 0 ? h("b", {}, `${thousands(unexpected)} unexpected`) : quiet("known");
   const summary = h(
     "summary",
     {},
     signed(look.outcome, look.status),
-    h("span", {}, h("b", {}, runner.name), quiet(` ${counted(cells.length, "cell")} `)),
-    h(
-      "span",
-      {},
-      unexpected > 0 ? tag(`${thousands(unexpected)} unexpected`, "alarm") : tag("known"),
-      " ",
+    line(
+      runner.name,
       runner.execution.map((mark) => tag(mark, "caveat")),
     ),
+    h("span", {}, `${counted(cells.length, "cell")}, `, count),
     h("code", {}, run.causes[look.cause]),
   );
   const describe = (cell) => [
@@ -115,6 +113,12 @@ function changeChips() {
   ];
 }
 
+function messageOf({ row, runner }) {
+  const holder = h("code");
+  loadCell(row, cellId(row, runner)).then((cell) => refill(holder, shortened(cell.message, 88)));
+  return holder;
+}
+
 // Regressions first, then the failures that no baseline expects: a line for each cause.
 function attention() {
   const cells = matchingCells(select({ ...NO_FILTERS, status: "failed" }));
@@ -131,11 +135,7 @@ function attention() {
       cellLink(first, "attention"),
       others.length > 0 && quiet(` and ${thousands(others.length)} more`),
     ],
-    line(
-      tagsOf(first.look),
-      first.look.status !== "mismatch" &&
-        h("code", {}, shortened(run.causes[first.look.cause], 80)),
-    ),
+    line(tagsOf(first.look), messageOf(first)),
   ];
   const left = groups.length - ATTENTION_ROWS;
   const showAll = () => go({ ...NO_FILTERS, view: "causes" });

@@ -176,7 +176,10 @@ class Declarations(Record):
         """The declarations on precision, in words."""
         found = [f"computes in {self.compute_dtype}"] if self.compute_dtype else []
         found += ["flushes subnormals"] if self.flushes_subnormals else []
-        return found + [f"{wide} as {narrow}" for wide, narrow in self.boundary_dtypes.items()]
+        for carrier in dict.fromkeys(self.boundary_dtypes.values()):
+            carried = [name for name, to in self.boundary_dtypes.items() if to == carrier]
+            found.append(f"{' / '.join(carried)} as {carrier}")
+        return found
 
 
 class Environment(Record):

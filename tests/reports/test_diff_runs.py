@@ -89,7 +89,11 @@ def test_a_small_mismatch_that_turns_into_garbage_has_changed(error, changed):
 
 def test_a_regression_comes_with_its_context_and_bisect_command(diff):
     def night(status, version, cpu, flag, policy, **fields):
-        settings = {"hardware": {"cpu": cpu}, "details": {"flags": flag}, "policy": policy}
+        settings = {
+            "hardware": {"cpu": cpu, "features": ["avx2", cpu[-1]]},
+            "details": {"flags": flag},
+            "policy": policy,
+        }
         one = cell("add[a b]", status, execution="emulated", **fields)
         return run(one, version=version, environment={**settings, "host": version})
 
@@ -99,6 +103,7 @@ def test_a_regression_comes_with_its_context_and_bisect_command(diff):
     for text in (
         "npu-sdk: 1.0 -> 1.2",
         "Zen 3 -> Zen 4",
+        "features: added 4; dropped 3",
         "-O2 -> -O3",
         "policy: p1 -> p2",
         "recipe: plain -> decomposed",

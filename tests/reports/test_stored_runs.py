@@ -9,6 +9,21 @@ from runparity import load_run
 from runparity._runs.schema import results_schema
 
 SCHEMA = Path(__file__).parents[2] / "docs/results.schema.json"
+# Three rows of a real run. Never write it again: every later release must open it as it is.
+FORMAT_1 = Path(__file__).parent / "data/format-1"
+
+
+def test_a_run_of_format_1_still_opens(tmp_path):
+    jsonschema.validate(
+        json.loads((FORMAT_1 / "results.json").read_text()), json.loads(SCHEMA.read_text())
+    )
+    row = load_run(FORMAT_1).rows()["smoke/remainder_of_negative_integers-native"]
+    wrong = row["executorch-xnnpack"]
+    assert (wrong.status, wrong.kind, wrong.marks) == ("mismatch", "values", ["fallback"])
+    assert (wrong.vectors[0].worst.expected, wrong.vectors[0].worst.actual) == (2, -1)
+    assert cli("report", FORMAT_1, "--out", tmp_path).exit_code == 0
+    assert "10 of 15 cells passed" in (tmp_path / "matrix.md").read_text()
+    assert cli("diff", FORMAT_1, FORMAT_1).output == "No cell changed.\n"
 
 
 def test_the_published_schema_is_current():

@@ -79,10 +79,17 @@ def _flatten(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, s
     for name, value in data.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{name}.")
+        elif isinstance(value, list):
+            yield from ((prefix + name, str(item)) for item in value)
         elif value not in (None, ""):
             yield prefix + name, value if isinstance(value, str) else json.dumps(value)
 
 
 def _describe(name: str, old: set[str] | None, new: set[str] | None) -> str:
+    name = name.removeprefix("versions.")
+    if old and new and old & new:
+        edits = {"added": new - old, "dropped": old - new}
+        listed = (f"{verb} {' '.join(sorted(items))}" for verb, items in edits.items() if items)
+        return f"{name}: {'; '.join(listed)}"
     was, now = (" | ".join(sorted(values or ["unset"])) for values in (old, new))
-    return f"{name.removeprefix('versions.')}: {was} -> {now}"
+    return f"{name}: {was} -> {now}"

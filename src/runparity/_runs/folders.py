@@ -5,17 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from runparity._errors import UsageError
-from runparity._runs.journal import JOURNAL_FILE
-from runparity._runs.store import RESULTS_FILE
 
 
 def folder_of(run: Path) -> Path:
     """A run is named by its folder or by its results file."""
     return (run if run.is_dir() else run.parent).resolve()
-
-
-def holds_run(folder: Path) -> bool:
-    return (folder / RESULTS_FILE).exists() or (folder / JOURNAL_FILE).exists()
 
 
 @contextmanager

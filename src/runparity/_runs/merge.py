@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from runparity._errors import UsageError
 from runparity._records import STATUSES, Cell, Environment, Run, Shard
 from runparity._runs.diff import is_judged, verdict
-from runparity._runs.folders import folder_of, holds_run, writing_to
+from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.journal import JOURNAL_FILE
+from runparity._runs.output import holds_run
 from runparity._runs.store import load_run, save_run, write_reports
 
 _EXAMPLES = 3

@@ -11,9 +11,10 @@ from runparity._errors import UsageError
 from runparity._files import write_atomically
 from runparity._records import Run
 from runparity._runs.diff import compare
-from runparity._runs.folders import folder_of, holds_run, writing_to
+from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.history import History, HistoryBuilder
 from runparity._runs.journal import JOURNAL_FILE
+from runparity._runs.output import holds_run
 from runparity._runs.store import load_run, save_run, write_reports
 from runparity._runs.vector_class import narrow
 
