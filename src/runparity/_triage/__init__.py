@@ -1,0 +1,1 @@
+"""From a failed cell to its cause."""
