@@ -8,6 +8,7 @@ EXCLUDED = {
     "aten.randn.default": _RANDOM,
     "aten.randperm.default": _RANDOM,
     "aten.sym_is_contiguous.default": _LAYOUT,
+    "aten.sym_numel.default": "Export rewrites it as a product of sym_size, which has cases.",
     "aten.sym_storage_offset.default": _LAYOUT,
     "aten.sym_stride.int": _LAYOUT,
 }

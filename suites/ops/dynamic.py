@@ -11,7 +11,6 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "arange": lambda x: x + torch.arange(x.shape[0])[:, None],
     "cat": lambda x: torch.cat([x, x]),
     "divide_by_size": lambda x: x / x.shape[0],
-    "divide_by_numel": lambda x: x / torch.ops.aten.sym_numel(x),
     "flip": lambda x: x.flip(0),
     "last_row": lambda x: x[-1],
     "mean": lambda x: x.mean(0),

@@ -1,0 +1,1 @@
+"""PyTorch's own descriptions of its operators, with their sample inputs."""
