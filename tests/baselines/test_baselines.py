@@ -1,0 +1,144 @@
+import codecs
+
+import pytest
+
+from runparity import Cell, Environment, Run, UsageError, VectorResult
+from runparity._baselines.accept import accept
+from runparity._baselines.baseline import Baseline, read_baselines
+
+HARDWARE = {"platform": "linux-x86_64", "features": ["avx2"]}
+ENTRY = """[[failure]]
+cell = "s/f-float16-npu"
+vectors.a = { status = "mismatch", kind = "values", stage = "compare", error = 0.01, wrong = 2 }
+"""
+
+
+def wrong(name="a", **changes):
+    fields = {"status": "mismatch", "kind": "values", "stage": "compare"}
+    return VectorResult(
+        name=name, **fields | {"max_abs_error": 0.01, "wrong_elements": 2} | changes
+    )
+
+
+def cell_of(*vectors, case="f", runner="npu"):
+    return Cell(
+        id=f"s/{case}-float16-{runner}",
+        case=case,
+        dtype="float16",
+        runner=runner,
+        environment="e",
+        status=vectors[0].status if vectors else "pass",
+        vectors=list(vectors),
+    )
+
+
+def run_of(*cells, **fields):
+    return Run(
+        cells=cells, environments={"e": Environment(version="1.0", hardware=HARDWARE)}, **fields
+    )
+
+
+def verdict(text, cell):
+    Baseline({"known.toml": text}, [("s", "npu")]).mark(cell, HARDWARE, every_vector_ran=True)
+    return cell.baseline
+
+
+@pytest.mark.parametrize(
+    ("vectors", "expected"),
+    [
+        ([wrong()], "known"),
+        ([wrong(max_abs_error=0.05, wrong_elements=5)], "known"),
+        ([wrong(max_abs_error=3.0)], "changed"),
+        ([wrong(max_abs_error=float("nan"))], "changed"),
+        ([wrong(wrong_elements=500)], "changed"),
+        ([wrong(kind="structure")], "changed"),
+        ([wrong(status="crash", kind=None, stage="run")], "changed"),
+        ([wrong(), wrong("b")], "changed"),
+        ([], "fixed"),
+        ([wrong(status="skipped")], None),
+    ],
+)
+def test_an_entry_pins_the_failure(vectors, expected):
+    assert verdict(ENTRY, cell_of(*vectors)) == expected
+
+
+@pytest.mark.parametrize(
+    ("limit", "applies"),
+    [
+        ('platform = "Linux"', True),
+        ('platform = "linux-aarch64"', False),
+        ('cpu_feature = "AVX2"', True),
+        ('cpu_feature = "!avx2"', False),
+        ('cpu_feature = "avx512f"', False),
+        ('seen_with = "0.1"', True),
+    ],
+)
+def test_limits(limit, applies):
+    assert verdict(ENTRY + limit, cell_of(wrong())) == ("known" if applies else None)
+
+
+def test_releases_and_spellings_do_not_matter():
+    assert verdict(ENTRY, cell_of(wrong(), runner="npu@3.1")) == "known"
+    for spelling in ("fp16", "torch.float16", "FLOAT16"):
+        text = ENTRY.replace("float16", spelling).replace("mismatch", "Mismatch")
+        assert verdict(text.replace("cell", "Cell"), cell_of(wrong())) == "known"
+
+
+def test_stale_entries_are_those_of_the_runs_own_columns():
+    assert Baseline({"k": ENTRY}, [("s", "npu")]).stale([]) == ["s/f-float16-npu"]
+    assert Baseline({"k": ENTRY}, [("s", "npu")]).stale(["s/f-float16-npu"]) == []
+    assert Baseline({"k": ENTRY}, [("s", "pu"), ("t", "npu")]).stale([]) == []
+
+
+def test_accept_writes_what_then_matches_in_a_stable_order(tmp_path):
+    refused = wrong(status="unsupported", kind=None, stage="compile", max_abs_error=None)
+    cells = [cell_of(wrong('é "x"'), case="z"), cell_of(refused, case="b"), cell_of(case="fine")]
+    for name, order in (("one.toml", cells), ("two.toml", cells[::-1])):
+        assert len(accept(run_of(*order), tmp_path / name, None, None).added) == 2
+    text = (tmp_path / "one.toml").read_text()
+    assert text == (tmp_path / "two.toml").read_text()
+    assert [verdict(text, cell) for cell in cells] == ["known", "known", None]
+    assert not accept(run_of(*cells), tmp_path / "one.toml", None, None).files
+
+
+def test_accept_keeps_comments_encoding_and_other_entries(tmp_path):
+    path = tmp_path / "connus é.toml"
+    other = "# for the Mac\n" + ENTRY + 'platform = "darwin"\n'
+    mine = "# reported upstream\n" + ENTRY + 'reason = "bug #12"  # see the tracker\n'
+    fixed, stale = ENTRY.replace("s/f", "s/g"), ENTRY.replace("s/f", "s/h")
+    text = "\n".join(["# ours\n", other, mine, fixed, stale])
+    path.write_bytes(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
+    cells = [cell_of(wrong(max_abs_error=7.0)), cell_of(case="g"), cell_of(wrong(), case="a")]
+    accepted = accept(run_of(*cells, stale_baseline_entries=["s/h-float16-npu"]), path, None, None)
+    assert [len(c) for c in (accepted.added, accepted.updated, accepted.removed)] == [1, 1, 2]
+    assert path.read_bytes().startswith(codecs.BOM_UTF8 + b"# ours\r\n")
+    (after,) = read_baselines([path]).values()
+    for kept in (other, "# reported upstream", "# see the tracker", "bug #12", "error = 7.0"):
+        assert kept in after
+    assert "s/g" not in after
+
+
+def test_accepting_some_vectors_keeps_the_others(tmp_path):
+    (tmp_path / "k.toml").write_text(ENTRY)
+    accept(run_of(cell_of(wrong("tiny")), selection={"vectors": ["tiny"]}), tmp_path, None, None)
+    assert verdict((tmp_path / "k.toml").read_text(), cell_of(wrong(), wrong("tiny"))) == "known"
+
+
+def test_an_incomplete_cell_changes_nothing(tmp_path):
+    (tmp_path / "k.toml").write_text(ENTRY)
+    assert not accept(run_of(cell_of(wrong(status="incomplete"))), tmp_path, None, None).files
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (ENTRY.replace("stage", "stag"), r"failure \(entry 1\).vectors.a: .*Did you mean 'stage'"),
+        ("format = 2", "Upgrade runparity"),
+        ("[[failure", "not valid TOML"),
+    ],
+)
+def test_a_bad_file_is_named_and_left_alone(tmp_path, text, words):
+    (tmp_path / "k.toml").write_text(text)
+    with pytest.raises(UsageError, match=f"k.toml.*{words}"):
+        accept(run_of(cell_of(wrong())), tmp_path / "k.toml", None, None)
+    assert (tmp_path / "k.toml").read_text() == text

@@ -1,0 +1,36 @@
+import pytest
+
+from runparity._engine.engine import Engine, EngineSettings
+from runparity._engine.pool import Pool
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RUNPARITY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+class _SharedPool(Pool):
+    def close(self):
+        """Engines come and go, and torch is imported once for them all."""
+
+
+@pytest.fixture(scope="session")
+def shared_pool():
+    pool = _SharedPool()
+    yield pool
+    Pool.close(pool)
+
+
+@pytest.fixture
+def make_engine(shared_pool):
+    engines = []
+
+    def make(**settings):
+        engines.append(Engine(EngineSettings(**settings), shared_pool))
+        return engines[-1]
+
+    yield make
+    for engine in engines:
+        engine.close()

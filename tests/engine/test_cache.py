@@ -1,0 +1,150 @@
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from engine.data.scripts import scripted
+from harness import PACKING, SCRIPTED, row_of, runparity, spec_of
+from runparity import Runner
+from runparity._engine.cache import Cache
+from runparity._imports import import_file
+from runparity._worker.fingerprint import fingerprint
+
+X = torch.arange(6.0).reshape(2, 3)
+KEY = "ab" * 32
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNPARITY_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def evaluate(make_engine, tmp_path):
+    """Returns the cell, and what the runner was asked to do for it."""
+
+    def once(fault, target=PACKING, **settings):
+        diary = tmp_path / "diary"
+        diary.write_text("")
+        spec = spec_of(target, diary=str(diary))
+        cell = make_engine(**settings).evaluate(row_of(lambda: scripted(fault)), spec).cell
+        return cell, {line.split()[0] for line in diary.read_text().splitlines()}
+
+    return once
+
+
+def test_a_cached_cell_still_executes(evaluate):
+    assert evaluate("undelegated")[1] == {"compile", "load"}
+    cell, work = evaluate("undelegated")
+    assert (cell.status, cell.cached, cell.fallback, work) == ("pass", True, True, {"load"})
+
+
+def test_refusals_are_cached(evaluate):
+    first, _ = evaluate("compile_refuse")
+    again, work = evaluate("compile_refuse")
+    assert (again.status, again.message, again.cached) == ("unsupported", first.message, True)
+    assert not work
+
+
+@pytest.mark.parametrize(
+    ("fault", "settings"),
+    [
+        ("compile_segfault", {}),
+        ("compile_killed_tool", {}),
+        ("compile_hang", {"cell_timeout": 0.3}),
+        ("nothing", {"cache_size": 0}),
+        ("nothing", {"target": SCRIPTED}),
+    ],
+)
+def test_what_is_never_cached(evaluate, fault, settings):
+    evaluate(fault, **settings)
+    assert not Cache().entries()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-30], lambda data: data.replace(b"do_", b"od_")]
+)
+def test_a_damaged_entry_is_rebuilt(evaluate, damage):
+    evaluate("nothing")
+    (entry,) = Cache().entries()
+    entry.path.write_bytes(damage(entry.path.read_bytes()))
+    cell, work = evaluate("nothing")
+    assert (cell.status, work) == ("pass", {"compile", "load"})
+    assert evaluate("nothing")[0].cached
+
+
+def test_the_key_covers_the_program_and_not_the_inputs(make_engine):
+    def digest(module, x=X):
+        return make_engine().subject(row_of(lambda: (module, (x,)))).program.digest
+
+    variants = [
+        digest(lambda x: x + 1),
+        digest(lambda x: x + 1.0),
+        digest(lambda x: x + 2),
+        digest(lambda x: x + 1, X.half()),
+        digest(lambda x: x + 1, X[:1]),
+        digest(lambda x: x + 1, X.t().contiguous().t()),
+        digest(torch.nn.Linear(3, 2)),
+        digest(torch.nn.Linear(3, 2)),
+    ]
+    assert len(set(variants)) == len(variants)
+    assert digest(lambda x: x + 1, X * 7) == variants[0]
+
+
+def test_the_key_covers_the_adapter_and_a_rebuilt_toolchain(tmp_path, monkeypatch):
+    site, adapter = tmp_path / "site", tmp_path / "adapter" / "npu.py"
+    (site / "kit-1.0.dist-info").mkdir(parents=True)
+    (site / "kit-1.0.dist-info/METADATA").write_text("Name: kit\nVersion: 1.0\n")
+    (site / "kit-1.0.dist-info/RECORD").write_text(
+        "kit.so,sha256=x,3\nkit-1.0.dist-info/RECORD,,\n"
+    )
+    (site / "kit.so").write_text("old")
+    adapter.parent.mkdir()
+    adapter.write_text("import runparity\nclass Npu(runparity.Runner):\n    packages = ['kit']\n")
+    monkeypatch.setattr(sys, "path", [str(site), *sys.path])
+    runner = import_file(adapter).Npu()
+    seen = [fingerprint(runner)]
+    adapter.with_name("lowering.py").write_text("")
+    seen.append(fingerprint(runner))
+    (site / "kit.so").write_text("new")
+    os.utime(site / "kit.so", (0, 2**32))
+    seen.append(fingerprint(runner))
+    assert len({*seen, None}) == 4
+    (tmp_path / "kit.so").write_text("a source build")
+    sys.path.insert(0, str(tmp_path))
+    assert fingerprint(runner) is fingerprint(Runner()) is None
+
+
+def test_the_least_recently_used_go_first(tmp_path):
+    cache = Cache(size=2500)
+    for age, key in enumerate(("aa", "bb")):
+        cache.store(key, {"log": "x" * 1000})
+        os.utime(cache.entries()[-1].path, (age, age))
+    assert cache.fetch("aa", tmp_path)
+    cache.store("cc", {"log": "x" * 1000})
+    assert {entry.path.stem for entry in cache.entries()} == {"aa", "cc"}
+
+
+def test_readers_never_see_half_an_entry(tmp_path):
+    def write_and_read(index):
+        built, read = tmp_path / f"built{index}", tmp_path / f"read{index}"
+        (built / "deep").mkdir(parents=True)
+        (built / "deep/tool").write_text(str(index) * 100_000)
+        (built / "deep/tool").chmod(0o755)
+        Cache().store(KEY, {"index": index}, built)
+        record = Cache().fetch(KEY, read)
+        assert os.access(read / "deep/tool", os.X_OK)
+        return (read / "deep/tool").read_text() == str(record["index"]) * 100_000
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(write_and_read, range(16)))
+
+
+def test_the_command_inspects_and_clears_only_its_own(tmp_path):
+    Cache().store(KEY, {})
+    (tmp_path / "cache/notes.txt").write_text("mine")
+    assert '"entries": 1' in runparity("cache", "--json", cwd=tmp_path)[1]
+    assert '"entries": 0' in runparity("cache", "clear", "--json", cwd=tmp_path)[1]
+    assert (tmp_path / "cache/notes.txt").exists()
