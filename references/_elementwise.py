@@ -12,6 +12,7 @@ from ._calls import Call, Rule, ends, stored_as
 from ._estimates import Estimate, add, broadcast, distance, multiply, times
 from ._formats import ROUNDING, Format, is_inexact
 from ._library import ACCURACY, EXACT, POLES, SPECIAL_FUNCTION, Accuracy
+from ._steering import steered
 
 # Past these arguments a function has saturated, or its range reduction is simply poor.
 _REDUCED_RANGE = 128.0
@@ -52,7 +53,10 @@ def _mul(call: Call) -> list[Estimate]:
 def _add(call: Call) -> list[Estimate]:
     first, second = ("other", "self") if call.name == "rsub" else ("self", "other")
     a, b = number(call, first), _product(call, second, "alpha")
-    total = add(a, b if call.name == "add" else b.scaled(-1)).rounded(call.form)
+    total = add(a, b if call.name == "add" else b.scaled(-1))
+    if a.noise is not None and b.noise is not None and a.value.shape == b.value.shape:
+        total = steered(total, call)  # A residual connection.
+    total = total.rounded(call.form)
     total.addends = torch.maximum(
         *(x.value.abs() if x.addends is None else x.addends for x in (a, b))
     )
@@ -87,7 +91,21 @@ def function(call: Call) -> list[Estimate]:
         reduction = x.value.abs().clamp_(max=_REDUCED_RANGE).mul_(ulps * form.ulp)
         x.slack = x.blurred(slack=reduction).slack
     estimate = _through(call).rounded(form, accuracy.result[form.is_half])
+    if call.name in ("sigmoid", "silu"):
+        # Where exp(-x) overflows, the usual formula gives zero.
+        vanishes = x.value < -math.log(form.largest)
+        estimate = estimate.blurred(slack=estimate.value.abs() * vanishes)
     return [estimate.blurred(slack=_absolute_error(call, accuracy, estimate.value))]
+
+
+def _glu(call: Call) -> list[Estimate]:
+    axis = call.arguments.get("dim", -1)
+    x = call["self"].map(lambda channel: channel.chunk(2, axis)[0])
+    gate = call["self"].map(lambda channel: channel.chunk(2, axis)[1])
+    sigmoid = Call(
+        torch.ops.aten.sigmoid.default, "sigmoid", {"self": gate}, call.results, call.form
+    )
+    return [multiply(x, function(sigmoid)[0].confined(call.form)).rounded(call.form)]
 
 
 def exact(call: Call) -> list[Estimate | None]:
@@ -197,6 +215,7 @@ RULES: dict[str, Rule] = {
         ("clamp", "clamp_min", "clamp_max", "maximum", "minimum", "fmax", "fmin"), exact
     ),
     "mul": _mul,
+    "glu": _glu,
     "addcmul": _addcmul,
     "nan_to_num": _nan_to_num,
 }

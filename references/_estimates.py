@@ -15,6 +15,7 @@ from ._formats import ROUNDING, Format, widened
 REACH = 6.0
 # An error that many elements share does not average out, so this many deviations become slack.
 _SHARED = 3.0
+_NEAR_SUBNORMAL = 1024.0
 
 
 @dataclass(frozen=True)
@@ -110,10 +111,10 @@ class Estimate:
         if not form.flushes and not form.narrowed:
             return self
         size, result = self.value.abs(), self
-        if form.flushes:
-            may_vanish = (size - self.radius < form.smallest_normal) & (size > 0)
-            if may_vanish.any():
-                result = result.blurred(slack=torch.where(may_vanish, size, 0.0))
+        if form.flushes and ((size < _NEAR_SUBNORMAL * form.smallest_normal) & (size > 0)).any():
+            may_vanish = size - self.radius < form.smallest_normal
+            lost = size.clamp(max=form.smallest_normal)
+            result = result.blurred(slack=torch.where(may_vanish, lost, 0.0))
         if form.narrowed:
             overflows = (size > form.largest) & (size < math.inf)
             if overflows.any():

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from ._calls import Call, Rule
 from ._estimates import REACH, Estimate, History, add, multiply, times
-from ._formats import ROUNDING, Format
+from ._formats import Format
 from ._sums import norm, rows, total
 
+# Subtracting the maximum rounds once, so fewer deviations than usual bound its error.
+_LOG_ROUNDING = 0.3
 # Exponents below this give zero in every format.
 _VANISHED = 750.0
 # A kernel may skip subtracting the maximum while that costs no more than these roundings.
@@ -26,8 +28,11 @@ def _log_errors(x: Estimate, form: Format) -> tuple[Estimate, Estimate]:
     shares, depth = logs.exp(), (-logs).clamp_(max=_VANISHED)
     offset = x.value.amax(-1, keepdim=True).abs_().clamp_(max=1 if form.is_half else _MILD_OFFSET)
     library = depth.new_tensor(form.ulp) if form.is_half else (depth + 4).mul_(form.ulp)
-    own = Estimate(logs, (depth + offset).mul_(ROUNDING * form.unit), library)
+    own = Estimate(logs, (depth + offset).mul_(_LOG_ROUNDING * form.unit), library)
     own = own.blurred(x.noise, x.slack)
+    if form.narrowed and own.slack is not None:
+        # A mask may overflow to minus infinity: its share is zero either way.
+        own.slack = own.slack.masked_fill((x.value < -form.largest) & (shares == 0), 0.0)
     noise, slack = (
         (shares * e).nan_to_num_(posinf=math.inf) for e in (own.noise, own.slack) if e is not None
     )

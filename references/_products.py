@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from ._calls import Call, Rule
-from ._estimates import Estimate, History, hypot, plus, times
+from ._estimates import Estimate, History, hypot
 from ._formats import ROUNDING, Format
-from ._sums import HALF_TERMS, IN_ORDER, drift
+from ._steering import steered
+from ._sums import IN_ORDER, drift, half_terms
 
 _FACTORS = {
     "mm": ("self", "mat2"),
@@ -24,9 +25,6 @@ _FACTORS = {
     "addmv": ("mat", "vec"),
     "baddbmm": ("batch1", "batch2"),
 }
-# From this many products in a row, PyTorch's own error steers the estimate.
-_DEEP = 3
-_MEASURABLE = 32
 _OPEN = 1e120
 
 
@@ -86,13 +84,23 @@ def _estimate(call: Call, product: _Product) -> Estimate:
         terms = value if product.bias is None else value - product.bias.value
         inherited.slack *= (terms.abs() / size).nan_to_num_().clamp_(1, math.sqrt(count))
     history = History.merged(operand.history for operand in call.operands)
-    if history.depth + 1 >= _DEEP and value.numel() >= _MEASURABLE:
-        inherited = _steered(inherited, call, history)
+    if history.has_jumps and not history.depth and inherited.slack is not None:
+        # Inputs may be put on the edges of steps, so that many terms jump at once.
+        at_worst = (product.apply(*pair) for pair in _with_slack(a, b))
+        inherited.slack = torch.minimum(sum(at_worst) * product.gain, inherited.slack * 3)
+    inherited = steered(inherited, call)
     # Every sum that takes in an uncertain row shares that row's errors.
     sources = [x.value.numel() / count for x in (a, b) if x.noise is not None]
     history = History(max(1.0, min(sources, default=math.inf)), count, history.depth + 1)
     own = _own_error(product, value, size, form)
     return replace(inherited.blurred(own.noise, own.slack), history=history).rounded(form)
+
+
+def _with_slack(a: Estimate, b: Estimate) -> Iterator[tuple[Tensor, Tensor]]:
+    if a.slack is not None:
+        yield a.slack, b.value.abs()
+    if b.slack is not None:
+        yield a.value.abs(), b.slack
 
 
 def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> Estimate:
@@ -103,7 +111,7 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
     noise = (size * (1 + growth / 2)).add_(partial, alpha=IN_ORDER * growth).mul_(accumulator.unit)
     noise += size.clamp(max=accumulator.smallest * growth / 3)
     if form.is_half:
-        noise += size * (HALF_TERMS * form.unit)
+        noise += torch.hypot(size * half_terms(count), partial * ROUNDING).mul_(form.unit)
     own = Estimate(value, noise)
     if product.bias is not None:
         bias = product.bias.shared()
@@ -129,22 +137,6 @@ def _root(product: _Product, a: Tensor, b: Tensor, form: Format) -> Tensor:
             factor, scale = factor / largest, scale * largest
         squares.append(factor.square().nan_to_num_(posinf=_OPEN))
     return product.apply(*squares).clamp_(min=0).sqrt_().mul_(scale)
-
-
-def _steered(inherited: Estimate, call: Call, history: History) -> Estimate:
-    """Keep the inherited error near PyTorch's own, since estimates compound layer by layer."""
-    spread = plus(inherited.noise, times(inherited.slack, 1 / 3))
-    if spread is None:
-        return inherited
-    ratios = (call.form.rounded(call.results[0]) - inherited.value) / spread
-    measured = ratios[ratios.isfinite()].square().mean().sqrt().item()
-    if math.isnan(measured):
-        return inherited
-    headroom = 2.0 if call.form.is_half else 8.0
-    factor = min(measured, 2.0) if measured > 1 else min(1.0, measured * headroom)
-    # PyTorch falling on one side of a step says nothing of the other side.
-    slack = inherited.slack if history.has_jumps else times(inherited.slack, factor)
-    return Estimate(inherited.value, times(inherited.noise, factor), slack)
 
 
 RULES: dict[str, Rule] = {

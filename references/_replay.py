@@ -24,6 +24,7 @@ from ._shadows import Shadows
 _HALVES = (torch.float16, torch.bfloat16)
 _PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 _UNREPLAYED_ULPS = 8
+_MANY_SCORES = 2**20
 
 
 class Replay(TorchDispatchMode):
@@ -153,11 +154,35 @@ class _Composites(TorchFunctionMode):
         # The fused kernels of these would hide their steps.
         if "attention" in name:
             with sdpa_kernel(SDPBackend.MATH):
-                return func(*args, **kwargs)
+                is_plain = name.startswith("scaled_dot_product_attention")
+                return (_attend_by_head if is_plain else func)(*args, **kwargs)
         if "lstm" in name:
             with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
                 return func(*args, **kwargs)
         return func(*args, **kwargs)
+
+
+def _attend_by_head(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    *rest: Any,
+    **named: Any,
+) -> Tensor:
+    """Long sequences go one head at a time, which bounds the memory that the estimates take."""
+    attend = torch.nn.functional.scaled_dot_product_attention
+    if query.dim() < 3 or query.shape[:-1].numel() * key.shape[-2] < _MANY_SCORES:
+        return attend(query, key, value, attn_mask, *rest, **named)
+    heads = query.shape[-3]
+
+    def part(tensor: Any, head: int) -> Any:
+        if tensor is None or tensor.dim() < 3:
+            return tensor
+        return tensor.narrow(-3, head * tensor.shape[-3] // heads, 1)
+
+    parts = ([part(t, head) for t in (query, key, value, attn_mask)] for head in range(heads))
+    return torch.cat([attend(*tensors, *rest, **named) for tensors in parts], -3)
 
 
 def _control_flow(name: str, *args: Any) -> Any:

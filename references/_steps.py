@@ -103,7 +103,7 @@ def _divide(call: Call) -> list[Estimate]:
 
 
 def _remainder(call: Call) -> list[Estimate]:
-    """Exact by definition. The usual a - b * floor(a / b) is accepted while it keeps some digits."""
+    """Exact by definition. The usual a - b * floor(a / b) passes while it keeps some digits."""
     if not call.results[0].is_floating_point():
         return step(call)
     a, b, radius = _quotient(call)

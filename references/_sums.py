@@ -16,8 +16,6 @@ from ._formats import Format
 
 # Adding K like-signed terms in order errs by about this * sqrt(K) roundings of the total.
 IN_ORDER = 0.3
-# Half-precision kernels may round each term, or each block's partial sum.
-HALF_TERMS = 0.75
 _DRIFT_FROM_TERMS = 48
 _DRIFT_ELEMENTS = 2**15
 
@@ -46,7 +44,7 @@ def total(x: Estimate, form: Format) -> Estimate:
     noise = size * (_mixed_signs(count) * accumulator.unit)
     noise += value.abs() * (IN_ORDER * math.sqrt(count) * accumulator.unit)
     if form.is_half:
-        noise += x.value.square().sum(-1, keepdim=True).sqrt_() * (HALF_TERMS * form.unit)
+        noise += x.value.square().sum(-1, keepdim=True).sqrt_() * (half_terms(count) * form.unit)
     result = Estimate(value, noise, history=History(terms=count))
     if share := drift(x.value, accumulator):
         result.slack = size * share
@@ -56,8 +54,13 @@ def total(x: Estimate, form: Format) -> Estimate:
     return result.blurred(None if x.noise is None else norm(x.noise), slack)
 
 
+def half_terms(count: int) -> float:
+    """Half-precision kernels may round each term, and add blocks or pairs in half precision."""
+    return 0.35 * math.sqrt(math.log2(count) + 2)
+
+
 def _mixed_signs(count: int) -> float:
-    return min(max(0.15 * math.sqrt(count), 0.5), 4.0)
+    return min(max(0.15 * math.sqrt(count), 0.5), 6.0)
 
 
 def drift(terms: Tensor, accumulator: Format) -> float:
@@ -110,7 +113,7 @@ def _cumsum(call: Call) -> list[Estimate]:
     steps = torch.arange(1, count + 1, dtype=torch.float64).sqrt_()
     noise = (size + peak * steps * IN_ORDER) * form.accumulator.unit
     if form.is_half:
-        noise += (x.value.square().cumsum(-1).sqrt_() * HALF_TERMS + peak / 2) * form.unit
+        noise += (x.value.square().cumsum(-1).sqrt_() * half_terms(count) + peak / 2) * form.unit
     result = Estimate(value, noise, size * drift(x.value, form.accumulator), History(1, count))
     inherited = None if x.noise is None else (x.noise.log() * 2).logcumsumexp(-1).div_(2).exp_()
     result = result.blurred(inherited, None if x.slack is None else x.slack.cumsum(-1))

@@ -125,8 +125,9 @@ class Stretch:
 
     @property
     def is_special(self) -> Array:
-        """Where the answer or the reference is NaN or infinite."""
-        return ~(np.isfinite(self.actual) & np.isfinite(self.eager))
+        """Where the answer is NaN or infinite, or has to be."""
+        may_be_finite = np.isfinite(self.eager) | (np.abs(self.exact) <= self.output.format.max)
+        return ~(np.isfinite(self.actual) & may_be_finite)
 
 
 def same(a: Array, b: Array) -> Array:

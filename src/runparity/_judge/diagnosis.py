@@ -7,12 +7,13 @@ import math
 import numpy as np
 import torch
 
-from runparity._judge.allowance import Stretch
+from runparity._judge.allowance import Output, Stretch
 from runparity._judge.findings import Array
 from runparity._judge.statistics import rms
 from runparity._records import Kind
 
 _COARSEST_EPS = torch.finfo(torch.bfloat16).eps
+_HALF_EPS = 1e-4
 # Up to this many allowances, an error is a few last digits whatever its pattern.
 _NEAR_MISS = 8.0
 _NEAR_MISS_IN_HALF = 2.0
@@ -33,24 +34,35 @@ def diagnose(sample: Stretch, worst: float) -> tuple[Kind, str]:
         return "precision", f"the answer has no more digits than {narrower}"
     if _saturates(actual[is_wrong], exact[is_wrong], output.expected.terms * eps):
         return "precision", "a long sum falls short, as in a half-precision accumulator"
+    return _by_pattern(actual - exact, exact, used, worst, output)
+
+
+def _by_pattern(
+    errors: Array, exact: Array, used: Array, worst: float, output: Output
+) -> tuple[Kind, str]:
+    # The coarsest arithmetic is bfloat16 throughout, or a half-precision accumulator.
+    eps, terms = output.format.eps, output.expected.terms
+    is_half = eps > _HALF_EPS
+    coarsest = max(_COARSEST_EPS / eps, math.sqrt(terms) / 6 * is_half)
+    scale = np.abs(exact).max()
+    digits_left = _COARSEST_EPS * max(4, math.sqrt(terms) / 2 * is_half)
+    if not rms(errors / scale) <= digits_left * rms(exact / scale):
+        return "values", ""
     if worst <= _near_miss(eps):
         return "precision", ""
-    # The coarsest arithmetic is bfloat16 throughout, with sums that accumulate in it.
-    coarsest = _COARSEST_EPS / eps
-    if eps > 1e-4:
-        coarsest = max(coarsest, math.sqrt(output.expected.terms) / 6)
-    is_everywhere = np.mean(used[used > 0] > 0.5) > 0.2 and is_wrong.sum() > used.size / 50
+    is_everywhere = np.mean(used[used > 0] > 0.5) > 0.2 and np.mean(used > 1) > 0.02
     if worst > 2 * coarsest or rms(used) > coarsest / 2 or not is_everywhere:
         return "values", ""
     if used.size < _PATTERN_ELEMENTS[0]:
-        return ("precision" if worst <= _NEAR_MISS**2 else "values"), ""
-    if _is_smooth((actual - exact)[used > 0], exact[used > 0]):
+        is_scattered = terms > 1 and errors.min() < 0 < errors.max()
+        return ("precision" if worst <= _NEAR_MISS**2 or is_scattered else "values"), ""
+    if _is_smooth(errors[used > 0], exact[used > 0]):
         return "values", "the error follows the value, as that of another formula does"
     return "precision", "the error looks like rounding to fewer digits"
 
 
 def _near_miss(eps: float) -> float:
-    return _NEAR_MISS_IN_HALF if eps > 1e-4 else _NEAR_MISS
+    return _NEAR_MISS_IN_HALF if eps > _HALF_EPS else _NEAR_MISS
 
 
 def _narrower_type(actual: Array, exact: Array, allowance: Array, eps: float) -> str | None:

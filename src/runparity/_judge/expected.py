@@ -36,7 +36,7 @@ class Expected:
     terms: int = 1
 
     # For indices with ties: they point into the last axis of `keys`, from axis `key_axis` of the
-    # output. Any index whose key ties within the radii will do, unless of equal keys the first wins.
+    # output. Any index whose key ties within the radii will do; of equal keys the first may win.
     keys: Tensor | None = None
     key_radius: Tensor | None = None
     key_axis: int | None = None

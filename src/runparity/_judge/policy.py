@@ -111,8 +111,8 @@ class Policy(Table):
     name: str = ""
     method: _Method = "derived"
     reason: str = ""
-    dtypes: Annotated[dict[str, Limits], BeforeValidator(_by_float)] = {}
-    overrides: list[Override] = []
+    dtypes: Annotated[dict[str, Limits], BeforeValidator(_by_float)] = Field(default_factory=dict)
+    overrides: tuple[Override, ...] = ()
 
     @property
     def label(self) -> str:
@@ -174,5 +174,5 @@ def _layered(shipped: Policy, own: Policy, path: Path) -> Policy:
             raise UsageError(f'{path}: [dtypes.{name}] needs a reason. Add reason = "...".')
     # A changed copy of the shipped file must not pass for it.
     name = own.name if own.name not in ("", shipped.name, _PLAIN) else path.name
-    overrides = [*shipped.overrides, *own.overrides]
+    overrides = shipped.overrides + own.overrides
     return own.model_copy(update={"name": name, "dtypes": dtypes, "overrides": overrides})

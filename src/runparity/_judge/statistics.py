@@ -9,10 +9,13 @@ import numpy as np
 
 from runparity._judge.allowance import Stretch
 from runparity._judge.findings import Array
+from runparity._judge.policy import Limits
 
 # How many standard errors a mean over few elements may stray.
 _RMS_MARGIN = 4.0
 _BIAS_MARGIN = 5.0
+# Beside this many deviations of slack, an element says nothing of how it was rounded.
+_DROWNED = 10.0
 
 
 @dataclass
@@ -23,33 +26,39 @@ class Excess:
     explanation: str
 
 
-def scores(stretch: Stretch, answer: Array) -> Array:
-    """Signed errors beyond the slack, in units of the noise."""
-    error = answer - stretch.exact
-    beyond = np.maximum(np.abs(error) - stretch.slack, 0.0)
-    result: Array = np.copysign(beyond, error) / stretch.noise
-    return result
+@dataclass
+class _Scores:
+    """Signed errors and slack in units of the noise: the runtime's, and PyTorch's own."""
+
+    actual: Array
+    references: list[Array]
+    slack: Array
+    signs: Array
 
 
 def overall(stretch: Stretch) -> Excess:
     """The worse of the RMS error and the bias, against limits that PyTorch itself always meets."""
-    z = scores(stretch, stretch.actual)
-    counted = np.isfinite(z) & ~stretch.is_disputed
+    answers = [a for a in (stretch.actual, stretch.eager, stretch.as_declared) if a is not None]
+    actual, *references = ((answer - stretch.exact) / stretch.noise for answer in answers)
+    counted = np.isfinite(actual) & ~stretch.is_disputed
     if stretch.as_declared is not None:
         counted &= np.abs(stretch.as_declared - stretch.exact) <= stretch.allowance
-    z, exact = z[counted], stretch.exact[counted]
-    if not z.any():
+    if not actual[counted].any():
         return Excess(0.0, "")
-    own = scores(stretch, stretch.eager)[counted]
-    references = [np.where(np.isfinite(own), own, 0.0)]
-    if stretch.as_declared is not None:
-        references.append(scores(stretch, stretch.as_declared)[counted])
-    count = min(z.size, stretch.output.expected.independent or z.size)
-    excess = _excess(stretch, z, references, np.sign(exact), count)
+    exact = stretch.exact[counted]
+    scores = _Scores(
+        actual[counted],
+        [np.where(np.isfinite(own), own, 0.0)[counted] for own in references],
+        (stretch.slack / stretch.noise)[counted],
+        np.sign(exact),
+    )
+    count = min(exact.size, stretch.output.expected.independent or exact.size)
+    limits = stretch.output.limits
+    excess = _bias(scores, limits, count) or _spread(scores, limits, count)
     if excess.used > 1:
         # Equal values round alike, so they count once.
         count = min(count, np.unique(np.abs(exact)).size)
-        excess = _excess(stretch, z, references, np.sign(exact), count)
+        excess = _bias(scores, limits, count) or _spread(scores, limits, count)
     return excess
 
 
@@ -57,18 +66,26 @@ def rms(values: Array) -> float:
     return math.sqrt(values @ values / values.size)
 
 
-def _excess(
-    stretch: Stretch, z: Array, references: list[Array], signs: Array, count: int
-) -> Excess:
-    limits, spread, root = stretch.output.limits, rms(z), math.sqrt(count)
-    limit = max(limits.rms, 1.5 * max(map(rms, references))) + _RMS_MARGIN / root
+def _spread(scores: _Scores, limits: Limits, count: int) -> Excess:
+    spread, *own = (
+        rms(np.maximum(np.abs(z) - scores.slack, 0.0)) for z in (scores.actual, *scores.references)
+    )
+    limit = max(limits.rms, 1.5 * max(own)) + _RMS_MARGIN / math.sqrt(count)
     text = f"the RMS error is {spread:.3g} times what rounding explains (limit {limit:.3g})"
-    worst = Excess(spread / limit, text)
-    for weights, ways in ((signs, ("towards zero", "away from zero")), (1.0, ("down", "up"))):
-        bias = float((z * weights).sum()) / z.size
-        own = max(abs(float((other * weights).sum())) for other in references) / z.size
-        limit = limits.bias + own + _BIAS_MARGIN * spread / root
-        if abs(bias) / limit > max(worst.used, 1):
-            text = f"rounding is biased {ways[bias > 0]}, by {abs(bias):.2g} deviations"
-            worst = Excess(abs(bias) / limit, f"{text} (limit {limit:.2g})")
-    return worst
+    return Excess(spread / limit, text)
+
+
+def _bias(scores: _Scores, limits: Limits, count: int) -> Excess | None:
+    telling = scores.slack < _DROWNED
+    if not (size := np.count_nonzero(telling)):
+        return None
+    chance = _BIAS_MARGIN * rms(scores.actual[telling]) / math.sqrt(min(count, size))
+    allowed = limits.bias + chance + scores.slack[telling].sum() / size
+    ways = {("towards zero", "away from zero"): scores.signs * telling, ("down", "up"): telling}
+    for way, weights in ways.items():
+        bias = float(scores.actual @ weights) / size
+        limit = allowed + max(abs(float(own @ weights)) for own in scores.references) / size
+        if abs(bias) > limit:
+            text = f"rounding is biased {way[bias > 0]}, by {abs(bias):.2g} deviations"
+            return Excess(abs(bias) / limit, f"{text} (limit {limit:.2g})")
+    return None
