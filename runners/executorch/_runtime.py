@@ -1,7 +1,7 @@
 """Executes a .pte file."""
 
+import functools
 import json
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 
 from .._diagnostics import watch_stderr
@@ -38,23 +39,15 @@ def is_accepted_layout(tensor: torch.Tensor) -> bool:
     return tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
 
 
-class _Threads:
-    """Gives the runtime's pool as many threads as torch has; by itself it takes every core."""
-
-    owner = 0
-
-    @classmethod
-    def limit(cls) -> None:
-        if cls.owner != os.getpid():
-            from executorch.extension.pybindings import portable_lib
-
-            portable_lib._unsafe_reset_threadpool(torch.get_num_threads())
-            cls.owner = os.getpid()
+@functools.cache
+def _limit_threads() -> None:
+    """Give the runtime's pool as many threads as torch has; by itself it takes every core."""
+    portable_lib._unsafe_reset_threadpool(torch.get_num_threads())
 
 
 class Instance:
     def __init__(self, folder: Path) -> None:
-        _Threads.limit()
+        _limit_threads()
         self._folder = folder
         self._bytes = (folder / PROGRAM).read_bytes()
         try:
