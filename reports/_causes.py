@@ -38,8 +38,8 @@ def causes(run: Run) -> list[Cause]:
     return sorted(found, key=lambda c: (not c.unexpected, _urgency(c.cells[0]), -len(c.cells)))
 
 
-def _urgency(cell: Cell) -> tuple[int, bool]:
-    return _BY_URGENCY.index(cell.status), cell.kind == "precision"
+def _urgency(cell: Cell) -> tuple[int, bool, bool]:
+    return _BY_URGENCY.index(cell.status), cell.kind == "precision", cell.kind == "special-values"
 
 
 @lru_cache(maxsize=4096)

@@ -22,13 +22,18 @@ _PUNCTUATION = re.compile(r"[^\w\s,;=/'-]|_")
 
 def render(run: Run) -> str:
     columns = _summary.columns(run)
+    body = [
+        _section("Matrix", _matrix(run), _MATRIX_BYTES),
+        _section("Failures by cause", _causes(run)),
+    ]
+    if len(body[0]) > _ROWS_SHOWN_WHOLE:
+        body.reverse()  # Nobody would scroll past the matrix to find the causes.
     sections = [
         ["# Conformance matrix", "", f"**{_summary.headline(run)}.**"],
         _within(_SECTION_BYTES, (f"- {_code(notice)}" for notice in _summary.notices(run))),
         _within(_SECTION_BYTES, _totals(columns)),
         _section("Changes", _changes(run)),
-        _section("Matrix", _matrix(run), _MATRIX_BYTES),
-        _section("Failures by cause", _causes(run)),
+        *body,
         _section("Tolerance overrides", _tally(cell.overrides for cell in run.cells)),
         _section("Notes on cells", _tally(cell.notes for cell in run.cells)),
         _section("Runners", _runners(columns)),

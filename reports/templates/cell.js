@@ -38,7 +38,7 @@ function remarks(cell, row, look, change) {
 
 function elements(vector) {
   const place = [
-    isGiven(vector.step) && `step ${vector.step}`,
+    isGiven(vector.step) && `call ${vector.step}`,
     isGiven(vector.output) && `output ${vector.output}`,
   ];
   const wrong =

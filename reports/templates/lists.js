@@ -13,7 +13,6 @@ const rowName = (row) =>
   row.dtype === "native" ? `${row.suite}/${row.name}` : `${row.suite}/${row.name} ${row.dtype}`;
 const cellLink = ({ row, runner }, place) =>
   link(rowName(row), () => openCell(cellId(row, runner)), `${place} ${cellId(row, runner)}`);
-const runnerName = (name) => h("span", { class: "name" }, name);
 const shortened = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
 function matchingCells({ runners, rows }) {
@@ -71,13 +70,7 @@ function changeRow(change) {
     "; ",
   );
   const name = place ? cellLink(place, "change") : change.id;
-  return [
-    changeTag(change.kind),
-    name,
-    runnerName(change.runner),
-    [statuses, marks],
-    quiet(detail),
-  ];
+  return [changeTag(change.kind), name, change.runner, [statuses, marks], quiet(detail)];
 }
 
 function changesView(selection, state) {
@@ -115,7 +108,7 @@ function changeChips() {
 
 function messageOf({ row, runner }) {
   const holder = h("code");
-  loadCell(row, cellId(row, runner)).then((cell) => refill(holder, shortened(cell.message, 88)));
+  loadCell(row, cellId(row, runner)).then((cell) => refill(holder, shortened(cell.message, 300)));
   return holder;
 }
 
@@ -130,7 +123,7 @@ function attention() {
   if (groups.length === 0) return [];
   const describe = ([first, ...others]) => [
     statusLabel(first.look),
-    runnerName(first.runner.name),
+    first.runner.name,
     [
       cellLink(first, "attention"),
       others.length > 0 && quiet(` and ${thousands(others.length)} more`),
