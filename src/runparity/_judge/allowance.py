@@ -107,21 +107,21 @@ class Stretch:
     def _try_other_answers(self) -> None:
         output, actual = self.output, self.actual
         self.used[same(actual, self.exact)] = 0.0
+        if output.exact is not None:
+            limit = output.format.max
+            overflows = np.isinf(actual) & (np.sign(actual) * self.exact + self.allowance > limit)
+            self.used[(overflows & np.isfinite(self.exact)) | np.isinf(self.allowance)] = 0.0
+        self.used[np.isnan(self.used)] = np.inf
         for other in (self.eager, self.as_declared):
             if other is not None:
                 is_apart = ~(np.abs(other - self.exact) <= self.allowance) & np.isfinite(other)
                 base = np.where(is_apart, output.limits.base * np.abs(other), 0.0) + self.flat
                 error = np.abs(actual - other)
                 used = np.where(same(actual, other), 0.0, error / base)
-                is_nearer = (used < self.used) | (np.isnan(self.used) & ~np.isnan(used))
+                is_nearer = used < self.used
                 self.error = np.where(is_nearer, error, self.error)
                 self.allowance = np.where(is_nearer & (used > 0), base, self.allowance)
                 self.used = np.where(is_nearer, used, self.used)
-        if output.exact is not None:
-            limit = output.format.max
-            overflows = np.isinf(actual) & (np.sign(actual) * self.exact + self.allowance > limit)
-            self.used[(overflows & np.isfinite(self.exact)) | np.isinf(self.allowance)] = 0.0
-        self.used[np.isnan(self.used)] = np.inf
 
     @property
     def is_special(self) -> Array:

@@ -50,7 +50,8 @@ def _by_pattern(
         return "values", ""
     if worst <= _near_miss(eps):
         return "precision", ""
-    is_everywhere = np.mean(used[used > 0] > 0.5) > 0.2 and np.mean(used > 1) > 0.02
+    strained = np.count_nonzero(used > 0.5)
+    is_everywhere = strained >= max(min(3, used.size), np.count_nonzero(used) / 5, used.size / 50)
     if worst > 2 * coarsest or rms(used) > coarsest / 2 or not is_everywhere:
         return "values", ""
     if used.size < _PATTERN_ELEMENTS[0]:

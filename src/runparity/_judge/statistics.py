@@ -77,10 +77,10 @@ def _spread(scores: _Scores, limits: Limits, count: int) -> Excess:
 
 def _bias(scores: _Scores, limits: Limits, count: int) -> Excess | None:
     telling = scores.slack < _DROWNED
-    if not (size := np.count_nonzero(telling)):
+    if not (size := int(np.count_nonzero(telling))):
         return None
     chance = _BIAS_MARGIN * rms(scores.actual[telling]) / math.sqrt(min(count, size))
-    allowed = limits.bias + chance + scores.slack[telling].sum() / size
+    allowed = limits.bias + chance + float(scores.slack[telling].sum() / size)
     ways = {("towards zero", "away from zero"): scores.signs * telling, ("down", "up"): telling}
     for way, weights in ways.items():
         bias = float(scores.actual @ weights) / size
