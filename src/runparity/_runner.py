@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import metadata
@@ -98,6 +99,24 @@ class Runner:
 
     def close(self) -> None:
         """Release what outlives an instance, such as a connection. The worker ends afterwards."""
+
+    def bare_calls(self, dtypes: Sequence[str], notes: Sequence[str]) -> str | None:
+        """Return Python that defines `build(program)` with the toolchain alone, for `repro`.
+
+        `build` does what `compile` and `load` do for `self.recipe`. `dtypes` are those of the
+        program's tensors, and `notes` those of its cell. By default this renders the Jinja
+        template `repro.py.in` of the class's package, or `NAME.repro.py.in` beside its module.
+        """
+        from jinja2 import Template
+
+        module = Path(inspect.getfile(type(self)))
+        prefix = "" if module.stem == "__init__" else f"{module.stem}."
+        path = module.with_name(f"{prefix}repro.py.in")
+        if not path.is_file():
+            return None
+        template = Template(path.read_text(encoding="utf-8"), trim_blocks=True, lstrip_blocks=True)
+        text: str = template.render(runner=self, dtypes=dtypes, notes=notes)
+        return text.strip() or None
 
     def record(
         self, folder: Path, *, notes: Iterable[str] = (), operators: Iterable[LoweredOp] = ()

@@ -1,6 +1,7 @@
 """The options of a run, for click."""
 
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -51,3 +52,23 @@ def target_options(command: Command) -> Command:
     judging = ("tolerances", "config", "cell_timeout", "memory_limit")
     command = keyword_option(run_options(*choosing, *judging)(command))
     return click.argument("source", metavar="SUITE_OR_FILE_OR_RUN")(command)
+
+
+def shrinking_options(file: str) -> Callable[[Command], Command]:
+    """Add `out`, whose default is `file`, `overwrite` and `time_budget`."""
+    out = click.option(
+        "--out",
+        metavar="FILE.py",
+        type=click.Path(path_type=Path),
+        default=file,
+        help=f"The file to write. Default: {file}.",
+    )
+    overwrite = click.option("--overwrite", is_flag=True, help="Replace that file.")
+    budget = click.option(
+        "--time-budget",
+        metavar="SECONDS",
+        type=click.FloatRange(min=0),
+        default=120.0,
+        help="Stop shrinking after this long; 0 keeps the whole graph. Default: 120.",
+    )
+    return lambda command: out(overwrite(budget(command)))

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 from runparity._errors import describe_exception
 from runparity._imports import import_export, import_file, long_lived_objects
 from runparity._runner import Runner
-from runparity._worker import adapters
+from runparity._worker import adapters, overlay
 from runparity._worker.channel import Message
 from runparity._worker.failures import HarnessFault
+from runparity._worker.origins import is_same_torch, torch_version
 
 if TYPE_CHECKING:
     import torch
@@ -36,7 +37,14 @@ class Service:
         import_module("runparity._worker.tensors")
         gc.set_threshold(_YOUNG_OBJECTS)
 
+    def can_overlay(self, folders: list[str]) -> Reply:
+        return {"can": not overlay.is_too_late(folders)}, []
+
+    def overlay(self, folders: list[str]) -> None:
+        overlay.put_ahead(folders)
+
     def open(self, target: str, options: dict[str, Any]) -> None:
+        overlay.activate()
         with long_lived_objects():
             self._runner = adapters.make_runner(target, options)
 
@@ -47,10 +55,22 @@ class Service:
         with long_lived_objects():
             self._runner.preload()
 
-    def compile(self, program: str, imports: list[str], folder: str, recipe: str) -> None:
-        loaded = _load_program(program, imports)
+    def compile(
+        self, program: str, imports: list[str], folder: str, recipe: str, source: Any = None
+    ) -> None:
+        """`source` comes when some runner has another torch than the host."""
+        loaded = None
+        if source and not is_same_torch(source["torch"]):
+            from runparity._worker.reexport import export_again
+
+            loaded = export_again(source)
+        notes = [] if loaded is None else [f"exported again under torch {torch_version()}"]
+        if loaded is None:
+            loaded = _load_program(program, imports)
         self._runner.recipe = recipe or self._runner.recipe
         self._runner.compile(loaded, Path(folder))
+        if notes:
+            self._runner.record(Path(folder), notes=notes)
 
     def load(self, folder: str, recipe: str) -> None:
         self._runner.recipe = recipe or self._runner.recipe
@@ -74,6 +94,10 @@ class Service:
         instance, self._instance = self._instance, None
         if close := getattr(instance, "close", None):
             close()
+
+    def bare_calls(self, recipe: str, dtypes: list[str], notes: list[str]) -> Reply:
+        self._runner.recipe = recipe or self._runner.recipe
+        return {"text": self._runner.bare_calls(dtypes, notes)}, []
 
     def close(self) -> None:
         self._runner.close()
