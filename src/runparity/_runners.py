@@ -7,10 +7,14 @@ from collections.abc import Iterable
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from packaging.version import Version
+
 from runparity._config import Config, RunnerTable
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._errors import UsageError, unknown
+from runparity._releases.install import Releases
+from runparity._releases.pip import as_version
 from runparity._worker.adapters import RUNNER_NAME
 
 
@@ -31,19 +35,54 @@ def resolve_runners(selectors: Iterable[str], config: Config, pool: Pool) -> lis
 
 
 def resolve_runner(selector: str, config: Config, pool: Pool) -> RunnerSpec:
-    """A configured name, a registered name, or FILE.py:Class."""
+    """A configured name, a registered name, or FILE.py:Class. @VERSION installs that release."""
+    spec, version = locate_runner(selector, config)
+    if not spec.name:
+        spec = spec.model_copy(update={"name": pool.describe(spec).name})
+    if version is None:
+        return spec
+    spec = at_release(spec, version, pool)
+    if _split_version(selector)[1] is None:
+        return spec
+    named = {"name": f"{spec.name}@{version}", "selector": f"{spec.selector}@{version}"}
+    return spec.model_copy(update=named)
+
+
+def locate_runner(selector: str, config: Config) -> tuple[RunnerSpec, Version | None]:
+    """The runner, and the release asked for. Nothing starts, so FILE.py:Class has no name yet."""
+    selector, version = _split_version(selector)
     configured = {name.lower(): name for name in config.runners}
     if name := configured.get(selector.strip().lower()):
-        return _configured(name, config.runners[name], config)
+        use, pinned = _split_version(config.runners[name].use or "")
+        table = config.runners[name].model_copy(update={"use": use})
+        return _configured(name, table, config), version or pinned
     if ":" not in selector and not selector.endswith(".py"):
-        return _registered(selector, config)
-    spec = RunnerSpec(name="", selector=selector, target=_target(selector, Path()))
-    return spec.model_copy(update={"name": pool.describe(spec).name})
+        return _registered(selector, config), version
+    return RunnerSpec(name="", selector=selector, target=_target(selector, Path())), version
+
+
+def at_release(spec: RunnerSpec, version: Version, pool: Pool) -> RunnerSpec:
+    packages = pool.describe(spec).packages
+    if not packages:
+        raise UsageError(
+            f"runner {spec.selector} does not say which package has release {version}. "
+            'Declare it in the class, as in: packages = ["my-toolchain"]'
+        )
+    return Releases(spec, packages[0], packages, pool).runner_at(version)
 
 
 def require_available(spec: RunnerSpec, pool: Pool) -> None:
     if reason := pool.describe(spec).unavailable:
         raise UsageError(f"runner {spec.name} is not available: {reason}")
+
+
+def _split_version(selector: str) -> tuple[str, Version | None]:
+    runner, at, written = selector.rpartition("@")
+    if not at or ":" in written or written.endswith(".py"):
+        return selector, None
+    if (version := as_version(written)) is None:
+        raise UsageError(f"{selector}: {written!r} is not a version. Write it as {runner}@1.2.0.")
+    return runner, version
 
 
 def _registered(name: str, config: Config) -> RunnerSpec:

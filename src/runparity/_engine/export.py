@@ -3,17 +3,30 @@
 import contextlib
 import hashlib
 import random
+import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 import torch
+from torch.export import ExportedProgram
 
 from runparity._cases import Case, Vector
 from runparity._dtypes import NATIVE
 from runparity._engine.flatten import Call, Flat, Signature
 from runparity._errors import UsageError
 from runparity._suites import Row
+
+# The row that each program was exported from, so that another torch can export it again.
+exported_from: weakref.WeakKeyDictionary[ExportedProgram, Row] = weakref.WeakKeyDictionary()
+
+
+@dataclass
+class _Built(Case):
+    """`dataclasses.replace` drops the row, which no longer describes the changed case."""
+
+    row: Row | None = field(default=None, init=False, compare=False, repr=False)
 
 
 def build_case(row: Row) -> Case:
@@ -27,10 +40,12 @@ def build_case(row: Row) -> Case:
         built = row.definition.function(**dtype, **row.definition.params[row.label])
     finally:
         torch.set_default_dtype(default_dtype)
-    if isinstance(built, Case):
-        return built
     if isinstance(built, tuple | list) and len(built) == 2 and built[1] is not None:
-        return Case(built[0], [Vector("ordinary", built[1])])
+        built = Case(built[0], [Vector("ordinary", built[1])])
+    if isinstance(built, Case):
+        case = _Built(**{each.name: getattr(built, each.name) for each in fields(Case)})
+        case.row = row
+        return case
     raise UsageError(
         f"it returns {_what(built)}. Return (module, inputs), as in `return torch.relu, (x,)`, "
         "or a Case."
@@ -49,7 +64,7 @@ def inference() -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
-def export(case: Case, signature: Signature, example: Call) -> torch.export.ExportedProgram:
+def export(case: Case, signature: Signature, example: Call) -> ExportedProgram:
     """Tracing shows which inputs the module changes; if any, it is exported again."""
     dynamic_shapes = signature.dynamic_shapes(case)
     while True:
@@ -59,7 +74,16 @@ def export(case: Case, signature: Signature, example: Call) -> torch.export.Expo
                 Flat(case.module, signature), example, dynamic_shapes=dynamic_shapes, strict=False
             )
         if len(signature.mutated) == known:
+            if isinstance(case, _Built) and case.row is not None:
+                exported_from[program] = case.row
             return program
+
+
+def state_of(program: ExportedProgram) -> list[torch.Tensor]:
+    """Parameters, buffers and constants, in the order of the graph's inputs."""
+    stored = {**program.state_dict, **program.constants}
+    values = (stored[spec.target] for spec in program.graph_signature.input_specs if spec.target)
+    return [value for value in values if isinstance(value, torch.Tensor)]
 
 
 def _what(value: Any) -> str:

@@ -15,8 +15,11 @@ from torch.export import ExportedProgram
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from runparity._engine.attempt import Failure
+from runparity._engine.export import exported_from
+from runparity._engine.export import state_of as state_of
 from runparity._engine.pool import Pool
 from runparity._errors import describe_exception
+from runparity._worker.reexport import write_source
 from runparity._worker.tensors import dense, layout, raw_bytes
 
 _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
@@ -30,6 +33,7 @@ class Program:
     ) -> None:
         self._make, self.digest, self._imports = make, digest, imports
         self._path: Path | None = None
+        self._source: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, exported: ExportedProgram, module: str = "") -> Program:
@@ -55,12 +59,23 @@ class Program:
             except Exception as error:
                 message = f"torch.export.save fails: {describe_exception(error)}"
                 raise Failure("invalid", message, "export") from error
-            self._path = path
-        return {"program": str(self._path), "imports": self._imports}
+            self._path, self._source = path, None
+        if self._source is None and any(d.has_other_torch for d in pool._descriptions.values()):
+            self._source = self._write_source(self._path.with_name("tensors"))
+        source = {"source": self._source} if self._source else {}
+        return {"program": str(self._path), "imports": self._imports, **source}
 
     def discard(self) -> None:
         if self._path is not None:
             shutil.rmtree(self._path.parent, ignore_errors=True)
+
+    def _write_source(self, file: Path) -> dict[str, Any]:
+        exported = self._make()
+        row = exported_from.get(exported)
+        try:
+            return write_source(row, exported, file) if row and row.module else {}
+        except OSError as error:
+            raise Failure("incomplete", f"the weights were not saved: {error}") from error
 
 
 def graphs(program: ExportedProgram) -> Iterator[torch.fx.Graph]:
@@ -73,13 +88,6 @@ def operators(program: ExportedProgram) -> list[Any]:
     """The operators that the program calls, each once, in its branches and loops too."""
     targets = (node.target for graph in graphs(program) for node in graph.nodes)
     return list(dict.fromkeys(t for t in targets if isinstance(t, torch._ops.OpOverload)))
-
-
-def state_of(program: ExportedProgram) -> list[torch.Tensor]:
-    """Parameters, buffers and constants, in the order of the graph's inputs."""
-    stored = {**program.state_dict, **program.constants}
-    values = (stored[spec.target] for spec in program.graph_signature.input_specs if spec.target)
-    return [value for value in values if isinstance(value, torch.Tensor)]
 
 
 def digest_of(parts: Iterable[object]) -> str:

@@ -1,10 +1,11 @@
 """A runner as the host knows it, without importing its adapter."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from runparity._records import Declarations
+from runparity._worker.origins import is_same_torch
 
 
 class RunnerSpec(BaseModel):
@@ -37,3 +38,13 @@ class Description(BaseModel):
     @property
     def version(self) -> str:
         return self.versions.get(self.packages[0], "") if self.packages else ""
+
+    @property
+    def has_other_torch(self) -> bool:
+        return "torch" in self.versions and not is_same_torch(self.versions["torch"])
+
+    @model_validator(mode="after")
+    def _compile_alone_under_other_torch(self) -> Self:
+        """A pack has no source from which it could be exported again."""
+        self.packs = self.packs and not self.has_other_torch
+        return self

@@ -10,7 +10,9 @@ from runparity._dtypes import dtype_name
 from runparity._errors import UsageError, unknown
 from runparity._imports import explain_import_error, import_file
 from runparity._runner import Execution, Runner
-from runparity._worker.fingerprint import fingerprint, versions
+from runparity._worker import overlay
+from runparity._worker.fingerprint import fingerprint
+from runparity._worker.origins import versions
 
 RUNNER_NAME = re.compile(r"\w[\w.+-]*")
 _METHODS = {"compile": ("program", "folder"), "load": ("folder",)}
@@ -36,14 +38,14 @@ def make_runner(target: str, options: dict[str, Any]) -> Runner:
 
 
 def describe(runner: Runner) -> dict[str, Any]:
-    unavailable = runner.unavailable()
+    unavailable = overlay.missing() or runner.unavailable()
     compute_dtype = runner.compute_dtype and dtype_name(runner.compute_dtype)
     description = {
         "name": runner.name,
         "summary": (type(runner).__doc__ or "").strip().partition("\n")[0],
         "unavailable": unavailable,
         "packages": list(runner.packages),
-        "versions": versions([*runner.packages, "torch"]),
+        "versions": versions([*runner.packages, "torch", *overlay.packages()]),
         "recipes": list(runner.recipes),
         "packs": runner.packs,
         "preloads": type(runner).preload is not Runner.preload,

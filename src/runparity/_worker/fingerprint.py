@@ -5,25 +5,17 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
 from runparity._runner import Runner
+from runparity._worker import overlay
+from runparity._worker.origins import is_editable
 
 _CORE = Path(__file__).resolve().parents[1]
 # An installer writes RECORD last, but file systems round times.
 _INSTALL_SECONDS = 2
-
-
-def versions(packages: Iterable[str]) -> dict[str, str]:
-    found = {}
-    for name in packages:
-        try:
-            found[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
-    return found
 
 
 def fingerprint(runner: Runner) -> str | None:
@@ -31,7 +23,7 @@ def fingerprint(runner: Runner) -> str | None:
     if not runner.packages:
         return None
     digest = hashlib.sha256()
-    for name in runner.packages:
+    for name in dict.fromkeys([*runner.packages, *overlay.packages()]):
         contents = _installed_contents(name)
         if contents is None:
             return None
@@ -47,10 +39,9 @@ def _installed_contents(name: str) -> str | None:
         distribution = metadata.distribution(name)
     except metadata.PackageNotFoundError:
         return None
-    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
     rows = list(csv.reader((distribution.read_text("RECORD") or "").splitlines()))
     record = next((row[0] for row in rows if row and row[0].endswith(".dist-info/RECORD")), None)
-    if record is None or origin.get("dir_info", {}).get("editable"):
+    if record is None or is_editable(distribution):
         return None
     root = str(distribution.locate_file(""))
     files = sorted(row[:2] for row in rows if _is_content(row))

@@ -1,0 +1,1 @@
+"""Other releases of a toolchain, installed side by side."""

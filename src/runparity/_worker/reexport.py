@@ -1,0 +1,86 @@
+"""Exporting a case again under another torch, with the host's inputs and weights."""
+
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from runparity._cases import defined_cases
+from runparity._engine.export import build_case, export, state_of
+from runparity._engine.flatten import Signature
+from runparity._errors import describe_exception
+from runparity._imports import import_file
+from runparity._suites import Row
+from runparity._worker.failures import HarnessFault
+from runparity._worker.origins import torch_version
+from runparity._worker.tensors import decode, dense, encode
+
+
+def write_source(row: Row, program: ExportedProgram, file: Path) -> dict[str, Any]:
+    """On the host: save the tensors in a form that any torch reads, and say where the case is."""
+    inputs = program.example_inputs[0]
+    layouts, blobs = encode([dense(t) for t in [*inputs, *_plain(state_of(program))]])
+    with file.open("wb") as stream:
+        stream.writelines(blobs)
+    return {
+        "torch": torch_version(),
+        "module": row.module,
+        "definition": [row.definition.name, row.definition.location],
+        "row": [row.label, row.dtype],
+        "file": str(file),
+        "layouts": layouts,
+        "sizes": [blob.nbytes for blob in blobs],
+        "inputs": len(inputs),
+    }
+
+
+def export_again(source: dict[str, Any]) -> ExportedProgram | None:
+    """None for a case that no file declares, since a program made it."""
+    try:
+        row = _find_row(source)
+        if row is None:
+            return None
+        with open(source["file"], "rb") as stream:
+            blobs = [bytearray(stream.read(size)) for size in source["sizes"]]
+        tensors = decode(source["layouts"], blobs)
+        case = build_case(row)
+        signature = Signature(case.vectors[0].calls[0])
+        program = export(case, signature, tuple(tensors[: source["inputs"]]))
+    except Exception as error:
+        problem = describe_exception(error)
+        raise HarnessFault(f"torch {torch_version()} cannot export the case: {problem}") from error
+    _set_weights(program, tensors[source["inputs"] :])
+    return program
+
+
+def _find_row(source: dict[str, Any]) -> Row | None:
+    place = source["module"]
+    import_file(Path(place)) if place.endswith(".py") else import_module(place)
+    for definition in reversed(defined_cases):
+        if [definition.name, definition.location] == source["definition"]:
+            return Row("", "", place, definition, *source["row"])
+    return None
+
+
+def _set_weights(program: ExportedProgram, weights: list[torch.Tensor]) -> None:
+    """Another torch may draw other numbers from the same seed."""
+    own = list(_plain(state_of(program)))
+    if [(t.dtype, t.shape) for t in own] != [(t.dtype, t.shape) for t in weights]:
+        raise HarnessFault(
+            f"under torch {torch_version()} the case has weights or constants of other shapes, "
+            "so it cannot be given the same ones."
+        )
+    for tensor, weight in zip(own, weights, strict=True):
+        tensor.data = weight
+
+
+def _plain(tensors: Iterable[Any]) -> Iterator[torch.Tensor]:
+    """A quantised weight is a wrapper round plain tensors."""
+    for tensor in tensors:
+        if hasattr(tensor, "__tensor_flatten__"):
+            yield from _plain(getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+        else:
+            yield tensor
