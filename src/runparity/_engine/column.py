@@ -53,6 +53,8 @@ class Column:
         self, spec: RunnerSpec, pool: Pool, cache: Cache | None, memory_limit: int, policy: str
     ) -> None:
         self.spec = spec
+        # As the cache and other machines do. On when checking an adapter.
+        self.moves_artifacts = False
         self.description = described = pool.describe(spec)
         self.environment = Environment(
             runner=spec.name,
@@ -96,6 +98,8 @@ class Column:
                     refusals.append(failure)
                     continue
                 attempt.notes += map(_refusal_note, refusals)
+                if self.moves_artifacts:
+                    artifact.folder = folder = folder.rename(f"{folder}-moved")
                 yield artifact
                 return
             finally:

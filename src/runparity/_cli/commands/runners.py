@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@click.option("--check", metavar="R", help="Test this runner's adapter against the contract.")
 @run_options("config")
 @json_option
-def command(config: str | None, as_json: bool) -> None:
+def command(check: str | None, config: str | None, as_json: bool) -> None:
     """Show the runners, their versions, and how to get the missing ones."""
     from contextlib import closing
 
@@ -27,6 +28,8 @@ def command(config: str | None, as_json: bool) -> None:
     from runparity._terminal.text import columns, show
 
     settings = load_config(config)
+    if check is not None:
+        raise SystemExit(_check(check, settings, as_json))
     names = sorted({*registered_runners(), *settings.runners})
     with closing(Pool()) as pool:
         runners = [_facts(name, settings, pool) for name in names]
@@ -35,6 +38,34 @@ def command(config: str | None, as_json: bool) -> None:
         return
     show(columns([["RUNNER", "VERSION", "STATE"], *map(_line, runners)]))
     click.echo("* runs by default")
+
+
+def _check(selector: str, config: Config, as_json: bool) -> int:
+    from runparity._contract import check_runner
+    from runparity._engine.engine import Engine, EngineSettings
+    from runparity._engine.pool import Pool
+    from runparity._runners import require_available, resolve_runner
+    from runparity._terminal.text import printable
+
+    pool, checks = Pool(), []
+    with Engine(EngineSettings(cache_size=0), pool) as engine:
+        spec = resolve_runner(selector, config, pool)
+        require_available(spec, pool)
+        for check in check_runner(engine, spec):
+            checks.append(check)
+            if not as_json:
+                line = f"{check.verdict:15}{check.name:22}{check.message[:160]}".rstrip()
+                click.echo(printable(f"{line}\n{'':15}{check.advice}" if check.advice else line))
+    verdicts = [check.verdict for check in checks]
+    status = 1 if "FAILED" in verdicts else 0 if "ok" in verdicts else 3
+    if as_json:
+        facts = {"runner": spec.name, "ok": not status, "checks": [c._asdict() for c in checks]}
+        click.echo(json.dumps(facts, indent=2))
+    else:
+        tally = ", ".join(f"{verdicts.count(v)} {v}" for v in dict.fromkeys(verdicts))
+        outcome = {0: "keeps the contract", 1: "breaks the contract", 3: "executed nothing here"}
+        click.echo(f"{spec.name} {outcome[status]}: {tally}.")
+    return status
 
 
 def _facts(name: str, config: Config, pool: Pool) -> dict[str, Any]:
