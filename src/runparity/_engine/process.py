@@ -27,6 +27,8 @@ from runparity._worker.channel import Channel, Received
 from runparity._worker.failures import describe_exit
 
 _WATCH_SECONDS = 0.2
+# Finding a worker's children reads every process of the machine.
+_CENSUS_SECONDS = 3
 _HOUSEKEEPING_SECONDS = 60
 _GRACE_SECONDS = 10
 _PIPE_CHUNK = 2**16
@@ -50,7 +52,8 @@ class Worker:
         os.set_blocking(log, False)
         self._channel = Channel(sock, self._wait)
         self._attempt = Attempt(_HOUSEKEEPING_SECONDS)
-        self._next_watch = 0.0
+        self._next_watch = self._next_census = 0.0
+        self._family: list[psutil.Process] = []
 
     @classmethod
     def launch(cls, python: str | None, path: Sequence[str]) -> Worker:
@@ -115,6 +118,7 @@ class Worker:
             raise Failure("incomplete", "the worker is gone.")
         self._attempt = attempt
         self._next_watch = time.monotonic() + _WATCH_SECONDS
+        self._next_census, self._family = time.monotonic() + _CENSUS_SECONDS, []
         try:
             self._channel.send({"do": do, **arguments}, blobs, descriptors)
             reply = self._channel.receive()
@@ -188,11 +192,13 @@ class Worker:
             # A child of the worker can hold the socket open after the worker has died.
             if self._process.status() == psutil.STATUS_ZOMBIE:
                 raise EOFError
-            family = self._process.children(recursive=True) if self.memory_limit else []
+            if self.memory_limit and time.monotonic() >= self._next_census:
+                self._next_census = time.monotonic() + _CENSUS_SECONDS
+                self._family = self._process.children(recursive=True)
         except psutil.NoSuchProcess:
             raise EOFError from None
         used = self.memory()
-        for child in family:
+        for child in self._family:
             with contextlib.suppress(psutil.Error):
                 # A child that has forked and not yet run its program only shares the worker's.
                 used += child.memory_info().rss * (child.cmdline() != self._process.cmdline())
