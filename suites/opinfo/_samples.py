@@ -21,7 +21,7 @@ class PortableDraws(TorchDispatchMode):
     """Redraws PyTorch's uniform and normal numbers, whose last bits depend on the CPU."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.rng = Rng()
 
     def __torch_dispatch__(
