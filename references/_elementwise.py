@@ -180,7 +180,7 @@ def _through(call: Call) -> Estimate:
 
 
 def _is_unbounded(call: Call, operand: Estimate, radius: Tensor, move: Tensor) -> Tensor:
-    is_open = move.isinf() | (move.isnan() & radius.isinf())
+    is_open: Tensor = move.isinf() | (move.isnan() & radius.isinf())
     if call.name in ("sin", "cos", "tan"):
         return is_open | (radius > 1)
     exponent = call["exponent"]
@@ -188,7 +188,7 @@ def _is_unbounded(call: Call, operand: Estimate, radius: Tensor, move: Tensor) -
         "self" if isinstance(exponent, int | float) and exponent < 0 else POLES.get(call.name, "")
     )
     if call[pole] is operand:
-        return is_open | ((radius >= operand.value.abs()) & (radius > 0))
+        is_open |= (radius >= operand.value.abs()) & (radius > 0)
     return is_open
 
 
@@ -196,8 +196,12 @@ def converted(source: Estimate, dtype: torch.dtype, form: Format) -> Estimate | 
     """A cast to a floating type. Of an exact value it has one right answer."""
     origin = dtype if source.stored is None else source.stored.dtype
     if source.is_certain:
-        rounds_twice = origin == torch.float64 and dtype.itemsize < 4
-        return Estimate(source.value).rounded(form) if rounds_twice else None
+        if dtype.itemsize >= 4 or origin.is_complex:
+            return None
+        # PyTorch goes through float32, which rounds twice.
+        value = source.value.double()
+        is_twice = (value.float() != value) & value.isfinite()
+        return Estimate(value).rounded(form) if is_twice.any() else None
     value = source.value if dtype.is_complex else source.value.real.double()
     result = Estimate(
         value.to(torch.complex128) if dtype.is_complex else value, source.noise, source.slack

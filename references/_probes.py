@@ -45,7 +45,7 @@ def probe(call: Call) -> list[Estimate | None]:
             estimates.append(None)
             continue
         if call.name.startswith(_NORMWISE) and call.name not in _NORMS:
-            noise = hypot(noise, norm(noise.flatten()).squeeze() / math.sqrt(noise.numel()))
+            noise = torch.hypot(noise, norm(noise.flatten()).squeeze() / math.sqrt(noise.numel()))
         estimate = Estimate(value, noise, jump, History(terms=count))
         estimate = estimate.blurred(value.abs() * (form.unit / 2 + growth))
         estimates.append(estimate.rounded(form, 0.5 if form.is_half else 4))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -72,23 +72,8 @@ def _estimate(call: Call, product: _Product) -> Estimate:
     form, a, b = call.form, product.a, product.b
     value, count = call.run()[0], product.sample.shape[-1]
     size = _root(product, a.value, b.value, form)
-    inherited = Estimate(value)
-    for x, pair in ((a, lambda e: (e, b.value)), (b, lambda e: (a.value, e))):
-        noise, slack = (
-            None if error is None else _root(product, *pair(error), form)
-            for error in (x.noise, x.slack)
-        )
-        inherited = inherited.blurred(noise, slack)
-    if inherited.slack is not None:
-        # Slack may be one relative error of all the terms, which like signs do not average out.
-        terms = value if product.bias is None else value - product.bias.value
-        inherited.slack *= (terms.abs() / size).nan_to_num_().clamp_(1, math.sqrt(count))
     history = History.merged(operand.history for operand in call.operands)
-    if history.has_jumps and not history.depth and inherited.slack is not None:
-        # Inputs may be put on the edges of steps, so that many terms jump at once.
-        at_worst = (product.apply(*pair) for pair in _with_slack(a, b))
-        inherited.slack = torch.minimum(sum(at_worst) * product.gain, inherited.slack * 3)
-    inherited = steered(inherited, call)
+    inherited = steered(_inherited(product, value, size, form, history), call)
     # Every sum that takes in an uncertain row shares that row's errors.
     sources = [x.value.numel() / count for x in (a, b) if x.noise is not None]
     history = History(max(1.0, min(sources, default=math.inf)), count, history.depth + 1)
@@ -96,11 +81,25 @@ def _estimate(call: Call, product: _Product) -> Estimate:
     return replace(inherited.blurred(own.noise, own.slack), history=history).rounded(form)
 
 
-def _with_slack(a: Estimate, b: Estimate) -> Iterator[tuple[Tensor, Tensor]]:
-    if a.slack is not None:
-        yield a.slack, b.value.abs()
-    if b.slack is not None:
-        yield a.value.abs(), b.slack
+def _inherited(
+    product: _Product, value: Tensor, size: Tensor, form: Format, history: History
+) -> Estimate:
+    a, b, result = product.a, product.b, Estimate(value)
+    for left, right in ((a.noise, b.value), (a.value, b.noise)):
+        if left is not None and right is not None:
+            result = result.blurred(noise=_root(product, left, right, form))
+    for left, right in ((a.slack, b.value), (a.value, b.slack)):
+        if left is None or right is None:
+            continue
+        slack = _root(product, left, right, form)
+        # Slack may be one relative error of all the terms, which like signs do not average out.
+        terms = value if product.bias is None else value - product.bias.value
+        slack *= (terms.abs() / size).nan_to_num_().clamp_(1, math.sqrt(product.sample.shape[-1]))
+        if history.has_jumps and not history.depth:
+            # Inputs may be put on the edges of steps, so that many terms jump at once.
+            slack = (slack * 3).fmin(product.apply(left.abs(), right.abs()) * product.gain)
+        result = result.blurred(slack=slack)
+    return result
 
 
 def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> Estimate:

@@ -36,7 +36,7 @@ class Replay(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, arithmetic: Arithmetic) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.arithmetic = arithmetic
         self.shadows = Shadows(arithmetic)
         self.unreplayed: set[str] = set()
@@ -78,8 +78,8 @@ class Replay(TorchDispatchMode):
         if is_exact or any(not tensor.numel() for tensor in inputs if not copies):
             return func(**arguments)
         estimates = {key: _each(value, self.shadows.read) for key, value in arguments.items()}
-        held = arguments
-        if not self.arithmetic.is_plain and not copies:
+        held, written = arguments, _written(func, arguments)
+        if not self.arithmetic.is_plain and not copies and not written:
             held = {key: _each(value, self._held) for key, value in arguments.items()}
         output = func(**held)
         results = tensors_of(output)
@@ -87,7 +87,10 @@ class Replay(TorchDispatchMode):
             return output
         dtype = next((t.dtype for t in (*results, *inputs) if is_inexact(t.dtype)), torch.float64)
         call = Call(func, name, estimates, results, self.arithmetic.format(dtype, self.within))
-        found = self._estimates(call)
+        for tensor in written:
+            if estimate := _from_pytorch(tensor, call):
+                self.shadows.create(tensor, replace(estimate, value=estimate.value.clone()))
+        found = [] if written and "batch_norm" not in name else self._estimates(call)
         if not any(found):
             return output if held is arguments else func(**arguments)
         history = History.merged(operand.history for operand in call.operands)
@@ -219,6 +222,14 @@ def _without_mutation(func: Any) -> Any:
         if _names(overload) == names and [str(a.type) for a in overload._schema.arguments] == kinds:
             return overload
     return None
+
+
+def _written(func: Any, arguments: dict[str, Any]) -> list[Tensor]:
+    """What an operator changes on the side. Batch norm's schema does not own up to it."""
+    names = ["running_mean", "running_var"] if arguments.get("training") else []
+    if func._schema.is_mutable:
+        names = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    return tensors_of([arguments.get(name) for name in names])
 
 
 def _each(value: Any, convert: Callable[[Tensor], Any]) -> Any:

@@ -33,15 +33,19 @@ class Finding:
     notes: list[str] = field(default_factory=list)
 
 
+def count(mask: Array) -> int:
+    return int(np.count_nonzero(mask))
+
+
 def position(flat: int, shape: tuple[int, ...]) -> list[int]:
     return [int(axis) for axis in np.unravel_index(flat, shape)]
 
 
-def largest(scores: Array, count: int) -> Array:
+def largest(scores: Array, limit: int) -> Array:
     """The positions of the highest scores, highest first, and the earlier of equals first."""
-    if count == 1:
-        return scores.argmax(keepdims=True)
-    if len(scores) <= count:
+    if limit == 1:
+        return np.array([scores.argmax()])
+    if len(scores) <= limit:
         return np.argsort(-scores, kind="stable")
-    candidates = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
-    return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
+    candidates = np.flatnonzero(scores >= np.partition(scores, -limit)[-limit])
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:limit]]

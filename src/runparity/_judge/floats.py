@@ -11,7 +11,7 @@ import torch
 from runparity._judge.allowance import Output, Stretch
 from runparity._judge.diagnosis import diagnose
 from runparity._judge.expected import Expected
-from runparity._judge.findings import SAMPLES, Array, Finding, largest, position
+from runparity._judge.findings import SAMPLES, Array, Finding, count, largest, position
 from runparity._judge.policy import Rules
 from runparity._judge.statistics import overall
 from runparity._records import Element
@@ -79,16 +79,14 @@ class _Comparison:
 
     def _count(self, stretch: Stretch) -> None:
         counts, exact = self.counts, stretch.exact
-        counts["telling"] += np.count_nonzero(~(np.abs(exact) <= stretch.allowance))
-        counts["open"] += np.count_nonzero(np.isinf(stretch.allowance))
+        counts["telling"] += count(~(np.abs(exact) <= stretch.allowance))
+        counts["open"] += count(np.isinf(stretch.allowance))
         if not (is_finite := np.isfinite(stretch.eager)).all():
-            counts["overflow"] += np.count_nonzero(
-                ~is_finite & (np.abs(exact) <= self.output.format.max)
-            )
-        counts["disputed"] += np.count_nonzero(stretch.is_disputed & is_finite)
+            counts["overflow"] += count(~is_finite & (np.abs(exact) <= self.output.format.max))
+        counts["disputed"] += count(stretch.is_disputed & is_finite)
         if self.output.exact is None and not exact.all():
             flipped = np.signbit(stretch.actual) != np.signbit(exact)
-            counts["zeros"] += np.count_nonzero(flipped & (exact == 0) & (stretch.actual == 0))
+            counts["zeros"] += count(flipped & (exact == 0) & (stretch.actual == 0))
 
     def _collect(self, stretch: Stretch, start: int) -> None:
         used = stretch.used
@@ -100,7 +98,7 @@ class _Comparison:
             return
         self.finding.wrong += wrong.size
         is_special = stretch.is_special[wrong]
-        self.counts["special"] += np.count_nonzero(is_special)
+        self.counts["special"] += count(is_special)
         self._keep(stretch, start, wrong[is_special][: 1 + SAMPLES], is_finite_fault=False)
         if (finite := wrong[~is_special]).size:
             self.worst_finite = max(self.worst_finite, float(used[finite].max()))
