@@ -1,0 +1,94 @@
+"""The yardstick: one warm process that exports, compiles, runs and compares cell by cell.
+
+    python plain_loop.py RUNNER ROWS_FILE RESULTS_FILE
+
+It has the same adapter and judge as a run, and no workers, packs or cache. After a crash it is
+started again, and goes on with the next row.
+"""
+
+import copy
+import json
+import resource
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from runparity import STATUSES, Runner
+from runparity._engine.attempt import Failure
+from runparity._imports import import_export, long_lived_objects
+from runparity._judge.policy import load_policy
+from runparity._records import Declarations
+from runparity._runners import registered_runners
+from runparity._suites import Row, find_rows
+from runparity._worker.adapters import make_runner
+from runparity._worker.failures import classify
+
+_DEADLINE_SECONDS = 90
+_POLICY = load_policy(None)
+
+
+def evaluate(row: Row, runner: Runner, folder: Path) -> str:
+    from runparity._engine.subject import Subject
+    from runparity._judge.compare import judge
+
+    subject = Subject(row, _DEADLINE_SECONDS)
+    refusals = []
+    for runner.recipe in runner.recipes or [""]:
+        built = Path(tempfile.mkdtemp(dir=folder))
+        try:
+            runner.compile(copy.deepcopy(subject.exported), built)
+            break
+        except Exception as error:
+            refusals.append(classify(error)["status"])
+            if refusals[-1] == "crash":
+                return "crash"
+    else:
+        return str(refusals[0])
+    declared = Declarations(**{name: getattr(runner, name) for name in Declarations.model_fields})
+    rules = _POLICY.rules(row.id, subject.ops, runner.name, subject.case.tolerance)
+    statuses = []
+    for vector in subject.vectors:
+        try:
+            instance = runner.load(built)
+            outputs = [list(instance(*(t.clone() for t in call))) for call in vector.calls]  # type: ignore[union-attr]
+        except Exception as error:
+            statuses.append(classify(error)["status"])
+            continue
+        expected = subject.expected(vector, declared)
+        statuses.append(
+            judge(vector.name, vector.category, expected, outputs, rules, declared).status
+        )
+    return str(min(statuses, key=STATUSES.index))
+
+
+def main(name: str, rows_file: Path, results: Path) -> None:
+    import_export()
+    with long_lived_objects():
+        runner = make_runner(registered_runners()[name], {})
+        runner.preload()
+    lines = results.read_text().splitlines() if results.exists() else []
+    todo = set(rows_file.read_text().splitlines()) - {json.loads(line)["row"] for line in lines}
+    with results.open("a", buffering=1) as file:
+        for row in (row for row in find_rows(["ops"])[0] if row.id in todo):
+            # Stands unless the process lives to correct it.
+            print(json.dumps({"row": row.id, "status": "crash", "cpu": 0}), file=file)
+            signal.alarm(_DEADLINE_SECONDS)
+            started = _cpu_seconds()
+            with tempfile.TemporaryDirectory() as folder:
+                try:
+                    status = evaluate(row, runner, Path(folder))
+                except Failure as failure:
+                    status = failure.status
+            spent = _cpu_seconds() - started
+            print(json.dumps({"row": row.id, "status": status, "cpu": spent}), file=file)
+
+
+def _cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

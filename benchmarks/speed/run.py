@@ -1,0 +1,143 @@
+"""The figures of docs/performance.md.
+
+    python benchmarks/speed/run.py FOLDER [STEP]...
+
+Each step keeps its result in FOLDER, and the table shows all that are there.
+"""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from measure import Cost, measure
+
+from runparity import load_run
+from runparity._config import load_config
+from runparity._suites import find_rows
+
+HERE = Path(__file__).parent.resolve()
+SAMPLE_ROWS = 300
+RUNNERS = load_config().default_runners
+
+
+def sample(folder: Path) -> list[str]:
+    """Evenly spaced rows of the ops suite."""
+    file = folder / "rows.txt"
+    if not file.exists():
+        rows = find_rows(["ops"])[0]
+        file.write_text(
+            "\n".join(rows[i * len(rows) // SAMPLE_ROWS].id for i in range(SAMPLE_ROWS))
+        )
+    return file.read_text().splitlines()
+
+
+def plain_results(folder: Path) -> dict[str, dict[str, object]]:
+    return {
+        f"{result['row']}-{runner}": result
+        for runner in RUNNERS
+        for result in map(json.loads, (folder / f"{runner}.jsonl").read_text().splitlines())
+    }
+
+
+def plain(folder: Path) -> Cost:
+    total = Cost(0, 0, [], "")
+    for runner in RUNNERS:
+        results, done = folder / f"{runner}.jsonl", set()
+        results.unlink(missing_ok=True)
+        while len(done) < len(sample(folder)):
+            command = [str(HERE / "plain_loop.py"), runner, str(folder / "rows.txt"), str(results)]
+            cost = measure([sys.executable, *command], {**os.environ, "OMP_NUM_THREADS": "1"})
+            total.wall, total.cpu = total.wall + cost.wall, total.cpu + cost.cpu
+            before, lines = done, results.read_text().splitlines() if results.exists() else []
+            done = {json.loads(line)["row"] for line in lines}
+            if done == before:
+                sys.exit(cost.output)
+    return total
+
+
+def engine(folder: Path, name: str, cache: str, *options: str, passes: bool = False) -> Cost:
+    cells = [f"{row}-{runner}" for row in sample(folder) for runner in RUNNERS]
+    if passes:
+        cells = [c for c, result in plain_results(folder).items() if result["status"] == "pass"]
+    (folder / f"{name}.cells").write_text("\n".join(cells))
+    if cache == name:
+        shutil.rmtree(folder / f"cache-{cache}", ignore_errors=True)
+    environment = {
+        **os.environ,
+        "BENCHMARK_CELLS": str(folder / f"{name}.cells"),
+        "RUNPARITY_CACHE_DIR": str(folder / f"cache-{cache}"),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")])),
+    }
+    plugins = ["-prunparity.plugin", "-ponly_cells", "-pno:cacheprovider", "--noconftest"]
+    command = ["pytest", *plugins, "--suite=ops", f"--out={folder / name}", "--overwrite", "-q"]
+    return measure([sys.executable, "-m", *command, "--tb=no", *options], environment)
+
+
+def whole(folder: Path, name: str, *options: str) -> Cost:
+    command = ["runparity", "run", "ops", "-n2", "--no-cache", "--overwrite", *options]
+    return measure([sys.executable, "-m", *command, f"--out={folder / name}"])
+
+
+def collect(_: Path) -> Cost:
+    """The sixth runner brings the count above 10,000."""
+    runners = [f"--runner={name}" for name in (*RUNNERS, "torch-eager")]
+    command = ["pytest", "-prunparity.plugin", "--noconftest", "--suite=ops", "--co", "-qq"]
+    return measure([sys.executable, "-m", *command, *runners])
+
+
+STEPS: dict[str, Callable[[Path], Cost]] = {
+    "plain": plain,
+    "cold": lambda folder: engine(folder, "cold", "cold"),
+    "warm": lambda folder: engine(folder, "warm", "cold"),
+    "passes": lambda folder: engine(folder, "passes", "passes", passes=True),
+    "two": lambda folder: engine(folder, "two", "two", "-n2"),
+    "collect": collect,
+    "help": lambda _: measure([sys.executable, "-m", "runparity", "--help"]),
+    "whole": lambda folder: whole(folder, "whole"),
+    "whole-solo": lambda folder: whole(folder, "whole-solo", "--solo"),
+}
+
+
+def report(folder: Path) -> None:
+    files = {step: folder / f"{step}.json" for step in STEPS}
+    costs = {s: Cost(**json.loads(file.read_text())) for s, file in files.items() if file.exists()}
+    for step, cost in costs.items():
+        memory = " ".join(f"{peak / 2**30:.2f}" for peak in cost.peak_bytes)
+        print(f"{step:12}{cost.wall:8.1f} s wall{cost.cpu:8.1f} s CPU   GiB by thirds: {memory}")
+    if "plain" in costs:
+        results = plain_results(folder)
+        failing = sum(float(str(r["cpu"])) for r in results.values() if r["status"] != "pass")
+        for step, spared in (("cold", 0.0), ("warm", 0.0), ("passes", failing)):
+            if step in costs:
+                print(
+                    f"{step}: {(costs['plain'].cpu - spared) / costs[step].cpu:.2f}x, by CPU time"
+                )
+        if "cold" in costs:
+            compare({c: str(r["status"]) for c, r in results.items()}, folder / "cold")
+    if {"cold", "two"} <= costs.keys():
+        print(f"-n 2: {costs['cold'].wall / costs['two'].wall:.2f}x, by wall time")
+    if {"whole", "whole-solo"} <= costs.keys():
+        compare({c.id: c.status for c in load_run(folder / "whole-solo").cells}, folder / "whole")
+
+
+def compare(alone: dict[str, str], packed: Path) -> None:
+    cells = load_run(packed).cells
+    different = [cell for cell in cells if alone.get(cell.id) != cell.status]
+    print(f"{packed.name}: {sum(cell.packed for cell in cells)} of {len(cells)} cells packed")
+    print(f"{packed.name}: {len(different)} statuses differ from those alone")
+    for cell in different:
+        print(f"  {cell.id}: {alone.get(cell.id)} alone, {cell.status} (packed: {cell.packed})")
+
+
+if __name__ == "__main__":
+    results_folder = Path(sys.argv[1]).resolve()
+    results_folder.mkdir(parents=True, exist_ok=True)
+    for chosen in sys.argv[2:] or STEPS:
+        if chosen != "report":
+            measured = STEPS[chosen](results_folder)
+            (results_folder / f"{chosen}.json").write_text(json.dumps(asdict(measured)))
+    report(results_folder)
