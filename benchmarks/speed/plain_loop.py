@@ -35,7 +35,8 @@ def evaluate(row: Row, runner: Runner, folder: Path) -> str:
 
     subject = Subject(row, _DEADLINE_SECONDS)
     refusals = []
-    for runner.recipe in runner.recipes or [""]:
+    for recipe in runner.recipes or [""]:
+        runner.recipe = recipe
         built = Path(tempfile.mkdtemp(dir=folder))
         try:
             runner.compile(copy.deepcopy(subject.exported), built)

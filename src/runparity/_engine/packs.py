@@ -22,8 +22,9 @@ from runparity._runner import read_facts
 _LOG = logging.getLogger("runparity.packs")
 
 MAX_MEMBERS = 40
-# Below this, a refused pack's members are cheaper to compile alone than to search.
+# Past these, a refused pack's members are cheaper to compile alone than to search.
 _MIN_HALF = 4
+_MAX_TRIES = 4
 _MAX_NODES = 64
 _MAX_BYTES = 4 * 2**20
 _MEMBER_NODE = re.compile(r"(?<![A-Za-z0-9])m(\d+)_[a-z_]")
@@ -69,13 +70,12 @@ def evaluate_packed(
     """Return the cells that passed in a pack. All others are for the caller to evaluate alone."""
     ordered = sorted(members, key=lambda member: member.subject.row.dtype)
     count = math.ceil(len(ordered) / MAX_MEMBERS)
-    pending = [
-        ordered[len(ordered) * i // count : len(ordered) * (i + 1) // count] for i in range(count)
-    ]
+    size = len(ordered)
+    pending = [(ordered[size * i // count : size * (i + 1) // count], 1) for i in range(count)]
     passes: list[Outcome] = []
     while pending:
-        pack = pending.pop()
-        if len(pack) < 2:
+        pack, tries = pending.pop()
+        if len(pack) < 2 or tries > _MAX_TRIES:
             continue
         attempt = new_attempt()
         try:
@@ -83,7 +83,7 @@ def evaluate_packed(
         except Failure as failure:
             _LOG.debug("%s: pack of %d: %s", column.spec.name, len(pack), failure.message[:300])
             if failure.status not in ("timeout", "incomplete", "invalid"):
-                pending += _smaller(pack, failure.message, str(attempt.log))
+                pending += [(rest, tries + 1) for rest in _smaller(pack, failure, str(attempt.log))]
     return passes
 
 
@@ -140,21 +140,28 @@ def _judge(
     return outcomes
 
 
-def _smaller(pack: list[Member], message: str, log: str) -> list[list[Member]]:
+def _smaller(pack: list[Member], failure: Failure, log: str) -> list[list[Member]]:
     """The pack without the members that the toolchain blames, or else its halves."""
-    headline = message.partition("\n")[0]
-    for text in (headline, message, log):
-        for blamed in (_by_node(text), _by_operator(pack, text)):
-            rest = [member for index, member in enumerate(pack) if index not in blamed]
-            is_precise = text is headline or len(rest) >= len(pack) / 2
-            if len(rest) < len(pack) and is_precise:
-                return [rest]
+    # A refusal lists its nodes. An error stops at the first, and its other dtypes would be next.
+    named = _by_node(pack, failure.message, with_kin=failure.status != "unsupported")
+    named = named or _by_operator(pack, failure.message.partition("\n")[0])
+    # Further down, operators are also named in dumps of the whole graph.
+    hints = [
+        _by_operator(pack, failure.message),
+        _by_node(pack, log, True),
+        _by_operator(pack, log),
+    ]
+    for blamed in (named, *(hint for hint in hints if len(hint) <= len(pack) / 2)):
+        if blamed:
+            return [[member for index, member in enumerate(pack) if index not in blamed]]
     half = len(pack) // 2
     return [pack[:half], pack[half:]] if half >= _MIN_HALF else []
 
 
-def _by_node(text: str) -> set[int]:
-    return {int(index) for index in _MEMBER_NODE.findall(text)}
+def _by_node(pack: list[Member], text: str, with_kin: bool) -> set[int]:
+    named = set(map(int, _MEMBER_NODE.findall(text))) & set(range(len(pack)))
+    cases = {pack[index].subject.row.case for index in named if with_kin}
+    return named | {i for i, member in enumerate(pack) if member.subject.row.case in cases}
 
 
 def _by_operator(pack: list[Member], text: str) -> set[int]:
