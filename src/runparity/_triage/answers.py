@@ -1,0 +1,62 @@
+"""What `explain`, `reduce` and `repro` share: finding the cell, and printing the answer."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from runparity._errors import UsageError
+from runparity._imports import import_export
+from runparity._options import RunOptions
+from runparity._terminal.text import printable
+from runparity._triage.inquiry import Inquiry, open_inquiry
+from runparity._triage.literals import data_file
+from runparity._triage.symptom import Symptom
+from runparity._triage.target import find_target
+
+
+class Answer(NamedTuple):
+    facts: dict[str, Any]
+    lines: Iterable[str]
+    exit_status: int = 0
+
+
+def answer(
+    work: Callable[[Inquiry], Answer], if_passing: dict[str, Any], given: dict[str, Any]
+) -> None:
+    """`given` are the command's `target_options` and --json. `work` gets only a failed cell."""
+    source, keyword, as_json = given.pop("source"), given.pop("keyword"), given.pop("as_json")
+    # What a case prints must not end up in the JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        import_export()
+        target = find_target(source, keyword, RunOptions(**given))
+        with open_inquiry(target) as inquiry:
+            cell = inquiry.cell
+            found = work(inquiry) if cell.failed else Answer(if_passing, [])
+    lines = [f"{cell.id}: {Symptom.of(cell)}", "  " + cell.message.partition("\n")[0], ""]
+    if not cell.failed:
+        lines = [f"{cell.id} passes, so there is no failure to look into."]
+    if target.stored and Symptom.of(target.stored) != Symptom.of(cell):
+        lines.insert(1, f"  In the stored run it was {Symptom.of(target.stored)}.")
+    if cell.execution != "native":
+        lines.insert(1, f"  {cell.execution}, not run on the real target")
+    fields = {"id", "status", "kind", "stage", "message", "execution"}
+    facts = {**cell.model_dump(include=fields), **found.facts, "trials": inquiry.trials}
+    text = printable("\n".join([*lines, *found.lines]))
+    click.echo(json.dumps(facts, indent=2, allow_nan=False) if as_json else text)
+    raise click.exceptions.Exit(found.exit_status)
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    """Before the search, so that none is wasted."""
+    if path.suffix.lower() != ".py" or path.is_dir():
+        raise UsageError(f"--out {path} is not a Python file's name. End it in .py.")
+    for file in (path, data_file(path)):
+        if file.exists() and not overwrite:
+            raise UsageError(f"{file} exists. Choose another --out, or give --overwrite.")
+    if blocker := next((folder for folder in path.parents if folder.is_file()), None):
+        raise UsageError(f"--out {path}: {blocker} is a file, not a folder. Check the path.")

@@ -1,0 +1,83 @@
+"""A sketch as a file of cases."""
+
+import json
+import keyword
+import re
+
+from runparity._cases import CATEGORIES, Previous
+from runparity._engine.subject import Subject
+from runparity._records import Cell
+from runparity._triage.literals import Literals
+from runparity._triage.sketch import Sample, Sketch
+from runparity._triage.source import (
+    Spell,
+    call_tuples,
+    comment,
+    dynamic_shapes,
+    enclosed,
+    indented,
+    model_class,
+)
+from runparity._triage.symptom import Symptom
+
+_MAX_HEADLINE = 300
+_GLOBALS = ("aten", "case", "inf", "math", "nan", "operator", "pathlib", "stored", "torch")
+
+
+def case_expression(sketch: Sketch, spell: Spell, subject: Subject) -> str:
+    """What the function of the case returns."""
+    first, shapes, tolerance = sketch.samples[0], dynamic_shapes(sketch), subject.case.tolerance
+    if len(first.calls) == 1 and first.category == "ordinary" and not (shapes or tolerance):
+        return f"Model(), {call_tuples(first, spell)[0]}"
+    arguments = ["Model()", enclosed("[]", [_vector(sample, spell) for sample in sketch.samples])]
+    arguments += [f"dynamic_shapes={shapes}"] if shapes else []
+    arguments += [f"tolerance={tolerance!r}"] if tolerance else []
+    return f"Case{enclosed('()', arguments)}"
+
+
+def case_file(
+    sketch: Sketch, literals: Literals, subject: Subject, original: Cell, cell: Cell
+) -> str:
+    """`cell` is how the sketch fails."""
+    model = model_class(sketch, literals)
+    returned = case_expression(sketch, literals, subject)
+    feeds = [v for sample in sketch.samples for call in sample.calls for v in call.values()]
+    needed = {
+        "Case": returned.startswith("Case"),
+        "Previous": any(isinstance(value, Previous) for value in feeds),
+        "Tolerance": subject.case.tolerance is not None,
+        "Vector": returned.startswith("Case"),
+        "case": True,
+    }
+    name = re.sub(r"\W+", "_", subject.row.case, flags=re.ASCII).strip("_")
+    is_free = name.isidentifier() and not keyword.iskeyword(name) and name not in _GLOBALS
+    lines = [
+        comment(f"Reduced from {original.id}."),
+        *failure_comments(cell),
+        "",
+        *(f"import {module}" for module in [*literals.imports(sketch), "torch"]),
+        "",
+        f"from runparity import {', '.join(name for name, is_used in needed.items() if is_used)}",
+        "",
+        literals.prelude(),
+        f"\n\n{model}\n\n",
+        "@case",
+        f"def {name if is_free and name.islower() else f'reduced_{name}'}():",
+        *indented([f"return {returned}"]),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def failure_comments(cell: Cell) -> list[str]:
+    headline = cell.message.partition("\n")[0][:_MAX_HEADLINE]
+    how = "" if cell.execution == "native" else f", {cell.execution}"
+    return [comment(f"On {cell.runner}{how}: {Symptom.of(cell)}."), comment(headline)]
+
+
+def _vector(sample: Sample, spell: Spell) -> str:
+    calls = call_tuples(sample, spell)
+    arguments = [json.dumps(sample.name, ensure_ascii=False)]
+    arguments.append(calls[0] if len(calls) == 1 else f"calls={enclosed('[]', calls)}")
+    if sample.category != (sample.name if sample.name in CATEGORIES else "ordinary"):
+        arguments.append(f'category="{sample.category}"')
+    return f"Vector{enclosed('()', arguments)}"

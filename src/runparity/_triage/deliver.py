@@ -1,0 +1,79 @@
+"""The work of `reduce` and `repro`: search, write the file, and check what was written."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from runparity._errors import UsageError
+from runparity._suites import find_rows
+from runparity._terminal.text import counted
+from runparity._triage.answers import Answer
+from runparity._triage.case_file import case_file
+from runparity._triage.inquiry import Inquiry, Trial, progress
+from runparity._triage.literals import Literals
+from runparity._triage.reduce import reduce, size_of
+from runparity._triage.script import CANNOT_TELL, check_script, write_script
+from runparity._triage.symptom import Symptom
+
+
+def write_reduced(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
+    trial, facts, lines = _shrink(inquiry, out, seconds)
+    literals = Literals(out)
+    text = case_file(trial.sketch, literals, inquiry.subject, inquiry.cell, trial.cell)
+    files = literals.write(text)
+    # A copy, since a file is imported only once, and never as part of a folder's suite.
+    folder = inquiry.pool.make_folder()
+    (row,), _ = find_rows([str(literals.write(text, folder)[0])])
+    cell = inquiry.engine.evaluate(row, inquiry.spec).cell
+    is_same = inquiry.fails_alike(cell)
+    lines.append(f"Wrote {' and '.join(map(str, files))}.")
+    if is_same:
+        words = ["runparity", "run", str(out), "--runner", inquiry.spec.selector]
+        for option in ("config", "tolerances"):
+            value = getattr(inquiry.target.options, option)
+            words += [f"--{option}", value] if value else []
+        lines.append(f"It fails the same way: {shlex.join(words)}")
+    else:
+        lines.append(f"But read back, it is {Symptom.of(cell)}: the failure may be flaky.")
+    facts |= {"files": [*map(str, files)], "case": row.case, "reproduces": is_same}
+    return Answer(facts, lines, int(not is_same))
+
+
+def write_repro(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
+    trial, facts, lines = _shrink(inquiry, out, seconds)
+    literals = Literals(out)
+    script = write_script(inquiry, trial, literals)
+    files = literals.write(script.text)
+    progress(f"Running {out}")
+    check = check_script(out, inquiry)
+    needs = "only torch and the toolchain" if script.is_standalone else "the runner, and runparity"
+    lines.append(f"Wrote {' and '.join(map(str, files))}. It needs {needs}.")
+    if check.reproduces:
+        outcome = "it shows the failure"
+    elif check.exit_status == CANNOT_TELL:
+        outcome = "it cannot tell"
+    else:
+        outcome = "it does NOT show the failure, so do not file it as it is"
+    lines += [f"Run here, {outcome} (exit status {check.exit_status}):", f"  {check.last_words}"]
+    facts |= {"files": [*map(str, files)], "standalone": script.is_standalone, **check._asdict()}
+    return Answer(facts, lines, int(not check.reproduces))
+
+
+def _shrink(inquiry: Inquiry, out: Path, seconds: float) -> tuple[Trial, dict[str, Any], list[str]]:
+    if out.resolve() == Path(inquiry.target.row.module).resolve():
+        raise UsageError(f"--out {out} is the case's own file. Choose another.")
+    trial, is_finished = reduce(inquiry, seconds)
+    before, after = size_of(inquiry.forms[-1]), size_of(trial.sketch)
+    ops = [step.op for step in trial.sketch.operators]
+
+    def size(figures: dict[str, int]) -> str:
+        operators = counted(figures["operators"], "operator")
+        return f"{operators} on {counted(figures['elements'], 'element')}"
+
+    lines = [f"From {size(before)} to {size(after)}, in {counted(inquiry.trials, 'trial')}:"]
+    lines.append("  " + ", ".join(list(dict.fromkeys(ops))[:12]))
+    lines.append("  " + trial.cell.message.partition("\n")[0])
+    if seconds and not is_finished:
+        lines.append(f"The {seconds:g} s ran out. A larger --time-budget may leave less.")
+    facts = {"out": str(out), "before": before, "after": after, "ops": ops, "finished": is_finished}
+    return trial, facts, lines

@@ -1,0 +1,197 @@
+"""Finding the first operator at fault."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from runparity._engine.attempt import Failure
+from runparity._records import Cell, VectorResult, worst_of
+from runparity._triage.cutting import ancestors, cut, exposed, shown_as
+from runparity._triage.inquiry import Inquiry, Trial, progress
+from runparity._triage.sketch import Sketch, Step
+from runparity._triage.symptom import Symptom
+
+Cause = Literal["operator", "combination", "accumulation", "boundary"]
+
+# The judge holds several float64 copies of each output.
+MAX_EXPOSED_ELEMENTS = 2**25
+_HINT = re.compile(r"^FX nodes: (.+)", re.MULTILINE)
+_MAX_HINTS = 3
+
+
+@dataclass
+class Explanation:
+    """`evidence` is the verdict that shows the cause, and `involved` the steps that it needs."""
+
+    cause: Cause
+    culprit: Step | None = None
+    evidence: VectorResult | None = None
+    involved: Sequence[Step] = ()
+    method: Literal["exposing", "cutting"] = "cutting"
+    layers: list[tuple[Step, VectorResult]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def explain(inquiry: Inquiry) -> Explanation:
+    cell = inquiry.cell
+    if cell.retried and cell.stage != "compile":
+        # A part of the graph might compile with an earlier recipe, and so miss the fault.
+        column = inquiry.engine.column(inquiry.spec)
+        column.description = column.description.model_copy(update={"recipes": [cell.recipe]})
+    is_plain = len(inquiry.forms) == 1
+    search = _Search(inquiry, inquiry.forms[0] if is_plain else inquiry.plainest().sketch)
+    found = search.by_exposing() if cell.status == "mismatch" else search.by_hint()
+    if found is None:
+        if is_plain:
+            inquiry.plainest()
+        found = search.by_cutting()
+    found.notes += search.notes
+    if search.sketch.dynamic and not is_plain:
+        found.notes.append("It fails only with dynamic shapes.")
+    if len(search.sketch.samples[-1].calls) > 1:
+        found.notes.append("It fails only in a sequence of calls: suspect the state between them.")
+    return found
+
+
+class _Search:
+    def __init__(self, inquiry: Inquiry, sketch: Sketch) -> None:
+        self.inquiry, self.sketch = inquiry, sketch
+        self.notes: list[str] = []
+
+    def by_hint(self) -> Explanation | None:
+        """Adapters name the nodes that a toolchain complained of, where they can tell."""
+        named = ", ".join(_HINT.findall(self.inquiry.cell.message)).split(", ")
+        suspects = [step for step in self.sketch.operators if step.name in named]
+        return next(filter(None, map(self._alone, suspects[:_MAX_HINTS])), None)
+
+    def by_exposing(self) -> Explanation | None:
+        sketch = self.sketch
+        if _elements(sketch) > MAX_EXPOSED_ELEMENTS:
+            self.notes.append("The intermediates are too large to return at once.")
+            return None
+        progress(f"Returning the results of all {len(sketch.operators)} operators")
+        trial = self.inquiry.attempt(exposed(sketch))
+        verdicts = self.inquiry.verdicts(trial)
+        wrong = [name for name in sketch.outputs if verdicts and verdicts[name].status != "pass"]
+        if not wrong:
+            self.notes.append(
+                "Returning every intermediate hides the fault: it changes what is fused."
+                if verdicts
+                else f"With every intermediate returned, the program is {Symptom.of(trial.cell)}."
+            )
+            return None
+        layers = list(_layers(sketch, verdicts))
+        relevant = {step.name for step in ancestors(sketch, wrong)}
+        bad = [(s, v) for s, v in layers if s.name in relevant and v.status != "pass"]
+        found = self._among(bad, trial) if bad else Explanation("boundary")
+        return replace(found, method="exposing", layers=layers)
+
+    def by_cutting(self) -> Explanation:
+        steps, layers = self.sketch.operators, {}
+
+        def prefix_fails(length: int) -> bool:
+            trial = self._attempt(steps[:length])
+            if trial.cell.worst_vector and trial.cell.status not in ("invalid", "incomplete"):
+                layers[length] = (steps[length - 1], trial.cell.worst_vector)
+            return self._fails(trial.cell)
+
+        if not steps:
+            return Explanation("boundary")
+        length = _least(len(steps), prefix_fails)
+        if self.inquiry.cell.worst_vector is not None:
+            layers.setdefault(length, (steps[length - 1], self.inquiry.cell.worst_vector))
+        culprit, evidence = layers[length]
+        found = self._alone(culprit) or self._in_company(steps[:length], evidence)
+        return replace(found, layers=[layers[key] for key in sorted(layers)])
+
+    def _among(self, bad: Sequence[tuple[Step, VectorResult]], shown: Trial) -> Explanation:
+        """`bad` are the steps whose results are wrong and reach a wrong output."""
+        first, verdict = bad[0]
+        # Lost precision upstream must not take the blame for a plainly wrong answer.
+        gross = [step for step, v in bad if v.kind != "precision"]
+        suspects = gross[:1] if self.inquiry.cell.kind != "precision" else []
+        suspects += [first] if not suspects or suspects[0] is not first else []
+        if found := next(filter(None, map(self._alone, suspects)), None):
+            return found
+        upstream = ancestors(self.sketch, self.sketch.tensors_of(first))
+        upstream = [step for step in upstream if self.sketch.tensors_of(step)]
+        upstream = upstream[: 1 + next(i for i, s in enumerate(upstream) if s is first)]
+        if len(upstream) > 1:
+            # An error can stay within its layer's allowance, and show only further on.
+            progress(f"Trying {len(upstream)} operators, each on PyTorch's values")
+            apart = self.inquiry.attempt(cut(self.sketch, upstream, apart=True))
+            for step, own in _layers(self.sketch, self.inquiry.verdicts(apart)):
+                if own.status != "pass" and (found := self._alone(step)):
+                    return found
+        if self._is_right_for_what_it_got(first, shown):
+            return Explanation("accumulation", first, verdict)
+        return self._in_company(upstream, verdict)
+
+    def _alone(self, step: Step) -> Explanation | None:
+        cell = self._attempt([step]).cell
+        return (
+            Explanation("operator", step, cell.worst_vector, [step]) if self._fails(cell) else None
+        )
+
+    def _in_company(self, steps: Sequence[Step], verdict: VectorResult) -> Explanation:
+        """The fewest steps before the last with which it fails."""
+        count = _least(len(steps), lambda n: n > 1 and self._fails(self._attempt(steps[-n:]).cell))
+        return Explanation("combination", steps[-1], verdict, steps[-count:])
+
+    def _is_right_for_what_it_got(self, step: Step, shown: Trial) -> bool:
+        """Judge the step's result against PyTorch's for the runtime's own intermediates."""
+        part = cut(self.sketch, [step])
+        calls = [dict(zip(shown.sketch.outputs, call, strict=True)) for call in shown.actual]
+        sample = part.samples[-1]
+        if step.writes or len(calls) != len(sample.calls):
+            return False
+        feeds = [
+            {name: got.get(name, clean) for name, clean in feed.items()}
+            for feed, got in zip(sample.calls, calls, strict=True)
+        ]
+        part = replace(part, samples=(*part.samples[:-1], sample._replace(calls=feeds)))
+        try:
+            trial = self.inquiry.unexecuted(part, [[c[n] for n in part.outputs] for c in calls])
+        except (Failure, KeyError):
+            return False
+        return all(v.status == "pass" for v in self.inquiry.verdicts(trial).values())
+
+    def _attempt(self, steps: Sequence[Step]) -> Trial:
+        progress(f"Trying {steps[0].name}" + (f" to {steps[-1].name}" if steps[1:] else " alone"))
+        return self.inquiry.attempt(cut(self.sketch, steps))
+
+    def _fails(self, cell: Cell) -> bool:
+        """A wrong intermediate need not be wrong in the way that the output is."""
+        original = self.inquiry.cell
+        if original.status in ("mismatch", "unsupported"):
+            return cell.status == original.status
+        return self.inquiry.fails_alike(cell)
+
+
+def _least(most: int, holds: Callable[[int], bool]) -> int:
+    """A count for which it holds, and not for one less. It holds for `most`."""
+    fails_at = 0
+    while most - fails_at > 1:
+        middle = (fails_at + most) // 2
+        fails_at, most = (fails_at, middle) if holds(middle) else (middle, most)
+    return most
+
+
+def _layers(
+    sketch: Sketch, verdicts: dict[str, VectorResult]
+) -> Iterator[tuple[Step, VectorResult]]:
+    for step in sketch.operators:
+        shown = [verdicts.get(shown_as(n)) or verdicts.get(n) for n in sketch.tensors_of(step)]
+        if known := [verdict for verdict in shown if verdict is not None]:
+            yield step, worst_of(known)
+
+
+def _elements(sketch: Sketch) -> int:
+    sizes = {
+        (number, name): values[name].numel()
+        for number, step, values in sketch.walk(sketch.samples[-1])
+        for name in (step.reads if step else sketch.outputs)
+        if name not in sketch.scalars and name not in sketch.weights
+    }
+    return sum(sizes.values())

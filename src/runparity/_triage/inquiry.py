@@ -1,0 +1,160 @@
+"""One failed cell, and the means to try variations of it on the same engine."""
+
+import contextlib
+import functools
+import math
+import operator
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+import runparity
+from runparity._config import load_config
+from runparity._engine.engine import Engine
+from runparity._engine.pool import Pool
+from runparity._engine.specs import RunnerSpec
+from runparity._errors import UsageError
+from runparity._judge.compare import judge
+from runparity._judge.expected import Expected
+from runparity._plugin.settings import engine_settings
+from runparity._records import Cell, VectorResult
+from runparity._runners import require_available, resolve_runner
+from runparity._suites import Row
+from runparity._triage.case_file import case_expression
+from runparity._triage.cutting import plainer_forms
+from runparity._triage.reading import read_sketch
+from runparity._triage.sketch import Sketch
+from runparity._triage.source import PRELUDE, model_class
+from runparity._triage.symptom import Symptom
+from runparity._triage.target import Target
+
+_WORD = re.compile(r"[A-Za-z_]{3,}")
+_OF_CASES = ("Case", "Previous", "Tolerance", "Vector")
+
+
+@dataclass
+class Trial:
+    """How a sketch fared. `expected` and `actual` are the last sample's, by call and output."""
+
+    sketch: Sketch
+    cell: Cell
+    expected: Sequence[Sequence[Expected]] = ()
+    actual: Sequence[Sequence[torch.Tensor]] = ()
+
+
+class Inquiry:
+    def __init__(self, engine: Engine, pool: Pool, spec: RunnerSpec, target: Target) -> None:
+        self.engine, self.pool, self.spec, self.target = engine, pool, spec, target
+        self.outcome = engine.evaluate(target.row, spec)
+        self.cell = self.outcome.cell
+        self.trials = 0
+        if self.cell.status == "invalid" or not (self.cell.failed or self.cell.status == "pass"):
+            raise UsageError(
+                f"{self.cell.id} is {self.cell.status}, which is no verdict on the runtime: "
+                f"{self.cell.message}"
+            )
+        self.subject = engine.subject(target.row)
+
+    @functools.cached_property
+    def forms(self) -> list[Sketch]:
+        """The case with its failing vector, from the plainest form to the full one."""
+        worst = self.cell.worst_vector
+        assert worst is not None
+        return list(plainer_forms(read_sketch(self.subject, worst.name), worst.step))
+
+    def plainest(self) -> Trial:
+        """The first of the forms that still fails."""
+        for sketch in self.forms:
+            if self.fails_alike((trial := self.attempt(sketch)).cell):
+                return trial
+        headline = trial.cell.message.partition("\n")[0]
+        raise UsageError(
+            f"{self.cell.id} is {Symptom.of(self.cell)}, but its exported graph, written out and "
+            f"run again, is {Symptom.of(trial.cell)}, so it cannot be taken apart. See whether "
+            f"the cell is flaky with `runparity run --repeat 5`. {headline}".strip()
+        )
+
+    def fails_alike(self, cell: Cell) -> bool:
+        """The same symptom. A refusal or an error must also say nothing that the first did not."""
+        if Symptom.of(cell) != Symptom.of(self.cell):
+            return False
+        return cell.status not in ("unsupported", "error") or _words(cell) <= _words(self.cell)
+
+    def attempt(self, sketch: Sketch) -> Trial:
+        self.trials += 1
+        with self._row(sketch) as row:
+            outcome = self.engine.evaluate(row, self.spec)
+            if not outcome.executions:
+                return Trial(sketch, outcome.cell)
+            return Trial(sketch, outcome.cell, self._expected(row), outcome.executions[-1].outputs)
+
+    def unexecuted(self, sketch: Sketch, actual: Sequence[Sequence[torch.Tensor]]) -> Trial:
+        """Pair outputs that the runtime gave elsewhere with this sketch's references."""
+        with self._row(sketch) as row:
+            return Trial(sketch, self.cell, self._expected(row), actual)
+
+    def verdicts(self, trial: Trial) -> dict[str, VectorResult]:
+        """The judge's word on each output by itself; nothing if the outputs cannot be matched."""
+        names, sample = trial.sketch.outputs, trial.sketch.samples[-1]
+        if not trial.actual or any(len(call) != len(names) for call in trial.actual):
+            return {}
+        rules = self.engine.rules(self.subject, self.spec)
+        declared = self.outcome.environment.declarations
+
+        def verdict(index: int) -> VectorResult:
+            expected = [[call[index]] for call in trial.expected]
+            actual = [[call[index]] for call in trial.actual]
+            return judge(sample.name, sample.category, expected, actual, rules, declared)
+
+        return {name: verdict(index) for index, name in enumerate(names)}
+
+    def _expected(self, row: Row) -> Sequence[Sequence[Expected]]:
+        subject = self.engine.subject(row)
+        return subject.expected(subject.vectors[-1], self.outcome.environment.declarations)
+
+    @contextlib.contextmanager
+    def _row(self, sketch: Sketch) -> Iterator[Row]:
+        """It has the case's id, so that the same overrides of the tolerances apply."""
+        tensors: list[torch.Tensor] = []
+
+        def spell(tensor: torch.Tensor) -> str:
+            tensors.append(tensor)
+            return f"tensors[{len(tensors) - 1}]"
+
+        text = f"{PRELUDE}\n{model_class(sketch, spell)}\ndef build(**_):\n"
+        text += f"    return {case_expression(sketch, spell, self.subject)}"
+        namespace: dict[str, Any] = {"math": math, "operator": operator, "torch": torch}
+        namespace |= {name: getattr(runparity, name) for name in _OF_CASES} | {"tensors": tensors}
+        exec(compile(text, "<sketch>", "exec"), namespace)
+        original = self.target.row
+        row = replace(
+            original, definition=replace(original.definition, function=namespace["build"])
+        )
+        try:
+            yield row
+        finally:
+            self.engine.release([row])
+
+
+@contextlib.contextmanager
+def open_inquiry(target: Target) -> Iterator[Inquiry]:
+    config, pool = load_config(target.options.config), Pool()
+    with Engine(engine_settings(target.options, config), pool) as engine:
+        spec = resolve_runner(target.options.runner[0], config, pool)
+        require_available(spec, pool)
+        yield Inquiry(engine, pool, spec, target)
+
+
+def progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(text, file=sys.stderr, flush=True)
+
+
+def _words(cell: Cell) -> set[str]:
+    """Without numbers and the names of values, which change as the graph shrinks."""
+    headline = re.sub(r"\b(inputs|[pbc]_model)_\w+|_\d+\b", "", cell.message.partition("\n")[0])
+    return set(_WORD.findall(headline))

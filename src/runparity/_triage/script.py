@@ -1,0 +1,184 @@
+"""A sketch as a script that needs only torch and the toolchain."""
+
+import math
+import os
+import re
+import subprocess
+import sys
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import torch
+
+from runparity._cases import Previous
+from runparity._engine.attempt import Failure
+from runparity._engine.specs import RunnerSpec
+from runparity._errors import UsageError
+from runparity._judge.expected import Expected
+from runparity._records import Element
+from runparity._triage import source
+from runparity._triage.case_file import failure_comments
+from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.literals import Literals
+
+# The script's exit status where it can show neither the defect nor its absence, as for git bisect.
+CANNOT_TELL = 125
+_FOUND = "The defect is there."
+_IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
+
+
+class Script(NamedTuple):
+    text: str
+    is_standalone: bool
+
+
+class Check(NamedTuple):
+    """What the script did here. `last_words` is the last line that it printed."""
+
+    exit_status: int | None
+    reproduces: bool
+    last_words: str
+
+
+def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
+    sketch, cell = trial.sketch, trial.cell
+    bare = _bare_calls(inquiry, trial)
+    build = bare or _runner_calls(inquiry.spec, cell.recipe)
+    *example, sample = sketch.samples
+    worst, calls = cell.worst_vector, source.call_tuples(sample, literals)
+    facts: dict[str, Any] = {
+        "comments": failure_comments(cell),
+        "model": source.model_class(sketch, literals),
+        "build": _IMPORT.sub("", build).strip(),
+        "calls": source.enclosed("[]", calls),
+        "first_call": calls[0],
+        "is_sequence": len(sample.calls) > 1,
+        "feeds_back": any(isinstance(v, Previous) for c in sample.calls for v in c.values()),
+        "example": source.call_tuples(example[0], literals)[0] if example else None,
+        "dynamic_shapes": source.dynamic_shapes(sketch),
+        "packages": list(inquiry.outcome.environment.versions),
+        "versions": inquiry.outcome.environment.versions,
+        "found": _FOUND,
+    }
+    if worst and worst.worst and cell.status == "mismatch":
+        step, output = worst.step or 0, worst.output or 0
+        expected = trial.expected[step][output]
+        facts["output"] = step * len(sketch.outputs) + output
+        if worst.wrong_elements:
+            elements = [worst.worst, *worst.samples]
+            allowed = [f"{tuple(e.index)}: {_allowed(e, expected)!r}" for e in elements]
+            facts["allowed"] = source.enclosed("{}", allowed)
+            facts["is_complex"] = expected.eager.is_complex()
+        else:
+            facts |= _scatter(expected, trial.actual[step][output], literals)
+    imports = [f"import {name}\n" for name in ("sys", "torch", *literals.imports(sketch))]
+    imports += ["from importlib.metadata import version\n", *_IMPORT.findall(build)]
+    ordered = sorted({*imports}, key=lambda line: (not _is_standard(line), line[0] == "f", line))
+    facts["imports"] = ["".join(filter(_is_standard, ordered))]
+    facts["imports"].append("".join(line for line in ordered if not _is_standard(line)))
+    text = resources.files(__package__).joinpath("script.py.in").read_text(encoding="utf-8")
+    template = jinja2.Template(text, trim_blocks=True, lstrip_blocks=True)
+    return Script(template.render(prelude=literals.prelude(), **facts) + "\n", bare is not None)
+
+
+def check_script(path: Path, inquiry: Inquiry) -> Check:
+    """Run it as its reader will, in the runner's environment."""
+    spec, status = inquiry.spec, inquiry.cell.status
+    paths = [*spec.path, *filter(None, [os.environ.get("PYTHONPATH")])]
+    # Imports and the build come on top of what hangs.
+    seconds = inquiry.engine.settings.cell_timeout + 120 * (status != "timeout") + 30
+    try:
+        done = subprocess.run(
+            [spec.python or sys.executable, "-u", os.path.abspath(path)],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return Check(None, status == "timeout", f"it was stopped after {seconds:g} s")
+    last_words = done.stdout.strip().rpartition("\n")[2][:300]
+    if status == "mismatch":
+        return Check(done.returncode, _FOUND in done.stdout, last_words)
+    # Any slip in the script exits with 1, so the failure must lie inside the toolchain's calls.
+    is_inside = "Building" in done.stdout and done.returncode not in (0, CANNOT_TELL)
+    return Check(done.returncode, is_inside, last_words)
+
+
+def _bare_calls(inquiry: Inquiry, trial: Trial) -> str | None:
+    sketch, attempt = trial.sketch, inquiry.engine.new_attempt()
+    dtypes = {
+        str(value.dtype).removeprefix("torch.")
+        for _, step, values in sketch.walk(sketch.samples[-1])
+        for name in (step.reads if step else sketch.outputs)
+        if isinstance(value := values[name], torch.Tensor)
+    }
+    worker = inquiry.pool.start(inquiry.spec, False, attempt)
+    try:
+        facts: dict[str, Any] = {"dtypes": sorted(dtypes), "notes": trial.cell.notes}
+        reply = worker.ask(attempt, "bare_calls", recipe=trial.cell.recipe, **facts)
+    except Failure as failure:
+        raise UsageError(f"runner {inquiry.spec.name}: bare_calls fails: {failure}") from None
+    finally:
+        worker.kill()
+    text: str | None = reply.message["text"]
+    return text
+
+
+def _runner_calls(spec: RunnerSpec, recipe: str) -> str:
+    place, _, name = spec.target.rpartition(":")
+    lines = ["import importlib", "import pathlib", "import tempfile", "def build(program):"]
+    if place.endswith(".py"):
+        file = Path(place)
+        in_package = file.with_name("__init__.py").exists()
+        lines.append(f"    sys.path.insert(0, {str(file.parents[in_package])!r})")
+        place = f"{file.parent.name}.{file.stem}" if in_package else file.stem
+    options = f"**{spec.options!r}" if spec.options else ""
+    lines.append(f"    runner = importlib.import_module({place!r}).{name}({options})")
+    lines += [f"    runner.recipe = {recipe!r}"] if recipe else []
+    lines += [
+        "    folder = pathlib.Path(tempfile.mkdtemp())",
+        "    runner.compile(program, folder)",
+        "    run = runner.load(folder)",
+        "    return lambda *inputs: [y] if torch.is_tensor(y := run(*inputs)) else y",
+    ]
+    return "\n".join(lines)
+
+
+def _allowed(element: Element, expected: Expected) -> float:
+    """The judge's allowance lies around float64's answer, and the script has only eager's."""
+    allowance = 0.0 if math.isnan(element.allowance) else element.allowance
+    if expected.exact is None or not expected.exact.is_floating_point():
+        return allowance
+    own = abs(expected.exact[tuple(element.index)].item() - element.expected)
+    error = abs(element.actual - element.expected)
+    if math.isinf(allowance) and math.isinf(error):
+        return sys.float_info.max
+    wide = float(f"{(allowance + own) * 1.005:.3g}")
+    return wide if wide < error or (math.isnan(error) and not math.isnan(wide)) else allowance
+
+
+def _scatter(expected: Expected, actual: torch.Tensor, literals: Literals) -> dict[str, Any]:
+    """For errors that are too large only together: a limit between PyTorch's and the runtime's."""
+    if expected.exact is not None and expected.noise is not None and not actual.is_complex():
+        exact, noise = expected.exact, expected.noise.expand_as(expected.exact)
+        own, seen = (
+            ((answer.double() - exact) / noise).nan_to_num(0, 0, 0).square().mean().sqrt().item()
+            for answer in (expected.eager, actual)
+        )
+        if seen > 1.2 * own:
+            limit = float(f"{(own + seen) / 2:.3g}")
+            return {"exact": literals(exact), "noise": literals(noise), "limit": limit}
+    raise UsageError(
+        "no element is wrong by itself, and the errors are no larger than PyTorch's, so a short "
+        "script cannot show the fault. Share the case that `runparity reduce` writes."
+    )
+
+
+def _is_standard(line: str) -> bool:
+    return line.split()[1].partition(".")[0] in sys.stdlib_module_names

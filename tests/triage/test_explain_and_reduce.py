@@ -1,0 +1,213 @@
+"""The three commands, on a third party's runner that acts out faults."""
+
+import contextlib
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from click.testing import CliRunner
+
+from runparity import Run, UsageError
+from runparity._cli.main import main
+from runparity._config import load_config
+from runparity._engine.engine import Engine, EngineSettings
+from runparity._engine.pool import Pool
+from runparity._runners import resolve_runner
+from runparity._triage import answers, deliver
+from runparity._triage.inquiry import Inquiry
+from runparity._triage.literals import Literals
+from runparity._triage.script import Check
+
+DATA = Path(__file__).parent / "data"
+CASES, FAULTY = DATA / "buried.py", f"{DATA / 'faulty_runners.py'}:Faulty"
+STACK = "buried/stack[short]-float16"
+
+
+@pytest.fixture(scope="module")
+def workers():
+    pool = Pool()
+    with Engine(EngineSettings(cache_size=0), pool) as engine:
+        yield engine, pool, resolve_runner(FAULTY, load_config(None), pool)
+
+
+@pytest.fixture
+def call(workers, monkeypatch, tmp_path):
+    """The command line, on workers that the tests share: starting them is most of the cost."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(
+        answers, "open_inquiry", lambda target: contextlib.nullcontext(Inquiry(*workers, target))
+    )
+
+    def invoke(verb, name, *more, source=CASES, status=0):
+        words = [verb, str(source), "-k", name, "--runner", FAULTY, *more]
+        result = CliRunner().invoke(main, words, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "--json" in more else result.output
+
+    return invoke
+
+
+@pytest.fixture
+def write_script(call, monkeypatch):
+    """Without the command's own run of the script, which would import torch again."""
+    monkeypatch.setattr(deliver, "check_script", lambda *_: Check(1, True, ""))
+    return lambda name: call("repro", name, "--time-budget", "0", "--json")
+
+
+def exit_of(script):
+    try:
+        runpy.run_path(script)
+    except SystemExit as request:
+        return request.code
+    return 0
+
+
+def test_explain_names_the_operator_with_the_users_module_and_line(call):
+    found = call("explain", STACK, "--json")
+    culprit = found["culprit"]
+    assert (culprit["op"], culprit["module"]) == ("aten.add.Tensor", "blocks.2")
+    assert (culprit["file"], culprit["code"]) == (str(CASES), "return torch.add(x, y, alpha=3)")
+    assert (found["cause"], found["method"]) == ("operator", "exposing")
+    assert [layer["status"] for layer in found["layers"]] == ["pass"] * 11 + ["mismatch"]
+
+
+def test_explain_cuts_the_graph_where_exposing_hides_the_fault(call):
+    found = call("explain", "fused", "--json")
+    assert (found["cause"], found["method"]) == ("combination", "cutting")
+    assert [step["op"] for step in found["involved"]] == ["aten.neg.default", "aten.cos.default"]
+
+
+def test_explain_tells_error_that_only_builds_up(call):
+    text = call("explain", "drift")
+    assert "First over its allowance: aten.mul.Tensor" in text
+    assert "The error builds up" in text
+    assert "of 40 layers are shown" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "note"),
+    [
+        ("crash", "aten.erf.default", ""),
+        ("refusal", "aten.cumsum.default", ""),
+        ("layout", "aten.abs.default", ""),
+        ("dynamic", "aten.sinh.default", "only with dynamic shapes"),
+        ("state", "aten.add_.Tensor", "only in a sequence of calls"),
+        pytest.param("awkward", "aten.add.Tensor", "", marks=pytest.mark.slow),
+    ],
+)
+def test_explain_finds_each_kind_of_fault(call, name, op, note):
+    found = call("explain", name, "--json")
+    assert (found["culprit"]["op"], found["cause"]) == (op, "operator")
+    assert note in " ".join(found["notes"])
+
+
+def test_reduce_writes_a_small_case_that_fails_alike(call, tmp_path):
+    found = call("reduce", STACK, "--json", "--out", "a folder/é.py")
+    assert found["after"] == {"operators": 1, "elements": 2}
+    assert found["reproduces"]
+    assert found["finished"]
+    assert "aten.add.Tensor(x, y, alpha=3)" in (tmp_path / "a folder/é.py").read_text()
+    assert [path.name for path in (tmp_path / "a folder").iterdir()] == ["é.py"]
+
+
+def test_reduce_follows_the_same_refusal_and_not_the_next(call):
+    assert call("reduce", "refusal", "--json")["ops"] == ["aten.cumsum.default"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "ops", "kept"),
+    [
+        ("crash", ["aten.erf.default"], "SIGKILL"),
+        ("fused", ["aten.neg.default", "aten.cos.default"], "cos.default(neg)"),
+        ("dynamic", ["aten.sinh.default"], "dynamic_shapes="),
+        ("layout", ["aten.abs.default"], "empty_strided"),
+    ],
+)
+def test_reduce_keeps_what_the_failure_needs(call, name, ops, kept):
+    assert call("reduce", name, "--json")["ops"] == ops
+    assert kept in Path("reduced.py").read_text()
+
+
+def test_reduce_without_time_writes_the_whole_graph(call):
+    found = call("reduce", "state", "--json", "--time-budget", "0")
+    assert found["after"] == found["before"]
+    assert found["reproduces"]
+    assert not found["finished"]
+    assert "Previous(0)" in Path("reduced.py").read_text()
+
+
+@pytest.mark.parametrize("name", [STACK, "state", "dynamic", "layout"])
+def test_the_script_fails_exactly_while_the_defect_is_there(
+    write_script, name, monkeypatch, capsys
+):
+    assert not write_script(name)["standalone"]
+    assert "The defect is there" in exit_of("repro.py")
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("expected:", "actual:", f"torch {torch.__version__}"))
+    monkeypatch.setenv("FAULTS_ARE_FIXED", "1")
+    assert exit_of("repro.py") == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["crash", "drift", "awkward"])
+def test_repro_runs_its_script(call, name):
+    found = call("repro", name, "--json", "--time-budget", "60" if name == "drift" else "0")
+    assert found["reproduces"]
+    assert found["exit_status"] != 0
+
+
+@pytest.mark.parametrize("verb", ["explain", "reduce", "repro"])
+def test_a_passing_cell_is_said_to_pass(call, verb, tmp_path):
+    assert "buried/fine-native-faulty passes" in call(verb, "fine")
+    assert not [*tmp_path.iterdir()]
+
+
+def test_a_cell_of_a_stored_run(call, tmp_path):
+    cell = {"id": "buried/fine-native-faulty", "case": "fine", "dtype": "native", "status": "crash"}
+    cell |= {"runner": "faulty", "environment": "e1", "source": str(CASES)}
+    run = Run.model_validate({"environments": {"e1": {"selector": FAULTY}}, "cells": [cell]})
+    (tmp_path / "results.json").write_text(run.model_dump_json())
+    text = call("explain", cell["id"], source=tmp_path)
+    assert "passes" in text
+    assert "In the stored run it was crash" in text
+
+
+def test_no_file_is_replaced_unasked(call, tmp_path):
+    (tmp_path / "reduced.py").write_text("mine")
+    assert "--overwrite" in call("reduce", "crash", status=2)
+    assert "End it in .py" in call("repro", "crash", "--out", "x.txt", status=2)
+    assert "own file" in call("reduce", "refusal", "--out", str(CASES), "--overwrite", status=2)
+    assert (tmp_path / "reduced.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize("size", [0, 3, 60, 300])
+@pytest.mark.parametrize(
+    "dtype", ["float64", "float32", "float16", "bfloat16", "int64", "bool", "complex64"]
+)
+def test_tensors_are_written_bit_for_bit(tmp_path, dtype, size):
+    special = torch.tensor([-0.0, float("inf"), 1e-40], dtype=torch.float64)
+    values = torch.cat([special, torch.arange(2 * size).double().sin() * 1e3])[: 2 * size]
+    values = values.nan_to_num(posinf=2.0**62) if dtype == "int64" else values
+    tensor = values.to(getattr(torch, dtype)).reshape(size, 2).t()
+    literals = Literals(tmp_path / "t.py")
+    spelled = literals(tensor)
+    files = literals.write(f"import pathlib, torch\n{literals.prelude()}\nt = {spelled}")
+    read = runpy.run_path(files[0])["t"]
+    assert len(files) == 1 + (size == 300)
+    assert (read.dtype, read.shape) == (tensor.dtype, tensor.shape)
+    if size:
+        assert read.stride() == tensor.stride()
+        assert read.contiguous().view(torch.uint8).equal(tensor.contiguous().view(torch.uint8))
+
+
+def test_a_tensor_subclass_is_refused_in_words(tmp_path):
+    class Packed(torch.Tensor):
+        pass
+
+    with pytest.raises(UsageError, match="a weight is a Packed"):
+        Literals(tmp_path / "t.py")(torch.ones(2).as_subclass(Packed))
