@@ -19,7 +19,7 @@ from runparity._engine.specs import RunnerSpec
 from runparity._errors import UsageError
 from runparity._releases import store
 from runparity._releases.companions import at_floor, in_step, is_met, requirements_in
-from runparity._releases.pip import InstallError, Pip, Wheel, is_release
+from runparity._releases.pip import InstallError, Pip, Wheel, check_name, is_release
 from runparity._worker.overlay import MANIFEST, SUFFIX
 
 _BINARY_MISMATCH = re.compile(r"undefined symbol|symbol not found", re.I)
@@ -39,6 +39,7 @@ class Releases:
         pool: Pool,
         find_links: Sequence[str] = (),
     ) -> None:
+        check_name(package)
         self.package: str = canonicalize_name(package)
         names: list[str] = [canonicalize_name(name) for name in declared]
         self.is_main = names[:1] in ([], [self.package])
@@ -58,7 +59,7 @@ class Releases:
                 with store.workspace(folder) as scratch:
                     # Another process may have held the lock to install the same.
                     if not store.is_current(folder, self.pip):
-                        print(f"installing {self.package} {version}", file=sys.stderr, flush=True)
+                        _announce(f"installing {self.package} {version}")
                         store.publish(self._build(version, scratch), folder)
         except (InstallError, InvalidRequirement) as error:
             problem = str(error).partition("\n")[0]
@@ -126,7 +127,7 @@ class Releases:
         return built
 
     def _add(self, package: str, version: Version, built: Path, build: bool = False) -> Wheel:
-        print(f"  with {package} {version}", file=sys.stderr, flush=True)
+        _announce(f"  with {package} {version}")
         # pip does not add to a namespace package that is already in its target.
         own = Path(tempfile.mkdtemp(dir=built.parent))
         wheel = self.pip.install(package, version, own, build)
@@ -143,6 +144,11 @@ class Releases:
         except Failure as failure:
             return f"{failure}\n{attempt.log}"
         return None
+
+
+def _announce(text: str) -> None:
+    """A download takes long, and `run` holds back sys.stderr until pytest has started."""
+    print(text, file=sys.__stderr__, flush=True)
 
 
 def _merge(source: Path, target: Path) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from runparity._errors import UsageError
@@ -162,6 +162,13 @@ def as_version(text: str) -> Version | None:
         return Version(text)
     except InvalidVersion:
         return None
+
+
+def check_name(package: str) -> None:
+    try:
+        canonicalize_name(package, validate=True)
+    except InvalidName:
+        raise UsageError(f"{package!r} is not a package's name. Give it as pip lists it.") from None
 
 
 def is_release(wanted: Version, found: str | None) -> bool:

@@ -1,0 +1,54 @@
+"""One step of `git bisect run`."""
+
+from typing import NamedTuple
+
+from runparity._config import load_config
+from runparity._engine.pool import Pool
+from runparity._errors import UsageError, unknown
+from runparity._records import FAILURES, KINDS, Cell
+from runparity._runners import locate_runner
+from runparity._triage.bisect_releases import uncached_engine
+from runparity._triage.bisect_sighting import Sighting, is_same
+from runparity._triage.symptom import Symptom
+from runparity._triage.target import Target
+
+GOOD, BAD, CANNOT_TELL = 0, 1, 125
+_SYMPTOMS = {*FAILURES, *KINDS} - {"invalid"}
+
+
+class Step(NamedTuple):
+    status: int
+    reason: str
+
+
+def git_step(target: Target, symptom: str | None, repeats: int, pool: Pool) -> Step:
+    """The failure to follow is `symptom`, or else the stored cell's, or else any mismatch."""
+    stored = target.stored if target.stored and target.stored.failed and not symptom else None
+    symptom = (symptom or "mismatch").strip().lower()
+    if symptom not in _SYMPTOMS:
+        raise UsageError(unknown("symptom", symptom, _SYMPTOMS))
+    spec, pinned = locate_runner(target.options.runner[0], load_config(target.options.config))
+    if pinned is not None:
+        raise UsageError(f"release {pinned} is the same at every commit. Leave out @{pinned}.")
+    sighting = Sighting()
+    with uncached_engine(target, pool) as engine:
+        try:
+            spec = spec.model_copy(update={"name": spec.name or pool.describe(spec).name})
+            sighting.evaluate(engine, target.row, spec, repeats)
+        except UsageError as error:  # This commit's toolchain may not even import.
+            sighting.problem = str(error)
+    if not sighting.is_steady:
+        return Step(CANNOT_TELL, str(sighting))
+    if _is_good(sighting.cell, stored, symptom):
+        return Step(GOOD, str(sighting))
+    cell = sighting.cell
+    if is_same(cell, stored) if stored else symptom in (cell.status, cell.kind):
+        return Step(BAD, str(sighting))
+    followed = Symptom.of(stored) if stored else symptom
+    return Step(CANNOT_TELL, f"{sighting}\nThat is not the {followed} being followed (--symptom).")
+
+
+def _is_good(cell: Cell, stored: Cell | None, symptom: str) -> bool:
+    """Where nothing can execute, building is all that can go right."""
+    is_of_build = stored.stage == "compile" if stored else symptom == "unsupported"
+    return cell.status == "pass" or (cell.status == "compiled" and is_of_build)

@@ -1,0 +1,108 @@
+"""Bisecting one cell over the releases of a package."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from runparity._config import load_config
+from runparity._engine.engine import Engine
+from runparity._engine.pool import Pool
+from runparity._engine.specs import RunnerSpec
+from runparity._errors import UsageError
+from runparity._plugin.settings import engine_settings
+from runparity._releases.install import Releases
+from runparity._releases.pip import InstallError
+from runparity._runners import locate_runner
+from runparity._triage.bisect import Bisection, Verdict
+from runparity._triage.bisect_sighting import Sighting
+from runparity._triage.target import Target
+
+
+@dataclass
+class Search:
+    """What to search. `repeats` is how often an outcome must show to be believed."""
+
+    ends: tuple[Version, Version]
+    package: str | None = None
+    find_links: Sequence[str] = ()
+    pre: bool = False
+    repeats: int = 5
+
+
+@dataclass
+class Finding:
+    """`selector` names the runner, without a release of the package."""
+
+    target: Target
+    search: Search
+    selector: str
+    package: str
+    is_main: bool
+    bisection: Bisection
+    verdict: Verdict
+
+
+def uncached_engine(target: Target, pool: Pool) -> Engine:
+    """A stored artifact could hide a rebuilt toolchain, or a compiler that is flaky."""
+    options = replace(target.options, no_cache=True, repeat=None)
+    return Engine(engine_settings(options, load_config(options.config)), pool)
+
+
+def bisect_releases(
+    target: Target, search: Search, pool: Pool, say: Callable[[str], None]
+) -> Finding:
+    old, new = sorted(search.ends)
+    if old == new:
+        raise UsageError(f"both ends are {old}. Give two releases.")
+    releases, selector = _releases_of(target, search, pool)
+    specs: dict[Version, RunnerSpec] = {}
+
+    def look(version: Version, sighting: Sighting, times: int) -> None:
+        was_steady = bool(sighting.cells) and sighting.is_steady
+        try:
+            if version not in specs:
+                spec = releases.runner_at(version)
+                specs[version] = spec.model_copy(
+                    update={"name": spec.name or pool.describe(spec).name}
+                )
+            sighting.evaluate(engine, target.row, specs[version], times)
+        except InstallError as error:
+            sighting.problem = str(error)
+        if not (was_steady and sighting.is_steady):
+            say(f"{releases.package} {version}: {sighting}")
+
+    def between() -> list[Version]:
+        listed = releases.pip.releases(releases.package)
+        if not listed:
+            raise UsageError(
+                f"pip finds no wheel of {releases.package}, so the releases between the ends are "
+                "not known. Check the index, or give a folder with --find-links."
+            )
+        with_pre = search.pre or old.is_prerelease or new.is_prerelease
+        public = {Version(v.public) for v in listed if with_pre or not v.is_prerelease}
+        return sorted(v for v in public if Version(old.public) < v < Version(new.public))
+
+    with uncached_engine(target, pool) as engine:
+        bisection = Bisection(old, new, look, search.repeats)
+        verdict = bisection.run(between)
+    return Finding(target, search, selector, releases.package, releases.is_main, bisection, verdict)
+
+
+def _releases_of(target: Target, search: Search, pool: Pool) -> tuple[Releases, str]:
+    spec, pinned = locate_runner(target.options.runner[0], load_config(target.options.config))
+    try:
+        declared = pool.describe(spec).packages
+    except UsageError:
+        if not search.package:
+            raise
+        declared = []  # Its file may import the package, which need not be installed yet.
+    if not (package := search.package or next(iter(declared), None)):
+        raise UsageError(
+            f"runner {spec.selector} declares no `packages`. Name the one to bisect with --package."
+        )
+    releases = Releases(spec, package, declared, pool, search.find_links)
+    if pinned is None or releases.is_main:
+        return releases, spec.selector
+    spec = Releases(spec, declared[0], declared, pool, search.find_links).runner_at(pinned)
+    return Releases(spec, package, declared, pool, search.find_links), f"{spec.selector}@{pinned}"
