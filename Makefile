@@ -9,7 +9,7 @@ matrix: $(INSTALLED)
 	$(BIN)/runparity run smoke -n 2
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" -p no:logging $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

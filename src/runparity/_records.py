@@ -104,12 +104,14 @@ class Cell(Record):
     message: str = ""
     vectors: list[VectorResult] = Field(default_factory=list)
 
-    source: str = Field("", description="The suite as the command line names it.")
+    source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)
-    inputs_digest: str = Field("", description="Covers the inputs and the weights.")
+    inputs_digest: str = Field(default="", description="Covers the inputs and the weights.")
     execution: Execution = "native"
     recipe: str = ""
-    retried: bool = Field(False, description="Whether the runner's first recipe was refused.")
+    retried: bool = Field(
+        default=False, description="Whether the runner's first recipe was refused."
+    )
     delegation: Delegation | None = None
     placement: dict[str, int] = Field(default_factory=dict, description="Operators by device.")
     lowered_ops: list[str] = Field(default_factory=list, description="In the toolchain's terms.")
@@ -121,8 +123,10 @@ class Cell(Record):
     baseline: Literal["known", "changed", "fixed"] | None = None
     baseline_note: str = ""
     seconds: float = 0.0
-    worker: str = Field("", description="The pytest-xdist gateway, on the environment's host.")
-    log: str = Field("", description="The log's path within the run's folder.")
+    worker: str = Field(
+        default="", description="The pytest-xdist gateway, on the environment's host."
+    )
+    log: str = Field(default="", description="The log's path within the run's folder.")
     log_tail: str = ""
 
     @property
@@ -186,9 +190,9 @@ class Environment(Record):
     """One runner on one host."""
 
     runner: str = ""
-    selector: str = Field("", description="What --runner takes to name it.")
+    selector: str = Field(default="", description="What --runner takes to name it.")
     options: dict[str, Any] = Field(default_factory=dict)
-    version: str = Field("", description="That of the runtime's main package.")
+    version: str = Field(default="", description="That of the runtime's main package.")
     versions: dict[str, str] = Field(default_factory=dict)
     declarations: Declarations = Field(default_factory=Declarations)
     details: dict[str, Any] = Field(default_factory=dict, description="Flags and target.")
@@ -196,7 +200,7 @@ class Environment(Record):
     hardware: dict[str, Any] = Field(
         default_factory=dict, description="What executed: cpu, features, platform, os."
     )
-    policy: str = Field("", description="The tolerance policy's name and digest.")
+    policy: str = Field(default="", description="The tolerance policy's name and digest.")
 
 
 class Shard(Record):
@@ -237,7 +241,9 @@ class Run(Record):
     selection: dict[str, Any] = Field(default_factory=dict, description="The run's options.")
     shard: Shard | None = None
     missing_shards: list[Shard] = Field(default_factory=list, description="Of a merged run.")
-    comparison: Comparison | None = Field(None, exclude=True, description="For reports only.")
+    comparison: Comparison | None = Field(
+        default=None, exclude=True, description="For reports only."
+    )
     stale_baseline_entries: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     environments: dict[str, Environment] = Field(default_factory=dict)

@@ -63,7 +63,7 @@ class Rng:
 
         Matrices keep their inputs' scale; gains lie near 1 and biases near 0, but never on them.
         """
-        tensors = [*module.named_parameters()]
+        tensors: list[tuple[str, torch.Tensor]] = [*module.named_parameters()]
         tensors += [(name, t) for name, t in module.named_buffers() if "running_" in name]
         with torch.no_grad():
             for name, tensor in tensors:

@@ -7,7 +7,7 @@ import torch
 
 from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, row_of, runparity, spec_of
-from runparity import Runner
+from runparity import Rng, Runner
 from runparity._engine.cache import Cache
 from runparity._imports import import_file
 from runparity._worker.fingerprint import fingerprint
@@ -86,8 +86,8 @@ def test_the_key_covers_the_program_and_not_the_inputs(make_engine):
         digest(lambda x: x + 1, X.half()),
         digest(lambda x: x + 1, X[:1]),
         digest(lambda x: x + 1, X.t().contiguous().t()),
-        digest(torch.nn.Linear(3, 2)),
-        digest(torch.nn.Linear(3, 2)),
+        digest(Rng(1).initialise(torch.nn.Linear(3, 2))),
+        digest(Rng(2).initialise(torch.nn.Linear(3, 2))),
     ]
     assert len(set(variants)) == len(variants)
     assert digest(lambda x: x + 1, X * 7) == variants[0]

@@ -4,8 +4,8 @@ import json
 import shutil
 
 import pytest
-from harness import ROOT, finish, runparity, start
 
+from harness import ROOT, finish, runparity, start
 from runparity._contract import check_runner
 from runparity._engine.specs import RunnerSpec
 

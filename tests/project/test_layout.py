@@ -65,7 +65,7 @@ def test_every_package_is_in_the_wheel():
 def test_help_and_adapters_import_no_torch():
     _, modules = modules_after(
         "from importlib.metadata import entry_points\n"
-        "[p.load() for p in entry_points(group='runparity.runners') if p.dist.name == 'runparity']\n"
+        "[point.load() for point in entry_points(group='runparity.runners')]\n"
         "from runparity._cli.main import main\nmain(['--help'])"
     )
     assert not modules & {"torch", "pytest", *TOOLCHAINS}

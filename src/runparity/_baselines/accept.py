@@ -42,9 +42,8 @@ def accept(run: Run, place: Path, platform: str | None, cpu_feature: str | None)
         _accept_failure(cell, environment, document, limits, is_whole, accepted)
         _accept_solo(cell, document)
     for stale in run.stale_baseline_entries:
-        if cell_key(stale) in holders and holders[cell_key(stale)].blocks.pop(
-            cell_key(stale), None
-        ):
+        key = cell_key(stale)
+        if key in holders and holders[key].blocks.pop(key, []):
             accepted.removed.append(stale)
     accepted.files = [path for path, document in documents.items() if document.save(is_file)]
     return accepted

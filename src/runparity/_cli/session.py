@@ -54,7 +54,7 @@ class PytestOptions:
         arguments = [f"--tx={spec}" for spec in self.tx]
         if self.workers not in (None, "0", "1"):
             arguments.append(f"--numprocesses={self.workers}")
-        arguments += ["-pxdist.plugin", "--no-loadscope-reorder"] if arguments else []
+        arguments += ["-pxdist.plugin"] if arguments else []
         arguments += [f"-k {self.keyword}"] if self.keyword.strip() else []
         arguments += ["--exitfirst"] if self.exitfirst else []
         return arguments + ([f"--junitxml={self.junitxml}"] if self.junitxml else [])
@@ -79,6 +79,7 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
     if status == pytest.ExitCode.NO_TESTS_COLLECTED and run is None:
         raise UsageError("no cell is selected. `runparity list` shows the cases and their dtypes.")
     if status == pytest.ExitCode.INTERNAL_ERROR or run is None:
+        said = "No gateway is left." if "no active workers" in said else said
         os.write(2, f"The run stopped early. {said}\n".encode(errors="replace"))
     if run is None or front.recorder is None:
         return INCOMPLETE

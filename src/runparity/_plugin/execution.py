@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import time
 from collections.abc import Callable, Generator
 from typing import Any
@@ -75,6 +76,7 @@ class Execution:
             self._engine.close()
 
     def _evaluate(self, item: CellItem) -> None:
+        _stop_capturing_traces()
         try:
             item.outcome = outcome = self._dispatcher.evaluate(item)
         except UsageError as error:
@@ -88,3 +90,11 @@ class Execution:
             item.explanation = explain_failure(cell, run)
         if time.monotonic() >= self._stop_at:
             item.session.shouldstop = BUDGET_SPENT
+
+
+def _stop_capturing_traces() -> None:
+    """torch writes a costly trace of each export as soon as anything listens, as pytest does."""
+    trace = logging.getLogger("torch.__trace")
+    for handler in list(trace.handlers):
+        if type(handler).__module__.startswith("_pytest"):
+            trace.removeHandler(handler)

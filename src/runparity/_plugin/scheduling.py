@@ -11,21 +11,50 @@ from runparity._plugin.settings import Settings
 
 
 class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
-    """Other tests in the same session are handed out one by one."""
+    """Batches go out in order. Other tests in the same session go one by one."""
 
-    def __init__(self, config: pytest.Config, log: Any, settings: Settings) -> None:
+    collection: list[str] | None
+
+    def __init__(self, config: pytest.Config, log: Any, settings: Settings, remote: bool) -> None:
         super().__init__(config, log)
-        self._settings = settings
-        self._scopes: dict[str, str] | None = None
+        self._settings, self._remote = settings, remote
+        self._scopes: dict[str, str] = {}
+
+    def schedule(self) -> None:
+        if self.collection is None:
+            if not self._check_nodes_have_same_collection():
+                return
+            self.collection = list(next(iter(self.registered_collections.values())))
+            self._plan(self.collection)
+        for node in self.nodes:
+            self._top_up(node, 1)
+        for node in self.nodes:
+            self._reschedule(node)
+
+    def _plan(self, nodeids: list[str]) -> None:
+        runners = [spec.name for spec in self._settings.runners]
+        cells = {nodeid: split_cell_id(nodeid.rpartition("::")[2], runners) for nodeid in nodeids}
+        rows = {nodeid: cell[0] for nodeid, cell in cells.items() if cell}
+        batches = assign_batches(list(rows.values()), self._settings.packing, self.numnodes)
+        self._scopes = {nodeid: f"batch {batches[row]}" for nodeid, row in rows.items()}
+        for nodeid in nodeids:
+            self.workqueue.setdefault(self._split_scope(nodeid), {})[nodeid] = False
 
     def _split_scope(self, nodeid: str) -> str:
-        if self._scopes is None:
-            runners = [spec.name for spec in self._settings.runners]
-            cells = {n: split_cell_id(n.rpartition("::")[2], runners) for n in self.collection}
-            rows = {node: cell[0] for node, cell in cells.items() if cell}
-            batches = assign_batches(list(rows.values()), self._settings.packing, self.numnodes)
-            self._scopes = {node: f"batch {batches[row]}" for node, row in rows.items()}
         return self._scopes.get(nodeid, nodeid)
+
+    def _reschedule(self, node: Any) -> None:
+        # A worker runs an item only once it knows the next, or has been told to shut down.
+        self._top_up(node, 2)
+        # An idle host stays, to take over from one that dies. A local worker is simply restarted.
+        is_done = not self.workqueue and node in self.registered_collections
+        if is_done and not (self._remote or node.shutting_down):
+            node.shutdown()
+
+    def _top_up(self, node: Any, items: int) -> None:
+        is_ready = node in self.registered_collections and not node.shutting_down
+        while is_ready and self.workqueue and self._pending_of(self.assigned_work[node]) < items:
+            self._assign_work_unit(node)
 
 
 def survive_lost_hosts(session: Any, report: Callable[[str], None]) -> None:

@@ -39,6 +39,8 @@ class _Controller:
     def __init__(self, config: pytest.Config, pool: Pool) -> None:
         self._config, self._pool = config, pool
         self._options = read_options(config)
+        gateways = config.getoption("tx", None) or []
+        self._is_remote = any(spec.rpartition("*")[2] != "popen" for spec in gateways)
         self._stop_at = time.monotonic() + (self._options.time_budget or math.inf)
         self._output = Output(self._options)
         if earlier := self._output.earlier:
@@ -74,14 +76,13 @@ class _Controller:
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
         from runparity._plugin.scheduling import BatchScheduling
 
-        is_default = config.getoption("dist") == "load"
-        return BatchScheduling(config, log, self.settings()) if is_default else None
+        if config.getoption("dist") != "load":
+            return None
+        return BatchScheduling(config, log, self.settings(), self._is_remote)
 
     def _settle(self) -> Settings:
-        gateways = self._config.getoption("tx", None) or []
-        is_remote = any(spec.rpartition("*")[2] != "popen" for spec in gateways)
         try:
-            return settle(self._options, self._pool, self._output.earlier, is_remote)
+            return settle(self._options, self._pool, self._output.earlier, self._is_remote)
         except UsageError as error:
             raise pytest.UsageError(str(error)) from None
 

@@ -105,7 +105,7 @@ class Service:
     def _tensors(self, result: object) -> Sequence[torch.Tensor]:
         import torch
 
-        outputs = list(result) if isinstance(result, Sequence) else [result]
+        outputs: list[Any] = list(result) if isinstance(result, Sequence) else [result]
         for output in outputs:
             if not isinstance(output, torch.Tensor):
                 raise TypeError(
