@@ -14,7 +14,8 @@ from runparity import Unsupported
 
 _REFUSAL = re.compile(
     r"not (yet |currently )?(supported|implemented|handled)|unsupported|(does not|only) supports?"
-    r"|only supported|supported only|expects tensor or scalar of dtype from type domain",
+    r"|only supported|supported only for|must be const at compile time"
+    r"|expects tensor or scalar of dtype from type domain",
     re.IGNORECASE,
 )
 _NO_CONVERTER = "Unsupported fx node"

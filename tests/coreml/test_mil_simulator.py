@@ -32,6 +32,10 @@ def test_nothing_is_rounded_inside_an_operator(simulate):
     assert total.tolist() == [1]
 
 
+def test_epsilon_is_added_in_the_operands_type(simulate):
+    assert simulate("log", {"x": floats(1e-8)}, {"epsilon": 1.0})[0].tolist() == [0]
+
+
 @pytest.mark.parametrize(
     ("kind", "fed", "constants", "reason"),
     [

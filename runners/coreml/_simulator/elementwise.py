@@ -19,6 +19,11 @@ def _softplus(x: Array) -> Array:
     return np.asarray(np.logaddexp(0, x))
 
 
+def _shifted(x: Array, epsilon: Array) -> Array:
+    """MIL adds epsilon as a step of its own, so log(x + 1) is no log1p."""
+    return np.asarray(x + epsilon, np.float64)
+
+
 def _special(function: Callable[[torch.Tensor], torch.Tensor], x: Any) -> Array:
     """NumPy has no error function, so the float64 one of torch's maths library stands in."""
     return function(torch.from_numpy(np.array(x))).numpy()
@@ -41,9 +46,6 @@ _register(
         "erf": lambda x: _special(torch.erf, x),
         "exp": lambda x: np.exp(x),
         "exp2": lambda x: np.exp2(x),
-        "inverse": lambda x, epsilon: 1 / (x + epsilon),
-        "log": lambda x, epsilon: np.log(x + epsilon),
-        "rsqrt": lambda x, epsilon: 1 / np.sqrt(x + epsilon),
         "sin": lambda x: np.sin(x),
         "sinh": lambda x: np.sinh(x),
         "sqrt": lambda x: np.sqrt(x),
@@ -73,6 +75,9 @@ _register(
         "ceil": lambda x: np.ceil(x),
         "clip": lambda x, alpha, beta: np.minimum(np.maximum(x, alpha), beta),
         "floor": lambda x: np.floor(x),
+        "inverse": lambda x, epsilon: 1 / _shifted(x, epsilon),
+        "log": lambda x, epsilon: np.log(_shifted(x, epsilon)),
+        "rsqrt": lambda x, epsilon: 1 / np.sqrt(_shifted(x, epsilon)),
         "relu": lambda x: np.maximum(x, 0),
         "relu6": lambda x: np.clip(x, 0, 6),
         "round": lambda x: np.round(x),

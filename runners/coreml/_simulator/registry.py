@@ -41,7 +41,7 @@ def computes(function: Function, name: str = "") -> Function:
 
 
 def selects(function: Function, name: str = "") -> Function:
-    """Register an operator that is exact in its inputs' own types."""
+    """Register an operator whose inputs arrive in their own types."""
     OPERATORS[name or function.__name__.rstrip("_")] = Operator(function, in_float64=False)
     return function
 
