@@ -97,6 +97,9 @@ class Runner:
     def preload(self) -> None:
         """Import the toolchain. Workers are forked afterwards, so start no threads."""
 
+    def preload_runtime(self) -> None:
+        """Import only what `load` needs, so that a run from the cache imports no compiler."""
+
     def close(self) -> None:
         """Release what outlives an instance, such as a connection. The worker ends afterwards."""
 

@@ -78,6 +78,7 @@ def judge_vector(
         return _failed(vector, failure, step=0)
     expected = subject.expected(vector, declared)
     result = judge(vector.name, vector.category, expected, execution.outputs, rules, declared)
+    result.step = result.step if len(vector.calls) > 1 else None
     # State of the wrong shape makes the next call raise; the first bad step is the cause.
     if failure and not (result.kind == "structure" and failure.status == "error"):
         failed = _failed(vector, failure, step=min(len(execution.outputs), len(vector.calls) - 1))

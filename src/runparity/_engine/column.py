@@ -76,7 +76,8 @@ class Column:
             described.model_dump(exclude={"summary", "name"}),
             {key: host_hardware()[key] for key in ("cpu", "features", "platform")},
         )
-        self._compiler, self._executor = Slot(self._start), Slot(self._start)
+        self._compiler = Slot(self._start)
+        self._executor = Slot(lambda attempt: self._start(attempt, not described.preloads_runtime))
 
     @contextlib.contextmanager
     def compiled(
@@ -124,8 +125,8 @@ class Column:
         self._executor.empty()
         self._compiler.empty()
 
-    def _start(self, attempt: Attempt) -> Worker:
-        worker = self._pool.start(self.spec, self.description.preloads, attempt)
+    def _start(self, attempt: Attempt, compiles: bool = True) -> Worker:
+        worker = self._pool.start(self.spec, self.description.preloads, attempt, compiles=compiles)
         worker.memory_limit = self._memory_limit
         return worker
 

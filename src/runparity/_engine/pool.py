@@ -2,9 +2,10 @@
 
 root, for one Python environment
 `- torch
-   `- a runner with its toolchain, if it preloads
-      |- the worker that compiles
-      `- the worker that executes
+   `- a runner with its runtime, if it preloads
+      |- the worker that executes
+      `- the runner with its compiler
+         `- the worker that compiles
 """
 
 from __future__ import annotations
@@ -48,11 +49,14 @@ class Pool:
             raise UsageError(f"runner {spec.selector}: {failure}") from None
         return Description.model_validate(described)
 
-    def start(self, spec: RunnerSpec, preloads: bool, attempt: Attempt) -> Worker:
+    def start(
+        self, spec: RunnerSpec, preloads: bool, attempt: Attempt, *, compiles: bool = True
+    ) -> Worker:
         """A fresh worker with the runner open. Starting is not on the cell's clock."""
         startup = Attempt(STARTUP_SECONDS, attempt.stop_at)
-        levels: list[list[_Step]] = [[("warm", {})], [_opening(spec), ("preload", {})]]
-        shared = (2 if preloads else 1) if CAN_FORK else 0
+        levels: list[list[_Step]] = [[("warm", {})], [_opening(spec), ("preload_runtime", {})]]
+        levels += [[("preload", {})]] if compiles else []
+        shared = (len(levels) if preloads else 1) if CAN_FORK else 0
         with attempt.off_the_clock():
             try:
                 parent = self._root(spec)

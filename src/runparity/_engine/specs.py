@@ -30,6 +30,7 @@ class Description(BaseModel):
     recipes: list[str]
     packs: bool
     preloads: bool
+    preloads_runtime: bool = False
     declarations: Declarations
     details: dict[str, Any] = {}
     hardware: dict[str, Any] | None = None

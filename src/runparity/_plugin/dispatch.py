@@ -1,5 +1,7 @@
 """Decides, as pytest reaches each cell, whether it is evaluated in a pack or alone."""
 
+import functools
+import math
 import random
 import traceback
 from collections.abc import Sequence
@@ -7,12 +9,13 @@ from collections.abc import Sequence
 from runparity._baselines.baseline import Baseline
 from runparity._engine.cells import Outcome
 from runparity._engine.engine import Engine
+from runparity._engine.specs import RunnerSpec
 from runparity._plugin.batches import assign_batches
 from runparity._plugin.nodes import CellItem
 from runparity._plugin.settings import Settings
 from runparity._records import Cell
 
-RECHECK_ONE_IN = 100
+RECHECK_ONE_IN = 50
 
 
 class Dispatcher:
@@ -35,7 +38,7 @@ class Dispatcher:
         self._packed_runners: set[str] = set()
         self._passes: dict[str, Outcome] = {}
         self._rechecks: set[str] = set()
-        self._passes_by_runner: dict[str, int] = {}
+        self._packed_count = 0
         self._random = random.Random(settings.seed)
 
     def evaluate(self, item: CellItem) -> Outcome:
@@ -64,8 +67,7 @@ class Dispatcher:
         self._previous = item
 
     def _pack_from(self, item: CellItem) -> None:
-        described = self._engine.column(item.spec).description
-        if not self._settings.packing or not described.packs or described.unavailable:
+        if not self._packs(item.spec):
             return
         rows = [
             other.row
@@ -78,10 +80,22 @@ class Dispatcher:
             traceback.print_exc()  # A fault in packing costs time only: the cells run alone.
             return
         self._passes.update((outcome.cell.id, outcome) for outcome in passes)
-        before = self._passes_by_runner.get(item.spec.name, 0)
-        after = self._passes_by_runner[item.spec.name] = before + len(passes)
-        due = -(-after // RECHECK_ONE_IN) - -(-before // RECHECK_ONE_IN)
-        self._rechecks.update(outcome.cell.id for outcome in self._random.sample(passes, due))
+        if item.spec is self._rechecked_runner:
+            before, self._packed_count = self._packed_count, self._packed_count + len(passes)
+            due = math.ceil(self._packed_count / RECHECK_ONE_IN) - math.ceil(
+                before / RECHECK_ONE_IN
+            )
+            self._rechecks.update(outcome.cell.id for outcome in self._random.sample(passes, due))
+
+    @functools.cached_property
+    def _rechecked_runner(self) -> RunnerSpec:
+        """One runner in each run, so that a warm run loads one compiler and not all."""
+        in_use = {item.spec.name: item.spec for item in self._batch_of}
+        return self._random.choice([spec for spec in in_use.values() if self._packs(spec)])
+
+    def _packs(self, spec: RunnerSpec) -> bool:
+        described = self._engine.column(spec).description
+        return self._settings.packing and described.packs and not described.unavailable
 
 
 def _recheck_note(cell: Cell) -> str:

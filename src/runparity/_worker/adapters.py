@@ -49,6 +49,7 @@ def describe(runner: Runner) -> dict[str, Any]:
         "recipes": list(runner.recipes),
         "packs": runner.packs,
         "preloads": type(runner).preload is not Runner.preload,
+        "preloads_runtime": type(runner).preload_runtime is not Runner.preload_runtime,
         "declarations": {
             "execution": runner.execution,
             "compute_dtype": compute_dtype,

@@ -51,6 +51,10 @@ class Service:
     def describe(self) -> Reply:
         return json.loads(json.dumps(adapters.describe(self._runner), default=str)), []
 
+    def preload_runtime(self) -> None:
+        with long_lived_objects():
+            self._runner.preload_runtime()
+
     def preload(self) -> None:
         with long_lived_objects():
             self._runner.preload()
@@ -123,7 +127,21 @@ def _load_program(path: str, imports: list[str]) -> torch.export.ExportedProgram
         with contextlib.suppress(ImportError):
             import_file(Path(place)) if place.endswith(".py") else import_module(place)
     try:
-        return torch.export.load(path)
+        program = torch.export.load(path)
     except Exception as error:
         problem = describe_exception(error)
         raise HarnessFault(f"the worker could not read the exported program: {problem}") from error
+    _restore_tensor_meta(program)
+    return program
+
+
+def _restore_tensor_meta(program: torch.export.ExportedProgram) -> None:
+    """A fresh export has it and saving drops it. Some toolchains fail without."""
+    import torch
+    from torch.fx.passes.shape_prop import _extract_tensor_metadata
+
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            value = node.meta.get("val")
+            if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+                node.meta.setdefault("tensor_meta", _extract_tensor_metadata(value))
