@@ -91,6 +91,10 @@ def function(call: Call) -> list[Estimate]:
         reduction = x.value.abs().clamp_(max=_REDUCED_RANGE).mul_(ulps * form.ulp)
         x.slack = x.blurred(slack=reduction).slack
     estimate = _through(call).rounded(form, accuracy.result[form.is_half])
+    if form.flushes and accuracy is not EXACT:
+        # A step inside the function may be a little smaller than its result.
+        size = estimate.value.abs()
+        estimate = estimate.blurred(slack=size.masked_fill_(size > 8 * form.smallest_normal, 0.0))
     if call.name in ("sigmoid", "silu"):
         # Where exp(-x) overflows, the usual formula gives zero.
         vanishes = x.value < -math.log(form.largest)

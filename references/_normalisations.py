@@ -59,6 +59,11 @@ def _softmax(call: Call) -> list[Estimate]:
             result.value.masked_fill_(x.value.isneginf().all(-1, keepdim=True), 0.0)
         if form.flushes:
             result = result.blurred(slack=result.value.clamp(max=form.smallest_normal))
+    if form.narrowed and result.slack is not None:
+        # One logit that may be anything leaves its whole row open, unless it is a mask.
+        is_mask = (x.value < -form.largest) & (x.value.amax(-1, keepdim=True) > -form.largest)
+        is_open = ((x.radius > form.largest) & ~is_mask).any(-1, keepdim=True)
+        result.slack = result.slack.masked_fill(is_open, math.inf)
     return [result.rounded(form).map(lambda channel: channel.movedim(-1, axis).reshape(shape))]
 
 

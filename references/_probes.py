@@ -26,7 +26,9 @@ _NORMWISE = (
     "lu_",
     "ormqr",
     "geqrf",
+    "binary_cross_entropy",
 )
+_BICUBIC = 2
 _NORMS = ("linalg_vector_norm", "linalg_cross")
 
 
@@ -86,9 +88,8 @@ def _interpolate(call: Call) -> list[Estimate | None]:
     axes = tuple(range(2, x.dim()))
     peak = x.abs().nan_to_num_(posinf=0.0).amax(axes, keepdim=True)
     shift = (max(x.shape[2:]) + 4) * call.form.accumulator.ulp
-    if "cubic" in call.name:
-        estimate = estimate.blurred(peak * call.form.unit)
-    return [estimate.blurred(slack=peak * shift)]
+    is_cubic = "cubic" in call.name or call["interpolation_mode"] == _BICUBIC
+    return [estimate.blurred(peak * call.form.unit * (2 if is_cubic else 0.2), peak * shift)]
 
 
 def _grid_sample(call: Call) -> list[Estimate | None]:

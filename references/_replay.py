@@ -89,7 +89,7 @@ class Replay(TorchDispatchMode):
         call = Call(func, name, estimates, results, self.arithmetic.format(dtype, self.within))
         for tensor in written:
             if estimate := _from_pytorch(tensor, call):
-                self.shadows.create(tensor, replace(estimate, value=estimate.value.clone()))
+                self.shadows.create(tensor, estimate.map(torch.clone).confined(call.form))
         found = [] if written and "batch_norm" not in name else self._estimates(call)
         if not any(found):
             return output if held is arguments else func(**arguments)

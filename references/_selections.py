@@ -29,8 +29,10 @@ MOVES = frozenset(_MOVES.split())
 
 # PyTorch documents that the first of equal extremes wins. It says nothing of the other operators.
 _FIRST_WINS = ("argmax", "argmin", "max", "min")
-_POOLS = ("max_pool2d_with_indices", "max_pool3d_with_indices")
-_POOLS += ("adaptive_max_pool2d", "adaptive_max_pool3d")  # type: ignore[assignment]
+_POOL_RANKS = {
+    **dict.fromkeys(("max_pool2d_with_indices", "adaptive_max_pool2d"), 2),
+    **dict.fromkeys(("max_pool3d_with_indices", "adaptive_max_pool3d"), 3),
+}
 _ORDERS = ("sort", "topk", "kthvalue", "median", "nanmedian", "cummax", "cummin")
 
 
@@ -97,8 +99,8 @@ def _choose(call: Call) -> list[Estimate | None]:
 def _indices(call: Call, indices: Tensor, first_wins: bool) -> Estimate:
     x, axis = call["self"], call.arguments.get("dim", None if call.name[:3] == "arg" else -1)
     source = replace(x, noise=None, slack=x.edge_radius)
-    if call.name in _POOLS:
-        source, axis = source.map(lambda channel: channel.flatten(-int(_rank(call.name)))), None
+    if call.name in _POOL_RANKS:
+        source, axis = source.map(lambda channel: channel.flatten(-_POOL_RANKS[call.name])), None
     elif axis is None or not x.value.dim():
         source, axis = source.map(torch.flatten), None
     else:
@@ -112,10 +114,6 @@ def _indices(call: Call, indices: Tensor, first_wins: bool) -> Estimate:
         return Estimate(indices)
     slack = gap if axis is None else gap.movedim(-1, axis)
     return Estimate(indices, slack=slack, history=History(has_jumps=True), ranking=ranking)
-
-
-def _rank(pool: str) -> str:
-    return pool.partition("pool")[2][0]
 
 
 def _gap_to_rival(ranking: Ranking, chosen: Tensor) -> Tensor:
@@ -144,7 +142,7 @@ def _mode(call: Call) -> list[Estimate | None]:
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(MOVES, move),
-    **dict.fromkeys((*_FIRST_WINS, *_POOLS, *_ORDERS), _choose),
+    **dict.fromkeys((*_FIRST_WINS, *_POOL_RANKS, *_ORDERS), _choose),
     **dict.fromkeys(("amax", "amin", "aminmax"), _extreme),
     "mode": _mode,
 }

@@ -3,10 +3,11 @@
 import math
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from ._calls import Call
-from ._estimates import Estimate, History, distance, hypot, times
+from ._estimates import Estimate, History, hypot, times
 from ._sums import norm
 
 # Past this many dot products in a row, errors are well mixed, and alike in any runtime.
@@ -25,8 +26,10 @@ def steered(inherited: Estimate, call: Call) -> Estimate:
     spread = hypot(inherited.noise, times(inherited.slack, 1 / 3))
     if spread is None:
         return inherited
-    errors = distance(inherited.value, call.form.rounded(call.results[0])).nan_to_num_(posinf=0.0)
-    ratios = errors / spread
+    errors = (inherited.value - call.form.rounded(call.results[0])).abs_()
+    # Where PyTorch overflowed, or the answer is open, there is nothing to measure.
+    is_measured = errors.isfinite() & (spread < call.form.largest)
+    ratios = (errors / spread).masked_fill_(~is_measured, math.nan)
     measured, headroom = _rms(ratios.flatten()).item(), _HEADROOM[call.form.is_half]
     if math.isnan(measured):
         return inherited
@@ -37,10 +40,9 @@ def steered(inherited: Estimate, call: Call) -> Estimate:
     noise = spread * factor
     if ratios.shape[-1] >= _MEASURABLE // 2:
         # Nor may one row drift away from the rest, unless PyTorch's error there does.
-        typical = norm(errors.flatten()) / math.sqrt(errors.numel())
-        ceiling = (spread * _rms(ratios)).fmax(typical).mul_(1.5 * headroom)
-        noise = noise.fmin(ceiling)
-    return Estimate(inherited.value, noise)
+        typical = norm(errors.masked_fill_(~is_measured, 0.0).flatten()) / math.sqrt(errors.numel())
+        noise = noise.fmin((spread * _rms(ratios)).fmax(typical).mul_(1.5 * headroom))
+    return Estimate(inherited.value, torch.where(is_measured, noise, spread))
 
 
 def _rms(ratios: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -25,10 +26,18 @@ def step(call: Call) -> list[Estimate]:
             low, high = ends(operand.value, operand.edge_radius)
             moves = (distance(call.run_with(operand, end)[0], value) for end in (low, high))
             slack = plus(slack, torch.maximum(*moves))
+    if slack is not None and sum(not operand.is_certain for operand in call.operands) > 1:
+        # Two operands may have to cross together.
+        for side in (0, 1):
+            slack = slack.fmax(distance(call.run(partial(_end, side))[0], value))
     if call.name in ("frac", "threshold", "hardshrink"):
         # Between their steps these pass the operand on, and its errors with it.
         return [replace(jumped(value, slack), noise=call["self"].noise)]
     return [jumped(value, slack)]
+
+
+def _end(side: int, operand: Estimate) -> Tensor:
+    return ends(operand.value, operand.edge_radius)[side]
 
 
 def jumped(value: Tensor, slack: Tensor | None) -> Estimate:

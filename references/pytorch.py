@@ -85,6 +85,10 @@ def _expected(eager: Tensor, replayed: Tensor, replay: Replay) -> Expected:
     ]
     if estimate.is_certain or not eager.numel():
         return Expected(eager, precision=precision, notes=notes)
+    if replay.arithmetic.flushes and eager.is_floating_point():
+        # To hardware that flushes, any subnormal is as good as another.
+        size, normal = estimate.value.abs(), replay.arithmetic.format(eager.dtype).smallest_normal
+        estimate = estimate.blurred(slack=((size > 0) & (size < normal)).double() * (2 * normal))
     history, ranking = estimate.history, estimate.ranking
     is_declared = not replay.arithmetic.is_plain and estimate.stored is not None
     return Expected(

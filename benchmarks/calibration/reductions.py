@@ -255,9 +255,9 @@ PROBLEMS = [
         ],
     ),
     Problem(
-        "softmax over 262,144",
+        "softmax over 65,536",
         lambda x: x.softmax(-1),
-        uniform((2**18,)),
+        uniform((2**16,)),
         [F32],
         [
             honest("unfused, in order", softmax_in_order),

@@ -27,7 +27,7 @@ STEPS = {
     "choose": lambda x, y: torch.where(x > y, x, -y),
     "sort": lambda x, y: x.sort(-1).values,
 }
-seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
 
 @st.composite

@@ -110,7 +110,7 @@ class Stretch:
         if output.exact is not None:
             limit = output.format.max
             overflows = np.isinf(actual) & (np.sign(actual) * self.exact + self.allowance > limit)
-            self.used[(overflows & np.isfinite(self.exact)) | np.isinf(self.allowance)] = 0.0
+            self.used[(overflows & np.isfinite(self.exact)) | self.is_open] = 0.0
         self.used[np.isnan(self.used)] = np.inf
         for other in (self.eager, self.as_declared):
             if other is not None:
@@ -122,6 +122,11 @@ class Stretch:
                 self.error = np.where(is_nearer, error, self.error)
                 self.allowance = np.where(is_nearer & (used > 0), base, self.allowance)
                 self.used = np.where(is_nearer, used, self.used)
+
+    @property
+    def is_open(self) -> Array:
+        is_open: Array = self.allowance > np.maximum(self.output.format.max, np.abs(self.exact))
+        return is_open
 
     @property
     def is_special(self) -> Array:

@@ -13,10 +13,11 @@ from runparity._judge.statistics import rms
 from runparity._records import Kind
 
 _COARSEST_EPS = torch.finfo(torch.bfloat16).eps
+_SINGLE_EPS = torch.finfo(torch.float32).eps
 _HALF_EPS = 1e-4
 # Up to this many allowances, an error is a few last digits whatever its pattern.
 _NEAR_MISS = 8.0
-_NEAR_MISS_IN_HALF = 2.0
+_NEAR_MISS_IN_HALF = 4.0
 _PATTERN_ELEMENTS = (12, 128)
 _SMOOTH = 0.5
 
@@ -29,7 +30,10 @@ def diagnose(sample: Stretch, worst: float) -> tuple[Kind, str]:
     if not is_wrong.any():
         return ("precision" if worst <= _near_miss(eps) else "values"), ""
     if not actual[is_wrong].any() and np.abs(exact[is_wrong]).max() < output.format.tiny:
-        return "precision", "subnormals become zero, which the runner does not declare"
+        return (
+            "precision",
+            "only subnormal results are lost, and the runner does not declare flushing",
+        )
     if narrower := _narrower_type(actual, exact, sample.allowance[is_finite], eps):
         return "precision", f"the answer has no more digits than {narrower}"
     if _saturates(actual[is_wrong], exact[is_wrong], output.expected.terms * eps):
@@ -46,7 +50,10 @@ def _by_pattern(
     coarsest = max(_COARSEST_EPS / eps, math.sqrt(terms) / 6 * is_half)
     scale = np.abs(exact).max()
     digits_left = _COARSEST_EPS * max(4, math.sqrt(terms) / 2 * is_half)
-    if not rms(errors / scale) <= digits_left * rms(exact / scale):
+    share = rms(errors / scale) / rms(exact / scale) if exact.any() else math.inf
+    if worst <= _near_miss(eps) and np.abs(errors[used > 1]).max() <= 2 * eps:
+        return "precision", ""  # Small results are lost, as in exp(x) - 1.
+    if not share <= digits_left:
         return "values", ""
     if worst <= _near_miss(eps):
         return "precision", ""
@@ -54,7 +61,9 @@ def _by_pattern(
     is_everywhere = strained >= max(min(3, used.size), np.count_nonzero(used) / 5, used.size / 50)
     if worst > 2 * coarsest or rms(used) > coarsest / 2 or not is_everywhere:
         return "values", ""
-    if used.size < _PATTERN_ELEMENTS[0]:
+    if eps < _SINGLE_EPS and share <= 2 * _SINGLE_EPS:
+        return "precision", "the error is that of float32"
+    if np.unique(exact[used > 0]).size < _PATTERN_ELEMENTS[0]:
         is_scattered = terms > 1 and errors.min() < 0 < errors.max()
         return ("precision" if worst <= _NEAR_MISS**2 or is_scattered else "values"), ""
     if _is_smooth(errors[used > 0], exact[used > 0]):
@@ -92,7 +101,5 @@ def _is_smooth(errors: Array, exact: Array) -> bool:
     """Whether elements of like value have like errors. Rounding errors have no such pattern."""
     _, order = np.unique(exact, return_index=True)
     order = order[:: max(1, order.size // _PATTERN_ELEMENTS[1])]
-    if order.size < _PATTERN_ELEMENTS[0]:
-        return False
     signs = np.sign(errors[order])
     return float(np.mean(signs[1:] * signs[:-1])) > _SMOOTH

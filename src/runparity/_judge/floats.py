@@ -80,7 +80,7 @@ class _Comparison:
     def _count(self, stretch: Stretch) -> None:
         counts, exact = self.counts, stretch.exact
         counts["telling"] += count(~(np.abs(exact) <= stretch.allowance))
-        counts["open"] += count(np.isinf(stretch.allowance))
+        counts["open"] += count(stretch.is_open)
         if not (is_finite := np.isfinite(stretch.eager)).all():
             counts["overflow"] += count(~is_finite & (np.abs(exact) <= self.output.format.max))
         counts["disputed"] += count(stretch.is_disputed & is_finite)
