@@ -26,6 +26,7 @@ def test_finds_a_regression_past_a_broken_wheel_and_another_failure(bisect, whee
     assert "The ends agree: toyrt 1.0 and 1.3 both give pass" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_fix_in_a_range_for_a_runner_that_declares_nothing(bisect, wheels, toy, monkeypatch):
     monkeypatch.delenv("PIP_FIND_LINKS")
     wheels.toy("1.0", 2)
@@ -41,6 +42,7 @@ def test_a_fix_in_a_range_for_a_runner_that_declares_nothing(bisect, wheels, toy
     assert "| 1.1 | not judged: `error (ZeroDivisionError) at compile" in done.stdout
 
 
+@pytest.mark.slow
 def test_notices_a_flaky_compiler(bisect, wheels, toy, tmp_path):
     wheels.toy("1.0", 1)
     count = f"open({str(tmp_path / 'count')!r}, 'ab', 0)"

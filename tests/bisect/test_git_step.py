@@ -48,11 +48,18 @@ def runner(tmp_path, monkeypatch, toy_cases):
 def test_the_status_at_each_commit(bisect, runner):
     def status(commit, *arguments):
         git("checkout", f"c{commit}")
-        return bisect("--git-step", "--runner", runner, *arguments).exit_code
+        return bisect("--git-step", "--runner", runner, "--repeat", 1, *arguments).exit_code
 
     assert [status(commit) for commit in range(6)] == [0, 125, 0, 125, 0, 1]
     assert [status(commit, "--symptom", "error") for commit in (0, 1, 5)] == [0, 1, 125]
     assert [status(commit, "--find-fix") for commit in (0, 1, 5)] == [1, 125, 0]
+
+
+def test_cases_that_do_not_import_at_this_commit(bisect, tmp_path):
+    (tmp_path / "cases.py").write_text("import toolchain_that_did_not_build\n")
+    done = bisect("--git-step", "--runner", "torch-eager", source=tmp_path / "cases.py")
+    assert done.exit_code == 125
+    assert "toolchain_that_did_not_build" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ def test_releases_are_columns_and_are_installed_once(wheels, resolve, evaluate, 
     assert "releases 0" in CliRunner().invoke(main, ["cache", "clear"]).stdout
 
 
+@pytest.mark.slow
 def test_a_rebuilt_wheel_of_the_same_version_is_noticed(wheels, resolve, evaluate, toy, pool):
     wheels.toy("1.0", 1)
     assert evaluate(resolve(f"{toy()}@1.0")).cell.status == "pass"
@@ -66,6 +67,7 @@ def test_a_rebuilt_wheel_of_the_same_version_is_noticed(wheels, resolve, evaluat
     assert evaluate(resolve(f"{toy()}@1.0")).cell.status == "mismatch"
 
 
+@pytest.mark.slow
 def test_companions_match_and_what_is_there_is_borrowed(wheels, resolve, evaluate, toy):
     wheels.toy("1.1", 1, requires=["toyffi>=0.2", "extra-part", "torch", "absent; os_name == 'x'"])
     wheels.add("extra-part", "3.0", "")
@@ -127,9 +129,14 @@ def test_another_torch_exports_again_with_the_same_weights(wheels, resolve, eval
 
     outcome = evaluate(spec, "other_weights_in_each_process")
 
-    assert (outcome.cell.status, outcome.environment.version) == ("pass", "2.1.0")
+    assert (outcome.cell.status, outcome.environment.version) == ("pass", "2.1.0"), outcome.log
     assert outcome.cell.notes == ["exported again under torch 2.1.0"]
     assert not pool.describe(spec).packs
+
+
+def test_the_same_torch_reads_the_saved_program(resolve, evaluate, toy):
+    cell = evaluate(resolve(toy("Graph")), "other_weights_in_each_process").cell
+    assert (cell.status, cell.notes) == ("pass", [])
 
 
 def test_a_host_without_the_release_runs_no_other(resolve, pool, toy, tmp_path):

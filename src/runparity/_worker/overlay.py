@@ -53,8 +53,8 @@ def activate() -> None:
 
 def is_too_late(folders: list[str]) -> bool:
     """Whether this process has imported something that the folders would replace."""
-    names = (name.partition(".")[0] for f in folders for name in os.listdir(f))
-    return any(name in sys.modules for name in names)
+    entries = (entry for folder in folders for entry in Path(folder).glob("*"))
+    return any(entry.name.partition(".")[0] in sys.modules for entry in entries)
 
 
 def put_ahead(folders: list[str]) -> None:

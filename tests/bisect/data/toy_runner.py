@@ -37,6 +37,8 @@ class Graph(Runner):
     packs = True
 
     def compile(self, program, folder):
+        # As in a fresh export. Older releases of real toolchains read it.
+        assert "tensor_meta" in program.graph.find_nodes(op="placeholder")[-1].meta
         torch.export.save(program, folder / "program.pt2")
 
     def load(self, folder):

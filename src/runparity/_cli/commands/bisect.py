@@ -115,9 +115,15 @@ def _step(
     from runparity._triage.bisect_git import BAD, CANNOT_TELL, GOOD, git_step
     from runparity._triage.target import find_target
 
-    target = find_target(source, keyword, RunOptions(**given))
-    with contextlib.closing(Pool()) as pool:
-        status, reason = git_step(target, symptom, repeat, pool)
+    try:
+        target = find_target(source, keyword, RunOptions(**given))
+        with contextlib.closing(Pool()) as pool:
+            status, reason = git_step(target, symptom, repeat, pool)
+    except UsageError as error:
+        if error.__cause__ is None:
+            raise
+        # The file of cases does not import, perhaps because this commit's toolchain does not.
+        status, reason = CANNOT_TELL, str(error)
     verdict = {GOOD: "good", BAD: "bad", CANNOT_TELL: "cannot tell"}[status]
     if find_fix:
         status = {GOOD: BAD, BAD: GOOD}.get(status, status)
