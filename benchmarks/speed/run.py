@@ -11,6 +11,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
+from importlib.metadata import distribution
 from pathlib import Path
 
 from measure import Cost, measure
@@ -89,12 +90,28 @@ def collect(_: Path) -> Cost:
     return measure([sys.executable, "-m", *command, *runners])
 
 
+def peer(flow: str) -> Cost:
+    operators = distribution("executorch").locate_file("executorch/backends/test/suite/operators")
+    plugins = ["-ppeer_sample", "-pno:cacheprovider", "-pno:logging"]
+    command = ["pytest", *plugins, "--import-mode=importlib", f"-mflow_{flow}", "-q", "--tb=no"]
+    environment = {**os.environ, "PYTHONPATH": str(HERE), "OMP_NUM_THREADS": "1"}
+    return measure([sys.executable, "-m", *command, str(operators)], environment)
+
+
+def one_runner(folder: Path, runner: str) -> Cost:
+    return engine(folder, runner, runner, f"--runner={runner}")
+
+
 STEPS: dict[str, Callable[[Path], Cost]] = {
     "plain": plain,
     "cold": lambda folder: engine(folder, "cold", "cold"),
     "warm": lambda folder: engine(folder, "warm", "cold"),
     "passes": lambda folder: engine(folder, "passes", "passes", passes=True),
     "two": lambda folder: engine(folder, "two", "two", "-n2"),
+    "peer-portable": lambda _: peer("portable"),
+    "peer-xnnpack": lambda _: peer("xnnpack"),
+    "own-portable": lambda folder: one_runner(folder, "executorch-portable"),
+    "own-xnnpack": lambda folder: one_runner(folder, "executorch-xnnpack"),
     "collect": collect,
     "help": lambda _: measure([sys.executable, "-m", "runparity", "--help"]),
     "whole": lambda folder: whole(folder, "whole"),
@@ -107,7 +124,10 @@ def report(folder: Path) -> None:
     costs = {s: Cost(**json.loads(file.read_text())) for s, file in files.items() if file.exists()}
     for step, cost in costs.items():
         memory = " ".join(f"{peak / 2**30:.2f}" for peak in cost.peak_bytes)
-        print(f"{step:12}{cost.wall:8.1f} s wall{cost.cpu:8.1f} s CPU   GiB by thirds: {memory}")
+        print(f"{step:14}{cost.wall:8.1f} s wall{cost.cpu:8.1f} s CPU   GiB by thirds: {memory}")
+        for line in cost.output.splitlines():
+            if line.startswith("peer:"):
+                print(" ", line)
     if "plain" in costs:
         results = plain_results(folder)
         failing = sum(float(str(r["cpu"])) for r in results.values() if r["status"] != "pass")
