@@ -80,7 +80,7 @@ def details(run: Run) -> Iterator[str]:
 
 
 def _labels(row: str, cells: list[Cell]) -> dict[str, str]:
-    first = cells[0]
+    first = next((cell for cell in cells if cell.ops), cells[0])
     return {
         "id": row,
         "suite": first.suite,

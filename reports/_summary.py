@@ -40,7 +40,9 @@ def verdict(cell: Cell) -> str:
 
 
 def family(cell: Cell) -> str:
-    """The operator or block that a case exercises: its name without parameters."""
+    """The case's operator if it has only one, and otherwise its name without parameters."""
+    if len(cell.ops) == 1 and cell.ops[0].count(".") == 2:
+        return cell.ops[0].split(".")[1]
     return cell.case.partition("[")[0] or cell.case
 
 

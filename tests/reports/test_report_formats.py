@@ -128,7 +128,7 @@ def test_failures_that_differ_only_in_shapes_and_paths_share_a_cause():
         cell("b", "error", message="no kernel for 7x1x9 in /var/zz/m.mlir"),
         cell("c", "error", message="out of registers"),
         cell("d[x]", "mismatch"),
-        cell("d[y]", "mismatch"),
+        cell("d_0d", "mismatch", ops=["aten.d.default"]),
     )
     groups = [[member.case for member in cause.cells] for cause in causes(made)]
-    assert groups == [["d[x]", "d[y]"], ["a", "b"], ["c"]]
+    assert groups == [["d[x]", "d_0d"], ["a", "b"], ["c"]]

@@ -24,7 +24,7 @@ def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -
     if as_json:
         click.echo(findings.model_dump_json(indent=2))
     else:
-        lines = [f"Merged {findings.cells:,} cells into {out}.", *warnings(findings)]
+        lines = [f"Cells merged into {out}: {findings.cells:,}.", *warnings(findings)]
         lines += [
             f"Incomplete: shard {shard.index}/{shard.count} of plan {shard.plan} is missing."
             for shard in findings.missing_shards
