@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 _LABEL = re.compile(r"<node (\w+)>")
 _VOLATILE = re.compile(r"(?<![\w.<>)\]])(?:/[\w.+@-]+)+/(?=[\w.+-])| at 0x[0-9a-f]+|\x1b\[[\d;]*m")
+# TVM prints an operator's whole definition where its name would do.
+_OPERATOR = re.compile(r'ir\.Op\(.*?name="([\w.]+)".*?support_level=\d+\)')
 _MAX_CAUSE = 400
 _MAX_DETAIL = 4000
 
@@ -45,7 +47,7 @@ def origins(nodes: Iterable["Node"]) -> list[str]:
 
 def failure(cause: str, *, refused: bool, nodes: Iterable[str] = (), detail: str = "") -> Exception:
     """Build the error. Its first line is the same on every machine, so that reports can group."""
-    lines = [" ".join(_VOLATILE.sub("", cause).split())[:_MAX_CAUSE]]
+    lines = [" ".join(_VOLATILE.sub("", _OPERATOR.sub(r"\1", cause)).split())[:_MAX_CAUSE]]
     if names := ", ".join(dict.fromkeys(nodes)):
         lines.append(f"FX nodes: {names}")
     if detail.strip():

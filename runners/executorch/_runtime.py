@@ -22,6 +22,7 @@ MANIFEST = "manifest.json"
 _REFUSALS = (
     rf"{DECLINES}|Unhandled dtype|Missing operator|kernel '.*' not found"
     r"|Expected to find an? .*type|dim[ _]order|Expect input tensor to be \d-D"
+    r"|Padding values must be non-negative"
 )
 _OUTGROWN = r"Attempted to resize a (bounded|static) tensor"
 _LOG_LINE = re.compile(r"^\[(?!cpuinfo|threadpool)[\w.]+:\d+\] (?!arg \d+ with)(.+)", re.MULTILINE)

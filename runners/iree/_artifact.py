@@ -32,9 +32,11 @@ class Interface(NamedTuple):
     shapes: list[list[int | None]]
 
     def restore_sign(self, index: int, output: torch.Tensor) -> torch.Tensor:
-        """MLIR's integers have no sign, so IREE labels a uint8 result int8. No bit changes."""
-        signless = self.dtypes[index : index + 1] == [f"u{_name(output.dtype)}"]
-        return output.view(getattr(torch, self.dtypes[index])) if signless else output
+        """MLIR's integers have no sign, so IREE may swap int8 and uint8. No bit changes."""
+        given = _name(output.dtype)
+        declared = self.dtypes[index] if index < len(self.dtypes) else given
+        signless = declared.removeprefix("u") == given.removeprefix("u")
+        return output.view(getattr(torch, declared)) if signless else output
 
 
 def write_interface(folder: Path, function: str, program: torch.export.ExportedProgram) -> None:

@@ -57,7 +57,8 @@ def _explain(diagnostics: str, dump: str) -> Exception:
     if not error:
         cause = diagnostics.strip().partition("\n")[0] or "iree-compile failed in silence"
         return failure(cause, refused=False, detail=diagnostics)
-    cause, nodes = error[2], labels_in(error[1])
+    # After the words may come the operation itself, whose numbering differs between programs.
+    cause, nodes = error[2].partition(": %")[0], labels_in(error[1])
     refused = re.search(_REFUSALS, cause, re.IGNORECASE) is not None
     if refused and (left := _unlowered(dump, cause)):
         cause = f"failed to legalize {', '.join(sorted({name for name, _ in left}))}"

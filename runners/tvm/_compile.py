@@ -17,7 +17,10 @@ from .. import _programs
 from .._dataflow import dependent_outputs
 from .._failures import DECLINES, explained, failure, label, origins
 
-_REFUSALS = rf"{DECLINES}|CodeGenVM cannot handle this intrinsic|Unresolved intrinsic"
+_REFUSALS = (
+    rf"{DECLINES}|CodeGenVM cannot handle this intrinsic|(?:Unresolved|unknown) intrinsic"
+    r"|only applies to|requires the input tensor to have \w+ dtype"
+)
 
 
 def to_relax(program: ExportedProgram) -> tuple[Any, list[str], list[LoweredOp]]:

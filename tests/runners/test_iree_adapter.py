@@ -25,6 +25,12 @@ def test_a_tensor_literal_is_no_write_in_place(build):
     build("iree-cpu", lambda: torch.arange(2) * torch.tensor([3, 4]), ()).assert_agrees(())
 
 
+def test_a_cast_that_changes_only_the_sign_keeps_its_dtype(build):
+    inputs = (torch.tensor([200], dtype=torch.uint8), torch.tensor([-3], dtype=torch.int8))
+    built = build("iree-cpu", lambda u, i: (u.to(torch.int8), i.to(torch.uint8)), inputs)
+    built.assert_agrees(inputs)
+
+
 def test_the_last_recipe_takes_batch_norm_beside_what_needs_decomposing(build):
     def function(flags, x, mean):
         return flags & flags, torch.nn.functional.batch_norm(x, mean, mean + 1)

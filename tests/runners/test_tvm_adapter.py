@@ -3,7 +3,7 @@ import shutil
 import pytest
 import torch
 
-from runparity import CannotExecute
+from runparity import CannotExecute, Unsupported
 
 pytestmark = pytest.mark.tvm
 
@@ -24,6 +24,11 @@ def test_a_converter_that_fails_is_an_error_at_its_node(build):
     inputs = (torch.ones(2, 2).half(), torch.ones(2, 2).half())
     with pytest.raises(RuntimeError, match=r"\nFX nodes: linear"):
         build("tvm-llvm", function, inputs)
+
+
+def test_a_declined_dtype_names_the_operator(build):
+    with pytest.raises(Unsupported, match=r"^TypeError: relax.sigmoid requires the input"):
+        build("tvm-llvm", torch.sigmoid, (torch.ones(2, dtype=torch.int32),))
 
 
 def test_a_device_that_is_missing_cannot_execute(build):
