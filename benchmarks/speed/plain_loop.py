@@ -46,7 +46,7 @@ def evaluate(row: Row, runner: Runner, folder: Path) -> str:
             if refusals[-1] == "crash":
                 return "crash"
     else:
-        return str(refusals[0])
+        return str(min(refusals, key=STATUSES.index))
     declared = Declarations(**{name: getattr(runner, name) for name in Declarations.model_fields})
     rules = _POLICY.rules(row.id, subject.ops, runner.name, subject.case.tolerance)
     statuses = []

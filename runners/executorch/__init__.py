@@ -26,6 +26,9 @@ class Portable(Runner):
         """Return fresh partitioners. A subclass overrides this to test another delegate."""
         return []
 
+    def preload_runtime(self) -> None:
+        from . import _runtime  # noqa: F401
+
     def preload(self) -> None:
         from ._lower import warm_up
 

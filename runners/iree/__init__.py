@@ -54,6 +54,9 @@ class IreeCpu(Runner):
     def describe(self) -> Mapping[str, Any]:
         return {"flags": self.flags, "driver": self.driver}
 
+    def preload_runtime(self) -> None:
+        from . import _runtime  # noqa: F401
+
     def preload(self) -> None:
         from .._programs import aten_decompositions
         from . import _compile, _from_torch, _runtime  # noqa: F401

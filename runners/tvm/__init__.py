@@ -64,6 +64,9 @@ class TvmLlvm(Runner):
             "device": self.device,
         }
 
+    def preload_runtime(self) -> None:
+        from . import _runtime  # noqa: F401
+
     def preload(self) -> None:
         from .._programs import aten_decompositions
         from . import _compile, _runtime  # noqa: F401

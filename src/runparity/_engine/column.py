@@ -24,7 +24,7 @@ from runparity._engine.pool import Pool
 from runparity._engine.process import Worker
 from runparity._engine.slot import Slot
 from runparity._engine.specs import RunnerSpec
-from runparity._records import Environment, Stage
+from runparity._records import STATUSES, Environment, Stage
 
 if TYPE_CHECKING:
     import torch
@@ -83,7 +83,7 @@ class Column:
     def compiled(
         self, program: Program, attempt: Attempt, *, first_recipe_only: bool = False
     ) -> Iterator[Artifact]:
-        """Yield the artifact of the first recipe that compiles, or raise the first's Failure."""
+        """Yield the artifact of the first recipe that compiles, or raise the worst Failure."""
         recipes = self.description.recipes[: 1 if first_recipe_only else None] or [""]
         refusals: list[Failure] = []
         for recipe in recipes:
@@ -105,8 +105,10 @@ class Column:
                 return
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
-        attempt.notes += map(_refusal_note, refusals[1:])
-        raise refusals[0]
+        # Among equals the last, which got furthest.
+        worst = min(reversed(refusals), key=lambda refusal: STATUSES.index(refusal.status))
+        attempt.notes += [_refusal_note(other) for other in refusals if other is not worst]
+        raise worst
 
     def execute(
         self, artifact: Artifact, vectors: Sequence[Sequence[Call]], attempt: Attempt
