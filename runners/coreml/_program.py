@@ -114,8 +114,9 @@ class Program:
         feeds = dependent_outputs(steps, self.main.outputs)
         lowered = []
         for operation, outputs in zip(operations, feeds, strict=True):
-            # What only feeds the state reaches the outputs of a later call.
-            outputs = outputs or list(range(len(self.main.outputs)))
+            if self.states and not outputs:
+                # What only feeds the state reaches the outputs of a later call.
+                outputs = list(range(len(self.main.outputs)))
             for inner in operation.walk():
                 device = devices.get(inner.outputs[0].name) if devices and inner.outputs else None
                 delegated = None if device is None or wanted == "cpu" else device == wanted

@@ -23,7 +23,6 @@ def simulator_of(ct, tmp_path):
     """Save a function of MIL variables as a package, untouched by passes, and read it back."""
     from coremltools.converters.mil import Builder as mb
     from coremltools.converters.mil.mil import Function, Program, types
-
     from runparity.runners.coreml._package import read_package
     from runparity.runners.coreml._simulator import Simulator
 

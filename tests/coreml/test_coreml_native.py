@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-
-from runparity import CannotExecute
-from runparity._runner import read_facts
 from runparity.runners.coreml import CoreMLAne, CoreMLCpu, CoreMLGpu
 from runparity.runners.coreml._program import Program
 from runparity.runners.coreml._simulator import Simulator
+
+from runparity import CannotExecute
+from runparity._runner import read_facts
 
 pytestmark = pytest.mark.coreml
 

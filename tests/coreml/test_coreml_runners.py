@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import pytest
 import torch
+from runparity.runners.coreml import CoreMLSim, CoreMLSimFp16
+from runparity.runners.coreml._boundary import _restore
 
 from runparity import CannotExecute, Unsupported
 from runparity._runner import read_facts
-from runparity.runners.coreml import CoreMLSim, CoreMLSimFp16
-from runparity.runners.coreml._boundary import _restore
 
 pytestmark = pytest.mark.coreml
 
@@ -113,7 +113,6 @@ def test_a_type_that_core_ml_lacks_is_unsupported(build):
 
 def test_a_slip_of_the_converter_is_an_error_that_names_the_node(build, monkeypatch):
     from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
-
     from runparity.runners.coreml._failures import ConversionError
 
     monkeypatch.setitem(_TORCH_OPS_REGISTRY.name_to_func_mapping, "cos", lambda *_: None + 1)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-
 from runparity.runners.coreml._simulator.registry import OPERATORS
 
 pytestmark = pytest.mark.coreml

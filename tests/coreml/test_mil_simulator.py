@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from runparity.runners.coreml._simulator.registry import OPERATORS, Operator
 
 from runparity import CannotExecute
-from runparity.runners.coreml._simulator.registry import OPERATORS, Operator
 
 pytestmark = pytest.mark.coreml
 
@@ -81,10 +81,14 @@ def test_a_missing_operator_is_no_verdict(simulate):
         simulate("random_uniform", {"shape": np.int32([2])}, {})
 
 
-@pytest.mark.parametrize("fault", [lambda x: 1 / 0, lambda x: x[:1]], ids=["raises", "wrong shape"])
-def test_a_fault_of_the_simulator_is_no_verdict(simulate, monkeypatch, fault):
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [(lambda x: 1 / 0, "the simulator failed on sin"), (lambda x: x[:1], r"declared \[2\] in sin")],
+    ids=["raises", "wrong shape"],
+)
+def test_a_fault_of_the_simulator_is_no_verdict(simulate, monkeypatch, fault, reason):
     monkeypatch.setitem(OPERATORS, "sin", Operator(fault, in_float64=True))
-    with pytest.raises(CannotExecute, match="the simulator failed on sin"):
+    with pytest.raises(CannotExecute, match=reason):
         simulate("sin", {"x": floats(1, 2)}, {})
 
 

@@ -155,5 +155,5 @@ def _rounded(result: Any, declared: Variable) -> Array:
         wanted in (None, size) for wanted, size in zip(declared.shape, array.shape, strict=True)
     )
     if not fits:
-        raise ValueError(f"it gave shape {list(array.shape)}, and {declared.shape} is declared")
+        raise Undefined(f"a result of shape {list(array.shape)} that is declared {declared.shape}")
     return array
