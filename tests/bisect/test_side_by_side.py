@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import venv
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,10 +13,19 @@ from runparity import UsageError
 from runparity._cli.main import main
 from runparity._config import load_config
 from runparity._engine.engine import Engine, EngineSettings
+from runparity._engine.pool import Pool
 from runparity._releases import store
 from runparity._releases.pip import Pip
 from runparity._runners import resolve_runner
 from runparity._suites import find_rows
+
+LIGHT_RUNNER = """
+import runparity
+
+class R(runparity.Runner):
+    name, packages = "r", [{package!r}]
+    compile = load = lambda *_: None
+"""
 
 
 @pytest.fixture
@@ -104,6 +115,19 @@ def test_a_binary_that_needs_its_own_torch_gets_it(wheels, resolve, pool, toy):
     assert pool.describe(resolve(f"{toy('Paired')}@1.1")).versions["torch"] == "2.1.0"
 
 
+@pytest.mark.slow
+def test_a_python_of_its_own_needs_no_pip(wheels, toy, tmp_path):
+    wheels.toy("1.0", 1, requires=["packaging"])
+    wheels.add("packaging", "1.0", "")
+    venv.create(tmp_path / "own")
+    config = tmp_path / "runparity.toml"
+    (tmp_path / "light.py").write_text(LIGHT_RUNNER.format(package="toyrt"))
+    config.write_text("[runners.own]\nuse = 'light.py:R'\npython = 'own/bin/python'\n")
+    with closing(Pool()) as pool:
+        spec = resolve_runner("own@1.0", load_config(config), pool)
+        assert pool.describe(spec).versions == {"toyrt": "1.0", "packaging": "1.0"}
+
+
 def test_a_failed_install_names_the_cause_and_leaves_nothing(wheels, resolve, toy):
     wheels.toy("1.0", 1, requires=["absent>=2"])
     with pytest.raises(UsageError, match=r"toyrt 1\.0 does not install: .*absent>=2"):
@@ -149,12 +173,7 @@ def test_a_host_without_the_release_runs_no_other(resolve, pool, toy, tmp_path):
 def test_a_source_tree_is_not_taken_for_the_wheel_that_it_hides(resolve, pool, toy, tmp_path):
     (tmp_path / "tomlkit").mkdir()
     (tmp_path / "tomlkit/__init__.py").touch()
-    (tmp_path / "hidden.py").write_text(
-        "import runparity\n"
-        "class R(runparity.Runner):\n"
-        "    name, packages = 'r', ['tomlkit']\n"
-        "    compile = load = lambda *_: None\n"
-    )
+    (tmp_path / "hidden.py").write_text(LIGHT_RUNNER.format(package="tomlkit"))
     spec = resolve(f"{tmp_path / 'hidden.py'}:R")
     assert pool.describe(spec).version[0].isdigit()
     assert pool.describe(spec.model_copy(update={"path": [str(tmp_path)]})).version == "unknown"

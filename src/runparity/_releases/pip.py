@@ -147,7 +147,7 @@ class Pip:
     def _run(
         self, command: list[str], ahead: Path | None = None
     ) -> subprocess.CompletedProcess[str]:
-        path = [ahead and str(ahead), *self.path, os.environ.get("PYTHONPATH")]
+        path = [str(ahead or ""), *self.path, os.environ.get("PYTHONPATH")]
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))}
         # A quiet pip would not print the answers.
         environment |= {"PIP_QUIET": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}

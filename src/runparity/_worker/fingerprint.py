@@ -69,6 +69,8 @@ def _is_shadowed(top_levels: set[str], root: str) -> bool:
     for entry in sys.path:
         if os.path.realpath(entry) == os.path.realpath(root):
             return False
+        if entry.endswith(overlay.SUFFIX):
+            continue  # It may share a namespace, and is in the fingerprint itself.
         if any(os.path.exists(os.path.join(entry, name)) for name in top_levels):
             return True
     return False
