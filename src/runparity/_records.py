@@ -11,6 +11,8 @@ from runparity._cases import Category
 from runparity._runner import Execution
 
 FORMAT = 1
+# It runs the reference itself, so its pass does not vouch for a case.
+_CONTROL = "torch-eager"
 
 Status = Literal[
     "incomplete",
@@ -74,6 +76,7 @@ class VectorResult(Record):
     output: int | None = None
     elements: int | None = None
     wrong_elements: int | None = None
+    non_finite_errors: int | None = Field(default=None, description="Finite on one side only.")
     max_abs_error: Figure | None = None
     max_ulps: Figure | None = None
     snr_db: Figure | None = None
@@ -264,7 +267,11 @@ class Run(Record):
         """Rows that several runners tried and all failed: suspect the case or the judge first."""
         suspects = []
         for row, cells in self.rows().items():
-            tried = [cell for cell in cells.values() if cell.failed or cell.status == "pass"]
+            tried = [
+                cell
+                for runner, cell in cells.items()
+                if cell.failed or (cell.status == "pass" and runner != _CONTROL)
+            ]
             if len(tried) > 1 and all(cell.failed for cell in tried):
                 suspects.append(row)
         return suspects
@@ -275,9 +282,9 @@ class Run(Record):
         runner = (environment.selector if environment else "") or cell.runner
         words = [cell.source or cell.suite, "--case", cell.case, "--dtype", cell.dtype]
         words += ["--runner", runner]
-        for option in ("config", "tolerances"):
+        for option in ("config", "tolerances", "cell_timeout", "memory_limit"):
             if value := self.selection.get(option):
-                words += [f"--{option}", str(value)]
+                words += [f"--{option.replace('_', '-')}", str(value)]
         return shlex.join(["runparity", verb, *words])
 
 

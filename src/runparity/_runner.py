@@ -52,7 +52,6 @@ class Runner:
     name: str
 
     # The toolchain's distributions, the one that gives the runtime its version first.
-    # Artifacts are cached only for runners that list them.
     packages: Sequence[str] = ()
     install_hint: str = ""
 
@@ -126,6 +125,7 @@ class Runner:
     ) -> None:
         """From `compile` or `load`: put in the cell what the adapter did and what was built."""
         known_notes, known_operators = read_facts(folder)
+        notes = [notes] if isinstance(notes, str) else notes
         facts = {
             "notes": list(dict.fromkeys([*known_notes, *notes])),
             "operators": list(operators) or known_operators,

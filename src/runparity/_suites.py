@@ -98,15 +98,18 @@ def registered_suites() -> dict[str, Suite]:
 def suite_of_file(path: Path, registered: Iterable[Suite]) -> Suite:
     """A file's ids do not depend on how it was reached: by name, by folder or by its path."""
     resolved = path.resolve()
+    packages = {}
     for suite in registered:
         with contextlib.suppress(ImportError):
             if resolved.is_relative_to(suite.location()):
                 return suite
+            packages[suite.location().parent] = str(suite.target).rpartition(".")[0]
+    if (package := packages.get(resolved.parent)) and path.stem.isidentifier():
+        # A neighbour of registered suites is one more of them, in their package.
+        return Suite(path.stem, _as_argument(resolved), f"{package}.{path.stem}")
     in_package = resolved.with_name("__init__.py").exists()
     target = resolved.parent if in_package else resolved
-    here = Path.cwd()
-    source = target.relative_to(here) if target.is_relative_to(here) else target
-    return Suite(target.name if in_package else path.stem, _as_argument(source), target)
+    return Suite(target.name if in_package else path.stem, _as_argument(target), target)
 
 
 def find_rows(
@@ -216,5 +219,6 @@ def _file_of(place: str) -> Path:
 
 def _as_argument(path: Path) -> str:
     """Spelled so that it is not taken for an option or a registered suite."""
+    path = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     text = str(path)
     return f"./{text}" if text.startswith("-") or not (path.suffix or os.sep in text) else text

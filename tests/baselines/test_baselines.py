@@ -51,6 +51,7 @@ def verdict(text, cell):
         ([wrong(max_abs_error=3.0)], "changed"),
         ([wrong(max_abs_error=float("nan"))], "changed"),
         ([wrong(wrong_elements=500)], "changed"),
+        ([wrong(wrong_elements=8, non_finite_errors=6)], "changed"),
         ([wrong(kind="structure")], "changed"),
         ([wrong(status="crash", kind=None, stage="run")], "changed"),
         ([wrong(), wrong("b")], "changed"),
@@ -85,9 +86,9 @@ def test_releases_and_spellings_do_not_matter():
 
 
 def test_stale_entries_are_those_of_the_runs_own_columns():
-    assert Baseline({"k": ENTRY}, [("s", "npu")]).stale([]) == ["s/f-float16-npu"]
-    assert Baseline({"k": ENTRY}, [("s", "npu")]).stale(["s/f-float16-npu"]) == []
-    assert Baseline({"k": ENTRY}, [("s", "pu"), ("t", "npu")]).stale([]) == []
+    assert Baseline({"k": ENTRY}, [("s", "npu")]).stale() == ["s/f-float16-npu"]
+    assert Baseline({"k": ENTRY}, [("s", "npu")], ["s/f-float16-npu"]).stale() == []
+    assert Baseline({"k": ENTRY}, [("s", "pu"), ("t", "npu")]).stale() == []
 
 
 def test_accept_writes_what_then_matches_in_a_stable_order(tmp_path):
@@ -124,9 +125,20 @@ def test_accepting_some_vectors_keeps_the_others(tmp_path):
     assert verdict((tmp_path / "k.toml").read_text(), cell_of(wrong(), wrong("tiny"))) == "known"
 
 
-def test_an_incomplete_cell_changes_nothing(tmp_path):
+@pytest.mark.parametrize("status", ["incomplete", "compiled"])
+def test_a_cell_that_was_not_executed_drops_no_entry(tmp_path, status):
     (tmp_path / "k.toml").write_text(ENTRY)
-    assert not accept(run_of(cell_of(wrong(status="incomplete"))), tmp_path, None, None).files
+    accept(run_of(cell_of(wrong(status=status))), tmp_path, None, None)
+    assert ENTRY in (tmp_path / "k.toml").read_text()
+
+
+def test_cases_may_differ_only_in_letter_case(tmp_path):
+    cells = [cell_of(wrong(), case="T"), cell_of(case="t")]
+    accept(run_of(*cells), tmp_path / "k.toml", None, None)
+    baseline = Baseline(read_baselines([tmp_path]), [("s", "npu")], [cell.id for cell in cells])
+    for cell in cells:
+        baseline.mark(cell, HARDWARE, every_vector_ran=True)
+    assert [cell.baseline for cell in cells] == ["known", None]
 
 
 @pytest.mark.parametrize(

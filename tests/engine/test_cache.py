@@ -7,7 +7,7 @@ import torch
 
 from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, row_of, runparity, spec_of
-from runparity import Rng, Runner
+from runparity import Rng
 from runparity._engine.cache import Cache
 from runparity._imports import import_file
 from runparity._worker.fingerprint import fingerprint
@@ -41,6 +41,13 @@ def test_a_cached_cell_still_executes(evaluate):
     assert (cell.status, cell.cached, cell.fallback, work) == ("pass", True, True, {"load"})
 
 
+def test_an_undeclared_toolchain_is_cached_until_what_it_reads_changes(evaluate, tmp_path):
+    (tmp_path / "diary.settings").write_text("O1")
+    assert [evaluate("compile_read", SCRIPTED)[0].cached for _ in range(2)] == [False, True]
+    (tmp_path / "diary.settings").write_text("O2")
+    assert not evaluate("compile_read", SCRIPTED)[0].cached
+
+
 def test_refusals_are_cached(evaluate):
     first, _ = evaluate("compile_refuse")
     again, work = evaluate("compile_refuse")
@@ -55,7 +62,8 @@ def test_refusals_are_cached(evaluate):
         ("compile_killed_tool", {}),
         ("compile_hang", {"cell_timeout": 0.3}),
         ("nothing", {"cache_size": 0}),
-        ("nothing", {"target": SCRIPTED}),
+        ("compile_raise", {"target": SCRIPTED}),
+        ("compile_tool", {"target": SCRIPTED}),
     ],
 )
 def test_what_is_never_cached(evaluate, fault, settings):
@@ -106,7 +114,7 @@ def test_the_key_covers_the_adapter_and_a_rebuilt_toolchain(tmp_path, monkeypatc
     monkeypatch.setattr(sys, "path", [str(site), *sys.path])
     runner = import_file(adapter).Npu()
     seen = [fingerprint(runner)]
-    adapter.with_name("lowering.py").write_text("")
+    adapter.write_text(adapter.read_text() + "    packs = True\n")
     seen.append(fingerprint(runner))
     (site / "kit.so").write_text("new")
     os.utime(site / "kit.so", (0, 2**32))
@@ -114,7 +122,7 @@ def test_the_key_covers_the_adapter_and_a_rebuilt_toolchain(tmp_path, monkeypatc
     assert len({*seen, None}) == 4
     (tmp_path / "kit.so").write_text("a source build")
     sys.path.insert(0, str(tmp_path))
-    assert fingerprint(runner) is fingerprint(Runner()) is None
+    assert fingerprint(runner) is None
 
 
 def test_the_least_recently_used_go_first(tmp_path):

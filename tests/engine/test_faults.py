@@ -15,7 +15,7 @@ def diary(tmp_path):
 @pytest.fixture
 def evaluator(make_engine, diary):
     def make(**settings):
-        engine, spec = make_engine(**settings), spec_of(SCRIPTED, diary=str(diary))
+        engine, spec = make_engine(cache_size=0, **settings), spec_of(SCRIPTED, diary=str(diary))
         return lambda fault: engine.evaluate(row_of(lambda: scripted(fault)), spec)
 
     return make
@@ -32,6 +32,7 @@ def pids(diary, event):
         ("compile_segfault", "crash", "SIGSEGV"),
         ("compile_exit", "crash", "exited with status 0"),
         ("compile_killed_tool", "crash", "SIGABRT"),
+        ("compile_wrapped_tool", "crash", "SIGSEGV"),
         ("compile_raise", "error", "RuntimeError: it broke"),
         ("compile_refuse", "unsupported", "cannot lower"),
         ("compile_lose", "incomplete", "unplugged"),

@@ -1,6 +1,8 @@
 """Whatever a case looks like, the runner gets tensors and the blame lands in the right place."""
 
 import dataclasses
+import functools
+import platform
 
 import pytest
 import torch
@@ -23,6 +25,22 @@ class Counter(torch.nn.Module):
 
     def doubled(self, x):
         return x * 2 + self.total
+
+
+class Delay(Counter):
+    def forward(self, x):
+        previous, self.total = self.total, self.total + x
+        return previous
+
+
+def memoised():
+    mask = functools.cache(lambda: torch.ones(2, 3).tril())
+    return (lambda x: x * mask()), (X,)
+
+
+def conjugated():
+    constant = torch.tensor([1 + 2j]).conj()
+    return (lambda x: x * constant), (torch.tensor([3 + 1j]),)
 
 
 class PythonCounter(torch.nn.Module):
@@ -67,6 +85,10 @@ def captured_state():
         (lambda: Case(Counter(), [Vector(name, calls=[X, X]) for name in "ab"]), 1),
         (lambda: Case(torch.add, [Vector("a", calls=[(X, X), (Previous(0), X)])]), 1),
         (lambda: dynamic(2, 1, 8), 1),
+        (lambda: Case(Delay(), [Vector("a", calls=[X, X, X])]), 1),
+        (lambda: (torch.nn.utils.weight_norm(torch.nn.Linear(3, 2)), (X,)), 1),
+        (memoised, 1),
+        (conjugated, 1),
     ],
 )
 def test_forms_of_case(make_engine, function, outputs):
@@ -110,6 +132,18 @@ def test_a_bad_case_blames_no_runtime(make_engine, function, stage, words):
     assert (cell.status, cell.stage) == ("invalid", stage), cell.message
     assert words in cell.message
     assert "test_subjects.py:" in cell.message
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps")
+def test_a_trap_in_pytorch_does_not_end_the_run(make_engine):
+    row = row_of(
+        lambda: (
+            functools.partial(torch.div, rounding_mode="trunc"),
+            (torch.tensor([-(2**63)]), -1),
+        )
+    )
+    cell = make_engine().evaluate(row, EAGER).cell
+    assert (cell.status, "SIGFPE" in cell.message) == ("invalid", True)
 
 
 def test_a_case_can_skip_itself(make_engine):

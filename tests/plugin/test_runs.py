@@ -51,7 +51,8 @@ def test_pytest_maps_the_statuses_and_remembers_failures(tmp_path):
     faults = {"good": "nothing", "bad": "wrong", "known": "compile_refuse"}
     write_suite(tmp_path / "mine.py", **faults, built="huge_cannot", lost="compile_lose")
     (tmp_path / "conftest.py").write_text("pytest_plugins = ['runparity.plugin']\n")
-    (tmp_path / "test_own.py").write_text("def test_own():\n    pass\n")
+    own = write_suite(tmp_path / "test_own.py", beside_a_test="nothing")
+    own.write_text(own.read_text() + "def test_own():\n    pass\n")
     (tmp_path / "known.toml").write_text(
         '[[failure]]\ncell = "mine/known-native-scripted"\n'
         'vectors."*" = { status = "unsupported", stage = "compile" }\n'
@@ -59,7 +60,7 @@ def test_pytest_maps_the_statuses_and_remembers_failures(tmp_path):
     options = [f"--runner={SCRIPTED}", "--baseline=known.toml"]
     status, output = finish(start("pytest", *options, "--junitxml=j.xml", cwd=tmp_path))
     assert status == 1
-    assert "1 failed, 2 passed, 1 skipped, 1 xfailed, 1 error" in output
+    assert "1 failed, 3 passed, 1 skipped, 1 xfailed, 1 error" in output
     assert "Traceback" not in output
     names = [case.get("name") for case in ET.parse(tmp_path / "j.xml").iter("testcase")]
     assert "mine/bad-native-scripted" in names

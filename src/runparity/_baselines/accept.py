@@ -6,7 +6,15 @@ from pathlib import Path
 
 from runparity._baselines.baseline import MAX_GROWTH, difference, failing_vectors, file_name
 from runparity._baselines.document import Block, Document
-from runparity._baselines.entries import EVERY_VECTOR, Entry, Pin, Solo, cell_key
+from runparity._baselines.entries import (
+    EVERY_VECTOR,
+    Entry,
+    Pin,
+    Solo,
+    cell_key,
+    is_for,
+    without_release,
+)
 from runparity._records import Cell, Environment, Run, VectorResult
 
 _MAX_REASON = 160
@@ -29,6 +37,7 @@ def accept(run: Run, place: Path, platform: str | None, cpu_feature: str | None)
     documents = {path: Document(path) for path in ([place] if is_file else place.glob("*.toml"))}
     holders = {key: document for document in documents.values() for key in document.blocks}
     accepted = Accepted()
+    existing = {without_release(cell.id) for cell in run.cells}
     limits = {"platform": platform, "cpu_feature": cpu_feature}
     for cell in run.cells:
         if cell.status in ("incomplete", "skipped"):
@@ -38,9 +47,11 @@ def accept(run: Run, place: Path, platform: str | None, cpu_feature: str | None)
             documents[path] = Document(path)
         document = holders.get(cell_key(cell.id), documents[path])
         environment = run.environments.get(cell.environment, Environment())
+        same_key = document.blocks.get(cell_key(cell.id), [])
+        blocks = [block for block in same_key if is_for(block.entry.cell, cell.id, existing)]
         is_whole = not run.selection.get("vectors")
-        _accept_failure(cell, environment, document, limits, is_whole, accepted)
-        _accept_solo(cell, document)
+        _accept_failure(cell, environment, document, blocks, limits, is_whole, accepted)
+        _accept_solo(cell, document, blocks)
     for stale in run.stale_baseline_entries:
         key = cell_key(stale)
         if key in holders and holders[key].blocks.pop(key, []):
@@ -53,13 +64,14 @@ def _accept_failure(
     cell: Cell,
     environment: Environment,
     document: Document,
+    blocks: list[Block],
     limits: dict[str, str | None],
     is_whole: bool,
     accepted: Accepted,
 ) -> None:
     matching = [
         (block, block.entry)
-        for block in document.blocks.get(cell_key(cell.id), [])
+        for block in blocks
         if isinstance(block.entry, Entry)
         and block.entry.applies_to(environment.hardware)
         and (not any(limits.values()) or block.entry.model_dump(include=set(limits)) == limits)
@@ -67,12 +79,15 @@ def _accept_failure(
     pins = _pins(cell, is_whole)
     if pins and not matching:
         reason = cell.message.partition("\n")[0][:_MAX_REASON]
-        fields = {"cell": _without_release(cell), "seen_with": environment.version, **limits}
+        fields = {"cell": without_release(cell.id), "seen_with": environment.version, **limits}
         document.add(Block.of(Entry.model_validate({**fields, "reason": reason, "vectors": pins})))
         accepted.added.append(cell.id)
     for block, entry in matching:
         ran = {vector.name for vector in cell.vectors}
         unseen = {} if is_whole else {k: pin for k, pin in entry.vectors.items() if k not in ran}
+        if cell.status == "compiled":
+            # Only compiling was seen to work. What another machine executed still stands.
+            unseen |= {k: pin for k, pin in entry.vectors.items() if pin.stage != "compile"}
         vectors = {**unseen, **pins}
         if vectors and _still_describes(entry, vectors, cell):
             continue
@@ -85,15 +100,15 @@ def _accept_failure(
         (accepted.updated if vectors else accepted.removed).append(cell.id)
 
 
-def _accept_solo(cell: Cell, document: Document) -> None:
-    blocks = [b for b in document.blocks.get(cell_key(cell.id), []) if isinstance(b.entry, Solo)]
+def _accept_solo(cell: Cell, document: Document, own: list[Block]) -> None:
+    blocks = [block for block in own if isinstance(block.entry, Solo)]
     reason = ""
     if cell.status == "compiled":
         reason = "compiles, but was not executed"
     elif cell.status == "pass" and cell.retried:
         reason = f"needs the recipe {cell.recipe}"
     if reason and not blocks:
-        document.add(Block.of(Solo(cell=_without_release(cell), reason=reason)))
+        document.add(Block.of(Solo(cell=without_release(cell.id), reason=reason)))
     for block in [] if reason else blocks:
         document.remove(block)
 
@@ -116,6 +131,7 @@ def _pin(vector: VectorResult) -> Pin:
         stage=vector.stage,
         error=error,
         wrong=vector.wrong_elements,
+        non_finite=vector.non_finite_errors or 0,
     )
 
 
@@ -125,7 +141,3 @@ def _still_describes(entry: Entry, pins: dict[str, Pin], cell: Cell) -> bool:
         return False
     errors = [(entry.vectors[name].error, pin.error) for name, pin in pins.items()]
     return not any(was and now is not None and now * MAX_GROWTH < was for was, now in errors)
-
-
-def _without_release(cell: Cell) -> str:
-    return f"{cell.row}-{cell.runner.partition('@')[0]}"

@@ -5,7 +5,14 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from runparity._baselines.entries import Entry, Pin, cell_key, parse_baseline
+from runparity._baselines.entries import (
+    Entry,
+    Pin,
+    cell_key,
+    is_for,
+    parse_baseline,
+    without_release,
+)
 from runparity._config import data_folder
 from runparity._dtypes import is_dtype
 from runparity._errors import UsageError
@@ -17,6 +24,7 @@ PROJECT_FOLDER = Path("references/baselines")
 WHOLE_CELL = VectorResult(name="*", status="incomplete")
 # Errors differ between CPUs, so only another order of magnitude is another failure.
 MAX_GROWTH = 10
+_MAX_NON_FINITE_GROWTH = 2
 
 
 def read_baselines(paths: Iterable[Path] | None) -> dict[str, str]:
@@ -41,7 +49,13 @@ def file_name(suite: str, runner: str) -> str:
 class Baseline:
     """A file named SUITE.RUNNER.toml, for a registered runner, is read only for that column."""
 
-    def __init__(self, texts: Mapping[str, str], columns: Collection[tuple[str, str]]) -> None:
+    def __init__(
+        self,
+        texts: Mapping[str, str],
+        columns: Collection[tuple[str, str]],
+        existing: Iterable[str] = (),
+    ) -> None:
+        self._existing = set(map(without_release, existing))
         self._columns = columns
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self._solo: set[str] = set()
@@ -58,9 +72,9 @@ class Baseline:
         key = cell_key(cell_id)
         return key in self._entries or key in self._solo
 
-    def stale(self, existing: Iterable[str]) -> list[str]:
+    def stale(self) -> list[str]:
         """Entries of the run's suites and runners whose cell no longer exists."""
-        gone = self._entries.keys() - set(map(cell_key, existing))
+        gone = self._entries.keys() - set(map(cell_key, self._existing))
         return sorted(
             self._entries[key][0].cell
             for key in gone
@@ -68,7 +82,11 @@ class Baseline:
         )
 
     def mark(self, cell: Cell, hardware: Mapping[str, Any], every_vector_ran: bool) -> None:
-        entries = [e for e in self._entries.get(cell_key(cell.id), []) if e.applies_to(hardware)]
+        entries = [
+            entry
+            for entry in self._entries.get(cell_key(cell.id), [])
+            if entry.applies_to(hardware) and is_for(entry.cell, cell.id, self._existing)
+        ]
         if entries and cell.failed:
             change, entry = min(((difference(cell, e), e) for e in entries), key=lambda p: p[0])
             cell.baseline = "changed" if change else "known"
@@ -102,6 +120,9 @@ def difference(cell: Cell, entry: Entry) -> str:
         ):
             if was is not None and now is not None and _has_grown(was, now):
                 return f"{name}: the {what} grew from {was:.3g} to {now:.3g}"
+        lost = vector.non_finite_errors or 0
+        if pin.wrong is not None and lost > pin.non_finite * _MAX_NON_FINITE_GROWTH:
+            return f"{name}: misplaced NaN and infinity grew from {pin.non_finite} to {lost}"
     return ""
 
 

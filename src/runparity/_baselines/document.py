@@ -86,7 +86,7 @@ class Document:
 
 def _inline(pin: Pin) -> InlineTable:
     table = tomlkit.inline_table()
-    table.update(pin.model_dump(exclude_none=True))
+    table.update(pin.model_dump(exclude_defaults=True))
     return table
 
 

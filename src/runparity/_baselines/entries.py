@@ -1,7 +1,8 @@
 """The format of a baseline file."""
 
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -23,13 +24,14 @@ _ANY_CASE = BeforeValidator(_word)
 
 
 class Pin(Table):
-    """How one vector fails. `error` is the largest absolute error; `wrong` counts elements."""
+    """How one vector fails. `error` is the largest finite error; the others count elements."""
 
     status: Annotated[Status, _ANY_CASE]
     kind: Annotated[Kind | None, _ANY_CASE] = None
     stage: Annotated[Stage | None, _ANY_CASE] = None
     error: float | None = None
     wrong: int | None = None
+    non_finite: int = 0
 
 
 class Entry(Table):
@@ -82,10 +84,18 @@ def parse_baseline(text: str, source: object) -> BaselineFile:
 
 
 def cell_key(cell_id: str) -> str:
-    """The id in one spelling, and without a release: versions are recorded, not matched."""
-    head, at, release = cell_id.strip().lower().rpartition("@")
-    is_release = at and release[:1].isdigit() and "-" not in release
-    return "-".join(map(_canonical_dtype, (head if is_release else head + at + release).split("-")))
+    """The id in one spelling."""
+    return "-".join(map(_canonical_dtype, without_release(cell_id).lower().split("-")))
+
+
+def without_release(cell_id: str) -> str:
+    """Versions are recorded, not matched."""
+    return re.sub(r"@\d[\w.+!]*$", "", cell_id.strip())
+
+
+def is_for(written: str, cell_id: str, existing: Container[str]) -> bool:
+    """Of two ids with one key: another spelling counts unless it is another cell's own."""
+    return written == without_release(cell_id) or written not in existing
 
 
 def _canonical_dtype(word: str) -> str:

@@ -1,6 +1,7 @@
 """Starts pytest for a run, apart from the current folder's own pytest set-up."""
 
 import contextlib
+import faulthandler
 import io
 import os
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from runparity._engine.attempt import NO_VECTOR
 from runparity._errors import UsageError
 from runparity._options import RunOptions
 from runparity._plugin.recorder import NAME, Recorder
@@ -66,6 +68,8 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
     arguments += [*extras.as_arguments(), *options.as_arguments()]
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
+    # A case that kills this process at least shows its line.
+    faulthandler.enable(os.dup(2))
     front, complaints = _Front(), io.StringIO()
     try:
         with contextlib.redirect_stderr(complaints):
@@ -83,6 +87,8 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
         os.write(2, f"The run stopped early. {said}\n".encode(errors="replace"))
     if run is None or front.recorder is None:
         return INCOMPLETE
+    if run.cells and all(cell.message.startswith(NO_VECTOR) for cell in run.cells):
+        raise UsageError("no cell is selected: no case has such vectors. Change --vectors.")
     show(summarise(run, front.recorder.output.folder))
     is_incomplete = any(cell.status == "incomplete" for cell in run.cells)
     if is_incomplete and not front.recorder.stopped_at_failure:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from runparity._records import Stage, Status
 
+NO_VECTOR = "the case has no vector of class"
+
 _LOG_HEAD_BYTES = 64 * 2**10
 _LOG_TAIL_BYTES = 192 * 2**10
 

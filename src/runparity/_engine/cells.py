@@ -79,6 +79,12 @@ def judge_vector(
     expected = subject.expected(vector, declared)
     result = judge(vector.name, vector.category, expected, execution.outputs, rules, declared)
     result.step = result.step if len(vector.calls) > 1 else None
+    if result.kind not in (None, "structure"):
+        result.non_finite_errors = sum(
+            int((reference.eager.isfinite() != actual.isfinite()).sum())
+            for call in zip(expected, execution.outputs, strict=False)
+            for reference, actual in zip(*call, strict=True)
+        )
     # State of the wrong shape makes the next call raise; the first bad step is the cause.
     if failure and not (result.kind == "structure" and failure.status == "error"):
         failed = _failed(vector, failure, step=min(len(execution.outputs), len(vector.calls) - 1))

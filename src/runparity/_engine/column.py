@@ -20,7 +20,7 @@ from runparity._cases import Previous
 from runparity._engine.attempt import Attempt, Death, Failure
 from runparity._engine.cache import Cache
 from runparity._engine.host import host_hardware
-from runparity._engine.pool import Pool
+from runparity._engine.pool import STARTUP_SECONDS, Pool
 from runparity._engine.process import Worker
 from runparity._engine.slot import Slot
 from runparity._engine.specs import RunnerSpec
@@ -114,9 +114,13 @@ class Column:
         self, artifact: Artifact, vectors: Sequence[Sequence[Call]], attempt: Attempt
     ) -> list[Execution]:
         """Run each vector's calls on a fresh instance. A crash costs only its own vector."""
-        return self._executor.confirming(
+        executions = self._executor.confirming(
             attempt, lambda: [self._execute(artifact, calls, attempt) for calls in vectors]
         )
+        # A dead connection or a device's sticky error must not become the next cell's.
+        if any(e.failure and e.failure.status in ("incomplete", "error") for e in executions):
+            self._executor.empty()
+        return executions
 
     def distrust_executor(self) -> None:
         """Wrong values may come of a stray write, which must not reach the next cell."""
@@ -135,23 +139,47 @@ class Column:
     def _build(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
         cache = self._cache if program.digest else None
         key = _digest(self._identity, program.digest, recipe)
-        if cache and (entry := cache.fetch(key, folder)):
+        entry = cache.fetch(key, folder) if cache else None
+        if entry and self._is_current(entry.get("dependencies", {}), attempt):
             attempt.log.write(entry["log"])
             if entry["failure"]:
                 raise CachedRefusal(**entry["failure"])
             return Artifact(folder, recipe, cached=True)
-        logged = len(str(attempt.log))
+        logged, failure = len(str(attempt.log)), None
         try:
             self._compiler.confirming(
                 attempt, lambda: self._compile(program, recipe, folder, attempt)
             )
-        except Failure as failure:
-            if cache and failure.lasting:
-                cache.store(key, {"log": str(attempt.log)[logged:], "failure": asdict(failure)})
-            raise
-        if cache:
-            cache.store(key, {"log": str(attempt.log)[logged:], "failure": None}, folder)
-        return Artifact(folder, recipe, cached=False)
+        except Failure as error:
+            failure = error
+        if cache and (dependencies := self._dependencies(failure, attempt)) is not None:
+            entry = {"log": str(attempt.log)[logged:], "dependencies": dependencies}
+            entry["failure"] = asdict(failure) if failure else None
+            cache.store(key, entry, None if failure else folder)
+        if failure is None:
+            return Artifact(folder, recipe, cached=False)
+        if failure.status == "incomplete":
+            self._compiler.empty()
+        raise failure
+
+    def _dependencies(self, failure: Failure | None, attempt: Attempt) -> dict[str, str] | None:
+        """What the compile relied on besides its key, or None if its result may not be cached."""
+        if failure and not failure.lasting:
+            return None
+        if failure and failure.status == "error" and not self.description.packages:
+            return None
+        if not self.description.is_watched:
+            return {}
+        reply = self._compiler.worker(attempt).ask(Attempt(STARTUP_SECONDS), "dependencies")
+        found: dict[str, str] | None = reply.message["found"]
+        return found
+
+    def _is_current(self, dependencies: dict[str, str], attempt: Attempt) -> bool:
+        if not dependencies:
+            return True
+        worker = self._compiler.worker(attempt)
+        reply = worker.ask(Attempt(STARTUP_SECONDS), "is_current", recorded=dependencies)
+        return bool(reply.message["current"])
 
     def _compile(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> None:
         shutil.rmtree(folder, ignore_errors=True)

@@ -74,6 +74,7 @@ def export(case: Case, signature: Signature, example: Call) -> ExportedProgram:
                 Flat(case.module, signature), example, dynamic_shapes=dynamic_shapes, strict=False
             )
         if len(signature.mutated) == known:
+            _resolve_lazy_signs(program)
             if isinstance(case, _Built) and case.row is not None:
                 exported_from[program] = case.row
             return program
@@ -84,6 +85,14 @@ def state_of(program: ExportedProgram) -> list[torch.Tensor]:
     stored = {**program.state_dict, **program.constants}
     values = (stored[spec.target] for spec in program.graph_signature.input_specs if spec.target)
     return [value for value in values if isinstance(value, torch.Tensor)]
+
+
+def _resolve_lazy_signs(program: ExportedProgram) -> None:
+    """Saving a program loses a constant's pending conjugation or negation."""
+    for stored in (program.constants, program.state_dict):
+        for name, value in stored.items():
+            if type(value) is torch.Tensor and (value.is_conj() or value.is_neg()):
+                stored[name] = value.resolve_conj().resolve_neg()
 
 
 def _what(value: Any) -> str:

@@ -110,7 +110,10 @@ class Flat(torch.nn.Module):
         versions = [tensor._version for tensor in tensors]
         args, kwargs = self.signature.unflatten(tensors)
         function = self.model if self.method == "__call__" else getattr(self.model, self.method)
+        buffers = [(m._buffers, *item) for m in self.modules() for item in m._buffers.items()]
         outputs = list(self._tensors(function(*args, **kwargs)))
+        if torch.compiler.is_exporting():
+            outputs = _write_assigned_buffers(buffers, outputs)
         self.signature.mutated |= {i for i, t in enumerate(tensors) if t._version != versions[i]}
         return (*outputs, *(tensors[i] for i in mutated))
 
@@ -128,6 +131,25 @@ class Flat(torch.nn.Module):
                     f"the module returns a {type(leaf).__name__}, which cannot be compared. "
                     "Return its tensors, in tuples, lists or dicts."
                 )
+
+
+def _write_assigned_buffers(
+    buffers: list[tuple[dict[str, Any], str, Any]], outputs: list[torch.Tensor]
+) -> list[torch.Tensor]:
+    """Export turns `self.buffer = value` into a write, but only for the outermost module."""
+    assigned = [
+        (owner, name, old, owner[name].clone())
+        for owner, name, old in buffers
+        if old is not None and owner.get(name) is not None and owner[name] is not old
+    ]
+    # An output may be the buffer's old value.
+    outputs = [output.clone() for output in outputs] if assigned else outputs
+    for owner, name, old, new in assigned:
+        owner[name] = old
+        if (new.shape, new.dtype) != (old.shape, old.dtype):
+            raise UsageError(f"buffer {name!r} changes its shape or dtype. Pass it in and out.")
+        old.copy_(new)
+    return outputs
 
 
 def like_example(tensor: torch.Tensor, example: Any) -> torch.Tensor:

@@ -35,6 +35,7 @@ class Description(BaseModel):
     details: dict[str, Any] = {}
     hardware: dict[str, Any] | None = None
     fingerprint: str | None = None
+    is_watched: bool = False
 
     @property
     def version(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import signal
 import threading
@@ -20,10 +21,11 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from runparity._cases import Previous
-from runparity._engine.attempt import Failure
+from runparity._engine.attempt import NO_VECTOR, Failure
 from runparity._engine.export import build_case, export, inference
 from runparity._engine.flatten import Call, Flat, FlatVector, Signature
 from runparity._engine.programs import Program, digest_of, operators, state_of
+from runparity._engine.trial import may_trap, require_survival
 from runparity._errors import UsageError, describe_exception
 from runparity._judge.expected import Expected
 from runparity._records import Declarations, Stage
@@ -34,6 +36,7 @@ References = list[list[Expected]]
 
 _SHARED_PARAMETER_ELEMENTS = 2**18
 _MAX_MESSAGE = 2000
+_MAX_TIMER_SECONDS = 10**8
 
 
 class Invalid(Failure):
@@ -55,8 +58,10 @@ class Subject:
             vectors = [self.signature.flatten(vector, dynamic) for vector in self.case.vectors]
         self.vectors = [v for v in vectors if not categories or v.category in categories]
         if not self.vectors:
-            raise Invalid("skipped", f"the case has no {' or '.join(categories)} vector.")
-        self.exported = self._export(vectors[0])
+            raise Invalid("skipped", f"{NO_VECTOR} {' or '.join(categories)}.")
+        self._try_eager(vectors)
+        with self._blaming("export", "torch.export fails"):
+            self.exported = export(self.case, self.signature, vectors[0].calls[0])
         self.ops = sorted(str(op) for op in operators(self.exported))
         self._state = state_of(self.exported)
         calls = [value for vector in self.vectors for call in vector.calls for value in call]
@@ -69,11 +74,15 @@ class Subject:
     def make_module(self, model: Callable[..., Any] | None = None) -> torch.nn.Module:
         """A fresh instance. Large weights are shared with it, since modules only read them."""
         module = Flat(model or self.case.module, self.signature)
-        shared = {
+        shared: dict[int, Any] = {
             id(weight): torch.nn.Parameter(weight.detach(), weight.requires_grad)
             for weight in module.parameters()
             if type(weight) is torch.nn.Parameter and weight.numel() > _SHARED_PARAMETER_ELEMENTS
         }
+        # deepcopy refuses a tensor that autograd computed, such as weight_norm's.
+        for value in (value for part in module.modules() for value in vars(part).values()):
+            if isinstance(value, torch.Tensor) and not value.is_leaf:
+                shared[id(value)] = value.detach().clone()
         return copy.deepcopy(module, shared)
 
     def expected(self, vector: FlatVector, declared: Declarations) -> References:
@@ -99,13 +108,13 @@ class Subject:
         with self._blaming("export", f"the exported program fails on vector {vector.name!r}"):
             return _make_calls(graph, vector.calls)
 
-    def _export(self, example: FlatVector) -> torch.export.ExportedProgram:
-        try:
-            with self._blaming("export", "torch.export fails"):
-                return export(self.case, self.signature, example.calls[0])
-        except Invalid:
-            self.run_eager(example)  # A module that does not even run is not export's fault.
-            raise
+    def _try_eager(self, vectors: list[FlatVector]) -> None:
+        """Before export, which would take the blame, and fill the module's caches with fakes."""
+        for vector in vectors:
+            with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
+                if may_trap(value for call in vector.calls for value in call):
+                    require_survival(functools.partial(self.run_eager, vector))
+        self.run_eager(dataclasses.replace(vectors[0], calls=vectors[0].calls[:1]))
 
     def _check_exported(self) -> None:
         signature = self.exported.graph_signature
@@ -188,7 +197,7 @@ def _deadline(seconds: float) -> Iterator[None]:
 
     started = time.monotonic()
     handler = signal.signal(signal.SIGALRM, interrupt)
-    pending, _ = signal.setitimer(signal.ITIMER_REAL, seconds)
+    pending, _ = signal.setitimer(signal.ITIMER_REAL, min(seconds, _MAX_TIMER_SECONDS))
     try:
         yield
     finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import hashlib
 import re
@@ -93,14 +94,19 @@ class Collection:
         if file_path.suffix != ".py":
             return others
         suite = suite_of_file(file_path, self._registered)
+        kept: Sequence[pytest.Collector] = []
         if suite in self._registered:
             is_named = any(map(parent.session.isinitpath, (file_path, suite.location())))
             if suite.name in self._settings().optional_suites and not is_named:
                 return []
-        elif not declares_cases(file_path) or _DECLARES_TESTS.search(file_path.read_bytes()):
+        elif not declares_cases(file_path):
             return others
+        elif _DECLARES_TESTS.search(file_path.read_bytes()):
+            if not _decorates_a_case(file_path):
+                return others
+            kept = others
         find = functools.partial(self._find_in_file, suite, file_path)
-        return [CaseFile.from_parent(parent, path=file_path, find=find)]
+        return [*kept, CaseFile.from_parent(parent, path=file_path, find=find)]
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(
@@ -144,3 +150,13 @@ class Collection:
 
     def _with_runners(self, rows: Sequence[Row]) -> tuple[Sequence[Row], Sequence[RunnerSpec]]:
         return rows, self._settings().runners
+
+
+def _decorates_a_case(path: Path) -> bool:
+    """A file of tests may only mention cases, in strings or inside its tests."""
+    try:
+        statements = ast.parse(path.read_bytes()).body
+    except (SyntaxError, ValueError):
+        return True  # Loading it will report the line.
+    decorators = (d for node in statements for d in getattr(node, "decorator_list", []))
+    return any(re.match(r"(\w+\.)?case\b", ast.unparse(decorator)) for decorator in decorators)

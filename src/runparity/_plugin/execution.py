@@ -42,12 +42,12 @@ class Execution:
             return
         settings = self._settings()
         columns = {(row.suite, spec.name) for row in known for spec in settings.runners}
+        existing = (row.cell_id(spec.name) for row in known for spec in settings.runners)
         try:
-            baseline = Baseline(settings.baselines, columns)
+            baseline = Baseline(settings.baselines, columns, existing)
         except UsageError as error:
             raise pytest.UsageError(str(error)) from None
-        existing = (row.cell_id(spec.name) for row in known for spec in settings.runners)
-        self.findings = {"plan": self._collection.plan, "stale": baseline.stale(existing)}
+        self.findings = {"plan": self._collection.plan, "stale": baseline.stale()}
         worker = getattr(session.config, "workerinput", {})
         getattr(session.config, "workeroutput", {})["runparity"] = self.findings
         self._worker = worker.get("workerid", "")

@@ -117,6 +117,8 @@ class Recorder:
         run.cells += [cell for cell in cells if cell.id not in present]
         run.finished = ""
         run.selection = {k: v for k, v in options.given().items() if k not in PER_CALL}
+        if not options.suite:
+            run.selection["paths"] = [path.partition("::")[0] for path in self._config.args]
         if keyword := self._config.getoption("keyword"):
             run.selection["keyword"] = keyword
         if shard := options.shard_numbers():

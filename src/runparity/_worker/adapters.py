@@ -11,7 +11,7 @@ from runparity._errors import UsageError, unknown
 from runparity._imports import explain_import_error, import_file
 from runparity._runner import Execution, Runner
 from runparity._worker import overlay
-from runparity._worker.fingerprint import fingerprint
+from runparity._worker.fingerprint import fingerprint, needs_watching
 from runparity._worker.origins import versions
 
 RUNNER_NAME = re.compile(r"\w[\w.+-]*")
@@ -65,6 +65,7 @@ def describe(runner: Runner) -> dict[str, Any]:
         "details": dict(runner.describe()),
         "hardware": None if hardware is None else dict(hardware),
         "fingerprint": fingerprint(runner),
+        "is_watched": needs_watching(runner),
     }
 
 

@@ -11,6 +11,7 @@ from runparity._errors import UsageError, describe_exception
 from runparity._runner import CannotExecute, DeviceLost, Unsupported
 
 _MAX_MESSAGE = 4000
+_FATAL_SIGNALS = [getattr(signal, f"SIG{n}") for n in ("ABRT", "BUS", "FPE", "ILL", "KILL", "SEGV")]
 _OF_THE_MOMENT = re.compile(r"No space left|Cannot allocate|bad_alloc|Too many open files")
 
 
@@ -56,11 +57,17 @@ def _status(error: Exception, causes: list[BaseException]) -> tuple[str, str]:
     for cause in causes:
         if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
             return "incomplete", f"the disk is full: {said}"
-        if isinstance(cause, subprocess.CalledProcessError) and cause.returncode < 0:
+        if isinstance(cause, subprocess.CalledProcessError) and (death_by := _signal_of(cause)):
             command = cause.cmd if isinstance(cause.cmd, str) else str(cause.cmd[0])
-            death = f"{command.rpartition('/')[2]} {describe_exit(cause.returncode)}"
+            death = f"{command.rpartition('/')[2]} {describe_exit(-death_by)}"
             return "crash", death if cause is error else f"{death}: {said}"
     return "error", describe_exception(error)
+
+
+def _signal_of(error: subprocess.CalledProcessError) -> int:
+    """A shell in between turns a signal into a status of 128 and more."""
+    by_shell = error.returncode - 128
+    return by_shell if by_shell in _FATAL_SIGNALS else max(-error.returncode, 0)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -68,4 +75,4 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__
+        error = error.__cause__ or error.__context__

@@ -19,10 +19,12 @@ _INSTALL_SECONDS = 2
 
 
 def fingerprint(runner: Runner) -> str | None:
-    """None where the toolchain could change unseen: it is undeclared, or a source build."""
-    if not runner.packages:
-        return None
+    """None for a source build, which could change unseen."""
     digest = hashlib.sha256()
+    if not runner.packages:
+        installed = (Path(entry).glob("*.dist-info/RECORD") for entry in sys.path)
+        records = sorted(record for records in installed for record in records)
+        digest.update(repr([(str(r), r.stat().st_mtime_ns) for r in records]).encode())
     for name in dict.fromkeys([*runner.packages, *overlay.packages()]):
         contents = _installed_contents(name)
         if contents is None:
@@ -31,6 +33,12 @@ def fingerprint(runner: Runner) -> str | None:
     for source in _adapter_sources(type(runner)):
         digest.update(hashlib.sha256(source.read_bytes()).digest())
     return digest.hexdigest()
+
+
+def needs_watching(runner: Runner) -> bool:
+    """Whether the fingerprint may miss something: the toolchain, or a lone file's helpers."""
+    file = getattr(sys.modules.get(type(runner).__module__), "__file__", None)
+    return not (runner.packages and file and Path(file).with_name("__init__.py").exists())
 
 
 def _installed_contents(name: str) -> str | None:
@@ -83,7 +91,7 @@ def _adapter_sources(cls: type) -> Iterator[Path]:
             continue
         folder = Path(file).resolve().parent
         is_package = (folder / "__init__.py").exists()
-        yield from sorted(folder.rglob("*.py") if is_package else folder.glob("*.py"))
+        yield from sorted(folder.rglob("*.py")) if is_package else [Path(file)]
         for parent in folder.parents:
             if not is_package or parent == _CORE or not (parent / "__init__.py").exists():
                 break

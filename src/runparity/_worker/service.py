@@ -15,6 +15,7 @@ from runparity._imports import import_export, import_file, long_lived_objects
 from runparity._runner import Runner
 from runparity._worker import adapters, overlay
 from runparity._worker.channel import Message
+from runparity._worker.dependencies import Dependencies
 from runparity._worker.failures import HarnessFault
 from runparity._worker.origins import is_same_torch, torch_version
 
@@ -45,8 +46,19 @@ class Service:
 
     def open(self, target: str, options: dict[str, Any]) -> None:
         overlay.activate()
+        # The shipped adapters are packages that declare their toolchains.
+        if not target.startswith("runparity."):
+            self._dependencies = Dependencies()
         with long_lived_objects():
             self._runner = adapters.make_runner(target, options)
+
+    def dependencies(self) -> Reply:
+        """None after an undeclared program ran, since nothing is known of what it reads."""
+        is_opaque = self._dependencies.ran_a_program and not self._runner.packages
+        return {"found": None if is_opaque else self._dependencies.record()}, []
+
+    def is_current(self, recorded: dict[str, str]) -> Reply:
+        return {"current": self._dependencies.are_unchanged(recorded)}, []
 
     def describe(self) -> Reply:
         return json.loads(json.dumps(adapters.describe(self._runner), default=str)), []

@@ -109,6 +109,15 @@ class Scripted(runparity.Runner):
     def _killed_tool(self, name):
         subprocess.run(["sh", "-c", "kill -ABRT $$"], check=True)
 
+    def _wrapped_tool(self, name):
+        subprocess.run(["sh", "-c", "exit 139"], check=True)
+
+    def _tool(self, name):
+        subprocess.run(["true"], check=True)
+
+    def _read(self, name):
+        Path(f"{self.diary}.settings").read_text()
+
     def _raise(self, name):
         raise RuntimeError("it broke")
 

@@ -31,8 +31,8 @@ def command(suites: tuple[str, ...], **given: Any) -> None:
     if not options.suite:
         output = Output(options)
         if output.earlier is not None:
-            sources = dict.fromkeys(cell.source for cell in output.earlier.cells if cell.source)
-            options.suite = output.earlier.selection.get("suite") or list(sources)
+            selection = output.earlier.selection
+            options.suite = selection.get("suite") or selection.get("paths", [])
         if options.resume and not options.suite:
             raise UsageError(f"there is no run in {output.folder} to resume. Name its suites.")
         config = load_config(options.config)
