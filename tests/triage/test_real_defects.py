@@ -1,13 +1,15 @@
 """From a red cell to a script, on the real toolchains. A fixed defect makes its test stale."""
 
+import contextlib
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from harness import runparity
+from runparity._cli.main import main
 
 pytestmark = pytest.mark.slow
 DATA = Path(__file__).parent / "data"
@@ -16,11 +18,11 @@ WITHOUT_RUNPARITY = "import runpy, sys; sys.modules['runparity'] = None; runpy.r
 
 
 def answer(verb, file, name, runner, *more, cwd):
-    status, text = runparity(
-        verb, DATA / file, "-k", name, "--runner", runner, "--json", *more, cwd=cwd
-    )
-    assert status == 0, text
-    return json.loads(text[text.index("{\n") :])
+    words = [verb, str(DATA / file), "-k", name, "--runner", runner, "--json", *more]
+    with contextlib.chdir(cwd):
+        result = CliRunner().invoke(main, words, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
 
 
 @pytest.mark.tvm

@@ -10,6 +10,7 @@ from runparity._records import Cell
 from runparity._triage.literals import Literals
 from runparity._triage.sketch import Sample, Sketch
 from runparity._triage.source import (
+    GLOBALS,
     Spell,
     call_tuples,
     comment,
@@ -21,7 +22,6 @@ from runparity._triage.source import (
 from runparity._triage.symptom import Symptom
 
 _MAX_HEADLINE = 300
-_GLOBALS = ("aten", "case", "inf", "math", "nan", "operator", "pathlib", "stored", "torch")
 
 
 def case_expression(sketch: Sketch, spell: Spell, subject: Subject) -> str:
@@ -50,7 +50,7 @@ def case_file(
         "case": True,
     }
     name = re.sub(r"\W+", "_", subject.row.case, flags=re.ASCII).strip("_")
-    is_free = name.isidentifier() and not keyword.iskeyword(name) and name not in _GLOBALS
+    is_free = name.isidentifier() and not keyword.iskeyword(name) and name not in GLOBALS
     lines = [
         comment(f"Reduced from {original.id}."),
         *failure_comments(cell),

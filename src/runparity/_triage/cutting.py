@@ -14,7 +14,7 @@ def plainer_forms(sketch: Sketch, failing_call: int | None) -> Iterator[Sketch]:
     calls = len(sample.calls) if failing_call is None else failing_call + 1
     sample = sample._replace(calls=sample.calls[:calls])
     sketch = replace(sketch, samples=(*examples, sample))
-    if any(name in sketch.dynamic for name in sketch.inputs):
+    if sketch.is_dynamic:
         yield _last_call(replace(sketch, samples=(sample,), dynamic={}))
     if calls > 1:
         yield _last_call(sketch)

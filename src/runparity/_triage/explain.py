@@ -47,7 +47,7 @@ def explain(inquiry: Inquiry) -> Explanation:
             inquiry.plainest()
         found = search.by_cutting()
     found.notes += search.notes
-    if search.sketch.dynamic and not is_plain:
+    if search.sketch.is_dynamic:
         found.notes.append("It fails only with dynamic shapes.")
     if len(search.sketch.samples[-1].calls) > 1:
         found.notes.append("It fails only in a sequence of calls: suspect the state between them.")

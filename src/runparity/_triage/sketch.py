@@ -120,6 +120,10 @@ class Sketch:
         return list(self.samples[0].calls[0])
 
     @property
+    def is_dynamic(self) -> bool:
+        return any(name in self.dynamic for name in self.inputs)
+
+    @property
     def operators(self) -> list[Step]:
         """The steps that give tensors."""
         return [step for step in self.steps if self.tensors_of(step)]

@@ -19,7 +19,8 @@ from runparity._triage.sketch import Branch, Ref, Sample, Sketch, Step, all_step
 Spell = Callable[[torch.Tensor], str]
 
 PRELUDE = 'aten = torch.ops.aten\ninf, nan = float("inf"), float("nan")'
-_RESERVED = {*dir(builtins), *keyword.kwlist, "aten", "inf", "nan", "self", "torch", "operator"}
+GLOBALS = ("aten", "case", "inf", "math", "nan", "operator", "pathlib", "stored", "torch")
+_RESERVED = {*dir(builtins), *keyword.kwlist, *GLOBALS, "self"}
 _SHORT_INPUTS = "xyzw"
 _INDENT = " " * 4
 
@@ -115,7 +116,7 @@ class _Names(dict[str, str]):
             brackets = "()" if isinstance(value, tuple) else "[]"
             return enclosed(brackets, [*map(self.spell, value)], width=2**31)
         if isinstance(value, torch.device):
-            return f'"{value}"'
+            return f'torch.device("{value}")'
         if isinstance(value, complex):
             return f"complex({value.real!r}, {value.imag!r})"
         plain = None | int | float | str | torch.dtype | torch.layout | torch.memory_format
