@@ -75,10 +75,8 @@ class CoreMLSim(_CoreML):
     execution = "simulated"
     packs = True
 
-    def preload(self) -> None:
-        from . import _simulator  # noqa: F401
-
-        super().preload()
+    def preload_runtime(self) -> None:
+        from . import _boundary, _simulator  # noqa: F401
 
     def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
         from ._simulator import Simulator
