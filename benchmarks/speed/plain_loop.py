@@ -25,8 +25,16 @@ from runparity._suites import Row, find_rows
 from runparity._worker.adapters import make_runner
 from runparity._worker.failures import classify
 
-_DEADLINE_SECONDS = 90
+_DEADLINE_SECONDS = 60
 _POLICY = load_policy(None)
+
+
+class _Overdue(BaseException):
+    """Passes through the adapter, which ends a compiler that it is waiting for."""
+
+
+def _interrupt(*_: object) -> None:
+    raise _Overdue
 
 
 def evaluate(row: Row, runner: Runner, folder: Path) -> str:
@@ -65,9 +73,11 @@ def evaluate(row: Row, runner: Runner, folder: Path) -> str:
 
 
 def main(name: str, rows_file: Path, results: Path) -> None:
+    signal.signal(signal.SIGALRM, _interrupt)
     import_export()
     with long_lived_objects():
         runner = make_runner(registered_runners()[name], {})
+        runner.preload_runtime()
         runner.preload()
     lines = results.read_text().splitlines() if results.exists() else []
     todo = set(rows_file.read_text().splitlines()) - {json.loads(line)["row"] for line in lines}
@@ -82,6 +92,8 @@ def main(name: str, rows_file: Path, results: Path) -> None:
                     status = evaluate(row, runner, Path(folder))
                 except Failure as failure:
                     status = failure.status
+                except _Overdue:
+                    status = "timeout"
             spent = _cpu_seconds() - started
             print(json.dumps({"row": row.id, "status": status, "cpu": spent}), file=file)
 

@@ -22,6 +22,7 @@ from runparity._suites import find_rows
 
 HERE = Path(__file__).parent.resolve()
 SAMPLE_ROWS = 300
+DEADLINE = "--cell-timeout=60"
 RUNNERS = load_config().default_runners
 
 
@@ -75,11 +76,11 @@ def engine(folder: Path, name: str, cache: str, *options: str, passes: bool = Fa
     }
     plugins = ["-prunparity.plugin", "-ponly_cells", "-pno:cacheprovider", "--noconftest"]
     command = ["pytest", *plugins, "--suite=ops", f"--out={folder / name}", "--overwrite", "-q"]
-    return measure([sys.executable, "-m", *command, "--tb=no", *options], environment)
+    return measure([sys.executable, "-m", *command, "--tb=no", DEADLINE, *options], environment)
 
 
 def whole(folder: Path, name: str, *options: str) -> Cost:
-    command = ["runparity", "run", "ops", "-n2", "--no-cache", "--overwrite", *options]
+    command = ["runparity", "run", "ops", "-n2", "--no-cache", "--overwrite", DEADLINE, *options]
     return measure([sys.executable, "-m", *command, f"--out={folder / name}"])
 
 
