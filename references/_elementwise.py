@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ._calls import Call, Rule, ends, stored_as
-from ._estimates import Estimate, add, broadcast, distance, multiply, times
+from ._estimates import Estimate, History, add, broadcast, distance, multiply, times
 from ._formats import ROUNDING, Format, is_inexact
 from ._library import ACCURACY, EXACT, POLES, SPECIAL_FUNCTION, Accuracy
 from ._steering import steered
@@ -18,6 +18,8 @@ from ._steering import steered
 _REDUCED_RANGE = 128.0
 _SATURATED = 10.0
 _MASKS = ("condition", "mask")
+_DIVISIONS = ("div", "reciprocal", "rsqrt")
+_BY_MASK = ("where", "masked_fill")
 
 
 def number(call: Call, name: str) -> Estimate:
@@ -62,12 +64,22 @@ def _add(call: Call) -> list[Estimate]:
     )
     if a.addends is not None or b.addends is not None:
         total = total.blurred(total.addends * (ROUNDING * call.form.unit))
+    if call.arguments.get("alpha", 1) != 1:
+        total = _unfused(total, b.value, call.form)
     return [total]
+
+
+def _unfused(result: Estimate, step: Tensor, form: Format) -> Estimate:
+    """A product may overflow on its own, where a fused multiply-add stays finite."""
+    overflows = (step.abs() > form.largest) & (result.value.abs() <= form.largest)
+    if not overflows.any():
+        return result
+    return result.blurred(slack=torch.zeros_like(result.value).masked_fill_(overflows, math.inf))
 
 
 def _addcmul(call: Call) -> list[Estimate]:
     term = _product(call, "tensor1", "tensor2", "value")
-    return [add(number(call, "self"), term).rounded(call.form)]
+    return [_unfused(add(number(call, "self"), term).rounded(call.form), term.value, call.form)]
 
 
 def _blend(call: Call) -> list[Estimate]:
@@ -91,6 +103,8 @@ def function(call: Call) -> list[Estimate]:
         reduction = x.value.abs().clamp_(max=_REDUCED_RANGE).mul_(ulps * form.ulp)
         x.slack = x.blurred(slack=reduction).slack
     estimate = _through(call).rounded(form, accuracy.result[form.is_half])
+    if call.name in _DIVISIONS and isinstance(divisor := call[POLES[call.name]], Estimate):
+        estimate.history = History(divisor_terms=divisor.history.terms)
     if form.flushes and accuracy is not EXACT:
         # A step inside the function may be a little smaller than its result.
         size = estimate.value.abs()
@@ -116,7 +130,14 @@ def exact(call: Call) -> list[Estimate | None]:
     """Continuous operators that round nothing, such as relu, clamp and where."""
     if call.is_certain:
         return []
-    return [_through(_in_floats(call).with_stored_scalars(call.results[0].dtype))]
+    estimate = _through(_in_floats(call).with_stored_scalars(call.results[0].dtype))
+    if call.form.flushes and call.results[0].is_floating_point() and call.name not in _BY_MASK:
+        # A comparison that takes a subnormal for zero may hand it on unflushed.
+        normal = call.form.smallest_normal
+        for size in (operand.value.abs() for operand in call.operands):
+            if (may_win := (size > 0) & (size < normal) & (estimate.value.abs() < normal)).any():
+                estimate = estimate.blurred(slack=torch.where(may_win, size, 0.0))
+    return [estimate]
 
 
 def _nan_to_num(call: Call) -> list[Estimate | None]:

@@ -26,6 +26,7 @@ class History:
     terms: int = 1
     depth: int = 0
     has_jumps: bool = False
+    divisor_terms: int = 1
 
     @staticmethod
     def merged(histories: Iterable[History]) -> History:
@@ -35,6 +36,7 @@ class History:
             max(h.terms for h in listed),
             max(h.depth for h in listed),
             any(h.has_jumps for h in listed),
+            max(h.divisor_terms for h in listed),
         )
 
 

@@ -55,6 +55,7 @@ def _softmax(call: Call) -> list[Estimate]:
         result = each.blurred(slack=offset * form.unit)
     else:
         result = _exponential(each)
+        result.history = replace(result.history, divisor_terms=x.value.shape[-1])
         if call.name == "_safe_softmax":
             result.value.masked_fill_(x.value.isneginf().all(-1, keepdim=True), 0.0)
         if form.flushes:
@@ -156,7 +157,7 @@ def _affine(call: Call, x: Estimate, place: Callable[[Tensor], Tensor]) -> Estim
     if call["bias"] is not None:
         bias = call["bias"].map(place)
         x = add(x, bias).blurred(bias.value.abs() * (call.form.unit / 2)).rounded(call.form)
-    return replace(x, history=History(terms=history.terms))
+    return replace(x, history=History(terms=history.terms, divisor_terms=history.terms))
 
 
 def _by_channel(call: Call) -> Callable[[Tensor], Tensor]:
@@ -174,11 +175,31 @@ def _row_norm(call: Call) -> list[Estimate]:
     return _shaped(call, _affine(call, result, place), mean, scale)
 
 
+def _by_batch(x: Estimate) -> Estimate:
+    return rows(x, [0, *range(2, x.value.dim())])
+
+
+def running_statistics(call: Call) -> list[Estimate]:
+    """The mean and the variance that batch norm leaves behind when it trains."""
+    table, form, momentum = _by_batch(call["input"]), call.form, call["momentum"]
+    mean, variance = _moments(table, form)
+    count = table.value.shape[-1]
+    batch = {"running_mean": mean, "running_var": variance.scaled(count / max(1, count - 1))}
+    return [
+        add(
+            call[name].scaled(1 - momentum).rounded(form, 1),
+            statistic.map(torch.flatten).scaled(momentum).rounded(form, 1),
+        ).rounded(form)
+        for name, statistic in batch.items()
+        if call[name] is not None
+    ]
+
+
 def _batch_norm(call: Call) -> list[Estimate]:
     x, place = call["input"], _by_channel(call)
     mean, variance = call["running_mean"], call["running_var"]
     if call["training"]:
-        mean, variance = _moments(rows(x, [0, *range(2, x.value.dim())]), call.form)
+        mean, variance = _moments(_by_batch(x), call.form)
     result, scale = _standardised(call, x, mean.map(place), variance.map(place))
     return _shaped(call, _affine(call, result, place), mean, scale)
 

@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ._calls import Call, tensors_of
 from ._estimates import Estimate, History, distance
 from ._formats import Arithmetic, Format, is_inexact, widened
+from ._normalisations import running_statistics
 from ._rules import AT_ITS_WORD, only_copies, rule_for
 from ._shadows import Shadows
 
@@ -77,8 +78,9 @@ class Replay(TorchDispatchMode):
         is_exact = copies and name != "_to_copy" and not any(map(self.shadows.has, inputs))
         if is_exact or any(not tensor.numel() for tensor in inputs if not copies):
             return func(**arguments)
-        estimates = {key: _each(value, self.shadows.read) for key, value in arguments.items()}
         held, written = arguments, _written(func, arguments)
+        read = self._read_before_writing if written else self.shadows.read
+        estimates = {key: _each(value, read) for key, value in arguments.items()}
         if not self.arithmetic.is_plain and not copies and not written:
             held = {key: _each(value, self._held) for key, value in arguments.items()}
         output = func(**held)
@@ -87,9 +89,8 @@ class Replay(TorchDispatchMode):
             return output
         dtype = next((t.dtype for t in (*results, *inputs) if is_inexact(t.dtype)), torch.float64)
         call = Call(func, name, estimates, results, self.arithmetic.format(dtype, self.within))
-        for tensor in written:
-            if estimate := _from_pytorch(tensor, call):
-                self.shadows.create(tensor, estimate.map(torch.clone).confined(call.form))
+        if written:
+            self._keep_written(call, written)
         found = [] if written and "batch_norm" not in name else self._estimates(call)
         if not any(found):
             return output if held is arguments else func(**arguments)
@@ -98,6 +99,19 @@ class Replay(TorchDispatchMode):
             if estimate is not None and result.numel():
                 self._keep(result, estimate, history, call.form)
         return output
+
+    def _read_before_writing(self, tensor: Tensor) -> Estimate:
+        estimate = self.shadows.read(tensor)
+        return replace(estimate, value=estimate.value.clone())
+
+    def _keep_written(self, call: Call, written: Sequence[Tensor]) -> None:
+        if "batch_norm" in call.name and call["training"]:
+            for tensor, statistic in zip(written, running_statistics(call), strict=True):
+                self._keep(tensor, statistic, call["input"].history, call.form)
+            return
+        for tensor in written:
+            if estimate := _from_pytorch(tensor, call):
+                self.shadows.create(tensor, estimate.map(torch.clone).confined(call.form))
 
     def _held(self, tensor: Tensor) -> Tensor:
         if not tensor.is_floating_point() or self.shadows.has(tensor):

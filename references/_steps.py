@@ -93,6 +93,8 @@ def _quotient(call: Call) -> tuple[Estimate, Estimate, Tensor]:
     a, b = number(call, "self"), number(call, "other")
     quotient = (a.value / b.value).abs()
     rounding = quotient * call.form.ulp * (torch.fmod(a.value, b.value) != 0)
+    if call.form.flushes:
+        rounding = torch.where(quotient < call.form.smallest_normal, quotient, rounding)
     radius = rounding + (a.edge_radius + quotient * b.edge_radius) / b.value.abs()
     return a, b, radius.nan_to_num_(posinf=0.0)
 
@@ -124,6 +126,8 @@ def _remainder(call: Call) -> list[Estimate]:
     estimate = Estimate(value, slack=inherited + formula.nan_to_num_()).rounded(call.form)
     edge = torch.minimum(value.abs(), period - value.abs())
     near_edge = (edge <= radius * period) & (radius > 0) & ((radius < 1 / 64) | (inherited > 0))
+    if call.form.flushes:
+        near_edge |= (edge > 0) & (edge < call.form.smallest_normal)
     return [estimate.blurred(slack=torch.where(near_edge, period, 0.0))]
 
 

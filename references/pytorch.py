@@ -100,6 +100,7 @@ def _expected(eager: Tensor, replayed: Tensor, replay: Replay) -> Expected:
         precision=precision,
         independent=None if math.isinf(history.independent) else int(history.independent),
         terms=history.terms,
+        divisor_terms=history.divisor_terms,
         keys=_own(ranking.keys) if ranking else None,
         key_radius=_own(ranking.radius) if ranking else None,
         key_axis=ranking.axis if ranking else None,

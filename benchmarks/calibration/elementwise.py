@@ -62,6 +62,15 @@ def subnormal(rng):
     return [rng.normal(64, dtype=F64) * torch.tensor([1.0, 1e-39], dtype=F64).repeat(32)]
 
 
+def near_subnormal(rng):
+    return [rng.uniform(64, low=-6e-38, high=6e-38, dtype=F64) for _ in range(2)]
+
+
+def remainder_by_fmod(a, b):
+    rest = flushed(torch.fmod(a, b))
+    return torch.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
 PROBLEMS = [
     Problem(
         "add",
@@ -328,5 +337,62 @@ PROBLEMS = [
             faulty("flushed, not declared", lambda x: flushed(flushed(x) * 3)),
             wrong("all flushed", torch.zeros_like, flushes_subnormals=True),
         ],
+    ),
+    Problem(
+        "relu of subnormals",
+        torch.relu,
+        subnormal,
+        [F32, BF16],
+        [
+            honest(
+                "compares flushed, returns unflushed",
+                lambda x: torch.where(flushed(x) < 0, 0, x),
+                flushes_subnormals=True,
+            ),
+            wrong("the same, not declared", lambda x: torch.where(flushed(x) < 0, 0, x)),
+            wrong("does nothing", torch.clone, flushes_subnormals=True),
+        ],
+    ),
+    Problem(
+        "floor of a subnormal quotient",
+        lambda a, _: a // 3,
+        near_subnormal,
+        [F32],
+        [
+            honest("flushed", lambda a, _: flushed(a / 3).floor(), flushes_subnormals=True),
+            wrong("flushed, not declared", lambda a, _: flushed(a / 3).floor()),
+            wrong("truncates", lambda a, _: (a / 3).trunc(), flushes_subnormals=True),
+        ],
+    ),
+    Problem(
+        "subnormal remainder",
+        lambda a, b: a % (b.abs() + 2e-38),
+        near_subnormal,
+        [F32],
+        [
+            honest(
+                "flushed before its sign is read",
+                lambda a, b: remainder_by_fmod(a, b.abs() + 2e-38),
+                flushes_subnormals=True,
+            ),
+            wrong("fmod", lambda a, b: a.fmod(b.abs() + 2e-38), flushes_subnormals=True),
+        ],
+    ),
+    Problem(
+        "alpha near overflow",
+        lambda a, b: torch.sub(a, b, alpha=2),
+        uniform((64,), (64,), low=1e38, high=2e38),
+        [F32],
+        [
+            honest("the product overflows", lambda a, b: a - 2 * b),
+            wrong("no alpha", torch.sub),
+        ],
+    ),
+    Problem(
+        "copy",
+        torch.clone,
+        normal((64,)),
+        WIDE,
+        [imprecise("through float16", computed_in(F16, torch.clone))],
     ),
 ]

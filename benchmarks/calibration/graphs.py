@@ -58,6 +58,17 @@ def norm_folded_in(x, weight, mean, spread):
     return F.conv2d(x, folded, (-mean * scale).to(x.dtype))
 
 
+def running_statistics(x, mean, spread):
+    mean, variance = mean.clone(), spread.abs()
+    F.batch_norm(x, mean, variance, training=True, momentum=0.3)
+    return mean, variance
+
+
+def updated(x, mean, spread, correction=1, momentum=0.3):
+    variance, batch_mean = torch.var_mean(x, (0, 2), correction=correction)
+    return mean.lerp(batch_mean, momentum), (1 - momentum) * spread.abs() + momentum * variance
+
+
 def on_steps(rng):
     """Half of the values lie on an edge between two steps of 0.1."""
     return [(rng.integers(256, low=-40, high=40).double() / 2) * 0.1]
@@ -101,6 +112,17 @@ def running_lerp():
 
 
 PROBLEMS = [
+    Problem(
+        "running statistics",
+        running_statistics,
+        normal((2, 8, 5), (8,), (8,)),
+        [F64, F32, F16],
+        [
+            honest("step by step", updated),
+            faulty("biased variance", lambda *xs: updated(*xs, correction=0)),
+            wrong("momentum reversed", lambda *xs: updated(*xs, momentum=0.7)),
+        ],
+    ),
     Problem(
         "MLP",
         mlp,

@@ -255,6 +255,30 @@ PROBLEMS = [
         ],
     ),
     Problem(
+        "average pool of small integers",
+        lambda x: F.avg_pool2d(x, 2, divisor_override=3),
+        lambda rng: [rng.integers(1, 8, 8, low=1, high=4).double()],
+        [F32],
+        [wrong("divisor ignored", lambda x: F.avg_pool2d(x, 2))],
+    ),
+    Problem(
+        "softmax over 1,500",
+        lambda x: x.softmax(-1),
+        uniform((1500,), high=0.25),
+        [BF16],
+        [imprecise("half accumulator", lambda x: x.exp() / in_own_type(x.exp()))],
+    ),
+    Problem(
+        "RMS norm over 1,024",
+        lambda x: F.rms_norm(x, (1024,), eps=1e-5),
+        uniform((1024,), low=1, high=1.25),
+        [BF16],
+        [
+            imprecise("half accumulator", lambda x: x * (in_own_type(x * x) / 1024).rsqrt()),
+            wrong("centred too", lambda x: F.layer_norm(x, (1024,))),
+        ],
+    ),
+    Problem(
         "softmax over 65,536",
         lambda x: x.softmax(-1),
         uniform((2**16,)),

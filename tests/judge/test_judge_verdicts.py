@@ -67,6 +67,15 @@ def test_a_wrong_formula_outranks_a_dropped_nan():
     assert (result.kind, result.worst.index, result.wrong_elements) == ("values", [1], 2)
 
 
+@pytest.mark.parametrize(
+    ("function", "answer", "kind"),
+    [(torch.argmax, T(1), "special-values"), (torch.exp, T([NAN, 2.0]), "values")],
+)
+def test_an_index_that_overlooks_nan_is_no_wrong_formula(function, answer, kind):
+    expected = reference(function, T([NAN, 1.0]))
+    assert judge("v", "special", expected, [[answer]], rules(), Declarations()).kind == kind
+
+
 def test_one_wrong_element_in_a_million():
     x = Rng(0).normal(1000, 1000)
     answer = x * x
@@ -99,6 +108,14 @@ def test_a_vector_that_flushing_empties_is_flagged():
     assert result.status == "pass"
     assert "proves nothing under the runner's declarations" in result.notes[0]
     assert "does not declare" in verdict(reference(lambda x: x * 2, x), flushed(x)).message
+
+
+def test_booleans_that_flushing_leaves_open_are_flagged():
+    x = T([1e-40, -3e-41])
+    expected = reference(torch.logical_or, x, -x, flushes_subnormals=True)
+    result = verdict(expected, T([False, False]), flushes_subnormals=True)
+    assert result.status == "pass"
+    assert "proves nothing under the runner's declarations" in result.notes[-1]
 
 
 def test_overflow_of_a_declared_type_is_flagged_and_the_rest_still_judged():

@@ -37,6 +37,9 @@ def judge(
             break
         for output, (reference, answer) in enumerate(zip(references, answers, strict=True)):
             findings[step, output] = finding = _compare(reference, answer.detach(), rules)
+            if category == "special" and finding.kind == "values" and reference.noise is None:
+                # In an index, a mask or an ordering, a mishandled NaN shows as a finite value.
+                finding.kind = "special-values"
             result.notes += [*reference.notes, *finding.notes]
     if findings:
         _add_figures(result, list(findings.values()))

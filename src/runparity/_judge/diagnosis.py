@@ -20,6 +20,7 @@ _NEAR_MISS = 8.0
 _NEAR_MISS_IN_HALF = 4.0
 _PATTERN_ELEMENTS = (12, 128)
 _SMOOTH = 0.5
+_ALIGNED = 0.7
 
 
 def diagnose(sample: Stretch, worst: float) -> tuple[Kind, str]:
@@ -36,7 +37,8 @@ def diagnose(sample: Stretch, worst: float) -> tuple[Kind, str]:
         )
     if narrower := _narrower_type(actual, exact, sample.allowance[is_finite], eps):
         return "precision", f"the answer has no more digits than {narrower}"
-    if _saturates(actual[is_wrong], exact[is_wrong], output.expected.terms * eps):
+    is_short = _saturates(actual[is_wrong], exact[is_wrong], output.expected.terms * eps)
+    if is_short or _is_inflated(actual, exact, output.expected.divisor_terms * eps):
         return "precision", "a long sum falls short, as in a half-precision accumulator"
     return _by_pattern(actual - exact, exact, used, worst, output)
 
@@ -76,13 +78,16 @@ def _near_miss(eps: float) -> float:
 
 
 def _narrower_type(actual: Array, exact: Array, allowance: Array, eps: float) -> str | None:
-    if not actual.any() or not allowance.any():
+    if not actual.any():
         return None
     for dtype in (torch.bfloat16, torch.float16, torch.float32):
-        coarser = torch.finfo(dtype).eps / eps
-        reach = allowance * (4 * coarser) + torch.finfo(dtype).tiny
+        narrow = torch.finfo(dtype)
+        coarser = narrow.eps / eps
+        # Data that is only moved has no allowance, but is rounded on its way.
+        reach = np.maximum(allowance * coarser, np.abs(exact) * narrow.eps / 2) + narrow.tiny
+        used = np.abs(actual - exact) / reach
         fits = _fits(actual, dtype) and not _fits(exact, dtype)
-        if coarser > 1 and fits and (np.abs(actual - exact) <= reach).all():
+        if coarser > 1 and fits and used.max() <= 4 and rms(used) <= 1:
             return str(dtype).removeprefix("torch.")
     return None
 
@@ -94,7 +99,16 @@ def _fits(values: Array, dtype: torch.dtype) -> bool:
 def _saturates(actual: Array, exact: Array, growth: float) -> bool:
     """A sum stops growing, at a power of two, once its terms are under half a unit of it."""
     shares = actual / exact
-    return growth >= 1 and bool(np.mean((shares > 1 / growth / 8) & (shares < 1)) > 0.95)
+    return growth >= 1 and bool(np.mean((shares > 1 / (1 + growth)) & (shares < 1)) > 0.95)
+
+
+def _is_inflated(actual: Array, exact: Array, growth: float) -> bool:
+    """Whatever is divided by a sum that falls short is too large, by about one factor."""
+    if growth < 1:
+        return False
+    errors = actual - exact
+    excess = errors @ exact / (exact @ exact)
+    return bool(excess < growth and excess * rms(exact) > _ALIGNED * rms(errors))
 
 
 def _is_smooth(errors: Array, exact: Array) -> bool:

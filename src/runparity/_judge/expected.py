@@ -34,6 +34,8 @@ class Expected:
     # How many independent errors the elements share, if fewer than one each; the longest sum.
     independent: int | None = None
     terms: int = 1
+    # The longest sum that the result is divided by, as in softmax and the norms.
+    divisor_terms: int = 1
 
     # For indices with ties: they point into the last axis of `keys`, from axis `key_axis` of the
     # output. Any index whose key ties within the radii will do; of equal keys the first may win.

@@ -15,6 +15,9 @@ from runparity._records import Element
 def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
     eager, actual = _flat(expected.eager), _flat(answer)
     finding = Finding(eager.size)
+    if expected.slack is not None and expected.keys is None and eager.any():
+        zeros_pass = (eager == 0) | _is_open(expected, torch.zeros_like(answer))
+        finding.is_vacuous = bool(zeros_pass.all())
     differs = actual != eager
     if not differs.any():
         return finding
