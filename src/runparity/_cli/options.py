@@ -16,8 +16,8 @@ keyword_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def run_options(*names: str) -> Callable[[Command], Command]:
-    """Add the named fields of RunOptions, or without names all but the suites."""
+def run_options(*names: str, **helps: str) -> Callable[[Command], Command]:
+    """Add the named fields of RunOptions, or all but the suites. `helps` replace their texts."""
     chosen: Collection[str] = names or {option.name for option in OPTIONS} - {"suite"}
 
     def add(command: Command) -> Command:
@@ -27,7 +27,8 @@ def run_options(*names: str) -> Callable[[Command], Command]:
                 form = {"metavar": option.metavar, "type": option.type, "multiple": option.many}
             if option.many:
                 form["callback"] = lambda _context, _parameter, values: list(values)
-            command = click.option(option.flag, help=option.help, **form)(command)
+            text = helps.get(option.name, option.help)
+            command = click.option(option.flag, help=text, **form)(command)
         return command
 
     return add

@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from runparity import _check
 from runparity._baselines.baseline import Baseline
 from runparity._engine.engine import Engine
 from runparity._engine.pool import Pool
@@ -47,7 +48,10 @@ class Execution:
             baseline = Baseline(settings.baselines, columns, existing)
         except UsageError as error:
             raise pytest.UsageError(str(error)) from None
-        self.findings = {"plan": self._collection.plan, "stale": baseline.stale()}
+        # The entries of other checked models, and of other dtypes, are not stale.
+        partial = tuple({f"{row.suite}/" for row in known if _check.TAG in row.definition.tags})
+        stale = [cell for cell in baseline.stale() if not cell.startswith(partial)]
+        self.findings = {"plan": self._collection.plan, "stale": stale}
         worker = getattr(session.config, "workerinput", {})
         getattr(session.config, "workeroutput", {})["runparity"] = self.findings
         self._worker = worker.get("workerid", "")

@@ -1,0 +1,180 @@
+"""FILE.py:function as a model."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from runparity._cases import Case, CaseDefinition, Vector
+from runparity._check import from_program
+from runparity._check.model import Model, Slot, Tensors, spell
+from runparity._check.source import Source
+from runparity._engine.flatten import Signature
+from runparity._errors import UsageError, describe_exception, unknown
+from runparity._imports import explain_import_error, import_file
+
+_Parameter = inspect.Parameter
+_POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def find(source: Source) -> Any:
+    path = Path(source.place)
+    try:
+        module = import_file(path)
+    except (Exception, SystemExit) as error:
+        raise UsageError(explain_import_error(path, error)) from None
+    if not hasattr(module, source.function):
+        own = [
+            name
+            for name, value in vars(module).items()
+            if callable(value) and getattr(value, "__module__", "") == module.__name__
+        ]
+        raise UsageError(f"{path}: {unknown('function', source.function, own)}")
+    return getattr(module, source.function)
+
+
+def load(source: Source, dtype: torch.dtype | None) -> Model:
+    built, took_dtype = _build(source, dtype)
+    cast_to = None if took_dtype else dtype
+    if isinstance(built, ExportedProgram):
+        return from_program.of(built, cast_to)
+    if isinstance(built, tuple | list) and len(built) == 2 and callable(built[0]):
+        inputs = built[1]
+        built = built[0] if inputs is None else Case(built[0], [Vector("ordinary", inputs)])
+    if not (isinstance(built, Case) or callable(built)):
+        raise UsageError(
+            f"{source.function} returns a {type(built).__name__}. Expected (module, inputs), as "
+            "in `return model, (x,)`, or a module alone with --inputs, or a Case."
+        )
+    model = _with_examples(built) if isinstance(built, Case) else _without_examples(built)
+    owner = getattr(model.module, "__self__", model.module)
+    if isinstance(owner, torch.nn.Module):
+        # Not eval(), which the module of an exported program refuses.
+        for part in owner.modules():
+            part.training = False
+    model.dtype = dtype
+    return _cast(model, cast_to) if cast_to else model
+
+
+def _build(source: Source, dtype: torch.dtype | None) -> tuple[Any, bool]:
+    """What the function returns, and whether it was given the dtype."""
+    function = find(source)
+    function = function.function if isinstance(function, CaseDefinition) else function
+    if isinstance(function, torch.nn.Module) or not callable(function):
+        return function, False
+    parameters = _parameters(function)
+    arguments = {}
+    for parameter in parameters:
+        is_required = parameter.default is parameter.empty
+        if parameter.name == "dtype" and (dtype or is_required):
+            arguments["dtype"] = dtype or torch.float32
+        elif is_required:
+            raise UsageError(
+                f"{source.function} needs the argument {parameter.name!r}. Expected a function "
+                "that builds the model, and takes nothing or only `dtype`."
+            )
+    try:
+        return function(**arguments), bool(arguments)
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = inspect.getinnerframes(error.__traceback__, 0) if error.__traceback__ else []
+        lines = [f.lineno for f in frames if Path(f.filename) == Path(source.place).resolve()]
+        where = f"{source.place}, line {lines[-1]}" if lines else source.place
+        raise UsageError(f"{where}: {source.function} fails: {describe_exception(error)}") from None
+
+
+def _with_examples(case: Case) -> Model:
+    signature = Signature(case.vectors[0].calls[0])
+    slots = [
+        Slot(name, leaf.dtype, tuple(leaf.shape), resizable=True)
+        for name, leaf in zip(_leaf_names(case.module, signature), signature.leaves, strict=True)
+        if isinstance(leaf, torch.Tensor)
+    ]
+
+    def arrange(tensors: Tensors) -> Any:
+        args, kwargs = signature.unflatten(list(tensors.values()))
+        return kwargs or args
+
+    settings = {key: getattr(case, key) for key in ("dynamic_shapes", "tolerance", "unquantised")}
+    is_dynamic = case.dynamic_shapes is not None
+    return Model(
+        case.module, slots, case.vectors, arrange, keeps_example=is_dynamic, settings=settings
+    )
+
+
+def _without_examples(module: Callable[..., Any]) -> Model:
+    parameters = _parameters(module)
+    slots = [Slot(p.name, optional=p.default is not p.empty) for p in parameters]
+    positional = [p.name for p in parameters if p.kind in _POSITIONAL]
+
+    def arrange(tensors: Tensors) -> Any:
+        in_order = not slots or list(tensors) == positional[: len(tensors)]
+        return tuple(tensors.values()) if in_order else tensors
+
+    return Model(module, slots or None, [], arrange)
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    is_module = isinstance(function, torch.nn.Module)
+    try:
+        signature = inspect.signature(function.forward if is_module else function)  # type: ignore[attr-defined]
+    except (TypeError, ValueError):
+        return []
+    kinds = (*_POSITIONAL, _Parameter.KEYWORD_ONLY)
+    return [parameter for parameter in signature.parameters.values() if parameter.kind in kinds]
+
+
+def _leaf_names(module: Callable[..., Any], signature: Signature) -> Iterator[str]:
+    """As torch.export names them: `x`, or `pair_0` for what is nested."""
+    names = [p.name for p in _parameters(module) if p.kind in _POSITIONAL]
+    names += [f"args_{index}" for index in range(len(signature.args))]
+    for name, value in [*zip(names, signature.args, strict=False), *signature.kwargs.items()]:
+        for path, _ in pytree.tree_flatten_with_path(value)[0]:
+            keys = (str(key).strip(".[]'") for key in path)
+            yield "_".join([name, *keys])
+
+
+def _cast(model: Model, dtype: torch.dtype) -> Model:
+    """As `module.to(dtype)` does, on a copy, since the function may return one module twice."""
+    module = copy.deepcopy(model.module)
+    owner = getattr(module, "__self__", module)
+    found = {
+        slot.dtype for slot in model.slots or [] if slot.dtype and slot.dtype.is_floating_point
+    }
+    if isinstance(owner, torch.nn.Module):
+        found |= {t.dtype for t in (*owner.parameters(), *owner.buffers()) if t.is_floating_point()}
+        # Not to(), which would also drop the imaginary part of a complex buffer.
+        owner._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
+    if model.examples and not found:
+        raise UsageError(
+            f"the model has no floating input or weight to cast to {spell(dtype)}. Leave out "
+            "--dtype, or give the function a `dtype` argument."
+        )
+
+    def cast(leaf: Any) -> Any:
+        is_floating = isinstance(leaf, torch.Tensor) and leaf.is_floating_point()
+        return leaf.to(dtype) if is_floating else leaf
+
+    examples = [
+        Vector(vector.name, calls=pytree.tree_map(cast, vector.calls), category=vector.category)
+        for vector in model.examples
+    ]
+    slots = model.slots and [
+        replace(s, dtype=dtype) if s.dtype in found else s for s in model.slots
+    ]
+    settings = {**model.settings, "unquantised": None}
+    return replace(
+        model,
+        module=module,
+        slots=slots,
+        examples=examples,
+        converts=model.converts | found,
+        settings=settings,
+    )

@@ -1,0 +1,73 @@
+"""A loaded model, with the inputs that it expects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+from runparity._cases import Vector
+
+Tensors = dict[str, torch.Tensor]
+
+
+class Size(NamedTuple):
+    """A size that may vary. Those of one name are equal."""
+
+    name: str
+    low: int = 1
+    high: int | None = None
+
+    def allows(self, size: int) -> bool:
+        return self.low <= size and (self.high is None or size <= self.high)
+
+    def __str__(self) -> str:
+        if self.high is not None:
+            return f"{self.name} {self.low}..{self.high}"
+        return self.name if self.low <= 1 else f"{self.name} {self.low}.."
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One tensor input. What is None is not known. An index lies from 0 up to `choices`.
+
+    If it is `resizable`, the shape is that of an example, and binds only the rank.
+    """
+
+    name: str
+    dtype: torch.dtype | None = None
+    shape: Sequence[int | Size] | None = None
+    optional: bool = False
+    choices: int | None = None
+    resizable: bool = False
+
+    def __str__(self) -> str:
+        shape = "" if self.shape is None else f"[{', '.join(map(str, self.shape))}]"
+        words = [self.name, f"{spell(self.dtype) if self.dtype else ''}{shape}"]
+        return " ".join(filter(None, [*words, "(optional)" * self.optional]))
+
+
+@dataclass
+class Model:
+    """`arrange` turns tensors, in the order of `slots`, into a vector's inputs.
+
+    Without slots the model takes any tensors. An input in one of the dtypes `converts` is cast to
+    `dtype`. `settings` are further keywords of the Case.
+    """
+
+    module: Callable[..., Any]
+    slots: list[Slot] | None
+    examples: Sequence[Vector]
+    arrange: Callable[[Tensors], Any]
+    dtype: torch.dtype | None = None
+    converts: set[torch.dtype] = field(default_factory=lambda: {torch.float32})
+    keeps_example: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def spell(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def slot_of(name: str, tensor: torch.Tensor) -> Slot:
+    return Slot(name, tensor.dtype, tuple(tensor.shape))

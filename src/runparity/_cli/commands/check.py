@@ -1,0 +1,65 @@
+"""`runparity check`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runparity._cli.options import pytest_options, run_options
+
+CELL_TIMEOUT = 1800.0
+_HELP = {
+    "dtype": "Cast the model and its inputs to this floating dtype; native leaves them as saved.",
+    "cell_timeout": f"A cell's deadline. Default: {CELL_TIMEOUT:g}.",
+}
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--inputs",
+    metavar="FILE",
+    multiple=True,
+    help="A .npz, .npy or .safetensors file with the model's inputs. Each file is one vector.",
+)
+@run_options(**_HELP)
+@pytest_options
+def command(model: str, inputs: tuple[str, ...], **given: Any) -> None:
+    """Run your own model on runners, and write the matrix.
+
+    MODEL is FILE.pt2, FILE.py:function or hf:NAME (a name on the Hugging Face hub, or a folder).
+    A .py or .pt2 file runs code, so give only those that you trust. The other options and the
+    exit status are those of `runparity run`.
+    """
+    from runparity._check.case_file import case_text, placed, require_room
+    from runparity._check.source import parse_source
+    from runparity._cli.session import PytestOptions, run_session
+    from runparity._config import load_config
+    from runparity._options import RunOptions
+    from runparity._runners import locate_runner
+    from runparity._runs.output import Output
+
+    extras, options = PytestOptions.take(given), RunOptions(**given)
+    source, config, output = parse_source(model), load_config(options.config), Output(options)
+    # What is quick to refuse comes before the model loads.
+    extras.as_arguments()
+    for selector in options.runner:
+        locate_runner(selector, config)
+    stored = output.earlier.selection if output.earlier else {}
+    options.dtype = source.dtypes(options.dtype or stored.get("dtype", []))
+    options.cell_timeout = (
+        options.cell_timeout or stored.get("cell_timeout") or config.cell_timeout or CELL_TIMEOUT
+    )
+    files = [str(Path(file).expanduser().absolute()) for file in inputs]
+    text = case_text(source, files, options.dtype)
+    if options.out or options.resume:
+        require_room(output, text)
+    if output.earlier is None:
+        click.echo(f"Loading and exporting {source.name} ...", err=True)
+        from runparity._check.trial import try_model
+
+        for dtype in options.dtype:
+            try_model(source, files, dtype, max(options.cell_timeout, CELL_TIMEOUT))
+    with placed(options, text) as settled:
+        status = run_session(settled, extras)
+    raise SystemExit(status)

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pytest
+
+from runparity import case
+from runparity._check.cases import case_of, load_model
+from runparity._check.source import parse_source
+from runparity._engine.subject import Subject
+from runparity._suites import Row
+
+
+@pytest.fixture(scope="session")
+def models():
+    return Path(__file__).with_name("data") / "own_models.py"
+
+
+@pytest.fixture(scope="session")
+def subject_of():
+    """The model as the engine holds it: built, run in PyTorch and exported."""
+
+    def make(model, *inputs, dtype="native"):
+        def build(dtype=None):
+            return case_of(load_model(parse_source(str(model)), dtype), inputs)
+
+        definition = case(name="model", dtypes=[dtype])(build)
+        return Subject(Row("check", "", "", definition, "", dtype), 300)
+
+    return make
