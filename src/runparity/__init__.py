@@ -8,6 +8,7 @@ from runparity._errors import UsageError
 from runparity._runner import CannotExecute, DeviceLost, LoweredOp, Runner, Unsupported
 
 if TYPE_CHECKING:
+    from runparity._certify.certificate import Certificate
     from runparity._judge.expected import Expected
     from runparity._judge.tolerance import Tolerance
     from runparity._records import STATUSES, Cell, Environment, Run, VectorResult
@@ -20,6 +21,7 @@ __all__ = [
     "CannotExecute",
     "Case",
     "Cell",
+    "Certificate",
     "DeviceLost",
     "Environment",
     "Expected",
@@ -40,6 +42,7 @@ __all__ = [
 
 # These load on first use: workers do without pydantic, and reports without torch.
 _LAZY = {
+    "Certificate": "_certify.certificate",
     "Expected": "_judge.expected",
     "History": "_runs.history",
     "Rng": "_rng",

@@ -1,0 +1,1 @@
+"""Profiles, and the bundles of evidence that `certify` writes and `verify` checks."""

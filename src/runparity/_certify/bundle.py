@@ -1,0 +1,155 @@
+"""The folder that a certification is written to, one finished trial at a time."""
+
+import contextlib
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import filelock
+
+from runparity._certify import evidence
+from runparity._certify.certificate import Certificate, System, Waiver
+from runparity._certify.conclusions import conclude, draw_report, read_system
+from runparity._certify.documents import Flaw, as_bytes
+from runparity._certify.engine import Observed
+from runparity._certify.evidence import Files, Trial
+from runparity._certify.folder import LOCK, is_litter, read_bundle
+from runparity._certify.profile import Profile
+from runparity._certify.signing import PrivateKey, statement_of
+from runparity._certify.tensors import pack, strides_of
+from runparity._certify.trials import differences
+from runparity._certify.verify import changed_files
+from runparity._engine.cells import Outcome
+from runparity._errors import UsageError
+from runparity._files import write_atomically
+from runparity._runs.folders import writing_to
+
+_OWN = {evidence.SYSTEM, evidence.PROFILE, evidence.ROWS, *evidence.CONCLUSIONS}
+# What `write_atomically` leaves when it is killed.
+_TORN = ".*.tmp"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class Bundle:
+    """Nothing on disk changes before `claimed`."""
+
+    def __init__(self, folder: Path, profile: Profile, *, resume: bool, overwrite: bool) -> None:
+        self.folder, self.profile = folder, profile
+        self._resume, self._overwrite = resume, overwrite
+        self._check()
+
+    @contextlib.contextmanager
+    def claimed(self, system: System) -> Iterator[None]:
+        with writing_to(self.folder):
+            lock = filelock.FileLock(self.folder / LOCK, timeout=0)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise UsageError(
+                    f"another certification is writing to {self.folder}. Give another --out."
+                ) from None
+        try:
+            self._check()
+            self._begin(system)
+            yield
+        except Flaw as flaw:
+            raise UsageError(f"{self.folder}: {flaw} Start again with --overwrite.") from None
+        finally:
+            (self.folder / LOCK).unlink(missing_ok=True)
+            lock.release()
+
+    def has(self, name: str) -> bool:
+        return (self.folder / (name + evidence.RECORD)).exists()
+
+    def add(self, name: str, outcome: Outcome, observed: Observed) -> None:
+        """The record is written last, so a trial that has one is whole."""
+        cell, counts, tensors = outcome.cell, {}, {}
+        for vector, execution in zip(cell.vectors, outcome.executions, strict=False):
+            counts[vector.name] = [len(call) for call in execution.outputs]
+            for step, call in enumerate(execution.outputs):
+                tensors |= {
+                    evidence.output_name(vector.name, step, n): t for n, t in enumerate(call)
+                }
+        cell.log = name + evidence.LOG if outcome.log.strip() else ""
+        trial = Trial(
+            cell=cell,
+            artifacts=observed.artifacts,
+            outputs=counts,
+            strides=strides_of(tensors),
+            worker_died=observed.worker_died,
+        )
+        self._remove(name + evidence.LOG, name + evidence.OUTPUTS)
+        self._write({cell.log: outcome.log.encode(errors="replace")} if cell.log else {})
+        self._write({name + evidence.OUTPUTS: pack(tensors)} if tensors else {})
+        self._write({name + evidence.RECORD: as_bytes(trial)})
+
+    def issue(self, waivers: Sequence[Waiver], key: PrivateKey | None) -> Certificate:
+        """Conclude from what is on disk, as a verifier will."""
+        files = read_bundle(self.folder, math.inf)
+        for name in sorted(files.keys() - set(evidence.possible_files(self.profile))):
+            raise UsageError(f"{self.folder / name} is no part of a bundle. Move it, and --resume.")
+        certificate, run = conclude(self.profile, files, waivers, now(), key and key.signer)
+        written = {
+            evidence.CERTIFICATE: as_bytes(certificate),
+            evidence.RESULTS: run.model_dump_json().encode(),
+            **{name: draw_report(name, certificate) for name in evidence.REPORTS},
+        }
+        statement = statement_of(files | written, certificate)
+        written |= {evidence.ENVELOPE: key.envelope(statement)} if key else {}
+        self._remove(evidence.STATEMENT, evidence.ENVELOPE)
+        self._write({**written, evidence.STATEMENT: statement})
+        return certificate
+
+    def _check(self) -> None:
+        folder = self.folder
+        if self._resume and self._overwrite:
+            raise UsageError("--resume and --overwrite conflict. Give one.")
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is a file. Give a folder with --out.")
+        names = {p.name for p in folder.glob("*") if not (is_litter(p.name) or p.match(_TORN))}
+        if strangers := sorted(names - _OWN if evidence.SYSTEM in names else names):
+            raise UsageError(
+                f"{folder} holds {strangers[0]}, and a bundle needs a folder of its own. "
+                "Give another --out."
+            )
+        if names and not (self._resume or self._overwrite):
+            raise UsageError(
+                f"{folder} already holds a certification. Give another --out, or --resume to "
+                "finish it, or --overwrite to replace it."
+            )
+
+    def _begin(self, system: System) -> None:
+        for torn in list(self.folder.rglob(_TORN)):
+            torn.unlink()
+        if self._resume and (self.folder / evidence.SYSTEM).exists():
+            self._check_unchanged(system)
+        else:
+            self._remove(*evidence.CONCLUSIONS, evidence.ROWS, evidence.PROFILE)
+            self._write({evidence.SYSTEM: as_bytes(system)})
+        self._write({f"{evidence.PROFILE}/{n}": data for n, data in self.profile.files.items()})
+
+    def _check_unchanged(self, system: System) -> None:
+        files = read_bundle(self.folder, math.inf)
+        for problem in changed_files(files) if evidence.STATEMENT in files else ():
+            raise Flaw(problem)
+        before, after = (s.model_dump(exclude={"started"}) for s in (read_system(files)[0], system))
+        for difference in differences(after, before):
+            raise Flaw(f"one certificate is for one profile and system, but {difference}.")
+
+    def _write(self, files: Files) -> None:
+        for name, data in files.items():
+            with writing_to((self.folder / name).parent):
+                write_atomically(self.folder / name, data)
+
+    def _remove(self, *names: str) -> None:
+        with writing_to(self.folder):
+            for path in (self.folder / name for name in names):
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink(missing_ok=True)

@@ -1,0 +1,104 @@
+"""What a bundle states: format 1 of certificate.json. The reports show this and nothing else."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from runparity._cases import Category
+from runparity._certify.documents import Document
+from runparity._records import Figure
+from runparity._runner import Execution
+
+BUNDLE_FORMAT = 1
+
+Verdict = Literal["conformant", "conformant with waivers", "not conformant"]
+# What a waiver can excuse: something was tried, and is known to go wrong.
+Waivable = Literal[
+    "crash", "timeout", "error", "mismatch", "unsupported", "unrepeatable", "fallback"
+]
+Shortfall = Literal["missing", "not executed", Waivable]
+
+
+class ProfileId(Document):
+    name: str
+    version: int
+    summary: str
+    sha256: str
+    allows_flushing: bool
+
+
+class System(Document):
+    """`environment` is the runner's, as in results.json. `host` is the machine that compiled."""
+
+    format: int = BUNDLE_FORMAT
+    profile_sha256: str
+    started: str
+    environment: dict[str, Any]
+    host: dict[str, Any]
+    tools: dict[str, str]
+
+
+class Waiver(Document):
+    """Without `vectors` or `outcomes` it excuses any."""
+
+    rows: list[str] = Field(min_length=1)
+    reason: str = Field(pattern=r"\S")
+    vectors: list[str] = Field(default_factory=list)
+    outcomes: list[Waivable] = Field(default_factory=list)
+
+
+class Fault(Document):
+    """Without `vectors` it is the whole row's. `waiver` counts the certificate's from 1."""
+
+    outcome: Shortfall
+    detail: str
+    vectors: list[str] = Field(default_factory=list)
+    waiver: int | None = None
+
+
+class Accuracy(Document):
+    """A vector's worst figures over the repeats. They are None if nothing could be compared."""
+
+    name: str
+    category: Category
+    agrees: bool
+    allowance_used: Figure | None = None
+    max_ulps: Figure | None = None
+    max_abs_error: Figure | None = None
+
+
+class RowResult(Document):
+    """`notes` are what the runner did besides its first recipe."""
+
+    id: str
+    family: str
+    ops: list[str]
+    state: Literal["pass", "waived", "failed"]
+    faults: list[Fault]
+    vectors: list[Accuracy]
+    notes: list[str]
+
+
+class Signer(Document):
+    """The key that the bundle says signed it. Only the verifier's own copy authenticates."""
+
+    fingerprint: str
+    public_key: str
+
+
+class Certificate(Document):
+    """A runner's verdict on a profile, as the writers in `runparity.certificates` get it."""
+
+    format: int = BUNDLE_FORMAT
+    headline: str
+    verdict: Verdict
+    execution: Execution
+    hardware_certificate: bool
+    runner: str
+    profile: ProfileId
+    repeats: int
+    issued: str
+    signer: Signer | None
+    system: System
+    waivers: list[Waiver]
+    rows: list[RowResult]

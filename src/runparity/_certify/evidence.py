@@ -1,0 +1,60 @@
+"""What a bundle keeps of each run of a row, and under which names."""
+
+import re
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from runparity._certify.documents import Document
+from runparity._certify.profile import Profile
+from runparity._records import Cell
+
+REPEATS = 3
+
+SYSTEM = "system.json"
+PROFILE = "profile"
+ROWS = "rows"
+CERTIFICATE = "certificate.json"
+RESULTS = "results.json"
+REPORTS = ("certificate.html", "certificate.pdf")
+STATEMENT = "statement.json"
+ENVELOPE = "statement.dsse.json"
+# These follow from the evidence, and are written last.
+CONCLUSIONS = (CERTIFICATE, RESULTS, *REPORTS, STATEMENT, ENVELOPE)
+
+RECORD, OUTPUTS, LOG = ".json", ".safetensors", ".log"
+
+# A fault of the harness, the host or the device's connection, which says nothing of the runtime.
+NO_VERDICT = ("incomplete", "invalid", "skipped")
+
+# A bundle in memory, by path. Nothing that a bundle says is ever opened as a path.
+Files = dict[str, bytes]
+
+_MAX_NAME = 80
+
+
+class Trial(Document):
+    """One run of one row. `outputs` has, for each vector, the number of outputs of each call."""
+
+    cell: Cell
+    artifacts: dict[str, str] = Field(description="The SHA-256 of each file that was built.")
+    outputs: dict[str, list[int]]
+    strides: dict[str, list[int]] = Field(description="Of the outputs that were not contiguous.")
+    worker_died: bool = False
+
+
+def trial_names(index: int, row: str) -> list[str]:
+    """The paths of a row's trials, without a suffix."""
+    name = re.sub(r"[^\w.+-]+", "_", row, flags=re.ASCII)[:_MAX_NAME]
+    return [f"{ROWS}/{index + 1:03}-{name}/run-{run}" for run in range(1, REPEATS + 1)]
+
+
+def output_name(vector: str, call: int, output: int) -> str:
+    return f"{vector}/{call}/{output}"
+
+
+def possible_files(profile: Profile) -> Iterator[str]:
+    yield from (SYSTEM, *CONCLUSIONS, *(f"{PROFILE}/{name}" for name in profile.files))
+    for index, row in enumerate(profile.rows):
+        for name in trial_names(index, row.id):
+            yield from (name + suffix for suffix in (RECORD, OUTPUTS, LOG))

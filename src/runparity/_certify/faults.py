@@ -1,0 +1,69 @@
+"""Why a row is no pass, and how accurate it was."""
+
+from collections.abc import Iterator, Sequence
+
+from runparity._certify.certificate import Accuracy, Fault
+from runparity._certify.evidence import REPEATS
+from runparity._certify.profile import FrozenRow
+from runparity._certify.trials import Judged
+from runparity._records import VectorResult, worst_of
+
+_MAX_DETAIL = 300
+_OUTCOMES = {"compiled": "not executed", "skipped": "not executed"}
+
+
+def faults_of(runs: Sequence[Judged]) -> Iterator[Fault]:
+    """The worst run of each vector stands. Vectors that fail in the same words share a fault."""
+    if len(runs) < REPEATS:
+        yield Fault(outcome="missing", detail=f"{len(runs)} of {REPEATS} runs have a result")
+    failed: dict[tuple[str, str], list[str]] = {}
+    for results in zip(*(run.vectors for run in runs), strict=True):
+        if (worst := worst_of(results)).status != "pass":
+            outcome = _OUTCOMES.get(worst.status, worst.status)
+            failed.setdefault((outcome, _detail(worst)), []).append(worst.name)
+    for (outcome, detail), vectors in failed.items():
+        yield Fault.model_validate({"outcome": outcome, "detail": detail, "vectors": vectors})
+    if detail := variation(runs):
+        yield Fault(outcome="unrepeatable", detail=detail)
+    for shares in (run.trial.cell.delegation for run in runs):
+        if shares and shares.delegated < max(shares.total, 1):
+            left = f"{shares.total - shares.delegated} of {shares.total}"
+            yield Fault(outcome="fallback", detail=f"{left} operators ran off the claimed device")
+            break
+
+
+def variation(runs: Sequence[Judged]) -> str:
+    """How the runs differ, if they do."""
+    cells = [run.trial.cell for run in runs]
+    if len({tuple(vector.status for vector in run.vectors) for run in runs}) > 1:
+        return f"the runs fared differently: {', '.join(cell.status for cell in cells)}"
+    if len({run.bits for run in runs}) > 1:
+        return "the runs gave different outputs"
+    if any(r.trial.worker_died and r.trial.cell.status not in ("crash", "timeout") for r in runs):
+        return "a worker died in one of the runs, and a fresh one did not"
+    return ""
+
+
+def accuracy_of(row: FrozenRow, runs: Sequence[Judged]) -> Iterator[Accuracy]:
+    for index, vector in enumerate(row.vectors):
+        results = [run.vectors[index] for run in runs]
+        agrees = bool(results) and all(result.status == "pass" for result in results)
+        accuracy = Accuracy(name=vector.name, category=vector.category, agrees=agrees)
+        compared = [result for result in results if result.status in ("pass", "mismatch")]
+        for name in ("allowance_used", "max_ulps", "max_abs_error"):
+            figures = (getattr(result, name) for result in compared)
+            setattr(accuracy, name, max((x for x in figures if x is not None), default=None))
+        yield accuracy
+
+
+def _detail(result: VectorResult) -> str:
+    """From the figures, since the judge's diagnosis may be reworded while bundles last."""
+    if result.status != "mismatch" or result.kind == "structure":
+        return result.message.partition("\n")[0][:_MAX_DETAIL]
+    if not result.wrong_elements or result.worst is None:
+        return "each element is within its allowance, but the RMS error or the bias is not"
+    wanted, got = (
+        f"{value:.9g}" if isinstance(value, float) else value
+        for value in (result.worst.expected, result.worst.actual)
+    )
+    return f"{result.wrong_elements} of {result.elements} wrong, such as {got} for {wanted}"

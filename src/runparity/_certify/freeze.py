@@ -1,0 +1,170 @@
+"""Making a profile from its outline. This is the only PyTorch run that a verdict rests on."""
+
+import dataclasses
+from pathlib import Path
+
+import torch
+
+from runparity._cases import Previous
+from runparity._certify import profile as frozen
+from runparity._certify.documents import sha256
+from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
+from runparity._certify.program import freeze_program
+from runparity._certify.tensors import pack, strides_of
+from runparity._certify.thaw import Thaw
+from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
+from runparity._engine.flatten import FlatVector
+from runparity._engine.programs import digest_of
+from runparity._engine.subject import Invalid, Subject
+from runparity._errors import UsageError
+from runparity._files import write_atomically
+from runparity._imports import import_export
+from runparity._judge.compare import judge
+from runparity._judge.expected import Expected
+from runparity._judge.policy import load_policy
+from runparity._records import Declarations
+from runparity._runs.folders import writing_to
+from runparity._sizes import format_size
+from runparity._triage.reading import read_sketch
+from runparity._worker.tensors import dense
+
+
+def freeze(path: Path, out: Path | None, *, overwrite: bool) -> tuple[frozen.Profile, Path]:
+    """Write the profile, by default beside its outline, and return it with its folder."""
+    import_export()
+    outline, chosen = read_outline(path)
+    folder = out or path.with_name(frozen.folder_name(outline.name, outline.version))
+    if (folder / frozen.MANIFEST).exists() and not overwrite:
+        raise UsageError(
+            f"{folder} holds a profile, and its certificates verify only against it. "
+            "Raise `version`, or give --overwrite if it was never released."
+        )
+    profile = _Freezer(outline, path.parent).profile(chosen)
+    _check_thawed(profile)
+    with writing_to(folder):
+        for name, data in profile.files.items():
+            write_atomically(folder / name, data)
+    return profile, folder
+
+
+class _Store:
+    """Equal tensors are kept once."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, torch.Tensor] = {}
+        self.size = 0
+        self._names: dict[str, str] = {}
+
+    def __call__(self, tensor: torch.Tensor) -> str:
+        if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_quantized:
+            raise UsageError(f"it holds a {type(tensor).__name__}. A profile takes plain tensors.")
+        name = self._names.setdefault(digest_of([tensor]), str(len(self._names)))
+        if name not in self.tensors:
+            self.tensors[name] = dense(tensor)
+            self.size += tensor.nbytes
+        return name
+
+
+class _Freezer:
+    def __init__(self, outline: Outline, folder: Path) -> None:
+        self.outline = outline
+        policy = outline.tolerances
+        self.policy = load_policy(folder / policy if policy and Path(policy).suffix else policy)
+        self.rules = self.policy.model_copy(update={"overrides": ()}).rules("", [], "", None)
+        self.inputs, self.references = _Store(), _Store()
+        self.vector_names: set[str] = set()
+
+    def profile(self, chosen: list[Chosen]) -> frozen.Profile:
+        rows = []
+        for each in chosen:
+            try:
+                rows.append(self._row(each))
+            except (Invalid, UsageError) as error:
+                raise UsageError(f"{each.row.id} cannot be frozen: {error}") from None
+            self._check_size(self.inputs.size + self.references.size)
+        check_vector_names(self.outline, self.vector_names)
+        files = {
+            frozen.INPUTS: pack(self.inputs.tensors),
+            frozen.REFERENCES: pack(self.references.tensors),
+        }
+        manifest = frozen.Manifest(
+            name=self.outline.name,
+            version=self.outline.version,
+            summary=" ".join(self.outline.summary.split()),
+            torch=torch.__version__,
+            allows_flushing=self.outline.allow_flushing,
+            rules=self.rules,
+            digests={name: sha256(data) for name, data in files.items()},
+            strides=strides_of(self.inputs.tensors),
+            rows=rows,
+        )
+        files[frozen.MANIFEST] = text = manifest.model_dump_json().encode() + b"\n"
+        self._check_size(sum(map(len, files.values())))
+        return frozen.Profile(frozen.Manifest.model_validate_json(text), files)
+
+    def _row(self, chosen: Chosen) -> frozen.FrozenRow:
+        row = chosen.row
+        subject = Subject(row, DEFAULT_CELL_TIMEOUT)
+        self.vector_names |= {vector.name for vector in subject.vectors}
+        vectors = [v for v in subject.vectors if self.outline.takes(v.name, v.category)]
+        if not vectors:
+            raise UsageError(
+                "it has none of the chosen vectors. Leave it out, or change `vectors`."
+            )
+        rules = self.policy.rules(row.id, subject.ops, "", subject.case.tolerance)
+        return frozen.FrozenRow(
+            suite=row.suite,
+            source=chosen.family.suite,
+            case=row.case,
+            dtype=row.dtype,
+            family=chosen.family.name,
+            ops=subject.ops,
+            program=freeze_program(read_sketch(subject, vectors[0].name), self.inputs),
+            vectors=[self._vector(subject, vector) for vector in vectors],
+            rules=None if rules == self.rules else rules,
+        )
+
+    def _vector(self, subject: Subject, vector: FlatVector) -> frozen.FrozenVector:
+        declared = Declarations(flushes_subnormals=self.outline.allow_flushing)
+        return frozen.FrozenVector(
+            name=vector.name,
+            category=vector.category,
+            calls=[
+                [x.output if isinstance(x, Previous) else self.inputs(x) for x in call]
+                for call in vector.calls
+            ],
+            references=[[*map(self._reference, c)] for c in subject.expected(vector, declared)],
+        )
+
+    def _reference(self, expected: Expected) -> frozen.Reference:
+        reference, plain = frozen.Reference(tensors={}), Expected(expected.eager)
+        for name in (field.name for field in dataclasses.fields(Expected)):
+            if isinstance(value := getattr(expected, name), torch.Tensor):
+                reference.tensors[name] = self.references(value.contiguous())
+            elif value != getattr(plain, name):
+                reference.fields[name] = value
+        return reference
+
+    @staticmethod
+    def _check_size(size: int) -> None:
+        if size > frozen.MAX_PROFILE_BYTES:
+            limit = format_size(frozen.MAX_PROFILE_BYTES)
+            raise UsageError(f"the profile would be over {limit}. Use smaller cases, or split it.")
+
+
+def _check_thawed(profile: frozen.Profile) -> None:
+    """Each stored program must export again, and meet its own references in PyTorch."""
+    thaw = Thaw(profile)
+    for row in profile.rows:
+        try:
+            subject = Subject(thaw.row(row), DEFAULT_CELL_TIMEOUT)
+            for stored, vector in zip(row.vectors, subject.vectors, strict=True):
+                pair = thaw.expected(stored), subject.run_exported(vector)
+                own = judge(vector.name, vector.category, *pair, profile.rules(row), Declarations())
+                if own.status != "pass":
+                    raise UsageError(
+                        f"its exported graph differs from the module on vector {vector.name!r}: "
+                        f"{own.message}. Export sees only tensors: keep state in buffers."
+                    )
+        except (Invalid, UsageError) as error:
+            raise UsageError(f"{row.id} cannot be frozen: {error}") from None

@@ -1,0 +1,68 @@
+"""A frozen profile's rows as cases, and its references as the judge takes them."""
+
+import functools
+
+import torch
+
+from runparity._cases import Case, CaseDefinition, Previous, Vector
+from runparity._certify.profile import INPUTS, REFERENCES, FrozenRow, FrozenVector, Profile
+from runparity._certify.tensors import unpack, with_strides
+from runparity._errors import UsageError
+from runparity._judge.expected import Expected
+from runparity._suites import Row
+
+
+class Thaw:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+
+    def expected(self, vector: FrozenVector) -> list[list[Expected]]:
+        try:
+            return [
+                [
+                    Expected(**{k: self._references[v] for k, v in r.tensors.items()}, **r.fields)
+                    for r in call
+                ]
+                for call in vector.references
+            ]
+        except (KeyError, TypeError) as error:
+            raise UsageError(
+                f"profile {self.profile.label} has a reference that this release cannot read "
+                f"({error}). Upgrade runparity."
+            ) from None
+
+    def row(self, frozen: FrozenRow) -> Row:
+        """It has the id of the suite's row, and needs nothing of the suite."""
+        definition = CaseDefinition(
+            function=lambda **_: self._case(frozen),
+            name=frozen.case,
+            dtypes=(frozen.dtype,),
+            params={"": {}},
+            tags=(frozen.family,),
+            location=f"profile {self.profile.label}",
+            namespace={},
+        )
+        return Row(frozen.suite, frozen.source, "", definition, "", frozen.dtype)
+
+    def _case(self, row: FrozenRow) -> Case:
+        from runparity._certify.program import Thawed, dynamic_shapes
+
+        vectors = [
+            Vector(v.name, calls=[*map(self._call, v.calls)], category=v.category)
+            for v in row.vectors
+        ]
+        return Case(Thawed(row.program, self._input), vectors, dynamic_shapes(row.program))
+
+    def _call(self, inputs: list[str | int]) -> tuple[torch.Tensor | Previous, ...]:
+        return tuple(Previous(x) if isinstance(x, int) else self._input(x) for x in inputs)
+
+    def _input(self, name: str) -> torch.Tensor:
+        return with_strides(self._inputs[name], self.profile.manifest.strides.get(name))
+
+    @functools.cached_property
+    def _inputs(self) -> dict[str, torch.Tensor]:
+        return unpack(INPUTS, self.profile.files[INPUTS])
+
+    @functools.cached_property
+    def _references(self) -> dict[str, torch.Tensor]:
+        return unpack(REFERENCES, self.profile.files[REFERENCES])

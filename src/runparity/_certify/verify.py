@@ -1,0 +1,127 @@
+"""Checking a bundle against the verifier's own profile. Nothing in the bundle is trusted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runparity._certify import evidence
+from runparity._certify.certificate import Certificate, Signer
+from runparity._certify.documents import Flaw, parse
+from runparity._certify.evidence import CERTIFICATE, ENVELOPE, RESULTS, STATEMENT, Files
+from runparity._certify.folder import MAX_BUNDLE_BYTES, read_bundle
+from runparity._certify.profile import Profile, installed_profiles, load_profile, locate_profile
+from runparity._certify.signing import check_signature, digests, listed_digests, statement_of
+from runparity._errors import UsageError
+from runparity._records import Run
+
+
+@dataclass
+class Verification:
+    """`certificate` is set only if nothing is wrong: what a flawed bundle states is no verdict."""
+
+    problems: list[str] = field(default_factory=list)
+    certificate: Certificate | None = None
+    is_authenticated: bool = False
+
+
+def verify(
+    folder: Path,
+    key: Signer | None = None,
+    profile: str | None = None,
+    limit: int = MAX_BUNDLE_BYTES,
+) -> Verification:
+    if not folder.is_dir():
+        raise UsageError(f"there is no folder {folder}. Name a bundle's folder, unpacked.")
+    anchor = _own_copy(profile, folder) if profile else None
+    try:
+        files = read_bundle(folder, limit)
+        if problems := list(changed_files(files)):
+            return Verification(problems)
+        stated = parse(Certificate, CERTIFICATE, files[CERTIFICATE])
+        _check_signer(files, stated, key)
+        anchor = anchor or _installed(stated)
+        problems = list(_strangers(files, stated, anchor)) or list(_untruths(files, stated, anchor))
+    except Flaw as flaw:
+        return Verification([str(flaw)])
+    return Verification(problems) if problems else Verification([], stated, key is not None)
+
+
+def changed_files(files: Files) -> Iterator[str]:
+    if STATEMENT not in files:
+        is_begun = evidence.SYSTEM in files
+        what = "it is unfinished, or has lost that file" if is_begun else "this is not a bundle"
+        raise Flaw(f"there is no {STATEMENT}: {what}.")
+    listed, found = listed_digests(files[STATEMENT]), digests(files)
+    for name in sorted({*listed, *found, CERTIFICATE, RESULTS, *evidence.REPORTS}):
+        if name not in found:
+            yield f"{name} is missing."
+        elif name not in listed:
+            yield f"{name} has been added. If you put it there, move it out."
+        elif listed[name] != found[name]:
+            yield f"{name} has changed: its digest is not the one in {STATEMENT}."
+
+
+def _own_copy(selector: str, bundle: Path) -> Profile:
+    folder = locate_profile(selector)
+    if folder.resolve().is_relative_to(bundle.resolve()):
+        raise UsageError(
+            f"{folder} is the bundle's own copy, which proves nothing. "
+            "Get the profile from its author."
+        )
+    return load_profile(folder)
+
+
+def _installed(stated: Certificate) -> Profile:
+    """The bundle's word only chooses among installed profiles, and is never taken for a path."""
+    label = f"{stated.profile.name}@{stated.profile.version}"
+    if (folder := installed_profiles().get(label)) is None:
+        raise Flaw(
+            f"it names the profile {label}, which is not installed. "
+            "Get that from its author, and give it with --profile."
+        )
+    return load_profile(folder)
+
+
+def _check_signer(files: Files, stated: Certificate, key: Signer | None) -> None:
+    if (stated.signer is None) != (ENVELOPE not in files):
+        raise Flaw(f"{CERTIFICATE} and {ENVELOPE} disagree on whether the bundle is signed.")
+    if key and stated.signer is None:
+        raise Flaw("it is not signed, so the key cannot authenticate it.")
+    if key and stated.signer and stated.signer != key:
+        raise Flaw(f"it names the key {stated.signer.fingerprint}, and yours is {key.fingerprint}.")
+    if signer := key or stated.signer:
+        check_signature(files, signer)
+
+
+def _strangers(files: Files, stated: Certificate, profile: Profile) -> Iterator[str]:
+    """What is not of this profile."""
+    label = f"{stated.profile.name}@{stated.profile.version}"
+    if label != profile.label:
+        raise Flaw(f"it is for the profile {label}, and yours is {profile.label}.")
+    for name, data in profile.files.items():
+        if files.get(f"{evidence.PROFILE}/{name}") != data:
+            yield f"{evidence.PROFILE}/{name} differs from your copy of {profile.label}."
+    for name in sorted(files.keys() - set(evidence.possible_files(profile))):
+        yield f"{name} is no part of a bundle for {profile.label}."
+
+
+def _untruths(files: Files, stated: Certificate, profile: Profile) -> Iterator[str]:
+    """What does not follow from the raw outputs."""
+    from runparity._certify.conclusions import conclude, draw_report
+    from runparity._certify.trials import differences
+
+    found, run = conclude(profile, files, stated.waivers, stated.issued, stated.signer)
+    gaps = [(r.id, f.detail) for r in found.rows for f in r.faults if f.outcome == "missing"]
+    yield from (f"{row} is missing: {detail}." for row, detail in gaps)
+    if gaps:
+        return
+    pairs = {CERTIFICATE: (stated, found), RESULTS: (parse(Run, RESULTS, files[RESULTS]), run)}
+    for name, (claim, truth) in pairs.items():
+        yield from (f"{name}: {d}." for d in differences(claim.model_dump(), truth.model_dump()))
+    if any(differences(stated.model_dump(), found.model_dump())):
+        return
+    for name in evidence.REPORTS:
+        if files[name] != draw_report(name, stated):
+            yield f"{name} is not the report that the evidence gives."
+    if files[STATEMENT] != statement_of(files, stated):
+        yield f"{STATEMENT} does not state what the evidence gives."
