@@ -13,6 +13,8 @@ from ._vectors import Draw, boundary, huge, ordinary, tiny, with_outliers
 DTYPES = ["float32", "bfloat16"]
 BLOCK = ["diffusion", "block"]
 block = case(dtypes=DTYPES, tags=BLOCK)
+# Large graphs, whose float32 form is part of the whole model.
+deployed_block = case(dtypes=["bfloat16"], tags=BLOCK)
 WIDTH, WORDS, PATCHES = REDUCED.width, 5, 12
 
 
@@ -153,7 +155,7 @@ def diffusion_dynamic_chunks(dtype: torch.dtype) -> Case:
     return Case(gate_the_image, vectors, dynamic_shapes=shapes)
 
 
-@block
+@deployed_block
 def diffusion_double_block(dtype: torch.dtype) -> Case:
     draw = Draw(dtype)
     inputs = draw(1, WORDS, WIDTH), draw(1, PATCHES, WIDTH), draw(1, WIDTH, std=0.5)
@@ -161,7 +163,7 @@ def diffusion_double_block(dtype: torch.dtype) -> Case:
     return Case(draw.weights(diffusion.DoubleBlock(REDUCED)), vectors)
 
 
-@block
+@deployed_block
 def diffusion_single_block(dtype: torch.dtype) -> Case:
     draw = Draw(dtype)
     x, rest = draw(1, PATCHES, WIDTH), (draw(1, WIDTH, std=0.5), tables(PATCHES))

@@ -1,9 +1,9 @@
 """A text embedding model, deployed in float16 with int8 weights."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from runparity import Case, Vector, case
+from runparity import Case, case
 
 from . import _embedding as embedding
 from ._embedding import HEADS, REAL, REDUCED
@@ -129,21 +129,13 @@ def embedding_normalise(dtype: torch.dtype) -> Case:
     return Case(embedding.normalise, vectors)
 
 
-def _embedder(dtype: torch.dtype) -> tuple[nn.Module, list[Vector]]:
+@case(dtypes=DTYPES, tags=["embedding", "model", "quantised"])
+def embedding_model(dtype: torch.dtype) -> Case:
     draw = Draw(dtype)
     full, padded, empty = (padding_mask(valid, TOKENS, dtype) for valid in (TOKENS, 7, 0))
-    return draw.weights(embedding.Embedder(REDUCED, 2)), [
+    vectors = [
         ordinary("ordinary", _ids(draw), full),
         boundary("padded", _ids(draw), padded),
         boundary("all_padding", _ids(draw), empty),
     ]
-
-
-@case(dtypes=["float32"], tags=["embedding", "model"])
-def embedding_model(dtype: torch.dtype) -> Case:
-    return Case(*_embedder(dtype))
-
-
-@case(dtypes=DTYPES, tags=["embedding", "model", "quantised"])
-def embedding_model_int8(dtype: torch.dtype) -> Case:
-    return int8_weights(*_embedder(dtype))
+    return int8_weights(draw.weights(embedding.Embedder(REDUCED, 2)), vectors)

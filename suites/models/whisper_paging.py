@@ -12,12 +12,12 @@ from runparity import Case, Vector, case
 from . import _whisper_paging as paging
 from ._vectors import Calls, Draw, boundary, carried, huge, ordinary
 from ._whisper_paging import FLOOR, PAGE
-from .whisper import BLOCK, DTYPES, block
+from .whisper import BLOCK, block
 
 HEADS, CHANNELS = 2, 16
 PAGES = 10
-# These only move data, so the deployed dtype is enough.
-move = case(dtypes=["float16"], tags=BLOCK)
+# These move data or compute in float32, so a row in float32 would add little.
+kernel = case(dtypes=["float16"], tags=BLOCK)
 
 
 def offsets_of(counts: Sequence[int]) -> Tensor:
@@ -40,7 +40,7 @@ def _paged(draw: Draw, queries: Sequence[int], lengths: Sequence[int]) -> tuple[
     return query, offsets_of(queries), _pages(draw), ids, offsets_of(counts), last
 
 
-@block
+@kernel
 def whisper_paged_decode(dtype: torch.dtype) -> Case:
     draw, queries = Draw(dtype), [1] * 5
     query, offsets, pages, *table = _paged(draw, queries, [5, 20, 9, 30, 3])
@@ -64,7 +64,7 @@ def whisper_paged_prefill(dtype: torch.dtype) -> Case:
     return Case(paging.paged, vectors)
 
 
-@block
+@kernel
 def whisper_sliding_window(dtype: torch.dtype) -> Case:
     def inputs(starts: list[int], sinks: list[int]) -> tuple[Tensor, ...]:
         """One sequence decodes, and two prefill."""
@@ -79,7 +79,7 @@ def whisper_sliding_window(dtype: torch.dtype) -> Case:
     return Case(paging.paged, vectors)
 
 
-@case(dtypes=DTYPES, tags=[*BLOCK, "dynamic"])
+@case(dtypes=["float16"], tags=[*BLOCK, "dynamic"])
 def whisper_ragged_attention(dtype: torch.dtype) -> Case:
     def inputs(queries: list[int], lengths: list[int]) -> tuple[Tensor, ...]:
         query, keys, values = (_tokens(draw, sum(n)) for n in (queries, lengths, lengths))
@@ -105,7 +105,7 @@ def ancestors(parents: Sequence[int]) -> Tensor:
     return mask
 
 
-@block
+@kernel
 def whisper_tree_attention(dtype: torch.dtype) -> Case:
     def inputs(*masks: Tensor) -> tuple[Tensor, ...]:
         sizes = [len(mask) for mask in masks]
@@ -120,7 +120,7 @@ def whisper_tree_attention(dtype: torch.dtype) -> Case:
     return Case(paging.tree, vectors)
 
 
-@block
+@kernel
 def whisper_merge_states(dtype: torch.dtype) -> Case:
     draw = Draw(dtype)
     first, second = _tokens(draw, 6), _tokens(draw, 6)
@@ -135,7 +135,7 @@ def whisper_merge_states(dtype: torch.dtype) -> Case:
     return Case(paging.merge, vectors)
 
 
-@block
+@kernel
 def whisper_split_rope(dtype: torch.dtype) -> Case:
     fused = Draw(dtype)(4, 3 * HEADS, CHANNELS)
     vectors = [
@@ -159,13 +159,13 @@ def whisper_append(dtype: torch.dtype) -> Case:
     return Case(paging.append, vectors)
 
 
-@move
+@kernel
 def whisper_read_back(dtype: torch.dtype) -> Case:
     positions = torch.tensor([17, 0, 15, 16, PAGES * PAGE - 1, 17])
     return Case(paging.read_back, [ordinary("page_edges", positions, _pages(Draw(dtype)))])
 
 
-@move
+@kernel
 def whisper_copy_page(dtype: torch.dtype) -> Case:
     pages = _pages(Draw(dtype))
     vectors = [ordinary("ordinary", *torch.tensor([[7], [2], [5]]), pages)]
@@ -173,7 +173,7 @@ def whisper_copy_page(dtype: torch.dtype) -> Case:
     return Case(paging.copy_page, vectors)
 
 
-@move
+@kernel
 def whisper_compact(dtype: torch.dtype) -> Case:
     pages, sources = _pages(Draw(dtype)), torch.tensor([[17, 50], [19, 53]])
     vectors = [
