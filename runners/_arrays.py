@@ -1,5 +1,6 @@
 """Tensors to NumPy arrays and back, bit for bit, including the types that NumPy lacks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes
@@ -30,3 +31,9 @@ def from_numpy(array: NDArray[Any]) -> torch.Tensor:
     if name not in _EXTENDED:
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(_CARRIERS[array.itemsize])).view(getattr(torch, name))
+
+
+def from_bytes(data: bytes, dtype: str, shape: Sequence[int]) -> torch.Tensor:
+    """Return the tensor that has these bytes, in row-major order."""
+    kind = getattr(ml_dtypes, dtype) if dtype in _EXTENDED else dtype
+    return from_numpy(np.frombuffer(data, kind).reshape(shape))

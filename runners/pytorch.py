@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from runparity import CannotExecute, Runner
 
 from ._failures import explained
+from .devices import local_record, with_gpu
 
 if TYPE_CHECKING:
     import torch
@@ -38,7 +39,10 @@ class Eager(Runner):
         kind = self.device.partition(":")[0]
         backend: Any = getattr(torch, kind, None)
         named = hasattr(backend, "get_device_name") and backend.is_available()
-        return {"device": backend.get_device_name(self.device) if named else kind}
+        if not named:
+            return {**local_record(), "device": kind}
+        driver = f"{kind} {getattr(torch.version, kind, None) or torch.version.hip or ''}".strip()
+        return with_gpu(local_record(), backend.get_device_name(self.device), driver)
 
     def preload(self) -> None:
         import torch._export.serde.serialize

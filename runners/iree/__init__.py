@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Runner
+from runparity import CannotExecute, UsageError
 
+from .._attached import Attachable
 from .._options import flag_list
+from ..devices import Device
+from ._tool import RunModule
 
 if TYPE_CHECKING:
     import torch
@@ -20,15 +25,22 @@ HOST_CPU = (
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
 )
+AARCH64 = (
+    *HOST_CPU[:-1],
+    "--iree-llvmcpu-target-triple=aarch64-linux-gnu",
+    "--iree-llvmcpu-target-cpu=generic",
+)
+VULKAN = ("--iree-hal-target-device=vulkan",)
 # By default float64 is demoted, and float64 inputs are then misread without an error.
 _KEEP_FLOAT64 = "--iree-input-demote-f64-to-f32=false"
 
 
-class IreeCpu(Runner):
+class IreeCpu(Attachable):
     """Turbine imports the program, iree-compile builds it, and IREE's runtime executes it.
 
     `target` holds the compiler flags that select the device, and `flags` any others. `driver`
-    is the runtime's driver or device URI. To execute elsewhere, override `load`.
+    is the runtime's driver or device URI. On a device iree-run-module executes: the wheel's, or
+    the one at the path `runtime` there.
     """
 
     name = "iree-cpu"
@@ -43,6 +55,7 @@ class IreeCpu(Runner):
         target: Sequence[str] = HOST_CPU,
         flags: Sequence[str] = (),
         driver: str = "local-sync",
+        runtime: str | None = None,
     ) -> None:
         given = [*flag_list("target", target), *flag_list("flags", flags), _KEEP_FLOAT64]
         # A user's setting of the float64 flag comes first, and replaces ours.
@@ -50,12 +63,42 @@ class IreeCpu(Runner):
             given.pop()
         self.flags = given
         self.driver = driver
+        self.runtime = runtime
+        if runtime:
+            self.attach({})
+
+    def attach(self, device: Mapping[str, Any]) -> None:
+        super().attach(device)
+        if HOST_CPU[-1] in self.flags and Device(**device).transport != "local":
+            raise UsageError(
+                f"its target is this machine's CPU, and device {device['name']} may have another. "
+                "Use iree-aarch64, or set the option `target`."
+            )
+
+    def inspect_device(self) -> Mapping[str, Any] | None:
+        if self.attached:
+            return self._tool.hardware
+        if not self.driver.startswith("local"):
+            with suppress(CannotExecute), closing(self._tool.remote):
+                return self._tool.hardware
+        return None
+
+    def close(self) -> None:
+        if "_tool" in vars(self):
+            self._tool.remote.close()
+
+    @cached_property
+    def _tool(self) -> RunModule:
+        return RunModule(self.attached or Device(), self.flags, self.driver, self.runtime)
 
     def describe(self) -> Mapping[str, Any]:
         return {"flags": self.flags, "driver": self.driver}
 
     def preload_runtime(self) -> None:
-        from . import _runtime  # noqa: F401
+        if self.attached:
+            from . import _on_device  # noqa: F401
+        else:
+            from . import _runtime  # noqa: F401
 
     def preload(self) -> None:
         from .._programs import aten_decompositions
@@ -69,18 +112,57 @@ class IreeCpu(Runner):
         return to_mlir(program, self.recipe or self.recipes[0])
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        from ._artifact import MODULE, write_interface
+        from .._programs import mutated_buffers, mutates
+        from ._artifact import MODULE, STATEFUL, write_interface
         from ._compile import build
 
         source = self.to_mlir(program)
         build(source, self.flags, folder / MODULE)
         write_interface(folder, source.function, program)
+        if self.attached and (mutates(program) or mutated_buffers(program)):
+            (folder / STATEFUL).touch()
         self.record(folder, notes=source.notes, operators=source.operators)
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        if self.attached:
+            from . import _on_device
+
+            return _on_device.Instance(folder, self._tool, lambda n: self.record(folder, notes=[n]))
         from ._runtime import Instance
 
         return Instance(folder, self.driver)
+
+
+class IreeAarch64(IreeCpu):
+    """Built for 64-bit Arm Linux, and executed on a device. The default one is local QEMU."""
+
+    name = "iree-aarch64"
+
+    def __init__(
+        self,
+        target: Sequence[str] = AARCH64,
+        flags: Sequence[str] = (),
+        driver: str = "local-sync",
+        runtime: str | None = None,
+    ) -> None:
+        super().__init__(target, flags, driver, runtime)
+        self.attach({})
+
+
+class IreeVulkan(IreeCpu):
+    """Built as SPIR-V, and executed on a Vulkan device: a GPU if there is one, or else software."""
+
+    name = "iree-vulkan"
+
+    def __init__(
+        self,
+        target: Sequence[str] = VULKAN,
+        flags: Sequence[str] = (),
+        driver: str = "vulkan",
+        runtime: str | None = None,
+    ) -> None:
+        super().__init__(target, flags, driver, runtime)
+        self.attach({})
 
 
 class IreeOnnx(IreeCpu):
@@ -98,8 +180,9 @@ class IreeOnnx(IreeCpu):
         flags: Sequence[str] = (),
         driver: str = "local-sync",
         opset: int = 18,
+        runtime: str | None = None,
     ) -> None:
-        super().__init__(target, flags, driver)
+        super().__init__(target, flags, driver, runtime)
         self.opset = opset
 
     def describe(self) -> Mapping[str, Any]:

@@ -12,6 +12,8 @@ from runparity import LoweredOp
 from .._programs import user_outputs
 
 MODULE = "model.vmfb"
+# An empty file, for what executes each call in a new process.
+STATEFUL = "stateful"
 _INTERFACE = "interface.json"
 
 

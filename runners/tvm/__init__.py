@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runparity import Runner, UsageError
 
+from .._attached import Attachable
+from ..devices import FETCH, local_record, machine_name, with_gpu
+from ._helper import Target, decode, encode, parse_device
+
 if TYPE_CHECKING:
     import torch
 
+    from ._over_rpc import OverRpc
+    from ._over_shell import OverShell
+
 _LINKERS = ("g++", "gcc", "clang++", "clang", "c++", "cc")
+_AARCH64 = {"kind": "llvm", "mtriple": "aarch64-linux-gnu", "mattr": ["+neon"]}
+_AARCH64_LINKER = "aarch64-linux-gnu-g++"
 
 
-class TvmLlvm(Runner):
+class TvmLlvm(Attachable):
     """Relax imports the program, `tvm.compile` builds a library, and Relax's VM executes it.
 
     `target` is what `tvm.target.Target` takes, and `flags` the `config` of a `PassContext`.
-    `linker` is the C++ compiler that links, and `device` what `tvm.device` takes. To execute
-    elsewhere, override `load`.
+    `linker` is the C++ compiler that links, and `device` what `tvm.device` takes.
     """
 
     name = "tvm-llvm"
@@ -49,12 +59,26 @@ class TvmLlvm(Runner):
         self.device = device
 
     def unavailable(self) -> str | None:
-        if reason := super().unavailable():
-            return reason
-        linkers = [self.linker] if self.linker else [os.environ.get("CXX", "c++"), *_LINKERS]
-        if any(map(shutil.which, linkers)):
+        if self._compiler() or Runner.unavailable(self):
+            return super().unavailable()
+        cure = f"Run: {FETCH}" if self.linker == _AARCH64_LINKER else "Install it."
+        return f"TVM links with a C++ compiler, and {self.linker or 'g++'} is missing. {cure}"
+
+    def inspect_device(self) -> Mapping[str, Any] | None:
+        if self.attached:
+            return self._link.hardware
+        if self.device.partition(":")[0] == "cpu":
             return None
-        return f"TVM links with a C++ compiler, and {self.linker or 'g++'} is missing. Install it."
+        import tvm
+
+        gpu = tvm.device(self.device)
+        if not gpu.exist:
+            return None
+        return with_gpu(local_record(), str(gpu.device_name), f"{self.device} {gpu.driver_version}")
+
+    def close(self) -> None:
+        if "_link" in vars(self):
+            self._link.close()
 
     def describe(self) -> Mapping[str, Any]:
         return {
@@ -65,7 +89,10 @@ class TvmLlvm(Runner):
         }
 
     def preload_runtime(self) -> None:
-        from . import _runtime  # noqa: F401
+        if not self.attached:
+            from . import _runtime  # noqa: F401
+        elif self.attached.rpc:
+            from . import _over_rpc  # noqa: F401
 
     def preload(self) -> None:
         from .._programs import aten_decompositions
@@ -81,9 +108,54 @@ class TvmLlvm(Runner):
         self.record(folder, notes=notes, operators=operators)
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        if self.attached:
+            return lambda *inputs: self._call_on_device(library(folder), inputs)
         from ._runtime import Instance
 
         return Instance(library(folder), self.device)
+
+    def _call_on_device(self, built: Path, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Each call has a VM of its own: the front end gives a program no state to keep."""
+        request = encode(self._target, self._link.name_of(built), inputs)
+        return decode(*self._link.execute(built, request, self.deadline))
+
+    def _compiler(self) -> str | None:
+        linkers = [self.linker] if self.linker else [os.environ.get("CXX", "c++"), *_LINKERS]
+        return next(filter(shutil.which, linkers), None)
+
+    @cached_property
+    def _target(self) -> Target:
+        table = self.target if isinstance(self.target, dict) else {}
+        host = table["host"] if isinstance(table.get("host"), Mapping) else table
+        machine = machine_name(host.get("mtriple") or platform.machine())
+        return Target(machine, self._compiler() or "c++", *parse_device(self.device))
+
+    @cached_property
+    def _link(self) -> OverRpc | OverShell:
+        assert self.attached
+        if self.attached.rpc:
+            from ._over_rpc import OverRpc
+
+            return OverRpc(self.attached, self._target)
+        from ._over_shell import OverShell
+
+        return OverShell(self.attached, self._target)
+
+
+class TvmAarch64(TvmLlvm):
+    """Built for 64-bit Arm Linux, and executed on a device. The default one is local QEMU."""
+
+    name = "tvm-aarch64"
+
+    def __init__(
+        self,
+        target: str | Mapping[str, Any] = _AARCH64,
+        flags: Mapping[str, Any] | None = None,
+        linker: str | None = _AARCH64_LINKER,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(target, flags, linker, device)
+        self.attach({})
 
 
 def library(folder: Path) -> Path:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from runparity._device_table import DeviceTable
 from runparity._errors import UsageError
 from runparity._files import Table, canonical_key, read_text, read_toml, validate
 from runparity._sizes import parse_size
@@ -41,6 +42,7 @@ class RunnerTable(Table):
 
     use: str | None = None
     python: str | None = None
+    device: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -57,6 +59,7 @@ class Config(Table):
     runners: Annotated[dict[str, RunnerTable], BeforeValidator(_as_runner_tables)] = Field(
         default_factory=dict
     )
+    devices: dict[str, DeviceTable] = Field(default_factory=dict)
     _folder: Path = Path()
 
     def path(self, written: str) -> Path:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import inspect
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from runparity._errors import UsageError
 
 if TYPE_CHECKING:
     import torch
@@ -62,6 +65,13 @@ class Runner:
     # Whether independent cases may be compiled as one graph.
     packs: bool = False
 
+    # Whether programs execute in processes of their own, so that the worker, and with it a
+    # connection, can go on after an error or a wrong answer.
+    isolated: bool = False
+    # From `load` on: when the worker will be stopped, by `time.monotonic`.
+    deadline: float = math.inf
+
+    # Read after `hardware`, which may set it.
     execution: Execution = "native"
     # The narrowest floating type that the recipe computes in, if narrower than the program's.
     compute_dtype: str | None = None
@@ -76,6 +86,13 @@ class Runner:
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         """Return a fresh instance of the compiled program."""
         raise NotImplementedError
+
+    def attach(self, device: Mapping[str, Any]) -> None:
+        """Take the [devices.NAME] table that the configuration names. Connect only on first use."""
+        raise UsageError(
+            f"{self.name} executes in Python, and cannot use device {device['name']}. Install "
+            "runparity on the device, and name it with --tx."
+        )
 
     def unavailable(self) -> str | None:
         """Say why the runner cannot work on this machine and what cures that, or return None."""

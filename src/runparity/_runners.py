@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
@@ -72,8 +73,10 @@ def at_release(spec: RunnerSpec, version: Version, pool: Pool) -> RunnerSpec:
 
 
 def require_available(spec: RunnerSpec, pool: Pool) -> None:
-    if reason := pool.describe(spec).unavailable:
-        raise UsageError(f"runner {spec.name} is not available: {reason}")
+    """A device that does not answer is no wrong call: its cells are incomplete."""
+    described = pool.describe(spec)
+    if described.unavailable and not described.is_lost:
+        raise UsageError(f"runner {spec.name} is not available: {described.unavailable}")
 
 
 def _split_version(selector: str) -> tuple[str, Version | None]:
@@ -110,7 +113,16 @@ def _configured(name: str, table: RunnerTable, config: Config) -> RunnerSpec:
         raise UsageError(f"{place}: {error}{cure}") from None
     python = _python(table.python, config, place) if table.python else spec.python
     settings = {"name": name, "selector": name, "options": table.options, "python": python}
-    return spec.model_copy(update=settings)
+    device = None if table.device is None else _device(table.device, config, place)
+    return spec.model_copy(update={**settings, "device": device})
+
+
+def _device(written: str, config: Config, place: str) -> dict[str, Any]:
+    for name, table in config.devices.items():
+        if name.lower() == written.strip().lower():
+            return table.settings(name, config.path)
+    problem = unknown("device", written, config.devices)
+    raise UsageError(f"{place}: {problem} A [devices.NAME] table defines one.")
 
 
 def _python(written: str, config: Config, place: str) -> str:

@@ -73,6 +73,9 @@ class Attempt:
         finally:
             self._deadline += time.monotonic() - started
 
+    def seconds_left(self) -> float:
+        return min(self._deadline, self.stop_at) - time.monotonic()
+
     def check_clock(self) -> None:
         now = time.monotonic()
         if now >= self.stop_at:

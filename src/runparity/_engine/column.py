@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 from runparity._cases import Previous
 from runparity._engine.attempt import Attempt, Death, Failure
 from runparity._engine.cache import Cache
+from runparity._engine.device_watch import DeviceWatch
 from runparity._engine.host import host_hardware
 from runparity._engine.pool import STARTUP_SECONDS, Pool
 from runparity._engine.process import Worker
@@ -56,6 +57,8 @@ class Column:
         # As the cache and other machines do. On when checking an adapter.
         self.moves_artifacts = False
         self.description = described = pool.describe(spec)
+        is_remote = spec.device is not None or described.isolated or described.is_lost
+        self._device = DeviceWatch(spec, pool) if is_remote else None
         self.environment = Environment(
             runner=spec.name,
             selector=spec.selector,
@@ -65,7 +68,8 @@ class Column:
             declarations=described.declarations,
             details=described.details,
             host=platform.node(),
-            hardware=described.hardware or host_hardware(),
+            hardware=described.hardware
+            or ({"device": "not reached"} if is_remote else host_hardware()),
             policy=policy,
         )
         self.environment_id = "e" + _digest(self.environment.model_dump())[:8]
@@ -77,13 +81,15 @@ class Column:
             {key: host_hardware()[key] for key in ("cpu", "features", "platform")},
         )
         self._compiler = Slot(self._start)
-        self._executor = Slot(lambda attempt: self._start(attempt, not described.preloads_runtime))
+        self._executor = Slot(self._start_executor)
 
     @contextlib.contextmanager
     def compiled(
         self, program: Program, attempt: Attempt, *, first_recipe_only: bool = False
     ) -> Iterator[Artifact]:
         """Yield the artifact of the first recipe that compiles, or raise the worst Failure."""
+        if self._device:
+            self._device.check()
         recipes = self.description.recipes[: 1 if first_recipe_only else None] or [""]
         refusals: list[Failure] = []
         for recipe in recipes:
@@ -117,14 +123,20 @@ class Column:
         executions = self._executor.confirming(
             attempt, lambda: [self._execute(artifact, calls, attempt) for calls in vectors]
         )
+        failures = [execution.failure for execution in executions if execution.failure]
         # A dead connection or a device's sticky error must not become the next cell's.
-        if any(e.failure and e.failure.status in ("incomplete", "error") for e in executions):
+        spoiling = ("incomplete",) if self.description.isolated else ("incomplete", "error")
+        if any(failure.status in spoiling for failure in failures):
             self._executor.empty()
+        late = [failure for failure in failures if failure.status == "timeout"]
+        if late and self._device and (silence := self._device.silence()):
+            for failure in late:
+                failure.status, failure.message = "incomplete", silence
         return executions
 
     def distrust_executor(self) -> None:
         """Wrong values may come of a stray write, which must not reach the next cell."""
-        if self.description.preloads:
+        if self.description.preloads and not self.description.isolated:
             self._executor.empty()
 
     def close(self) -> None:
@@ -134,6 +146,12 @@ class Column:
     def _start(self, attempt: Attempt, compiles: bool = True) -> Worker:
         worker = self._pool.start(self.spec, self.description.preloads, attempt, compiles=compiles)
         worker.memory_limit = self._memory_limit
+        return worker
+
+    def _start_executor(self, attempt: Attempt) -> Worker:
+        worker = self._start(attempt, not self.description.preloads_runtime)
+        if self._device:
+            self._device.connect(worker, attempt)
         return worker
 
     def _build(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
@@ -198,7 +216,8 @@ class Column:
             return Execution(failure=Failure(failure.status, f"not run: {failure}", "run"))
         try:
             worker = self._executor.worker(attempt)
-            worker.ask(attempt, "load", folder=str(artifact.folder), recipe=artifact.recipe)
+            folder, seconds = str(artifact.folder), attempt.seconds_left()
+            worker.ask(attempt, "load", folder=folder, recipe=artifact.recipe, seconds=seconds)
             stage = "run"
             try:
                 _make_calls(worker, calls, execution.outputs, attempt)

@@ -101,8 +101,8 @@ class Engine:
         column = self.column(spec)
         outcome = Outcome(new_cell(row, column), column.environment)
         try:
-            if column.description.unavailable:
-                raise Failure("skipped", column.description.unavailable)
+            if reason := column.description.unavailable:
+                raise Failure("incomplete" if column.description.is_lost else "skipped", reason)
             outcome = self._repeat(self.subject(row), column)
         except Failure as failure:
             fail(outcome.cell, failure)

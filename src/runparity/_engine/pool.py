@@ -36,10 +36,10 @@ class Pool:
         """Ask a runner about itself, in a process of its own."""
         key = spec.model_dump_json(exclude={"name", "selector"})
         if key not in self._descriptions:
-            self._descriptions[key] = self._describe(spec)
+            self._descriptions[key] = self.describe_afresh(spec)
         return self._descriptions[key]
 
-    def _describe(self, spec: RunnerSpec) -> Description:
+    def describe_afresh(self, spec: RunnerSpec) -> Description:
         attempt = Attempt(STARTUP_SECONDS)
         try:
             with _new(self._root(spec), [_opening(spec)], attempt) as worker:
@@ -93,7 +93,7 @@ class Pool:
 
 
 def _opening(spec: RunnerSpec) -> _Step:
-    return "open", {"target": spec.target, "options": spec.options}
+    return "open", {"target": spec.target, "options": spec.options, "device": spec.device}
 
 
 @contextmanager
@@ -103,6 +103,9 @@ def _new(parent: Worker, steps: list[_Step], attempt: Attempt) -> Iterator[Worke
         for do, arguments in steps:
             worker.ask(attempt, do, **arguments)
         yield worker
+    except Failure:
+        worker.retire()
+        raise
     except BaseException:
         worker.kill()
         raise

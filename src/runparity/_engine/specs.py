@@ -15,12 +15,16 @@ class RunnerSpec(BaseModel):
     selector: str
     target: str
     options: dict[str, Any] = {}
+    device: dict[str, Any] | None = None
     python: str | None = None
     path: list[str] = []
 
 
 class Description(BaseModel):
-    """What a runner says of itself on one host. Without a fingerprint nothing is cached."""
+    """What a runner says of itself on one host. Without a fingerprint nothing is cached.
+
+    `is_lost` means that it is unavailable only because its device does not answer.
+    """
 
     name: str
     summary: str
@@ -36,6 +40,8 @@ class Description(BaseModel):
     hardware: dict[str, Any] | None = None
     fingerprint: str | None = None
     is_watched: bool = False
+    is_lost: bool = False
+    isolated: bool = False
 
     @property
     def version(self) -> str:

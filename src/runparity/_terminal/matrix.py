@@ -39,12 +39,17 @@ def draw_matrix(run: Run, rows: Sequence[str]) -> list[Text]:
 
 
 def _heading(run: Run, corner: str) -> list[list[Text | str]]:
-    environments = {environment.runner: environment for environment in run.environments.values()}
+    # A cell with a verdict knows best: an incomplete one may never have reached its device.
+    cells = sorted(run.cells, key=lambda cell: cell.status != "incomplete")
+    known = (run.environments[c.environment] for c in cells if c.environment in run.environments)
+    environments = {environment.runner: environment for environment in known}
     labels = []
     for runner in run.runners:
         environment = environments.get(runner)
         execution = environment.declarations.execution if environment else "native"
         words = [environment.version if environment else "", execution.replace("native", "")]
+        if environment and environment.hardware.get("software_device"):
+            words.append("(software device)")
         labels.append(Text(printable(" ".join(filter(None, words))), "dim"))
     names = [Text(printable(name), "bold") for name in (corner, *run.runners)]
     return [[*names], ["", *labels]] if any(label.plain for label in labels) else [[*names]]

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from runparity._dtypes import dtype_name
 from runparity._errors import UsageError, unknown
 from runparity._imports import explain_import_error, import_file
-from runparity._runner import Execution, Runner
+from runparity._runner import DeviceLost, Execution, Runner
 from runparity._worker import overlay
 from runparity._worker.fingerprint import fingerprint, needs_watching
 from runparity._worker.origins import versions
@@ -18,7 +18,9 @@ RUNNER_NAME = re.compile(r"\w[\w.+-]*")
 _METHODS = {"compile": ("program", "folder"), "load": ("folder",)}
 
 
-def make_runner(target: str, options: dict[str, Any]) -> Runner:
+def make_runner(
+    target: str, options: dict[str, Any], device: dict[str, Any] | None = None
+) -> Runner:
     """`target` is `module:Class` or `FILE.py:Class`."""
     cls = _find_class(target)
     for method, parameters in _METHODS.items():
@@ -34,16 +36,24 @@ def make_runner(target: str, options: dict[str, Any]) -> Runner:
         raise UsageError(f"{target}: {problem}") from None
     runner = cls(**options)
     _check(runner, target)
+    if device is not None:
+        runner.attach(device)
     return runner
 
 
 def describe(runner: Runner) -> dict[str, Any]:
-    unavailable = overlay.missing() or runner.unavailable()
+    try:
+        unavailable, is_lost = overlay.missing() or runner.unavailable(), False
+        hardware = None if unavailable else runner.hardware()
+    except DeviceLost as error:
+        unavailable, is_lost, hardware = str(error) or "the device does not answer.", True, None
     compute_dtype = runner.compute_dtype and dtype_name(runner.compute_dtype)
     description = {
         "name": runner.name,
         "summary": (type(runner).__doc__ or "").strip().partition("\n")[0],
         "unavailable": unavailable,
+        "is_lost": is_lost,
+        "isolated": runner.isolated,
         "packages": list(runner.packages),
         "versions": versions([*runner.packages, "torch", *overlay.packages()]),
         "recipes": list(runner.recipes),
@@ -59,7 +69,6 @@ def describe(runner: Runner) -> dict[str, Any]:
     }
     if unavailable:
         return description
-    hardware = runner.hardware()
     return {
         **description,
         "details": dict(runner.describe()),

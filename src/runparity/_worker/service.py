@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import gc
 import json
+import math
+import time
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -44,13 +46,15 @@ class Service:
     def overlay(self, folders: list[str]) -> None:
         overlay.put_ahead(folders)
 
-    def open(self, target: str, options: dict[str, Any]) -> None:
+    def open(
+        self, target: str, options: dict[str, Any], device: dict[str, Any] | None = None
+    ) -> None:
         overlay.activate()
         # The shipped adapters are packages that declare their toolchains.
         if not target.startswith("runparity."):
             self._dependencies = Dependencies()
         with long_lived_objects():
-            self._runner = adapters.make_runner(target, options)
+            self._runner = adapters.make_runner(target, options, device)
 
     def dependencies(self) -> Reply:
         """None after an undeclared program ran, since nothing is known of what it reads."""
@@ -62,6 +66,10 @@ class Service:
 
     def describe(self) -> Reply:
         return json.loads(json.dumps(adapters.describe(self._runner), default=str)), []
+
+    def connect(self) -> Reply:
+        hardware = self._runner.hardware() or {}
+        return {"execution": self._runner.execution, "device": str(hardware.get("device"))}, []
 
     def preload_runtime(self) -> None:
         with long_lived_objects():
@@ -88,7 +96,8 @@ class Service:
         if notes:
             self._runner.record(Path(folder), notes=notes)
 
-    def load(self, folder: str, recipe: str) -> None:
+    def load(self, folder: str, recipe: str, seconds: float = math.inf) -> None:
+        self._runner.deadline = time.monotonic() + seconds
         self._runner.recipe = recipe or self._runner.recipe
         instance = self._runner.load(Path(folder))
         if not callable(instance):

@@ -83,6 +83,7 @@ def _facts(name: str, config: Config, pool: Pool) -> dict[str, Any]:
         "reason": described.unavailable,
         "version": described.version,
         **described.model_dump(include={"summary", "versions", "declarations", "recipes"}),
+        "hardware": described.hardware,
     }
 
 
@@ -91,4 +92,6 @@ def _line(facts: dict[str, Any]) -> list[str]:
     if facts["available"]:
         execution = facts["declarations"]["execution"]
         state = "available" if execution == "native" else f"available, {execution}"
+        if device := (facts["hardware"] or {}).get("device"):
+            state += f": {device}"
     return [facts["name"] + "*" * facts["default"], facts["version"] or "-", state]

@@ -1,0 +1,36 @@
+"""A second module that calls the program several times, so that its state carries over.
+
+iree-run-module calls one function once. The module under test stays as it was compiled.
+"""
+
+import functools
+import subprocess
+
+from iree.compiler.tools.binaries import find_tool
+
+FUNCTION = "replay"
+_VIEW = "!hal.buffer_view"
+
+
+@functools.cache
+def replaying_module(function: str, calls: int, inputs: int, outputs: int) -> bytes:
+    """It takes the inputs of every call, and returns the outputs of the last."""
+    takes, gives = (", ".join([_VIEW] * count) for count in (inputs, outputs))
+    parameters = ", ".join(f"%in{n}: {_VIEW}" for n in range(calls * inputs))
+    lines = [
+        "module @calls {",
+        f"func.func private @module.{function}({takes}) -> ({gives})",
+        f"func.func @{FUNCTION}({parameters}) -> ({gives}) {{",
+    ]
+    for call in range(calls):
+        arguments = ", ".join(f"%in{call * inputs + n}" for n in range(inputs))
+        lines.append(
+            f"%out{call}:{outputs} = func.call @module.{function}({arguments})"
+            f" : ({takes}) -> ({gives})"
+        )
+    results = ", ".join(f"%out{calls - 1}#{n}" for n in range(outputs))
+    lines += [f"return {results} : {gives}", "}}"]
+    flags = ["--iree-execution-model=host-only", "--mlir-disable-threading"]
+    command = [find_tool("iree-compile"), "-", *flags]
+    source = "\n".join(lines).encode()
+    return subprocess.run(command, input=source, stdout=subprocess.PIPE, check=True).stdout
