@@ -1,0 +1,1 @@
+"""Which cases exercise the operators of a model, and how they fared."""

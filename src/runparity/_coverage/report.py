@@ -1,0 +1,97 @@
+"""The answer of `runparity coverage`, and its JSON."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runparity._config import load_config
+from runparity._coverage import verdicts
+from runparity._coverage.dump import read_dump
+from runparity._coverage.index import Index, shipped_index
+from runparity._coverage.links import Link, link, vocabulary
+from runparity._coverage.verdicts import Verdict, Verdicts
+from runparity._errors import UsageError, unknown
+from runparity._options import RunOptions
+from runparity._runs.store import load_run
+
+NOT_RUN = "not run"
+
+
+@dataclass
+class Report:
+    file: Path
+    dialect: str
+    notes: Sequence[str]
+    links: list[Link]
+    runs: Sequence[str]
+    verdicts: Verdicts
+
+    def cells(self, link: Link, runner: str) -> dict[str, Verdict]:
+        """By row, narrowest first."""
+        found = ((row, self.verdicts.cells.get(row, {}).get(runner)) for row in link.rows)
+        return {row: verdict for row, verdict in found if verdict}
+
+    def tally(self, link: Link, runner: str) -> Counter[str]:
+        counts: Counter[str] = Counter(v.status for v in self.cells(link, runner).values())
+        return counts + Counter({NOT_RUN: len(link.rows) - counts.total()})
+
+
+def make_report(file: Path, runs: Sequence[str], options: RunOptions) -> Report:
+    index = Index.load(shipped_index())
+    loaded = [load_run(run) for run in runs]
+    for run in loaded:
+        index.learn(run)
+    dialect, inventory = read_dump(file, functools.partial(vocabulary, index))
+    names = {operator.name for operator in inventory.operators}
+    for name in set(options.op) - names:
+        raise UsageError(unknown(f"operator in {file.name}", name, names))
+    operators = [each for each in inventory.operators if each.name in (options.op or names)]
+    if runs:
+        known = verdicts.from_runs(loaded)
+        known.keep(options.runner)
+    else:
+        known = verdicts.from_baselines(load_config(options.config), index.rows, options.runner)
+    links = link(operators, index, dialect, options.dtype)
+    return Report(file, inventory.dialect, inventory.notes, links, runs, known)
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    """Without a run no operator has verdicts, and the baselines' failures stand apart."""
+    known = report.verdicts
+    key = "verdicts" if known.from_runs else "known_failures"
+
+    def operator(link: Link) -> dict[str, Any]:
+        tallies = {runner: report.tally(link, runner) for runner in known.runners if link.rows}
+        if not known.from_runs:
+            tallies = {r: t - Counter({NOT_RUN: t[NOT_RUN]}) for r, t in tallies.items()}
+        return {
+            "name": link.operator.name,
+            "count": link.operator.calls,
+            "bookkeeping": not link.operator.parts,
+            "parts": link.operator.parts,
+            "uncovered_parts": link.uncovered,
+            "cases": list(link.rows),
+            "alone_in": [row for row, size in link.rows.items() if size == 1],
+            "verdicts": {},
+            key: {runner: tally for runner, tally in tallies.items() if tally},
+        }
+
+    rows = sorted({row for link in report.links for row in link.rows} & known.cells.keys())
+    cells = {
+        row: {r: verdict._asdict() for r, verdict in known.cells[row].items() if r in known.runners}
+        for row in rows
+    }
+    return {
+        "file": str(report.file),
+        "dialect": report.dialect,
+        "notes": report.notes,
+        "runs": report.runs,
+        "runners": {runner: {"execution": how or None} for runner, how in known.runners.items()},
+        "operators": [operator(link) for link in report.links],
+        "uncovered": [link.operator.name for link in report.links if link.uncovered],
+        "verdicts": {},
+        key: cells,
+    }
