@@ -10,7 +10,8 @@ sweep() {
         [ -O "$old" ] && [ ! -L "$old" ] && [ -f "$old/owner" ] || continue
         read -r owner_pid owner_host <"$old/owner"
         [ "$owner_host" = "$host" ] || continue
-        kill -0 "$owner_pid" 2>/dev/null || rm -rf "$old"
+        kill -0 "$owner_pid" 2>/dev/null && ! grep -qs zombie "/proc/$owner_pid/status" ||
+            rm -rf "$old"
     done
 }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from runparity import CannotExecute, Unsupported
+from runparity import CannotExecute, DeviceLost, Unsupported
 
 from .._arrays import from_bytes, from_numpy, to_numpy
 from .._failures import DECLINES, failure
@@ -47,6 +47,8 @@ class Instance:
         dtypes = self._interface.dtypes
         names = [f"{i}.{'bin' if d in _RAW_ELEMENTS else 'npy'}" for i, d in enumerate(dtypes)]
         files = self._run([f"--output=@out/{name}" for name in names]).files
+        if not files.keys() >= set(names):
+            raise DeviceLost("iree-run-module wrote no outputs. Check the device's `command`.")
         shapes = self._raw_shapes()
         outputs = [
             from_bytes(files[name], dtypes[index], shapes[index])

@@ -8,6 +8,8 @@ import subprocess
 
 from iree.compiler.tools.binaries import find_tool
 
+from runparity import CannotExecute
+
 FUNCTION = "replay"
 _VIEW = "!hal.buffer_view"
 
@@ -33,4 +35,7 @@ def replaying_module(function: str, calls: int, inputs: int, outputs: int) -> by
     flags = ["--iree-execution-model=host-only", "--mlir-disable-threading"]
     command = [find_tool("iree-compile"), "-", *flags]
     source = "\n".join(lines).encode()
-    return subprocess.run(command, input=source, stdout=subprocess.PIPE, check=True).stdout
+    built = subprocess.run(command, input=source, stdout=subprocess.PIPE, check=False)
+    if built.returncode:
+        raise CannotExecute("the module that carries state between calls does not compile")
+    return built.stdout

@@ -123,7 +123,9 @@ class OverRpc:
 
     @cached_property
     def _helper(self) -> bytes:
-        return build_helper(self._target.compiler, ["-DSERVED", "-shared", "-fPIC"])
+        # It is never unloaded, since its signal handlers outlast the session.
+        flags = ["-DSERVED", "-shared", "-fPIC", "-Wl,-z,nodelete"]
+        return build_helper(self._target.compiler, flags)
 
     def _open(self, patience: float) -> _Session:
         device, helper = self._device, self._helper
