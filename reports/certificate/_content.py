@@ -32,9 +32,7 @@ def _first_page(certificate: Certificate) -> Iterator[Block]:
     flushing = "may" if profile.allows_flushing else "may not"
     signature = "None: this report is unauthenticated."
     if signer:
-        signature = (
-            f"By the key with SHA-256 {signer.fingerprint}. Only your copy of it proves that."
-        )
+        signature = f"Check it with the signer's public key, whose SHA-256 is {signer.fingerprint}"
     yield _banner(certificate)
     yield Table(
         _FACTS,

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from runparity import Certificate, Environment
 
 from .._text import one_line
+from ._type import wrapped
 
 _BRIEF, _FULL = 200, 4000
 _MAX_BRIEF_HARDWARE = 8
-_FIRST = ("device", "gpu", "cpu", "driver", "emulator", "os", "platform")
+_FIRST = ("device", "gpu", "driver", "cpu", "emulator", "os", "platform", "transport", "runtime")
 _LABELS = {"cpu": "CPU", "gpu": "GPU", "os": "OS"}
 _EXECUTIONS = {
     "native": "native",
@@ -27,7 +28,7 @@ def in_brief(certificate: Certificate) -> list[tuple[str, str]]:
     facts = [
         ("Execution", _EXECUTIONS[certificate.execution]),
         *(
-            (_LABELS.get(k, k.capitalize()), _words(hardware[k]))
+            (_LABELS.get(k, k.replace("_", " ").capitalize()), _words(hardware[k]))
             for k in keys[:_MAX_BRIEF_HARDWARE]
         ),
         ("Versions", _words(environment.versions)),
@@ -37,7 +38,7 @@ def in_brief(certificate: Certificate) -> list[tuple[str, str]]:
         ("Compiled on", ", ".join(_words(system.host.get(key, "")) for key in ("cpu", "os"))),
         ("Tested with", _words(system.tools)),
     ]
-    return [(one_line(label, 40), one_line(value, _BRIEF)) for label, value in facts if value]
+    return [(_cut(label, 90, 1), _cut(value, 390, 2)) for label, value in facts if value]
 
 
 def in_full(certificate: Certificate) -> list[tuple[str, str]]:
@@ -50,6 +51,12 @@ def in_full(certificate: Certificate) -> list[tuple[str, str]]:
         parts = value.items() if isinstance(value, dict) else [("", value)]
         facts += [(f"{key}: {part}" if part else key, _words(item)) for part, item in parts]
     return [(one_line(label, 80), one_line(value, _FULL)) for label, value in facts if value]
+
+
+def _cut(text: str, room: int, lines: int) -> str:
+    """Page one must hold the whole table."""
+    shorter = (one_line(text, limit) for limit in range(_BRIEF, 0, -4))
+    return next(each for each in shorter if len(wrapped(each, 9, room)) <= lines)
 
 
 def _declared(environment: Environment) -> Iterator[str]:

@@ -10,6 +10,7 @@ from runparity._records import Figure
 from runparity._runner import Execution
 
 BUNDLE_FORMAT = 1
+MAX_REASON = 2000
 
 Verdict = Literal["conformant", "conformant with waivers", "not conformant"]
 # What a waiver can excuse: something was tried, and is known to go wrong.
@@ -42,7 +43,7 @@ class Waiver(Document):
     """Without `vectors` or `outcomes` it excuses any."""
 
     rows: list[str] = Field(min_length=1)
-    reason: str = Field(pattern=r"\S")
+    reason: str = Field(pattern=r"\S", max_length=MAX_REASON)
     vectors: list[str] = Field(default_factory=list)
     outcomes: list[Waivable] = Field(default_factory=list)
 

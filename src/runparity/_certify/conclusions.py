@@ -37,6 +37,8 @@ def conclude(
         raise Flaw(f"{evidence.SYSTEM} names another profile than this copy of {profile.label}.")
     thaw, rows, cells = Thaw(profile), [], []
     executions = {environment.declarations.execution}
+    if environment.hardware.get("emulator") or environment.hardware.get("software_device"):
+        executions.add("emulated")
     for index, row in enumerate(profile.rows):
         names = evidence.trial_names(index, row.id)
         found = (judge_trial(thaw, row, name, files, environment.runner) for name in names)

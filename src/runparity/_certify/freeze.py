@@ -7,7 +7,7 @@ import torch
 
 from runparity._cases import Previous
 from runparity._certify import profile as frozen
-from runparity._certify.documents import sha256
+from runparity._certify.documents import MAX_JSON_BYTES, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
 from runparity._certify.program import freeze_program
 from runparity._certify.tensors import pack, strides_of
@@ -100,6 +100,7 @@ class _Freezer:
         )
         files[frozen.MANIFEST] = text = manifest.model_dump_json().encode() + b"\n"
         self._check_size(sum(map(len, files.values())))
+        self._check_size(len(text), MAX_JSON_BYTES)
         return frozen.Profile(frozen.Manifest.model_validate_json(text), files)
 
     def _row(self, chosen: Chosen) -> frozen.FrozenRow:
@@ -146,10 +147,9 @@ class _Freezer:
         return reference
 
     @staticmethod
-    def _check_size(size: int) -> None:
-        if size > frozen.MAX_PROFILE_BYTES:
-            limit = format_size(frozen.MAX_PROFILE_BYTES)
-            raise UsageError(f"the profile would be over {limit}. Use smaller cases, or split it.")
+    def _check_size(size: int, limit: int = frozen.MAX_PROFILE_BYTES) -> None:
+        if size > limit:
+            raise UsageError(f"the profile would be over {format_size(limit)}. Split it.")
 
 
 def _check_thawed(profile: frozen.Profile) -> None:

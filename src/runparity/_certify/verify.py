@@ -11,7 +11,7 @@ from runparity._certify.evidence import CERTIFICATE, ENVELOPE, RESULTS, STATEMEN
 from runparity._certify.folder import MAX_BUNDLE_BYTES, read_bundle
 from runparity._certify.profile import Profile, installed_profiles, load_profile, locate_profile
 from runparity._certify.signing import check_signature, digests, listed_digests, statement_of
-from runparity._errors import UsageError
+from runparity._errors import UsageError, describe_exception
 from runparity._records import Run
 
 
@@ -43,6 +43,8 @@ def verify(
         problems = list(_strangers(files, stated, anchor)) or list(_untruths(files, stated, anchor))
     except Flaw as flaw:
         return Verification([str(flaw)])
+    except (ValueError, RuntimeError, OverflowError) as error:
+        return Verification([f"it holds what no bundle does: {describe_exception(error):.300}"])
     return Verification(problems) if problems else Verification([], stated, key is not None)
 
 

@@ -6,13 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from runparity._certify.certificate import Fault, Waivable, Waiver
+from runparity._certify.certificate import MAX_REASON, Fault, Waivable, Waiver
 from runparity._certify.profile import FrozenRow, Profile
 from runparity._config import Names
 from runparity._errors import UsageError, unknown
 from runparity._files import Table, canonical_key, read_toml, validate
-
-MAX_REASON = 2000
 
 _SINGULARS = ("waiver", "row", "vector", "outcome")
 

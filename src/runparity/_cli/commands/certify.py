@@ -37,12 +37,12 @@ def command(as_json: bool, out: Path, **given: Any) -> None:
 
     from runparity._imports import import_export
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     import_export()
     from runparity._certify import text
     from runparity._certify.certify import Unfinished
     from runparity._terminal.text import show
 
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         certificate = _certify(out.expanduser(), **given)
     except (Unfinished, KeyboardInterrupt) as stop:
@@ -52,6 +52,8 @@ def command(as_json: bool, out: Path, **given: Any) -> None:
         if as_json:
             click.echo(json.dumps({"verdict": None, "unfinished": faults}, indent=2))
         raise SystemExit(UNFINISHED) from None
+    finally:
+        signal.signal(signal.SIGTERM, handler)
     if as_json:
         click.echo(json.dumps(text.as_json(certificate), indent=2))
     else:
