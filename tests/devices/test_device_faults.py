@@ -116,6 +116,7 @@ exec qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu "$@"
 """
 
 
+@pytest.mark.slow
 @pytest.mark.iree
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it expects an x86 host")
 def test_a_run_that_loses_its_device_resumes(open_runner, configure, sshd, tmp_path):

@@ -4,11 +4,11 @@ import os
 import subprocess
 
 import pytest
+from runparity.runners.devices import Device, Facts
+from runparity.runners.iree._tool import choose, listed_devices
 
 from harness import ROOT
 from runparity import UsageError
-from runparity.runners.devices import Device, Facts
-from runparity.runners.iree._tool import choose, listed_devices
 
 CORE = "processor\t: 0\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU part\t: {}\n\n"
 BOARD = {

@@ -7,11 +7,11 @@ import time
 
 import pytest
 import torch
+from runparity.runners.devices import wheel_file
 
 from harness import ROOT, wait_until
 from runparity import DeviceLost, UsageError
 from runparity._runner import read_facts
-from runparity.runners.devices import wheel_file
 
 IREE = pytest.param("iree-aarch64", marks=pytest.mark.iree)
 TVM = pytest.param("tvm-aarch64", marks=pytest.mark.tvm)

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-import runparity
 from runparity.runners.devices import Device, Remote, Tool
+
+import runparity
 
 
 class Echo(runparity.Runner):
