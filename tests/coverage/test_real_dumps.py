@@ -9,13 +9,13 @@ from made_runs import cli
 
 
 class Twice(torch.nn.Module):
-    def forward(self, x):
-        return torch.sigmoid(torch.sigmoid(x) * x)
+    def forward(self, x, y):
+        return torch.sigmoid(torch.sigmoid(x) * y)
 
 
 @pytest.fixture
 def program():
-    return torch.export.export(Twice(), (torch.ones(2, 3),))
+    return torch.export.export(Twice(), (torch.ones(2, 3), torch.ones(2, 3)))
 
 
 def assert_read(path, sigmoid, text=None):
@@ -36,6 +36,7 @@ def test_torch_export(program, tmp_path):
         assert_read(tmp_path / "log", "aten.sigmoid.default", str(printed))
 
 
+@pytest.mark.slow
 @pytest.mark.coreml
 def test_coreml(program, tmp_path):
     ct = pytest.importorskip("coremltools")

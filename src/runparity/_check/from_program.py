@@ -15,7 +15,6 @@ from torch.utils import _pytree as pytree
 
 from runparity._cases import Vector
 from runparity._check.model import Model, Size, Slot, spell
-from runparity._engine.programs import graphs
 from runparity._errors import UsageError, describe_exception
 from runparity._rng import Rng
 
@@ -169,11 +168,12 @@ def _cast(
     floating = {t.dtype for t in stored if isinstance(t, torch.Tensor) and t.is_floating_point()}
     if floating == {dtype}:
         return set()
+    parts = [part for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
     # A dtype in the graph may stand for the model's own or for a deliberate upcast.
     fixed = [
         f"{node.target} names {spell(value)}"
-        for graph in graphs(program)
-        for node in graph.nodes
+        for part in parts
+        for node in part.graph.nodes
         for value in pytree.tree_leaves((node.args, node.kwargs))
         if isinstance(value, torch.dtype) and value.is_floating_point and value != dtype
         if node.target is not _DTYPE_CHECK
@@ -189,8 +189,8 @@ def _cast(
         for name, value in vars(part).items():
             if isinstance(value, torch.Tensor) and value.is_floating_point():
                 vars(part)[name] = value.to(dtype)
-        if isinstance(part, torch.fx.GraphModule):
-            for node in part.graph.find_nodes(op="call_function", target=_DTYPE_CHECK):
-                part.graph.erase_node(node)
-            part.recompile()
+    for part in parts:
+        for node in part.graph.find_nodes(op="call_function", target=_DTYPE_CHECK):
+            part.graph.erase_node(node)
+        part.recompile()
     return floating
