@@ -38,12 +38,12 @@ _DTYPES = {
 
 
 class Target(NamedTuple):
-    """`compiler` builds for `machine`. `kind` and `index` are TVM's device there."""
+    """`compiler` builds for `machine`. `kind` and `ordinal` are TVM's device there."""
 
     machine: str
     compiler: str
     kind: str
-    index: int
+    ordinal: int
 
     @property
     def device_type(self) -> int:
@@ -62,7 +62,7 @@ def build_helper(compiler: str, flags: Sequence[str]) -> bytes:
     headers = [f"-I{wheel / part}" for part in ("include", "3rdparty/dlpack/include")]
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "helper")
-        command = [compiler, "-x", "c", str(_SOURCE), "-x", "none", *headers, *flags, "-o", output]
+        command = [compiler, "-x", "c", str(_SOURCE), "-x", "none", *headers, *flags, f"-o{output}"]
         built = subprocess.run(command, capture_output=True, text=True, check=False)
         if built.returncode:
             raise CannotExecute(
@@ -75,7 +75,7 @@ def build_helper(compiler: str, flags: Sequence[str]) -> bytes:
 def encode(target: Target, library: str, inputs: Sequence[torch.Tensor]) -> bytes:
     from .._arrays import to_numpy
 
-    parts = [f"{target.device_type} {target.index} {library} {len(inputs)}\n".encode()]
+    parts = [f"{target.device_type} {target.ordinal} {library} {len(inputs)}\n".encode()]
     for tensor in inputs:
         dtype = str(tensor.dtype).removeprefix("torch.")
         if dtype not in _DTYPES:

@@ -73,7 +73,7 @@ class OverRpc:
             record = {**facts.record(self._device, target.machine), "runtime": "the server's own"}
             if target.kind == "cpu":
                 return record
-            gpu = session.connection.device(target.kind, target.index)
+            gpu = session.connection.device(target.kind, target.ordinal)
             if not gpu.exist:
                 raise CannotExecute(f"device {self._device.name} has no {target.kind} for TVM.")
             return with_gpu(record, str(gpu.device_name), f"{target.kind} {gpu.driver_version}")
