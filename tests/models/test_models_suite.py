@@ -1,0 +1,126 @@
+"""The models suite as a whole: cheap to collect, the same on every CPU, and never vacuous."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from harness import runparity
+from runparity import load_run
+from runparity._engine.export import build_case
+from runparity._engine.flatten import Flat, Signature
+from runparity._engine.subject import Subject, _make_calls
+from runparity._records import Declarations
+from runparity._suites import find_rows
+
+DEPLOYED = {
+    "llama": "float32",
+    "tts": "float16",
+    "embedding": "float16",
+    "diffusion": "bfloat16",
+    "whisper": "float16",
+}
+ROWS = find_rows(["models"])[0]
+REDUCED = [row for row in ROWS if "full" not in row.definition.tags]
+
+COLLECT = """
+import sys, torch, torch.ao.quantization.fx._decomposed
+from runparity._suites import find_rows
+
+class Refuse(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        raise SystemExit(f"collecting calls {func}")
+
+with Refuse():
+    assert find_rows(["models"])[0]
+assert "torchao" not in sys.modules
+"""
+
+DIGEST = """
+from torch.utils._pytree import tree_leaves
+from runparity._engine.export import build_case
+from runparity._engine.programs import digest_of
+from runparity._suites import find_rows
+for row in find_rows(["models"])[0]:
+    if "full" not in row.definition.tags:
+        case = build_case(row)
+        state = getattr(case.module, "state_dict", dict)()
+        print(row.id, digest_of(tree_leaves([state, [vector.calls for vector in case.vectors]])))
+"""
+
+
+def test_collecting_builds_no_tensor_and_imports_no_torchao():
+    subprocess.run([sys.executable, "-c", COLLECT], check=True)
+
+
+def test_each_case_is_tagged_with_the_family_that_names_it():
+    for row in ROWS:
+        assert set(row.definition.tags) & set(DEPLOYED) == {row.case.partition("_")[0]}, row.id
+
+
+@pytest.mark.parametrize("family", DEPLOYED)
+@pytest.mark.parametrize("scope", ["block", "model", "full"])
+def test_each_family_comes_in_float32_and_its_deployed_dtype(family, scope):
+    dtypes = {row.dtype for row in ROWS if {family, scope} <= set(row.definition.tags)}
+    assert dtypes >= {"float32", DEPLOYED[family]}
+
+
+@pytest.mark.slow
+def test_every_vector_runs_and_the_tags_tell_the_truth():
+    pytest.importorskip("torchao")
+    for row in REDUCED:
+        case, tags = build_case(row), row.definition.tags
+        assert ("dynamic" in tags) == (case.dynamic_shapes is not None), row.id
+        assert ("state" in tags) == any(len(v.calls) > 1 for v in case.vectors), row.id
+        assert "quantised" in tags or case.unquantised is None, row.id
+        signature = Signature(case.vectors[0].calls[0])
+        for vector in case.vectors:
+            calls = signature.flatten(vector, "dynamic" in tags).calls
+            outputs = _make_calls(Flat(case.module, signature), calls)[-1]
+            if vector.category in ("ordinary", "tiny", "boundary"):
+                assert all(output.isfinite().all() for output in outputs), (row.id, vector.name)
+
+
+def test_a_quantised_case_is_skipped_without_torchao(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torchao.quantization", None)
+    row = next(row for row in ROWS if row.case == "tts_linear_int8")
+    with pytest.raises(Exception, match="pip install torchao") as raised:
+        Subject(row, seconds=300)
+    assert raised.value.status == "skipped"
+
+
+@pytest.mark.slow
+def test_the_quantised_decode_is_judged_far_below_the_cost_of_quantising():
+    subject = Subject(next(row for row in ROWS if row.case == "llama_decode_8da4w"), seconds=300)
+    for vector in subject.vectors:
+        unquantised = subject.run_eager(vector, subject.case.unquantised)
+        for (logits, *_), (plain, *_) in zip(
+            subject.expected(vector, Declarations()), unquantised, strict=True
+        ):
+            slack = torch.zeros(()) if logits.slack is None else logits.slack
+            cost = (logits.eager - plain).abs().mean()
+            assert (6 * logits.noise + slack).max() < cost / 100, vector.name
+
+
+@pytest.mark.slow
+def test_inputs_and_weights_do_not_depend_on_the_cpu():
+    plain, native = (
+        subprocess.check_output([sys.executable, "-c", DIGEST], env=os.environ | extra, text=True)
+        for extra in ({"ATEN_CPU_CAPABILITY": "default"}, {})
+    )
+    assert plain.count("\n") == len(REDUCED)
+    assert plain.splitlines() == native.splitlines()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", DEPLOYED)
+def test_pytorch_passes_every_cell_and_ordinary_vectors_prove_something(family, tmp_path):
+    arguments = ("run", "models", "--tag", family, "--runner", "torch-eager", "--out", "run")
+    status, output = runparity(*arguments, cwd=tmp_path)
+    assert status == 0, output
+    for cell in load_run(tmp_path / "run").cells:
+        assert cell.status == "pass", cell.id
+        notes = [n for v in cell.vectors if v.category == "ordinary" for n in v.notes]
+        assert not [note for note in notes if "nothing" in note], cell.id
