@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from executorch import exir
+from executorch.exir.operator.convert import to_out_variant
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import ExportedProgram
 from torch.fx import Node
@@ -88,6 +89,33 @@ def _to_edge(program: ExportedProgram, partitioners: list[Any]) -> Any:
         if "mismatched dtypes" in str(error):
             raise _mismatched_dtypes(str(error)) from error
         raise
+    except (KeyError, NotImplementedError) as error:
+        if partitioners and (refusal := _stranded(program, error)):
+            raise refusal from error
+        raise
+
+
+def _stranded(program: ExportedProgram, error: Exception) -> Exception | None:
+    """A delegate that gives up ends the lowering before the out variants are looked for."""
+    if isinstance(error, NotImplementedError):
+        words = str(error).rstrip(".")
+    elif error.args and isinstance(error.args[0], torch.dtype):
+        words = f"The delegate has no type for {error.args[0]}"
+    else:
+        return None
+    custom = {op for op in _programs.operators(program) if op.namespace != "aten"}
+    if missing := sorted(op._schema.name for op in custom if not _has_out_variant(op)):
+        nodes = _programs.calls(program.graph_module)
+        return _refusal(f"{words}. Missing out variants, to run without it", missing, nodes)
+    return None
+
+
+def _has_out_variant(operator: torch._ops.OpOverload) -> bool:
+    try:
+        to_out_variant(operator)
+    except (AssertionError, RuntimeError):  # It asserts on an operator that works in place.
+        return False
+    return True
 
 
 def _beyond_core(program: ExportedProgram, first: str) -> Exception:
