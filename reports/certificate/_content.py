@@ -38,7 +38,7 @@ def _first_page(certificate: Certificate) -> Iterator[Block]:
         _FACTS,
         [
             ("Runner", one_line(certificate.runner)),
-            ("Profile", one_line(f"{_profile(certificate)}. {profile.summary}")),
+            ("Profile", one_line(f"{_profile(certificate)}: {profile.summary}".removesuffix(": "))),
             ("Profile SHA-256", profile.sha256),
             (
                 "Method",
@@ -129,13 +129,11 @@ def _failures(certificate: Certificate) -> Iterator[Block]:
         for number, fault in enumerate(row.faults):
             is_whole = len(fault.vectors) in (0, len(row.vectors)) and fault.outcome != "mismatch"
             vectors = "all" if is_whole else one_line(", ".join(fault.vectors))
-            outcome = fault.outcome + (f" (waiver {fault.waiver})" if fault.waiver else "")
-            table.append(
-                ("" if number else one_line(row.id), outcome, vectors, one_line(fault.detail))
-            )
+            name, waiver = "" if number else one_line(row.id), str(fault.waiver or "-")
+            table.append((name, fault.outcome, vectors, one_line(fault.detail), waiver))
     yield Heading("Failures")
-    head = ("Row", "Outcome", "Vectors", "What happened")
-    yield Table((30, 13, 13, 44), table, head) if table else Paragraph("None.")
+    head = ("Row", "Outcome", "Vectors", "What happened", "Waiver")
+    yield Table((28, 12, 11, 42, 7), table, head) if table else Paragraph("None.")
 
 
 def _waivers(certificate: Certificate) -> Iterator[Block]:

@@ -23,6 +23,8 @@ def in_brief(certificate: Certificate) -> list[tuple[str, str]]:
     system = certificate.system
     environment = Environment.model_validate(system.environment)
     hardware = {k: v for k, v in environment.hardware.items() if k != "features" and v}
+    if hardware.get("device") == hardware.get("cpu"):
+        hardware.pop("device", None)
     keys = [*(k for k in _FIRST if k in hardware), *(k for k in hardware if k not in _FIRST)]
     declared = "; ".join(_declared(environment))
     facts = [
