@@ -44,7 +44,8 @@ class Check(NamedTuple):
 
 def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
     sketch, cell = trial.sketch, trial.cell
-    bare = _bare_calls(inquiry, trial)
+    # The bare calls execute on this machine, which would not show a device's defect.
+    bare = None if inquiry.spec.device else _bare_calls(inquiry, trial)
     build = bare or _runner_calls(inquiry.spec, cell.recipe)
     *example, sample = sketch.samples
     worst, calls = cell.worst_vector, source.call_tuples(sample, literals)
@@ -140,6 +141,7 @@ def _runner_calls(spec: RunnerSpec, recipe: str) -> str:
         place = f"{file.parent.name}.{file.stem}" if in_package else file.stem
     options = f"**{spec.options!r}" if spec.options else ""
     lines.append(f"    runner = importlib.import_module({place!r}).{name}({options})")
+    lines += [f"    runner.attach({spec.device!r})"] if spec.device else []
     lines += [f"    runner.recipe = {recipe!r}"] if recipe else []
     lines += [
         "    folder = pathlib.Path(tempfile.mkdtemp())",
