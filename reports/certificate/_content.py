@@ -78,7 +78,8 @@ def _banner(certificate: Certificate) -> Banner:
 
 
 def _coverage(certificate: Certificate) -> Iterator[Block]:
-    states, operators = defaultdict(list), defaultdict(set)
+    states = defaultdict(list)
+    operators: dict[str, set[str]] = defaultdict(set)
     for row in certificate.rows:
         states[row.family].append(row.state)
         names = (op.removeprefix("aten.").partition(".")[0] for op in row.ops)

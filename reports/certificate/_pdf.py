@@ -4,7 +4,7 @@ import io
 import itertools
 from collections.abc import Sequence
 
-import pydyf
+import pydyf  # type: ignore[import-untyped]
 
 from ._blocks import (
     INK,

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import filelock
+import torch
 
 from runparity._certify import evidence
 from runparity._certify.certificate import Certificate, System, Waiver
@@ -68,7 +69,8 @@ class Bundle:
 
     def add(self, name: str, outcome: Outcome, observed: Observed) -> None:
         """The record is written last, so a trial that has one is whole."""
-        cell, counts, tensors = outcome.cell, {}, {}
+        cell, counts = outcome.cell, {}
+        tensors: dict[str, torch.Tensor] = {}
         for vector, execution in zip(cell.vectors, outcome.executions, strict=False):
             counts[vector.name] = [len(call) for call in execution.outputs]
             for step, call in enumerate(execution.outputs):
@@ -93,7 +95,8 @@ class Bundle:
         files = read_bundle(self.folder, math.inf)
         for name in sorted(files.keys() - set(evidence.possible_files(self.profile))):
             raise UsageError(f"{self.folder / name} is no part of a bundle. Move it, and --resume.")
-        certificate, run = conclude(self.profile, files, waivers, now(), key and key.signer)
+        signer = key.signer if key else None
+        certificate, run = conclude(self.profile, files, waivers, now(), signer)
         written = {
             evidence.CERTIFICATE: as_bytes(certificate),
             evidence.RESULTS: run.model_dump_json().encode(),

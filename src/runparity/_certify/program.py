@@ -1,6 +1,5 @@
 """A row's program as data: ATen calls that outlive its suite, its source and torch's formats."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Mapping
@@ -55,7 +54,7 @@ class Thawed(torch.nn.Module):
         outputs = tuple(map(Ref, program.outputs))
         body = Branch("forward", (*program.weights, *program.inputs), steps, outputs)
         # A function, which copies of the module share.
-        self.body = lambda *values: body(*values)
+        self.body: Callable[..., Any] = lambda *values: body(*values)
 
     def forward(self, *inputs: torch.Tensor) -> Any:
         return self.body(*(getattr(self, name) for name in self.weight_names), *inputs)
@@ -91,7 +90,8 @@ def _operator(name: str) -> Any:
     if name in _FUNCTIONS:
         return _FUNCTIONS[name]
     if name.startswith("aten.") and name.count(".") == 2:
-        found = functools.reduce(lambda o, part: getattr(o, part, None), name.split("."), torch.ops)
+        _, packet, overload = name.split(".")
+        found = getattr(getattr(torch.ops.aten, packet, None), overload, None)
         if isinstance(found, torch._ops.OpOverload):
             return found
     raise UsageError(f"it calls {name}, and a profile holds only the ATen operators of this torch.")

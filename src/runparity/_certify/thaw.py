@@ -5,7 +5,14 @@ import functools
 import torch
 
 from runparity._cases import Case, CaseDefinition, Previous, Vector
-from runparity._certify.profile import INPUTS, REFERENCES, FrozenRow, FrozenVector, Profile
+from runparity._certify.profile import (
+    INPUTS,
+    REFERENCES,
+    FrozenRow,
+    FrozenVector,
+    Profile,
+    Reference,
+)
 from runparity._certify.tensors import unpack, with_strides
 from runparity._errors import UsageError
 from runparity._judge.expected import Expected
@@ -18,13 +25,7 @@ class Thaw:
 
     def expected(self, vector: FrozenVector) -> list[list[Expected]]:
         try:
-            return [
-                [
-                    Expected(**{k: self._references[v] for k, v in r.tensors.items()}, **r.fields)
-                    for r in call
-                ]
-                for call in vector.references
-            ]
+            return [[*map(self._expected, call)] for call in vector.references]
         except (KeyError, TypeError) as error:
             raise UsageError(
                 f"profile {self.profile.label} has a reference that this release cannot read "
@@ -43,6 +44,10 @@ class Thaw:
             namespace={},
         )
         return Row(frozen.suite, frozen.source, "", definition, "", frozen.dtype)
+
+    def _expected(self, reference: Reference) -> Expected:
+        tensors = {field: self._references[name] for field, name in reference.tensors.items()}
+        return Expected(**(reference.fields | tensors))
 
     def _case(self, row: FrozenRow) -> Case:
         from runparity._certify.program import Thawed, dynamic_shapes

@@ -114,6 +114,7 @@ def _judged(
     if found.status != stated.status:
         why = f": {found.message}" if found.message else ""
         raise Flaw(f"{place} says {stated.status}, and its outputs are a {found.status}{why}.")
-    for difference in differences(*(v.model_dump(include=_FIGURES) for v in (stated, found))):
+    claimed, measured = (result.model_dump(include=_FIGURES) for result in (stated, found))
+    for difference in differences(claimed, measured):
         raise Flaw(f"{place} has figures that are not its outputs': {difference}.")
     return found

@@ -99,5 +99,5 @@ def _certify(
         if (described := pool.describe(spec)).is_lost:
             raise Unfinished([f"{spec.name}: {described.unavailable}"])
         require_available(spec, pool)
-        with ProfileEngine(frozen, spec, settings, pool) as engine:
+        with closing(ProfileEngine(frozen, spec, settings, pool)) as engine:
             return certify(engine, bundle, admitted, signing_key)

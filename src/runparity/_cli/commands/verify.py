@@ -45,7 +45,8 @@ def command(
     from runparity._certify.verify import verify
     from runparity._sizes import parse_size
 
-    found = verify(folder.expanduser(), key and read_public_key(key), profile, parse_size(max_size))
+    signer = read_public_key(key) if key else None
+    found = verify(folder.expanduser(), signer, profile, parse_size(max_size))
     certificate, unmet = found.certificate, []
     if certificate and require_conformant and certificate.verdict == "not conformant":
         unmet.append("--require-conformant is not met.")
