@@ -134,6 +134,16 @@ def pool(x: Tensor, mask: Tensor) -> Tensor:
     return (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
 
 
+class Head(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.dense = nn.Sequential(nn.Linear(width, 4 * width), nn.Linear(4 * width, width))
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        result: Tensor = self.dense(pool(x, mask))
+        return result
+
+
 def normalise(x: Tensor) -> Tensor:
     """Scaled by its largest entry first, so that the sum of squares cannot overflow."""
     scaled = x / x.abs().amax(-1, keepdim=True).clamp(min=1e-6)
@@ -148,12 +158,10 @@ class Embedder(nn.Module):
             Layer(size, 1e4 if number % size.period else 1e6) for number in range(1, count + 1)
         )
         self.norm = Norm(size.width)
-        self.head = nn.Sequential(
-            nn.Linear(size.width, 4 * size.width), nn.Linear(4 * size.width, size.width)
-        )
+        self.head = Head(size.width)
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
         x = self.lookup(ids)
         for layer in self.layers:
             x = layer(x, mask)
-        return normalise(self.head(pool(self.norm(x), mask)))
+        return normalise(self.head(self.norm(x), mask))

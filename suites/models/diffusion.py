@@ -132,27 +132,23 @@ def diffusion_linear(dtype: torch.dtype) -> Case:
 def diffusion_dynamic_chunks(dtype: torch.dtype) -> Case:
     """Sizes that are known only at run time keep the bounds of slices in the graph."""
 
-    def gate_the_image(text: Tensor, image: Tensor, modulation: Tensor) -> Tensor:
+    def split(text: Tensor, image: Tensor, modulation: Tensor) -> tuple[Tensor, Tensor]:
         width = modulation.shape[-1] // 3
-        shift, scale = modulation[:, :width], modulation[:, width : 2 * width]
-        joined = (torch.cat((text, image), 1) * scale + shift) * modulation[:, 2 * width :]
-        return joined[:, text.shape[1] :]
+        shift, scale, gate = (modulation[:, n * width : (n + 1) * width] for n in range(3))
+        return (torch.cat((text, image), 1) * 2)[:, text.shape[1] :], gate * scale + shift
 
-    def inputs(words: int, patches: int, width: int) -> tuple[Tensor, ...]:
-        return draw(1, words, width), draw(1, patches, width), draw(1, 3 * width)
+    def inputs(words: int, patches: int, chunks: int) -> tuple[Tensor, ...]:
+        return draw(1, words, 8), draw(1, patches, 8), draw(1, chunks)
 
     draw = Draw(dtype)
     vectors = [
-        ordinary("ordinary", *inputs(WORDS, PATCHES, 8)),
-        boundary("lower_bounds", *inputs(2, 2, 2)),
-        boundary("upper_bounds", *inputs(512, 4096, 16)),
+        ordinary("ordinary", *inputs(WORDS, PATCHES, 3 * WIDTH)),
+        boundary("lower_bounds", *inputs(2, 2, 6)),
+        boundary("upper_bounds", *inputs(512, 4096, 3 * REAL.width)),
     ]
-    words, patches, width = (
-        torch.export.Dim(name, min=2, max=most)
-        for name, most in (("words", 512), ("patches", 4096), ("width", 16))
-    )
-    shapes = ({1: words, 2: width}, {1: patches, 2: width}, {1: 3 * width})
-    return Case(gate_the_image, vectors, dynamic_shapes=shapes)
+    bounds = (2, 512), (2, 4096), (6, 3 * REAL.width)
+    shapes = [{1: torch.export.Dim.DYNAMIC(min=least, max=most)} for least, most in bounds]
+    return Case(split, vectors, dynamic_shapes=shapes)
 
 
 @deployed_block

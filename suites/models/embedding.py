@@ -115,6 +115,13 @@ def embedding_pool(dtype: torch.dtype) -> Case:
     return Case(embedding.pool, vectors)
 
 
+@quantised_block
+def embedding_head(dtype: torch.dtype) -> Case:
+    draw = Draw(dtype)
+    vectors = [ordinary("ordinary", draw(1, TOKENS, WIDTH), padding_mask(9, TOKENS, dtype))]
+    return int8_weights(draw.weights(embedding.Head(WIDTH)), vectors)
+
+
 @block
 def embedding_normalise(dtype: torch.dtype) -> Case:
     x = Draw(dtype)(1, REAL.width)

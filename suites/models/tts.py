@@ -168,6 +168,6 @@ def tts_step(dtype: torch.dtype) -> Case:
     return Case(*_step(dtype))
 
 
-@case(dtypes=["float16"], tags=[*MODEL, "state", "quantised"])
+@case(dtypes=DTYPES, tags=[*MODEL, "state", "quantised"])
 def tts_step_int8(dtype: torch.dtype) -> Case:
     return int8_weights(*_step(dtype), within="layers")
