@@ -97,7 +97,9 @@ class DecoderLayer(nn.Module):
         self, x: Tensor, positions: Tensor, audio: Tensor, keys: Tensor, values: Tensor
     ) -> Tensor:
         normed = self.norm(x)
-        keys[:, :, positions], values[:, :, positions] = self.attention.keys_and_values(normed)
+        # A scatter, since TVM refuses the assignment that Llama's cases make.
+        for cache, new in zip((keys, values), self.attention.keys_and_values(normed), strict=True):
+            cache.scatter_(2, positions[:, None].expand_as(new), new)
         visible = torch.arange(keys.shape[2]) <= positions[:, None]
         x = x + self.attention(normed, keys, values, visible)
         x = x + self.cross(self.cross_norm(x), *self.cross.keys_and_values(audio))
