@@ -38,7 +38,7 @@ def load_model(source: Source, dtype: torch.dtype | None) -> Model:
 def case_of(model: Model, inputs: Sequence[str]) -> Case:
     vectors = vectors_from(list(map(Path, inputs)), model) if inputs else model.examples
     if not vectors:
-        names = ", ".join(map(str, model.slots or ["its inputs"]))
+        names = ", ".join(map(str, model.slots or [])) or "its inputs"
         raise UsageError(
             f"the model comes without inputs. Give --inputs, a file that holds {names}, or "
             "return (module, inputs)."

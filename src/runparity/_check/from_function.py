@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 
 from runparity._cases import Case, CaseDefinition, Vector
 from runparity._check import from_program
-from runparity._check.model import Model, Slot, Tensors, spell
+from runparity._check.model import Model, Slot, Tensors, cast_weights, spell
 from runparity._check.source import Source
 from runparity._engine.flatten import Signature
 from runparity._errors import UsageError, describe_exception, unknown
@@ -150,8 +150,7 @@ def _cast(model: Model, dtype: torch.dtype) -> Model:
     }
     if isinstance(owner, torch.nn.Module):
         found |= {t.dtype for t in (*owner.parameters(), *owner.buffers()) if t.is_floating_point()}
-        # Not to(), which would also drop the imaginary part of a complex buffer.
-        owner._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
+        cast_weights(owner, dtype)
     if model.examples and not found:
         raise UsageError(
             f"the model has no floating input or weight to cast to {spell(dtype)}. Leave out "

@@ -14,7 +14,7 @@ from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from runparity._cases import Vector
-from runparity._check.model import Model, Size, Slot, spell
+from runparity._check.model import Model, Size, Slot, cast_weights, spell
 from runparity._errors import UsageError, describe_exception
 from runparity._rng import Rng
 
@@ -184,7 +184,7 @@ def _cast(
             f"{fixed[0] if fixed else 'it has no floating input or weight'}. Export it in "
             f"{spell(dtype)} and leave out --dtype, or give the model as FILE.py:function."
         )
-    module._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
+    cast_weights(module, dtype)
     for part in module.modules():
         for name, value in vars(part).items():
             if isinstance(value, torch.Tensor) and value.is_floating_point():

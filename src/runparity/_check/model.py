@@ -69,5 +69,10 @@ def spell(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def cast_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
+    """Not `to(dtype)`, which would also drop the imaginary part of a complex buffer."""
+    module._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
+
+
 def slot_of(name: str, tensor: torch.Tensor) -> Slot:
     return Slot(name, tensor.dtype, tuple(tensor.shape))
