@@ -27,11 +27,13 @@ def command(file: Path, runs: tuple[str, ...], as_json: bool, **given: Any) -> N
     graph log. Text may be gzipped, and hold up to 128 MiB. The file is parsed, never executed.
     """
     from runparity._coverage import report, text
+    from runparity._imports import long_lived_objects
     from runparity._options import RunOptions
     from runparity._terminal.text import show
 
     options = RunOptions(**given)
-    found = report.make_report(file.expanduser(), runs, options)
+    with long_lived_objects():
+        found = report.make_report(file.expanduser(), runs, options)
     if as_json:
         click.echo(json.dumps(report.as_json(found), indent=2))
     else:
