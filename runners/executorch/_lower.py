@@ -103,7 +103,8 @@ def _stranded(program: ExportedProgram, error: Exception) -> Exception | None:
         words = f"The delegate has no type for {error.args[0]}"
     else:
         return None
-    custom = {op for op in _programs.operators(program) if op.namespace != "aten"}
+    # Export's own operators, which unpack tensor subclasses, do not outlive the lowering.
+    custom = {op for op in _programs.operators(program) if op.namespace not in ("aten", "export")}
     if missing := sorted(op._schema.name for op in custom if not _has_out_variant(op)):
         nodes = _programs.calls(program.graph_module)
         return _refusal(f"{words}. Missing out variants, to run without it", missing, nodes)
