@@ -136,6 +136,8 @@ def notices(run: Run) -> list[str]:
         found.append(f"Incomplete: no verdict on {counted(left, 'cell')}.")
     if run.shard:
         found.append(f"This is shard {run.shard.index}/{run.shard.count} alone.")
+    if isinstance(classes := run.selection.get("vectors"), list):
+        found.append(f"Only vectors of class {' or '.join(map(str, classes))} are shown.")
     stale = [f"Stale baseline entry: {entry}" for entry in run.stale_baseline_entries]
     return [*found, *run.notes, *stale]
 

@@ -134,3 +134,27 @@ def test_one_class_of_vector_can_be_compared_alone(diff):
     old = run(cell(vectors=[vector("ordinary"), vector("huge")]))
     new = run(cell(vectors=[vector("ordinary"), vector("huge", "mismatch")]))
     assert diff(old, new, "--vectors", "Ordinary").exit_code == 0
+
+
+def test_a_class_that_neither_run_has_is_no_good_news(diff):
+    night = run(cell(vectors=[vector("ordinary")]))
+    result = diff(night, night, "--vectors", "tiny")
+    assert result.exit_code == 2
+    assert "neither run has a vector of class tiny" in result.output
+
+
+def test_the_commands_leave_out_a_vector_that_failed_before():
+    old = cell(vectors=[vector("huge", "mismatch"), vector("tiny")])
+    new = cell(vectors=[vector("huge", "mismatch"), vector("tiny", "mismatch")])
+    (change,) = compare(run(old), run(new, version="2.0")).changes
+    assert change.bisect[-6:] == ["--vectors", "tiny", "--good", "1.0", "--bad", "2.0"]
+    assert change.explain[-2:] == ["--vectors", "tiny"]
+
+
+@pytest.mark.parametrize(
+    ("selection", "options"), [({"vectors": ["tiny"]}, []), ({}, ["--vectors", "tiny"])]
+)
+def test_the_commands_keep_to_the_vectors_that_were_compared(diff, selection, options):
+    old = run(cell(vectors=[vector("tiny")]), selection=selection)
+    new = run(cell(vectors=[vector("tiny", "mismatch")]), selection=selection, version="2.0")
+    assert "--vectors tiny --good 1.0 --bad 2.0" in diff(old, new, *options).output

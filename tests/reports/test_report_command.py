@@ -62,6 +62,13 @@ def test_one_class_of_vector_is_reported_beside_the_whole(tmp_path):
     cli("report", folder, "--vectors", "ordinary")
     assert "0 of 1 cell passed" in (folder / "matrix.md").read_text()
     assert "1 of 1 cell passed" in (folder / "vectors-ordinary/matrix.md").read_text()
+    assert "Only vectors of class ordinary" in (folder / "vectors-ordinary/matrix.md").read_text()
+
+
+def test_a_run_of_some_vectors_says_so(tmp_path):
+    folder = saved(run(cell(), selection={"vectors": ["ordinary", "tiny"]}), tmp_path / "run")
+    cli("report", folder)
+    assert "Only vectors of class ordinary or tiny" in (folder / "matrix.md").read_text()
 
 
 def test_a_killed_run_is_reported_from_its_journal(tmp_path):

@@ -66,3 +66,14 @@ def test_a_run_saved_again_by_an_editor_opens(tmp_path):
     file = tmp_path / "résultats 1.json"
     file.write_text(made.model_dump_json(indent=2), encoding="utf-8-sig", newline="\r\n")
     assert load_run(file) == made
+
+
+def test_a_journal_of_a_newer_format_is_not_called_damaged(tmp_path):
+    (tmp_path / "journal.jsonl").write_text('{"format": 2, "cells": {}}\n')
+    assert "Upgrade runparity" in cli("report", tmp_path).output
+
+
+def test_a_run_that_cannot_be_read_gets_its_cause():
+    result = cli("diff", "x" * 300, FORMAT_1)
+    assert result.exit_code == 2
+    assert "cannot read" in result.output

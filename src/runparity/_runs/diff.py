@@ -1,6 +1,5 @@
 """What changed between two runs."""
 
-import shlex
 from collections.abc import Iterator
 from typing import Literal, get_args
 
@@ -9,6 +8,7 @@ from runparity._runs.diff_environment import (
     bisect_argv,
     cell_differences,
     environment_differences,
+    triage_argv,
 )
 
 ChangeKind = Literal["regression", "lost", "changed", "drift", "fix", "added"]
@@ -73,9 +73,18 @@ def _explained(finding: Finding, old: Run, before: Cell, new: Run, cell: Cell) -
     change.detail = finding[1]
     change.context = cell_differences(before, cell)
     if change.kind == "regression":
-        change.bisect = bisect_argv(new, cell, old.environments.get(before.environment))
-        change.explain = shlex.split(new.command(cell, "explain"))
+        category = _regressed_class(before, cell) if before.failed else None
+        change.bisect = bisect_argv(new, cell, old.environments.get(before.environment), category)
+        change.explain = triage_argv(new, cell, "explain", category)
     return change
+
+
+def _regressed_class(old: Cell, new: Cell) -> str | None:
+    """The class of a vector that regressed, if possible one in which none failed before."""
+    passed = {v.name for v in old.vectors if v.status == "pass"}
+    failed = {v.category for v in old.vectors if v.status in FAILURES}
+    regressed = [v.category for v in new.vectors if v.name in passed and v.status in FAILURES]
+    return min(regressed, key=failed.__contains__, default=None)
 
 
 def _classify(old: Cell, new: Cell) -> Finding | None:

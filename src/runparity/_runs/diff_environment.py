@@ -47,7 +47,16 @@ def inputs_differ(one: Cell, other: Cell) -> bool:
     return len(digests) == 2 and "" not in digests
 
 
-def bisect_argv(run: Run, cell: Cell, good: Environment | None) -> list[str] | None:
+def triage_argv(run: Run, cell: Cell, verb: str, category: str | None = None) -> list[str]:
+    """On one class of vector, or else on the run's. Another's failure would mislead the search."""
+    classes = [category] if category else run.selection.get("vectors")
+    only = ["--vectors", ",".join(map(str, classes))] if isinstance(classes, list) else []
+    return [*shlex.split(run.command(cell, verb)), *only]
+
+
+def bisect_argv(
+    run: Run, cell: Cell, good: Environment | None, category: str | None = None
+) -> list[str] | None:
     """The command that finds the first bad release, or None if no version differs from `good`."""
     bad = run.environments.get(cell.environment)
     if good is None or bad is None:
@@ -57,7 +66,7 @@ def bisect_argv(run: Run, cell: Cell, good: Environment | None) -> list[str] | N
     ends += [(["--package", p], good.versions.get(p, ""), v) for p, v in bad.versions.items()]
     for package, old, new in ends:
         if old and new and old != new:
-            command = shlex.split(run.command(cell, "bisect"))
+            command = triage_argv(run, cell, "bisect", category)
             return [*command, *package, "--good", old, "--bad", new]
     return None
 

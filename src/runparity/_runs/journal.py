@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from runparity._errors import UsageError
 from runparity._files import write_atomically
 from runparity._records import FORMAT, Cell, Environment, Record, Run
 
 JOURNAL_FILE = "journal.jsonl"
+
+
+class _Heading(BaseModel):
+    format: int = FORMAT
 
 
 class _Line(Record):
@@ -40,12 +44,14 @@ class Journal:
 
 def read_journal(path: Path) -> Run:
     with path.open("rb") as file:
+        plan = file.readline()
         try:
-            run = Run.model_validate_json(file.readline())
+            # A newer format need not fit this release's records.
+            if (found := _Heading.model_validate_json(plan).format) > FORMAT:
+                raise UsageError(f"{path} has the newer format {found}. Upgrade runparity.")
+            run = Run.model_validate_json(plan)
         except ValidationError:
             raise UsageError(f"{path} is damaged in its first line. Start a new run.") from None
-        if run.format > FORMAT:
-            raise UsageError(f"{path} has the newer format {run.format}. Upgrade runparity.")
         positions = {cell.id: index for index, cell in enumerate(run.cells)}
         for text in file:
             try:

@@ -83,7 +83,7 @@ def _oldest_first(paths: Sequence[Path]) -> list[Path]:
     started = {path: load_run(path).started for path in distinct}
     try:
         return sorted(distinct, key=lambda p: datetime.fromisoformat(started[p]).astimezone(UTC))
-    except ValueError:
+    except (ValueError, OverflowError):
         return distinct
 
 

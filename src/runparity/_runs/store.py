@@ -34,7 +34,13 @@ def _collector_paused() -> Iterator[None]:
 @_collector_paused()
 def load_run(path: str | Path) -> Run:
     """Open a run's folder or its results.json. An interrupted run is read from its journal."""
-    path = Path(path)
+    try:
+        return _read(Path(path))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _read(path: Path) -> Run:
     if (path / JOURNAL_FILE).is_file():
         return read_journal(path / JOURNAL_FILE)
     file = path / RESULTS_FILE if path.is_dir() else path

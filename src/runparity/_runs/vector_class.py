@@ -20,8 +20,8 @@ def narrow(run: Run, category: str) -> Run:
     # A cell that failed before any vector ran has failed for every class that its row may have.
     kept = (cell for cell in run.cells if category in (classes[cell.row] or [category]))
     cells = [narrowed for cell in kept if (narrowed := _narrow_cell(cell, category))]
-    note = f"Only vectors of class {category} are shown."
-    return run.model_copy(update={"cells": cells, "notes": [note, *run.notes]})
+    selection = {**run.selection, "vectors": [category]}
+    return run.model_copy(update={"cells": cells, "selection": selection})
 
 
 def _narrow_cell(cell: Cell, category: str) -> Cell | None:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from runparity._errors import UsageError
+
 
 @click.command()
 @click.argument("old", type=click.Path(path_type=Path))
@@ -25,6 +27,8 @@ def command(old: Path, new: Path, vectors: str | None, show_all: bool, as_json: 
     runs = [load_run(old), load_run(new)]
     if vectors:
         runs = [narrow(run, canonical_class(vectors)) for run in runs]
+        if not any(run.cells for run in runs):
+            raise UsageError(f"neither run has a vector of class {vectors}. Choose another class.")
     comparison = compare(*runs)
     is_worse = any(change.kind in BAD_NEWS for change in comparison.changes)
     if as_json:
