@@ -1,4 +1,4 @@
-"""One layer of each model at its real widths. Few tokens keep the reference within 8 GB."""
+"""One layer of each model at its real widths. Tokens are few, to spare the reference's memory."""
 
 from collections.abc import Callable
 from dataclasses import replace
