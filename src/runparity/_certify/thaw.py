@@ -1,6 +1,7 @@
 """A frozen profile's rows as cases, and its references as the judge takes them."""
 
 import functools
+from typing import Any
 
 import torch
 
@@ -47,7 +48,8 @@ class Thaw:
 
     def _expected(self, reference: Reference) -> Expected:
         tensors = {field: self._references[name] for field, name in reference.tensors.items()}
-        return Expected(**(reference.fields | tensors))
+        fields: dict[str, Any] = reference.fields | tensors
+        return Expected(**fields)
 
     def _case(self, row: FrozenRow) -> Case:
         from runparity._certify.program import Thawed, dynamic_shapes
