@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runparity._certify.emulation import host_emulator
 from runparity._certify.profile import FrozenRow, Profile
 from runparity._certify.thaw import Thaw
 from runparity._engine.attempt import Attempt
@@ -60,6 +61,8 @@ class ProfileEngine(Engine):
         column = self.column(spec)
         column.environment.policy = f"{profile.label} {profile.digest[:12]}"
         self.environment = column.environment
+        if column.description.hardware is None and (emulator := host_emulator()):
+            _label_emulated(column, emulator)
         self._watch(column)
 
     def run(self, frozen: FrozenRow) -> tuple[Outcome, Observed]:
@@ -97,6 +100,15 @@ class ProfileEngine(Engine):
                 yield artifact
 
         column.compiled = watched  # type: ignore[method-assign]
+
+
+def _label_emulated(column: Column, emulator: str) -> None:
+    """A runner that executes on the host does not know what the host is."""
+    environment, declared = column.environment, column.description.declarations
+    environment.hardware = {**environment.hardware, "emulator": emulator}
+    if declared.execution == "native":
+        environment.declarations = declared = declared.model_copy(update={"execution": "emulated"})
+        column.description = column.description.model_copy(update={"declarations": declared})
 
 
 def _digests(folder: Path) -> dict[str, str]:
