@@ -111,6 +111,18 @@ def test_a_waiver_excuses_only_what_it_names(lab, small, failing, copy, tmp_path
     assert lab.certificate(bundle)["hardware_certificate"] is False
 
 
+@pytest.mark.parametrize(
+    ("vectors", "state"), [(["ordinary", "tiny"], "waived"), (["tiny"], "failed")]
+)
+def test_vectors_that_fail_alike_may_each_have_a_waiver(lab, zoo, copy, tmp_path, vectors, state):
+    profile, bundle = zoo[0], copy(zoo[1])
+    waiver = "[[waivers]]\nrows = 'unary[cos]'\nvectors = '{}'\nreason = 'Later.'\n"
+    given = waivers(tmp_path, "".join(map(waiver.format, vectors)))
+    assert "not needed" not in lab.certify(profile, bundle, "--resume", *given, faults=FAULTS)[1]
+    assert [r["state"] for r in lab.certificate(bundle)["rows"] if "[cos]" in r["id"]] == [state]
+    assert lab("verify", bundle, "--profile", profile)[0] == 0
+
+
 def test_waivers_alone_certify_nothing(lab, tmp_path):
     profile = lab.freeze("single", ["unary[cos]"], tmp_path)
     given = waivers(tmp_path, "[[waivers]]\nrows = 'unary[cos]'\nreason = 'None yet.'")

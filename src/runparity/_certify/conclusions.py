@@ -19,7 +19,7 @@ from runparity._certify.faults import accuracy_of, faults_of, variation
 from runparity._certify.profile import FrozenRow, Profile
 from runparity._certify.thaw import Thaw
 from runparity._certify.trials import Judged, judge_trial
-from runparity._certify.waivers import excusing
+from runparity._certify.waivers import with_waivers
 from runparity._errors import UsageError
 from runparity._records import STATUSES, Cell, Environment, Run
 from runparity._runner import Execution
@@ -92,9 +92,7 @@ def draw_report(name: str, certificate: Certificate) -> bytes:
 
 
 def _row_result(row: FrozenRow, runs: Sequence[Judged], waivers: Sequence[Waiver]) -> RowResult:
-    faults = list(faults_of(runs))
-    for fault in faults:
-        fault.waiver = excusing(waivers, row.id, fault)
+    faults = [part for fault in faults_of(runs) for part in with_waivers(waivers, row.id, fault)]
     is_excused = all(fault.waiver for fault in faults)
     notes = [note for run in runs for note in (*run.trial.cell.overrides, *run.trial.cell.notes)]
     return RowResult(

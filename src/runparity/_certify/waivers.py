@@ -65,7 +65,18 @@ def read_waivers(path: Path, profile: Profile, runner: str) -> list[Waiver]:
     return waivers
 
 
-def excusing(waivers: Sequence[Waiver], row: str, fault: Fault) -> int | None:
+def with_waivers(waivers: Sequence[Waiver], row: str, fault: Fault) -> list[Fault]:
+    """The fault with its waiver's number, in parts if its vectors have different ones."""
+    if (number := _excusing(waivers, row, fault)) or not fault.vectors:
+        return [fault.model_copy(update={"waiver": number})]
+    parts: dict[int | None, list[str]] = {}
+    for vector in fault.vectors:
+        alone = fault.model_copy(update={"vectors": [vector]})
+        parts.setdefault(_excusing(waivers, row, alone), []).append(vector)
+    return [fault.model_copy(update={"waiver": n, "vectors": part}) for n, part in parts.items()]
+
+
+def _excusing(waivers: Sequence[Waiver], row: str, fault: Fault) -> int | None:
     """The number of the first waiver that covers the fault."""
     if fault.outcome in ("missing", "not executed"):
         return None
