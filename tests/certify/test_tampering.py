@@ -129,6 +129,21 @@ def test_a_dropped_call(honest, keys, copy, refused):
     refused(bundle, "lacks the outputs of a call")
 
 
+def test_an_output_that_the_record_leaves_out(honest, keys, copy, refused):
+    bundle = copy(honest)
+    for file in bundle.glob("rows/*sin*/*.safetensors"):
+        tensors = safetensors.torch.load(file.read_bytes())
+        safetensors.torch.save_file({**tensors, "tiny/0/1": tensors["tiny/0/0"] + 1}, file)
+    reseal(bundle, keys[0])
+    refused(bundle, "holds outputs that")
+
+
+def test_a_dropped_log(honest, keys, copy, refused):
+    next((bundle := copy(honest)).glob("rows/*/run-2.log")).unlink()
+    reseal(bundle, keys[0])
+    refused(bundle, "disagree on its log")
+
+
 def test_a_cell_copied_from_another_row(failing, copy, refused):
     bundle = copy(failing)
     wrong, right = sorted((bundle / "rows").iterdir())

@@ -49,12 +49,17 @@ def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str
         raise Flaw(f"{record} was not compiled alone and afresh.")
     if cell.baseline or cell.overrides != thaw.profile.rules(row).overrides:
         raise Flaw(f"{record} names a baseline or a tolerance that is not the profile's.")
-    file = name + evidence.OUTPUTS
+    log, file = name + evidence.LOG, name + evidence.OUTPUTS
+    if cell.log != (log if log in files else ""):
+        raise Flaw(f"{record} and the bundle disagree on its log, {log}.")
     tensors = unpack(file, files[file]) if file in files else {}
+    outputs = [list(_calls(trial, vector, tensors, file)) for vector in row.vectors]
     vectors = [
-        _judged(thaw, row, vector, stated, list(_calls(trial, vector, tensors, file)), record)
-        for vector, stated in zip(row.vectors, cell.vectors, strict=True)
+        _judged(thaw, row, *each, record)
+        for each in zip(row.vectors, cell.vectors, outputs, strict=True)
     ]
+    if sum(len(call) for calls in outputs for call in calls) != len(tensors):
+        raise Flaw(f"{file} holds outputs that {record} leaves out.")
     return Judged(
         trial, vectors, digest_of(part for item in sorted(tensors.items()) for part in item)
     )
