@@ -16,7 +16,12 @@ _SYSTEM_MODELS = re.compile(
 )
 # These run a guest's instructions on the real processor.
 _HYPERVISORS = {"kvm", "amazon", "google", "apple", "microsoft", "vmware", "xen", "parallels"}
-_SOFTWARE_GPUS = re.compile(r"llvmpipe|lavapipe|softpipe|swiftshader|basic render|\bpocl\b", re.I)
+# PoCL calls its device after its driver, as in pthread-NAME or cpu-NAME.
+_SOFTWARE_GPUS = re.compile(
+    r"llvmpipe|lavapipe|softpipe|swiftshader|basic render|\bpocl\b|^(pthread|basic|cpu)(-|$)", re.I
+)
+# These run a program of the machine's own architecture, on a processor that they imitate.
+_PREFIX_EMULATORS = {"sde", "sde64", "armie", "valgrind"}
 
 
 def machine_name(written: str) -> str:
@@ -35,7 +40,7 @@ def with_gpu(
 ) -> dict[str, Any]:
     """The record of a machine whose GPU executes."""
     record = {**record, "device": name, "gpu": name, "driver": driver}
-    if software or is_software(name):
+    if software or is_software(name) or name.strip() == record.get("cpu"):
         record |= {"device": f"software device: {name}", "software_device": True}
         record.setdefault("emulator", name)
     return record
@@ -84,6 +89,9 @@ class Facts:
     def _emulator(self, device: Device, machine: str) -> str:
         if (parent := self["parent"].rpartition("/")[2]).startswith("qemu-"):
             return parent
+        for word in device.command:
+            if (name := word.rpartition("/")[2]) in _PREFIX_EMULATORS:
+                return name
         if self._is_foreign(machine):
             return "a program on another architecture"
         names = (self["board"], self["vendor"], self["hypervisor"], self._cpu()[0])

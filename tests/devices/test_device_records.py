@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from runparity.runners.devices import Device, Facts
+from runparity.runners.devices import Device, Facts, with_gpu
 from runparity.runners.iree._tool import choose, listed_devices
 
 from harness import ROOT
@@ -46,10 +46,26 @@ def test_a_board_is_native_and_names_each_kind_of_core():
         {"board": "FVP Base RevC"},
         {"parent": "/usr/bin/qemu-aarch64-static"},
         {"device": Device(emulated=True)},
+        {"device": Device(command=["taskset", "-c", "1", "/opt/arm/armie", "--"])},
     ],
 )
 def test_any_sign_of_emulation_counts(signs):
     assert "emulated by" in record(**signs)["device"]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_software"),
+    [
+        ("pthread-0x004", True),
+        ("pthread", True),
+        ("cpu-haswell-Some Processor", True),
+        ("Some Processor", True),
+        ("Mali-G610", False),
+    ],
+)
+def test_opencl_on_the_cpu_is_a_software_device(name, is_software):
+    found = with_gpu({"cpu": "Some Processor"}, name, "opencl")
+    assert ("emulator" in found) == is_software
 
 
 def test_a_gpu_is_preferred_to_software_unless_that_is_named():
