@@ -59,7 +59,8 @@ class Conditioning(nn.Module):
     def forward(self, time: Tensor, guidance: Tensor, pooled: Tensor) -> Tensor:
         total: Tensor = self.time(self.sinusoid(time)) + self.guidance(self.sinusoid(guidance))
         total = total + self.pooled(pooled)
-        return total * total.sigmoid()
+        condition: Tensor = total * total.sigmoid()
+        return condition
 
 
 class RopeTables(nn.Module):

@@ -28,7 +28,7 @@ def int4_weights_int8_activations(
     """8da4w in every linear layer: activations by token, and weights by group of inputs."""
     torchao = _torchao()
     config = torchao.Int8DynamicActivationIntxWeightConfig(
-        weight_dtype=torch.int4,
+        weight_dtype=torch.int4,  # type: ignore[attr-defined]
         weight_granularity=torchao.PerGroup(group),
         weight_scale_dtype=scale_dtype,
     )
