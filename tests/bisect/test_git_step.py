@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness import runparity
+from runparity import Run
 
 RIGHT, WRONG = "def compile():\n    return 1\n", "def compile():\n    return 2\n"
 BROKEN, OTHER_FAILURE = "def compile(:\n", "def compile():\n    raise OSError\n"
@@ -53,6 +54,15 @@ def test_the_status_at_each_commit(bisect, runner):
     assert [status(commit) for commit in range(6)] == [0, 125, 0, 125, 0, 1]
     assert [status(commit, "--symptom", "error") for commit in (0, 1, 5)] == [0, 1, 125]
     assert [status(commit, "--find-fix") for commit in (0, 1, 5)] == [1, 125, 0]
+
+
+def test_the_failure_to_follow_may_be_that_of_a_release(bisect, runner, toy_cases, tmp_path):
+    cell = {"id": "toy_cases/add_one-native-built@1.0", "case": "add_one", "dtype": "native"}
+    cell |= {"runner": "built@1.0", "environment": "e1", "source": toy_cases}
+    cell |= {"status": "mismatch", "kind": "values", "stage": "compare"}
+    run = Run(environments={"e1": {"selector": f"{runner}@1.0"}}, cells=[cell])
+    (tmp_path / "results.json").write_text(run.model_dump_json())
+    assert bisect("--git-step", "--repeat", 1, source=tmp_path).exit_code == 1
 
 
 def test_cases_that_do_not_import_at_this_commit(bisect, tmp_path):

@@ -5,6 +5,7 @@ import json
 import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,11 +16,13 @@ from runparity._cli.main import main
 from runparity._config import load_config
 from runparity._engine.engine import Engine, EngineSettings
 from runparity._engine.pool import Pool
+from runparity._options import RunOptions
 from runparity._runners import resolve_runner
 from runparity._triage import answers, deliver
 from runparity._triage.inquiry import Inquiry
 from runparity._triage.literals import Literals
-from runparity._triage.script import Check
+from runparity._triage.script import Check, check_script
+from runparity._triage.target import find_target
 
 DATA = Path(__file__).parent / "data"
 CASES, FAULTY = DATA / "buried.py", f"{DATA / 'faulty_runners.py'}:Faulty"
@@ -175,6 +178,37 @@ def test_a_cell_of_a_stored_run(call, tmp_path):
     text = call("explain", cell["id"], source=tmp_path)
     assert "passes" in text
     assert "In the stored run it was crash" in text
+
+
+def test_a_stored_cell_is_judged_within_the_limits_of_its_run(tmp_path):
+    cell = {"id": "buried/fine-native-r", "case": "fine", "dtype": "native", "status": "timeout"}
+    cell |= {"runner": "r", "source": str(CASES)}
+    run = Run(selection={"cell_timeout": 5.0, "memory_limit": "1GB"}, cells=[cell])
+    (tmp_path / "results.json").write_text(run.model_dump_json())
+    target = find_target(str(tmp_path), "", RunOptions(memory_limit="2GB"))
+    assert target.judging_words() == ["--cell-timeout", "5.0", "--memory-limit", "2GB"]
+
+
+def test_the_script_runs_on_a_toolchain_that_pip_did_not_install(write_script, monkeypatch):
+    write_script("layout")
+    script = Path("repro.py")
+    script.write_text(script.read_text().replace("for name in [", 'for name in ["source-tree", '))
+    monkeypatch.setenv("FAULTS_ARE_FIXED", "1")
+    assert exit_of("repro.py") == 0
+
+
+@pytest.mark.parametrize(
+    ("build", "reproduces"),
+    [("import absent", False), ("absent()", False), ("raise RuntimeError('no kernel')", True)],
+)
+def test_a_slip_in_the_bare_calls_does_not_pass_for_the_failure(tmp_path, build, reproduces):
+    (tmp_path / "repro.py").write_text(f"print('Building', flush=True)\n{build}")
+    inquiry = SimpleNamespace(
+        spec=SimpleNamespace(python=None, path=[]),
+        cell=SimpleNamespace(status="unsupported", message="no kernel"),
+        engine=SimpleNamespace(settings=EngineSettings()),
+    )
+    assert check_script(tmp_path / "repro.py", inquiry).reproduces == reproduces
 
 
 def test_no_file_is_replaced_unasked(call, tmp_path):

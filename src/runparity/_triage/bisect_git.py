@@ -28,7 +28,8 @@ def git_step(target: Target, symptom: str | None, repeats: int, pool: Pool) -> S
     if symptom not in _SYMPTOMS:
         raise UsageError(unknown("symptom", symptom, _SYMPTOMS))
     spec, pinned = locate_runner(target.options.runner[0], load_config(target.options.config))
-    if pinned is not None:
+    # A stored cell of a release gives only the failure to follow.
+    if pinned is not None and target.stored is None:
         raise UsageError(f"release {pinned} is the same at every commit. Leave out @{pinned}.")
     sighting = Sighting()
     with uncached_engine(target, pool) as engine:

@@ -178,12 +178,9 @@ def _search_words(found: Finding) -> Iterator[str]:
 
 
 def _command(found: Finding, verb: str, runner: str, *more: str) -> str:
-    row, options = found.target.row, found.target.options
+    row = found.target.row
     words = ["runparity", verb, row.source, "--case", row.case, "--dtype", row.dtype]
-    words += ["--runner", runner, *more]
-    for name in ("config", "tolerances"):
-        words += [f"--{name}", getattr(options, name)] if getattr(options, name) else []
-    return shlex.join([*words, *(word for v in options.vectors for word in ("--vectors", v))])
+    return shlex.join([*words, "--runner", runner, *more, *found.target.judging_words()])
 
 
 def _fence(text: str, shortest: int) -> str:

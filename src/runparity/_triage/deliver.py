@@ -29,9 +29,7 @@ def write_reduced(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
     lines.append(f"Wrote {' and '.join(map(str, files))}.")
     if is_same:
         words = ["runparity", "run", str(out), "--runner", inquiry.spec.selector]
-        for option in ("config", "tolerances"):
-            value = getattr(inquiry.target.options, option)
-            words += [f"--{option}", value] if value else []
+        words += inquiry.target.judging_words()
         lines.append(f"It fails the same way: {shlex.join(words)}")
     else:
         lines.append(f"But read back, it is {Symptom.of(cell)}: the failure may be flaky.")

@@ -27,6 +27,7 @@ from runparity._triage.literals import Literals
 CANNOT_TELL = 125
 _FOUND = "The defect is there."
 _IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
+_SLIP = re.compile(r"(?:NameError|ImportError|ModuleNotFoundError): (.+)")
 
 
 class Script(NamedTuple):
@@ -75,7 +76,7 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
         else:
             facts |= _scatter(expected, trial.actual[step][output], literals)
     imports = [f"import {name}\n" for name in ("sys", "torch", *literals.imports(sketch))]
-    imports += ["from importlib.metadata import version\n", *_IMPORT.findall(build)]
+    imports += ["from importlib.metadata import distributions\n", *_IMPORT.findall(build)]
     ordered = sorted({*imports}, key=lambda line: (not _is_standard(line), line[0] == "f", line))
     facts["imports"] = ["".join(filter(_is_standard, ordered))]
     facts["imports"].append("".join(line for line in ordered if not _is_standard(line)))
@@ -108,7 +109,9 @@ def check_script(path: Path, inquiry: Inquiry) -> Check:
         return Check(done.returncode, _FOUND in done.stdout, last_words)
     # Any slip in the script exits with 1, so the failure must lie inside the toolchain's calls.
     is_inside = "Building" in done.stdout and done.returncode not in (0, CANNOT_TELL)
-    return Check(done.returncode, is_inside, last_words)
+    slip = _SLIP.match(last_words)
+    is_slip = slip is not None and slip[1] not in inquiry.cell.message
+    return Check(done.returncode, is_inside and not is_slip, last_words)
 
 
 def _bare_calls(inquiry: Inquiry, trial: Trial) -> str | None:

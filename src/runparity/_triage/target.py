@@ -14,6 +14,8 @@ from runparity._selection import matches_keyword, select_rows
 from runparity._suites import Row, find_rows
 
 _MAX_LISTED = 8
+# The options on which a verdict depends.
+_JUDGING = ("config", "tolerances", "vectors", "cell_timeout", "memory_limit")
 
 Choice = TypeVar("Choice")
 
@@ -25,6 +27,15 @@ class Target:
     row: Row
     options: RunOptions
     stored: Cell | None = None
+
+    def judging_words(self) -> list[str]:
+        """What another command needs to reach the same verdict."""
+        words = []
+        for name in _JUDGING:
+            given = getattr(self.options, name)
+            for value in filter(None, given if isinstance(given, list) else [given]):
+                words += [f"--{name.replace('_', '-')}", str(value)]
+        return words
 
 
 def find_target(source: str, keyword: str, options: RunOptions) -> Target:
@@ -60,7 +71,7 @@ def _from_run(source: str, keyword: str, options: RunOptions) -> Target:
         raise UsageError(
             f"{cell.source} no longer has {cell.row}. Use the suite that the run used."
         )
-    stored = {key: run.selection.get(key) for key in ("config", "tolerances", "vectors")}
+    stored = {key: run.selection.get(key) for key in _JUDGING}
     inherited = {key: value for key, value in stored.items() if value and not getattr(options, key)}
     return Target(rows[cell.row], replace(options, runner=[selector(cell)], **inherited), cell)
 
