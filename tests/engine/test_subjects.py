@@ -183,3 +183,17 @@ def test_tensors_reach_a_worker_unchanged(tensor):
     (received,) = decode(layouts, map(bytearray, blobs))
     assert (received.dtype, received.stride()) == (tensor.dtype, tensor.stride())
     assert torch.equal(received, tensor)
+
+
+@pytest.mark.executorch
+def test_a_size_derived_from_another_survives_the_way_to_the_worker(make_engine):
+    pytest.importorskip("executorch")
+
+    def thrice():
+        vectors = [Vector(f"rows_{size}", torch.ones(size, 3)) for size in (6, 9)]
+        rows = 3 * torch.export.Dim("n", min=2, max=8)
+        return Case(lambda x: x.square(), vectors, dynamic_shapes={"x": {0: rows}})
+
+    runner = spec_of("runparity.runners.executorch:Portable")
+    cell = make_engine().evaluate(row_of(thrice), runner).cell
+    assert cell.status == "pass", cell.message

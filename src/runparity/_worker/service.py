@@ -153,7 +153,17 @@ def _load_program(path: str, imports: list[str]) -> torch.export.ExportedProgram
         problem = describe_exception(error)
         raise HarnessFault(f"the worker could not read the exported program: {problem}") from error
     _restore_tensor_meta(program)
+    _drop_derived_ranges(program)
     return program
+
+
+def _drop_derived_ranges(program: torch.export.ExportedProgram) -> None:
+    """Loading files a size such as 3*n among the symbols, and tracing again then fails."""
+    from torch._export.utils import _get_shape_env_from_gm
+
+    if (shapes := _get_shape_env_from_gm(program.graph_module)) is not None:
+        for derived in [size for size in shapes.var_to_range if not size.is_Symbol]:
+            del shapes.var_to_range[derived]
 
 
 def _restore_tensor_meta(program: torch.export.ExportedProgram) -> None:
