@@ -10,8 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._estimates import Estimate, distance
+from ._estimates import Estimate, Ranking, distance
 from ._formats import Format, is_inexact, widened
+
+# On each side. Every rival costs a run of the operator, and a masked vocabulary ties by thousands.
+_MOST_RIVALS = 64
 
 
 @dataclass
@@ -59,7 +62,8 @@ class Call:
         for operand in self.operands:
             if is_inexact(operand.value.dtype) or operand.slack is None:
                 continue
-            for end in ends(operand.value, operand.slack):
+            chosen, ranking = operand.value, operand.ranking
+            for end in _rivals(chosen, ranking) if ranking else ends(chosen, operand.slack):
                 try:
                     others = self.run_with(operand, end)
                 except (IndexError, RuntimeError):
@@ -81,6 +85,27 @@ def ends(value: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
         return value & (radius == 0), value | (radius > 0)
     step = radius.clamp(max=2**31).to(value.dtype)
     return value - step, value + step
+
+
+def _rivals(indices: Tensor, ranking: Ranking) -> Iterator[Tensor]:
+    """The indices, with each replaced in turn by every one that it ties with."""
+    axis, keys, radius = ranking.axis, ranking.keys, ranking.radius
+    lined_up = indices if axis is None else indices.movedim(axis, -1)
+    chosen = lined_up.reshape(*keys.shape[:-1], -1)
+    order = keys.argsort(dim=-1, stable=True)
+    rank, key, own = (t.gather(-1, chosen) for t in (order.argsort(-1), keys, radius))
+    for way in (-1, 1):
+        for steps in range(1, min(keys.shape[-1], _MOST_RIVALS + 1)):
+            rival = order.gather(-1, (rank + way * steps).clamp(0, keys.shape[-1] - 1))
+            other, reach = keys.gather(-1, rival), own + radius.gather(-1, rival)
+            is_tied = (reach > 0) & (distance(other, key) <= reach)
+            if not ranking.first_wins:
+                is_tied |= (other == key) | (other.isnan() & key.isnan())
+            is_tied &= (rank + way * steps >= 0) & (rank + way * steps < keys.shape[-1])
+            if not is_tied.any():
+                break
+            found = torch.where(is_tied, rival, chosen).reshape(lined_up.shape)
+            yield found if axis is None else found.movedim(-1, axis)
 
 
 def stored_as(number: float, dtype: torch.dtype) -> float:

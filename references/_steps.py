@@ -85,7 +85,8 @@ def _cast(call: Call) -> list[Estimate | None]:
         return [truth(source)]
     value = source.value.to(result.dtype)
     low, high = (end.double().trunc() for end in ends(source.value, source.edge_radius))
-    return [jumped(value, distance(high, low))]
+    middle = source.value.double().trunc()
+    return [jumped(value, torch.maximum(distance(low, middle), distance(high, middle)))]
 
 
 def _quotient(call: Call) -> tuple[Estimate, Estimate, Tensor]:

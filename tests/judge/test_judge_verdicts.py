@@ -178,3 +178,24 @@ def test_a_frozen_reference_gives_the_same_verdict():
     (outputs,) = reference(lambda x: (x @ x).topk(4), x, compute_dtype="float16")
     answers = (x @ x * 1.1).topk(4)
     assert verdict([[thawed(e) for e in outputs]], *answers) == verdict([outputs], *answers)
+
+
+def test_what_a_tied_index_gathers_may_be_any_rivals():
+    table = T([10.0, 11.0, 12.0, 13.0])
+    expected = reference(lambda x, y: y[x.topk(1).indices], torch.ones(4), table)
+    assert [verdict(expected, row).status for row in table[:, None]] == ["pass"] * 4
+    assert verdict(expected, T([99.0])).status == "mismatch"
+
+
+def test_an_open_step_does_not_reach_two_steps_away():
+    expected = reference(lambda x: (x / 0.1).round().int(), T([0.35]))
+    passes = {n for n in range(7) if verdict(expected, T([n]).int()).status == "pass"}
+    assert {3, 4} <= passes <= {2, 3, 4, 5}
+    assert len(passes) <= 3
+
+
+def test_a_wrong_variance_correction_is_no_matter_of_precision():
+    x = Rng(0).normal(8, 32)
+    expected = reference(lambda x: torch.nn.functional.layer_norm(x, (32,)), x)
+    answer = (x - x.mean(-1, keepdim=True)) * (x.var(-1, keepdim=True) + 1e-5).rsqrt()
+    assert verdict(expected, answer).kind == "values"

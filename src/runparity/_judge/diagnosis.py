@@ -59,6 +59,9 @@ def _by_pattern(
         return "values", ""
     if worst <= _near_miss(eps):
         return "precision", ""
+    is_last_digit = np.abs(errors) <= eps * np.maximum(np.abs(exact), output.format.tiny)
+    if is_last_digit.all() and np.sum(used > 1) >= max(_PATTERN_ELEMENTS[0], used.size / 5):
+        return "precision", "many elements are rounded the other way"
     strained = np.count_nonzero(used > 0.5)
     is_everywhere = strained >= max(min(3, used.size), np.count_nonzero(used) / 5, used.size / 50)
     if worst > 2 * coarsest or rms(used) > coarsest / 2 or not is_everywhere:
@@ -68,7 +71,9 @@ def _by_pattern(
     if np.unique(exact[used > 0]).size < _PATTERN_ELEMENTS[0]:
         is_scattered = terms > 1 and errors.min() < 0 < errors.max()
         return ("precision" if worst <= _NEAR_MISS**2 or is_scattered else "values"), ""
-    if _is_smooth(errors[used > 0], exact[used > 0]):
+    # Even truncating two factors to bfloat16 leaves a smaller error.
+    is_rescaled = not is_half and share > _COARSEST_EPS and _follows(errors / scale, exact / scale)
+    if is_rescaled or _is_smooth(errors[used > 0], exact[used > 0]):
         return "values", "the error follows the value, as that of another formula does"
     return "precision", "the error looks like rounding to fewer digits"
 
@@ -109,6 +114,10 @@ def _is_inflated(actual: Array, exact: Array, growth: float) -> bool:
     errors = actual - exact
     excess = errors @ exact / (exact @ exact)
     return bool(excess < growth and excess * rms(exact) > _ALIGNED * rms(errors))
+
+
+def _follows(errors: Array, exact: Array) -> bool:
+    return bool(abs(errors @ exact) / exact.size > _SMOOTH * rms(errors) * rms(exact))
 
 
 def _is_smooth(errors: Array, exact: Array) -> bool:
