@@ -58,7 +58,7 @@ def in_full(certificate: Certificate) -> list[tuple[str, str]]:
 def _cut(text: str, room: int, lines: int) -> str:
     """Page one must hold the whole table."""
     shorter = (one_line(text, limit) for limit in range(_BRIEF, 0, -4))
-    return next(each for each in shorter if len(wrapped(each, 9, room)) <= lines)
+    return next((each for each in shorter if len(wrapped(each, 9, room)) <= lines), "…")
 
 
 def _declared(environment: Environment) -> Iterator[str]:
