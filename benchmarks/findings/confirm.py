@@ -1,0 +1,150 @@
+"""Confirms the defects in defects.toml with each toolchain's bare API, without runparity.
+
+    python benchmarks/findings/confirm.py [TOOLCHAIN]... [-k TEXT]
+
+It prints the tables of docs/findings.md, and exits with 1 if a defect does not show.
+"""
+
+import argparse
+import os
+import re
+import signal
+import sys
+import tomllib
+import traceback
+from pathlib import Path
+
+DEFECTS = tomllib.loads(Path(__file__).with_name("defects.toml").read_text(encoding="utf-8"))
+# Far beyond rounding, so that no verdict here rests on a tolerance.
+RELATIVE_ERROR = {"torch.float64": 1e-9, "torch.float32": 1e-3, "torch.float16": 2e-2}
+
+
+def module_of(example):
+    """In an example, `T`, `ramp` and `fill` make inputs, and `K` a parameter."""
+    import torch
+
+    def ramp(*shape, dtype=torch.float32):
+        return torch.arange(1, torch.Size(shape).numel() + 1, dtype=dtype).reshape(shape)
+
+    makers = {
+        "T": lambda values, dtype=None: torch.tensor(values, dtype=dtype),
+        "ramp": ramp,
+        "fill": lambda shape, value, dtype=None: torch.full(shape, value, dtype=dtype),
+    }
+    names = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten}
+    names |= {"nan": float("nan"), "inf": float("inf"), "f16": torch.half, "f64": torch.double}
+    names |= {"u8": torch.uint8, "i8": torch.int8, "i32": torch.int32}
+    inputs, weights = [], []
+
+    def recording(make, made):
+        return lambda *args, **kwargs: made.append(make(*args, **kwargs)) or made[-1]
+
+    class Example(torch.nn.Module):
+        def forward(self, *tensors):
+            given, held = iter(tensors), iter(self.weights)
+            replayed = dict.fromkeys(makers, lambda *_, **__: next(given))
+            return eval(example, names | replayed | {"K": lambda _: next(held)})
+
+    recorders = {name: recording(make, inputs) for name, make in makers.items()}
+    eval(example, names | recorders | {"K": recording(torch.tensor, weights)})
+    module = Example()
+    module.weights = torch.nn.ParameterList(weights)
+    return module.requires_grad_(False), tuple(inputs)
+
+
+def observe(run, example, exact=False):
+    """Return what PyTorch gives, what the toolchain gives, and whether they differ."""
+    import torch
+
+    module, inputs = module_of(example)
+    expected = module(*inputs)
+    (actual,) = run(torch.export.export(module, inputs), inputs)
+    if actual.dtype != expected.dtype:
+        return *(f"{spell(t)} ({str(t.dtype)[6:]})" for t in (expected, actual)), True
+    if actual.shape != expected.shape:
+        return f"shape {list(expected.shape)}", f"shape {list(actual.shape)}", True
+    if exact or not expected.is_floating_point():
+        return spell(expected, 9), spell(actual, 9), not actual.equal(expected)
+    rtol = RELATIVE_ERROR[str(expected.dtype)]
+    digits = 12 if expected.dtype == torch.float64 else 4
+    is_close = torch.allclose(actual, expected, rtol, 0, equal_nan=True)
+    return spell(expected, digits), spell(actual, digits), not is_close
+
+
+def spell(tensor, digits=4):
+    values = tensor.flatten().tolist()
+    shown = [f"{v:.{digits}g}" if isinstance(v, float) else str(v) for v in values[:6]]
+    return ", ".join(shown + ["..."] * (len(values) > 6))
+
+
+def in_child(succeeds):
+    """Return the exit status of a process that calls the function: 0 if it returns true."""
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            status = int(not succeeds())
+        except Exception:
+            traceback.print_exc()
+        finally:
+            sys.stdout.flush()
+            os._exit(status)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def confirm(run, defect):
+    """Print one row. A child does the work, since some defects kill the process."""
+    title = defect["defect"] + ("" if defect.get("reported") else " †")
+    row = f"| {title} | `{defect['row']}` | `{defect['example']}` |"
+
+    def shows():
+        try:
+            expected, actual, differs = observe(run, defect["example"], defect.get("exact"))
+        except Exception as error:
+            # A compiler that is a subprocess dies out of sight.
+            code = re.search(r"Error code: -(\d+)", str(error))
+            differs = bool(code and defect.get("crash"))
+            said = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+            expected, actual = "", signal.Signals(int(code[1])).name if code else said
+        print(f"{row} {expected} | {actual}{'' if differs else ' **(not shown)**'} |")
+        return differs
+
+    status = in_child(shows)
+    if status < 0:
+        print(f"{row} | {signal.Signals(-status).name} |", flush=True)
+    return status == 0 or (status < 0 and defect.get("crash", False))
+
+
+def confirm_all(toolchain, keyword):
+    from toolchains import TOOLCHAINS
+
+    run = TOOLCHAINS[toolchain]
+    # The control: the same calls agree with PyTorch elsewhere. Children inherit its imports.
+    *_, differs = observe(run, "T([1.5, -2.0]) * T([3.0, 0.25])")
+    if differs:
+        raise RuntimeError(f"{toolchain} is wrong on the control, so these calls prove nothing.")
+    print(f"\n### {toolchain}\n\n| Defect | Row | Example | PyTorch | {toolchain} |", flush=True)
+    print("|---|---|---|---|---|", flush=True)
+    chosen = [d for d in DEFECTS[toolchain] if re.search(keyword, d["defect"] + d["example"])]
+    shown = [confirm(run, defect) for defect in chosen]
+    print(f"\n{sum(shown)} of {len(shown)} confirmed.")
+    return all(shown)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("toolchains", nargs="*", metavar="TOOLCHAIN", help=", ".join(DEFECTS))
+    parser.add_argument("-k", default="", metavar="PATTERN", help="Only the defects that match.")
+    arguments = parser.parse_args()
+    names = arguments.toolchains or [*DEFECTS]
+    if strangers := [name for name in names if name not in DEFECTS]:
+        parser.error(f"unknown toolchain {strangers[0]}. Choose from: {', '.join(DEFECTS)}.")
+    # A child that is forked after threads have started would hang.
+    os.environ.update(OMP_NUM_THREADS="1", TVM_NUM_THREADS="1")
+    # Paid once, for all the toolchains' processes.
+    observe(lambda program, inputs: [program.module()(*inputs)], "T([1.0]) + 1")
+    statuses = [in_child(lambda name=name: confirm_all(name, arguments.k)) for name in names]
+    return int(any(statuses))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
