@@ -130,7 +130,7 @@ class IreeCpu(Attachable):
             return _on_device.Instance(folder, self._tool, lambda n: self.record(folder, notes=[n]))
         from ._runtime import Instance
 
-        return Instance(folder, self.driver)
+        return Instance(folder, self._tool.uri)
 
 
 class IreeAarch64(IreeCpu):
