@@ -118,6 +118,7 @@ class Collection:
         try:
             kept = set(self._select(cells, config.getoption("keyword")))
         except UsageError as error:
+            items.clear()  # pytest still announces them, which would start a run.
             raise pytest.UsageError(str(error)) from None
         if dropped := [cell for cell in cells if cell not in kept]:
             config.hook.pytest_deselected(items=dropped)
