@@ -46,7 +46,7 @@ def test_the_core_imports_no_plugin_and_names_no_runtime():
     for path in CORE:
         for module, name, _ in imports(path):
             assert not re.match(rf"(runparity\.)?({'|'.join(PLUGINS)})\b", f"{module}.{name}"), path
-        if path.parent.name != "_cli":
+        if "_cli" not in path.parts:
             assert not re.search(
                 r"(?i)core ?ml|executorch|\biree\b|\btvm\b|xnnpack", path.read_text()
             ), path
