@@ -88,7 +88,8 @@ def test_an_interrupted_run_is_readable_and_resumes(tmp_path, blow):
     if blow == signal.SIGKILL:
         diary.unlink()
         cured = {"SCRIPTED_DIARY": diary, "SCRIPTED_CURED": 1}
-        assert runparity("run", "--resume", "--out", "a", cwd=tmp_path, **cured)[0] == 0
+        resume = ["run", "--resume", "--out", "a", "--no-cache"]
+        assert runparity(*resume, cwd=tmp_path, **cured)[0] == 0
         assert diary.read_text().count("compile") == 2
         assert [cell.status for cell in load_run(tmp_path / "a").cells] == ["pass"] * 3
         assert runparity(*arguments, "--resume", cwd=tmp_path)[0] == 0
