@@ -91,7 +91,7 @@ def _rivals(indices: Tensor, ranking: Ranking) -> Iterator[Tensor]:
     """The indices, with each replaced in turn by every one that it ties with."""
     axis, keys, radius = ranking.axis, ranking.keys, ranking.radius
     lined_up = indices if axis is None else indices.movedim(axis, -1)
-    chosen = lined_up.reshape(*keys.shape[:-1], -1)
+    chosen = lined_up.reshape(*keys.shape[:-1], -1).long()
     order = keys.argsort(dim=-1, stable=True)
     rank, key, own = (t.gather(-1, chosen) for t in (order.argsort(-1), keys, radius))
     for way in (-1, 1):
@@ -104,7 +104,7 @@ def _rivals(indices: Tensor, ranking: Ranking) -> Iterator[Tensor]:
             is_tied &= (rank + way * steps >= 0) & (rank + way * steps < keys.shape[-1])
             if not is_tied.any():
                 break
-            found = torch.where(is_tied, rival, chosen).reshape(lined_up.shape)
+            found = torch.where(is_tied, rival, chosen).reshape(lined_up.shape).to(indices.dtype)
             yield found if axis is None else found.movedim(-1, axis)
 
 

@@ -84,6 +84,8 @@ def _cast(call: Call) -> list[Estimate | None]:
     if result.dtype == torch.bool:
         return [truth(source)]
     value = source.value.to(result.dtype)
+    if source.ranking and result.dtype in (torch.int32, torch.int64):
+        return [replace(source, value=value)]  # They are still the indices of that ordering.
     low, high = (end.double().trunc() for end in ends(source.value, source.edge_radius))
     middle = source.value.double().trunc()
     return [jumped(value, torch.maximum(distance(low, middle), distance(high, middle)))]

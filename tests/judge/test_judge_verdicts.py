@@ -199,3 +199,10 @@ def test_a_wrong_variance_correction_is_no_matter_of_precision():
     expected = reference(lambda x: torch.nn.functional.layer_norm(x, (32,)), x)
     answer = (x - x.mean(-1, keepdim=True)) * (x.var(-1, keepdim=True) + 1e-5).rsqrt()
     assert verdict(expected, answer).kind == "values"
+
+
+def test_tied_indices_stay_open_when_they_are_narrowed():
+    expected = reference(lambda x: x.argsort().int(), T([1.0, 1.0, 1.0, 1.0, 2.0]))
+    assert verdict(expected, T([3, 2, 1, 0, 4]).int()).status == "pass"
+    assert verdict(expected, T([3, 3, 1, 0, 4]).int()).status == "mismatch"
+    assert verdict(expected, T([4, 2, 1, 0, 3]).int()).status == "mismatch"
