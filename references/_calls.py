@@ -97,10 +97,7 @@ def _rivals(indices: Tensor, ranking: Ranking) -> Iterator[Tensor]:
     for way in (-1, 1):
         for steps in range(1, min(keys.shape[-1], _MOST_RIVALS + 1)):
             rival = order.gather(-1, (rank + way * steps).clamp(0, keys.shape[-1] - 1))
-            other, reach = keys.gather(-1, rival), own + radius.gather(-1, rival)
-            is_tied = (reach > 0) & (distance(other, key) <= reach)
-            if not ranking.first_wins:
-                is_tied |= (other == key) | (other.isnan() & key.isnan())
+            is_tied = ranking.ties(key, keys.gather(-1, rival), own + radius.gather(-1, rival))
             is_tied &= (rank + way * steps >= 0) & (rank + way * steps < keys.shape[-1])
             if not is_tied.any():
                 break

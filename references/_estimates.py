@@ -50,6 +50,13 @@ class Ranking:
     distinct: bool
     first_wins: bool
 
+    def ties(self, key: Tensor, other: Tensor, reach: Tensor) -> Tensor:
+        """Whether either key may rank first. `reach` is the sum of their radii."""
+        is_tied = (reach > 0) & (distance(key, other) <= reach)
+        if not self.first_wins:
+            is_tied |= (key == other) | (key.isnan() & other.isnan())
+        return is_tied
+
 
 @dataclass
 class Estimate:

@@ -120,10 +120,7 @@ def _gap_to_rival(ranking: Ranking, chosen: Tensor) -> Tensor:
     """How far each chosen index is from a neighbour in rank that it ties with, or 0."""
     keys, order = ranking.keys.sort(dim=-1, stable=True)
     radius = ranking.radius.gather(-1, order)
-    below, above, reach = keys[..., :-1], keys[..., 1:], radius[..., :-1] + radius[..., 1:]
-    is_tied = (reach > 0) & (distance(above, below) <= reach)
-    if not ranking.first_wins:
-        is_tied |= (above == below) | (above.isnan() & below.isnan())
+    is_tied = ranking.ties(keys[..., :-1], keys[..., 1:], radius[..., :-1] + radius[..., 1:])
     gaps = order.diff().abs().double() * is_tied
     pad = torch.nn.functional.pad
     by_rank = torch.maximum(pad(gaps, (1, 0)), pad(gaps, (0, 1)))

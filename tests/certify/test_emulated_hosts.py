@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from runparity.runners.devices import _facts
 
 from runparity import load_run
 from runparity._certify import emulation
@@ -49,3 +50,9 @@ def test_an_emulated_host_gives_no_hardware_certificate(lab, small, tmp_path, mo
     status, output = lab("verify", bundle, "--profile", small, "--require-hardware")
     assert status == 1
     assert "--require-hardware is not met" in output
+
+
+def test_hosts_and_devices_are_held_to_the_same_list_of_emulators():
+    """The core imports no runner, and a runner nothing private, so each has a copy."""
+    assert emulation._MODELS == _facts._SYSTEM_MODELS
+    assert emulation._HYPERVISORS == _facts._HYPERVISORS
