@@ -18,6 +18,8 @@ def render(run: Run) -> str:
     text = f"{len(passed):,}/{len(run.cells):,} pass"
     if caveats := [f"{count:,} {mark}" for mark, count in sorted(marks.items())]:
         text += f" ({', '.join(caveats)})"
+    if isinstance(classes := run.selection.get("vectors"), list) and classes:
+        text += f", {' and '.join(map(str, classes))} vectors only"
     if unexpected := sum(cell.unexpected for cell in run.cells):
         text += f", {counted(unexpected, 'unexpected failure')}"
     if _summary.is_incomplete(run):

@@ -285,6 +285,8 @@ class Run(Record):
         for option in ("config", "tolerances", "cell_timeout", "memory_limit"):
             if value := self.selection.get(option):
                 words += [f"--{option.replace('_', '-')}", str(value)]
+        if isinstance(classes := self.selection.get("vectors"), list) and classes:
+            words += ["--vectors", ",".join(map(str, classes))]
         return shlex.join(["runparity", verb, *words])
 
 

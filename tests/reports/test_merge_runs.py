@@ -81,3 +81,11 @@ def test_no_run_is_overwritten_in_silence(tmp_path):
     assert load_run(other).cells[0].case == "add"
     assert cli("merge", part, "--out", other, "--overwrite").exit_code == 0
     assert load_run(other).cells[0].case == "p1"
+
+
+@pytest.mark.parametrize("other", [{}, {"vectors": ["special"]}])
+def test_parts_that_ran_different_vectors_are_not_passed_off_as_alike(merge, other):
+    first = run(cell("a"), selection={"vectors": ["ordinary"]})
+    _, merged = merge(first, run(cell("b"), selection=other))
+    assert "vectors" not in merged.selection
+    assert any("different --vectors" in note for note in merged.notes)

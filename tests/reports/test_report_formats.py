@@ -132,3 +132,10 @@ def test_failures_that_differ_only_in_shapes_and_paths_share_a_cause():
     )
     groups = [[member.case for member in cause.cells] for cause in causes(made)]
     assert groups == [["d[x]", "d_0d"], ["a", "b"], ["c"]]
+
+
+def test_a_run_of_some_vectors_says_so_in_its_badge_and_its_commands():
+    made = run(cell("a"), selection={"vectors": ["ordinary", "special"]})
+    title = ElementTree.fromstring(badge.render(made))[0].text
+    assert title == "runparity: 1/1 pass, ordinary and special vectors only"
+    assert made.command(made.cells[0]).endswith(" --vectors ordinary,special")

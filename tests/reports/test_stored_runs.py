@@ -44,6 +44,7 @@ def test_infinite_figures_are_strict_json_within_the_schema(tmp_path):
     [
         (lambda text: text[:100], "is damaged: it is not JSON"),
         (lambda text: "", "is damaged: it is not JSON"),
+        (lambda text: text.replace('"add"', r'"\ud800"'), "is damaged: it is not JSON"),
         (lambda text: "[]", "is not a run"),
         (lambda text: text.replace('"format":1', '"format":2'), "Upgrade runparity"),
         (lambda text: text.replace('"pass"', '"fine"'), "cells (entry 1).status"),
@@ -77,3 +78,9 @@ def test_a_run_that_cannot_be_read_gets_its_cause():
     result = cli("diff", "x" * 300, FORMAT_1)
     assert result.exit_code == 2
     assert "cannot read" in result.output
+
+
+def test_a_destination_that_cannot_be_written_gets_its_cause():
+    result = cli("merge", FORMAT_1, "--out", "x" * 300)
+    assert result.exit_code == 2
+    assert "cannot write" in result.output

@@ -49,9 +49,9 @@ def inputs_differ(one: Cell, other: Cell) -> bool:
 
 def triage_argv(run: Run, cell: Cell, verb: str, category: str | None = None) -> list[str]:
     """On one class of vector, or else on the run's. Another's failure would mislead the search."""
-    classes = [category] if category else run.selection.get("vectors")
-    only = ["--vectors", ",".join(map(str, classes))] if isinstance(classes, list) else []
-    return [*shlex.split(run.command(cell, verb)), *only]
+    if category:
+        run = run.model_copy(update={"selection": {**run.selection, "vectors": [category]}})
+    return shlex.split(run.command(cell, verb))
 
 
 def bisect_argv(

@@ -17,6 +17,11 @@ from runparity._runs.output import holds_run
 from runparity._runs.store import load_run, save_run, write_reports
 
 _EXAMPLES = 3
+_JUDGING_OPTIONS = {
+    "config": "--config files",
+    "tolerances": "--tolerances files",
+    "vectors": "--vectors, so their passes do not show the same",
+}
 
 
 class Findings(BaseModel):
@@ -205,7 +210,7 @@ def _merged_run(
     selection, disputed = _unite_selections(runs)
     used = {cell.environment for cell in cells}
     notes = [note for run in runs for note in run.notes] + warnings(found)
-    notes += [f"The parts ran with different --{name} files." for name in disputed]
+    notes += [f"The parts ran with different {_JUDGING_OPTIONS[name]}." for name in disputed]
     stale = [entry for run in runs for entry in run.stale_baseline_entries]
     finished = [run.finished for run in runs]
     later_fields = {name: value for run in runs for name, value in (run.model_extra or {}).items()}
@@ -230,10 +235,10 @@ def _unite_selections(runs: Sequence[Run]) -> tuple[dict[str, Any], list[str]]:
         values = [run.selection.get(name) for run in runs]
         if all(value == values[0] for value in values):
             united[name] = values[0]
+        elif name in _JUDGING_OPTIONS:
+            disputed.append(name)
         elif all(isinstance(value, list) and value for value in values):
             items = (item for value in values for item in value or ())
             united[name] = list({repr(item): item for item in items}.values())
-        elif name in ("config", "tolerances"):
-            disputed.append(name)
     united.pop("shard", None)
     return united, disputed

@@ -1,6 +1,7 @@
 """The folder that a run is written to."""
 
 import hashlib
+import os
 import re
 import shutil
 from datetime import datetime
@@ -22,7 +23,8 @@ _MAX_NAME = 100
 
 
 def holds_run(folder: Path) -> bool:
-    return (folder / RESULTS_FILE).exists() or (folder / JOURNAL_FILE).exists()
+    """A path that cannot be read holds none, and writing to it will name the cause."""
+    return any(os.path.exists(folder / name) for name in (RESULTS_FILE, JOURNAL_FILE))
 
 
 class Output:
@@ -82,7 +84,7 @@ class Output:
 
     def _check(self) -> None:
         options = self._options
-        if self.path.exists() and not self.path.is_dir():
+        if os.path.exists(self.path) and not self.path.is_dir():
             raise UsageError(f"{self.folder} is a file. Give a folder with --out.")
         if options.out and holds_run(self.path) and not (options.resume or options.overwrite):
             raise UsageError(

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from runparity._runs.journal import JOURNAL_FILE, read_journal
 
 RESULTS_FILE = "results.json"
 MAX_RESULTS_BYTES = 2**30
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 @contextmanager
@@ -50,7 +52,7 @@ def _read(path: Path) -> Run:
         raise UsageError(f"{file} is over {MAX_RESULTS_BYTES // 2**30} GiB. Use smaller shards.")
     cure = "Restore it from a copy, or run again."
     try:
-        data = json.loads(file.read_bytes())
+        data = _parse(file.read_bytes())
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is damaged: it is not JSON ({error}). {cure}") from None
     found = data.get("format") if isinstance(data, dict) else None
@@ -68,6 +70,13 @@ def _read(path: Path) -> Run:
         if count > 1:
             raise UsageError(f"{file} is damaged: the cell {cell_id} is there twice. {cure}")
     return run
+
+
+def _parse(stored: bytes) -> object:
+    data = json.loads(stored)
+    if _SURROGATE.search(stored):
+        json.dumps(data, ensure_ascii=False).encode()  # Half a pair could not be written again.
+    return data
 
 
 def save_run(run: Run, folder: Path) -> None:
