@@ -8,7 +8,6 @@ started again, and goes on with the next row.
 
 import copy
 import json
-import resource
 import signal
 import sys
 import tempfile
@@ -81,12 +80,15 @@ def main(name: str, rows_file: Path, results: Path) -> None:
         runner.preload()
     lines = results.read_text().splitlines() if results.exists() else []
     todo = set(rows_file.read_text().splitlines()) - {json.loads(line)["row"] for line in lines}
+    rows = [row for row in find_rows(["ops"])[0] if row.id in todo]
+    if not lines:
+        results.with_suffix(".startup").write_text(str(time.process_time()))
     with results.open("a", buffering=1) as file:
-        for row in (row for row in find_rows(["ops"])[0] if row.id in todo):
+        for row in rows:
             # Stands unless the process lives to correct it.
-            print(json.dumps({"row": row.id, "status": "crash", "cpu": 0}), file=file)
+            print(json.dumps({"row": row.id, "status": "crash", "seconds": 0}), file=file)
             signal.alarm(_DEADLINE_SECONDS)
-            started = _cpu_seconds()
+            started = time.monotonic()
             with tempfile.TemporaryDirectory() as folder:
                 try:
                     status = evaluate(row, runner, Path(folder))
@@ -94,13 +96,8 @@ def main(name: str, rows_file: Path, results: Path) -> None:
                     status = failure.status
                 except _Overdue:
                     status = "timeout"
-            spent = _cpu_seconds() - started
-            print(json.dumps({"row": row.id, "status": status, "cpu": spent}), file=file)
-
-
-def _cpu_seconds() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+            spent = time.monotonic() - started
+            print(json.dumps({"row": row.id, "status": status, "seconds": spent}), file=file)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 Each step keeps its result in FOLDER, and the table shows all that are there.
 """
 
+import itertools
 import json
 import os
 import shutil
@@ -13,6 +14,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import distribution
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 from measure import Cost, measure
 
@@ -37,7 +40,7 @@ def sample(folder: Path) -> list[str]:
     return file.read_text().splitlines()
 
 
-def plain_results(folder: Path) -> dict[str, dict[str, object]]:
+def plain_results(folder: Path) -> dict[str, dict[str, Any]]:
     return {
         f"{result['row']}-{runner}": result
         for runner in RUNNERS
@@ -61,17 +64,22 @@ def plain(folder: Path) -> Cost:
     return total
 
 
+def with_cache(folder: Path, step: str, owner: str) -> dict[str, str]:
+    """The step that owns a cache starts it empty."""
+    cache = folder / f"cache-{owner}"
+    if step == owner:
+        shutil.rmtree(cache, ignore_errors=True)
+    return {**os.environ, "RUNPARITY_CACHE_DIR": str(cache)}
+
+
 def engine(folder: Path, name: str, cache: str, *options: str, passes: bool = False) -> Cost:
     cells = [f"{row}-{runner}" for row in sample(folder) for runner in RUNNERS]
     if passes:
         cells = [c for c, result in plain_results(folder).items() if result["status"] == "pass"]
     (folder / f"{name}.cells").write_text("\n".join(cells))
-    if cache == name:
-        shutil.rmtree(folder / f"cache-{cache}", ignore_errors=True)
     environment = {
-        **os.environ,
+        **with_cache(folder, name, cache),
         "BENCHMARK_CELLS": str(folder / f"{name}.cells"),
-        "RUNPARITY_CACHE_DIR": str(folder / f"cache-{cache}"),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")])),
     }
     plugins = ["-prunparity.plugin", "-ponly_cells", "-pno:cacheprovider", "--noconftest"]
@@ -80,8 +88,8 @@ def engine(folder: Path, name: str, cache: str, *options: str, passes: bool = Fa
 
 
 def whole(folder: Path, name: str, *options: str) -> Cost:
-    command = ["runparity", "run", "ops", "-n2", "--no-cache", "--overwrite", DEADLINE, *options]
-    return measure([sys.executable, "-m", *command, f"--out={folder / name}"])
+    command = ["runparity", "run", "ops", "-n2", f"--out={folder / name}", "--overwrite", DEADLINE]
+    return measure([sys.executable, "-m", *command, *options], with_cache(folder, name, "whole"))
 
 
 def collect(_: Path) -> Cost:
@@ -108,6 +116,7 @@ STEPS: dict[str, Callable[[Path], Cost]] = {
     "cold": lambda folder: engine(folder, "cold", "cold"),
     "warm": lambda folder: engine(folder, "warm", "cold"),
     "passes": lambda folder: engine(folder, "passes", "passes", passes=True),
+    "no-baseline": lambda folder: engine(folder, "no-baseline", "no-baseline", "--no-baseline"),
     "two": lambda folder: engine(folder, "two", "two", "-n2"),
     "peer-portable": lambda _: peer("portable"),
     "peer-xnnpack": lambda _: peer("xnnpack"),
@@ -130,19 +139,33 @@ def report(folder: Path) -> None:
             if line.startswith("peer:"):
                 print(" ", line)
     if "plain" in costs:
-        results = plain_results(folder)
-        failing = sum(float(str(r["cpu"])) for r in results.values() if r["status"] != "pass")
-        for step, spared in (("cold", 0.0), ("warm", 0.0), ("passes", failing)):
-            if step in costs:
-                print(
-                    f"{step}: {(costs['plain'].cpu - spared) / costs[step].cpu:.2f}x, by CPU time"
-                )
-        if "cold" in costs:
-            compare({c: str(r["status"]) for c, r in results.items()}, folder / "cold")
+        report_gains(folder, costs)
     if {"cold", "two"} <= costs.keys():
-        print(f"-n 2: {costs['cold'].wall / costs['two'].wall:.2f}x, by wall time")
+        print(f"-n 2: {costs['cold'].wall / costs['two'].wall:.2f}x")
     if {"whole", "whole-solo"} <= costs.keys():
         compare({c.id: c.status for c in load_run(folder / "whole-solo").cells}, folder / "whole")
+
+
+def report_gains(folder: Path, costs: dict[str, Cost]) -> None:
+    results = plain_results(folder)
+    startup = sum(float((folder / f"{runner}.startup").read_text()) for runner in RUNNERS)
+    passing = startup + sum(r["seconds"] for r in results.values() if r["status"] == "pass")
+    for step in (s for s in ("cold", "no-baseline", "passes", "warm") if s in costs):
+        plain_seconds = passing if step == "passes" else costs["plain"].wall
+        print(f"{step}: {plain_seconds / costs[step].wall:.2f}x the loop's {plain_seconds:.0f} s")
+        compare({cell: result["status"] for cell, result in results.items()}, folder / step)
+    if "cold" in costs:
+        report_runners(results, folder / "cold")
+
+
+def report_runners(plain: dict[str, dict[str, Any]], cold: Path) -> None:
+    """Mean seconds of a cell, in the plain loop and in the cold run."""
+    cells = load_run(cold).cells
+    for runner, packed in itertools.product(RUNNERS, (True, False)):
+        if own := [cell for cell in cells if (cell.runner, cell.packed) == (runner, packed)]:
+            loop = fmean(plain[cell.id]["seconds"] for cell in own)
+            how, run = "packed" if packed else "alone", fmean(cell.seconds for cell in own)
+            print(f"{runner:20}{len(own):4} {how:7}{loop:6.2f} s in the loop{run:6.2f} s cold")
 
 
 def compare(alone: dict[str, str], packed: Path) -> None:
