@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from runparity._judge.allowance import Output, Stretch
-from runparity._judge.findings import Array
+from runparity._judge.findings import Array, dot
 from runparity._judge.statistics import rms
 from runparity._records import Kind
 
@@ -112,12 +112,12 @@ def _is_inflated(actual: Array, exact: Array, growth: float) -> bool:
     if growth < 1:
         return False
     errors = actual - exact
-    excess = errors @ exact / (exact @ exact)
+    excess = dot(errors, exact) / dot(exact, exact)
     return bool(excess < growth and excess * rms(exact) > _ALIGNED * rms(errors))
 
 
 def _follows(errors: Array, exact: Array) -> bool:
-    return bool(abs(errors @ exact) / exact.size > _SMOOTH * rms(errors) * rms(exact))
+    return bool(abs(dot(errors, exact)) / exact.size > _SMOOTH * rms(errors) * rms(exact))
 
 
 def _is_smooth(errors: Array, exact: Array) -> bool:

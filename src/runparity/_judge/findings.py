@@ -37,6 +37,12 @@ def count(mask: Array) -> int:
     return int(np.count_nonzero(mask))
 
 
+def dot(a: Array, b: Array) -> np.float64:
+    """Without BLAS, whose threads would spin on the cores of other workers."""
+    product: np.float64 = np.einsum("i,i", a, b)
+    return product
+
+
 def position(flat: int, shape: tuple[int, ...]) -> list[int]:
     return [int(axis) for axis in np.unravel_index(flat, shape)]
 

@@ -11,7 +11,7 @@ import torch
 from runparity._judge.allowance import Output, Stretch
 from runparity._judge.diagnosis import diagnose
 from runparity._judge.expected import Expected
-from runparity._judge.findings import SAMPLES, Array, Finding, count, largest, position
+from runparity._judge.findings import SAMPLES, Array, Finding, count, dot, largest, position
 from runparity._judge.policy import Rules
 from runparity._judge.statistics import overall
 from runparity._records import Element
@@ -138,7 +138,7 @@ class _Comparison:
 
 
 def _norm(values: Array) -> float:
-    squares = float(values @ values)
+    squares = float(dot(values, values))
     if 1e-280 < squares < math.inf or not values.any():
         return math.sqrt(squares)
     scale = float(np.abs(values).max())

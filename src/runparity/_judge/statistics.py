@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runparity._judge.allowance import Stretch
-from runparity._judge.findings import Array
+from runparity._judge.findings import Array, dot
 from runparity._judge.policy import Limits
 
 # How many standard errors a mean over few elements may stray.
@@ -63,7 +63,7 @@ def overall(stretch: Stretch) -> Excess:
 
 
 def rms(values: Array) -> float:
-    return math.sqrt(values @ values / values.size)
+    return math.sqrt(dot(values, values) / values.size)
 
 
 def _spread(scores: _Scores, limits: Limits, count: int) -> Excess:
@@ -83,8 +83,8 @@ def _bias(scores: _Scores, limits: Limits, count: int) -> Excess | None:
     allowed = limits.bias + chance + float(scores.slack[telling].sum() / size)
     ways = {("towards zero", "away from zero"): scores.signs * telling, ("down", "up"): telling}
     for way, weights in ways.items():
-        bias = float(scores.actual @ weights) / size
-        limit = allowed + max(abs(float(own @ weights)) for own in scores.references) / size
+        bias = float(dot(scores.actual, weights)) / size
+        limit = allowed + max(abs(float(dot(own, weights))) for own in scores.references) / size
         if abs(bias) > limit:
             text = f"rounding is biased {way[bias > 0]}, by {abs(bias):.2g} deviations"
             return Excess(abs(bias) / limit, f"{text} (limit {limit:.2g})")
