@@ -42,6 +42,13 @@ def test_the_error_names_the_culprit_and_no_other_recipe_is_tried(pack):
     assert sorted(passes) == ["case0", "case1", "case3"]
 
 
+@pytest.mark.parametrize(("honest", "rescued"), [(24, 24), (4, 0)])
+def test_a_large_pack_is_worth_more_tries_than_a_small_one(pack, honest, rescued):
+    passes, compiles = pack(*["compile_refuse_first"] * 6, *["nothing"] * honest)
+    assert len(passes) == rescued
+    assert len(compiles) == (7 if rescued else 4)
+
+
 @pytest.mark.parametrize("fault", ["compile_refuse_mutely", "huge_segfault"])
 def test_a_pack_that_names_no_culprit_is_halved(pack, fault):
     passes, compiles = pack(fault, *["nothing"] * 7)

@@ -21,10 +21,11 @@ from runparity._runner import read_facts
 
 _LOG = logging.getLogger("runparity.packs")
 
-MAX_MEMBERS = 40
-# Past these, a refused pack's members are cheaper to compile alone than to search.
+MAX_MEMBERS = 64
+# A refused try costs two or three compiles alone. Past these, searching no longer pays.
 _MIN_HALF = 4
-_MAX_TRIES = 4
+_MIN_TRIES = 4
+_MEMBERS_PER_TRY = 3
 _MAX_NODES = 64
 _MAX_BYTES = 4 * 2**20
 _MEMBER_NODE = re.compile(r"(?<![A-Za-z0-9])m(\d+)_[a-z_]")
@@ -75,7 +76,7 @@ def evaluate_packed(
     passes: list[Outcome] = []
     while pending:
         pack, tries = pending.pop()
-        if len(pack) < 2 or tries > _MAX_TRIES:
+        if len(pack) < 2 or tries > max(_MIN_TRIES, len(pack) // _MEMBERS_PER_TRY):
             continue
         attempt = new_attempt()
         try:
