@@ -106,7 +106,7 @@ def test_the_key_covers_the_adapter_and_a_rebuilt_toolchain(tmp_path, monkeypatc
     (site / "kit-1.0.dist-info").mkdir(parents=True)
     (site / "kit-1.0.dist-info/METADATA").write_text("Name: kit\nVersion: 1.0\n")
     (site / "kit-1.0.dist-info/RECORD").write_text(
-        "kit.so,sha256=x,3\nkit-1.0.dist-info/RECORD,,\n"
+        "kit.so,sha256=x,3\ntest/stray.py,sha256=y,0\nkit-1.0.dist-info/RECORD,,\n"
     )
     (site / "kit.so").write_text("old")
     adapter.parent.mkdir()
@@ -123,6 +123,9 @@ def test_the_key_covers_the_adapter_and_a_rebuilt_toolchain(tmp_path, monkeypatc
     (tmp_path / "kit.so").write_text("a source build")
     sys.path.insert(0, str(tmp_path))
     assert fingerprint(runner) is None
+    (tmp_path / "kit.so").unlink()
+    (tmp_path / "test").mkdir()
+    assert fingerprint(runner) == seen[-1]
 
 
 def test_the_least_recently_used_go_first(tmp_path):

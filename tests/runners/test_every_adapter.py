@@ -7,12 +7,14 @@ import pytest
 import torch
 
 from runparity import Unsupported, UsageError
+from runparity._worker.fingerprint import fingerprint
 
 PORTABLE = pytest.param("executorch-portable", marks=pytest.mark.executorch)
 XNNPACK = pytest.param("executorch-xnnpack", marks=pytest.mark.executorch)
 IREE = pytest.param("iree-cpu", marks=pytest.mark.iree)
 ONNX = pytest.param("iree-onnx", marks=pytest.mark.iree)
 TVM = pytest.param("tvm-llvm", marks=pytest.mark.tvm)
+COREML = pytest.param("coreml-sim", marks=pytest.mark.coreml)
 EAGER = "torch-eager"
 INDUCTOR = pytest.param("torch-inductor", marks=pytest.mark.slow)
 
@@ -35,6 +37,11 @@ def test_dtypes_and_odd_signatures_cross_exactly(build, name):
         return (passed, passed, ~flags, *(tensor + tensor for tensor in typed))
 
     build(name, function, inputs).assert_agrees(inputs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", [PORTABLE, XNNPACK, IREE, ONNX, TVM, COREML, EAGER])
+def test_a_toolchain_installed_from_its_wheels_can_be_cached(make_runner, name):
+    assert fingerprint(make_runner(name)) is not None
 
 
 @pytest.mark.parametrize("name", [PORTABLE, IREE, TVM, EAGER])

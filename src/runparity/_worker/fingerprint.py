@@ -16,6 +16,8 @@ from runparity._worker.origins import is_editable
 _CORE = Path(__file__).resolve().parents[1]
 # An installer writes RECORD last, but file systems round times.
 _INSTALL_SECONDS = 2
+# Some wheels ship these by mistake. Python itself has a `test`, and so have many projects.
+_STRAY_FOLDERS = {"test", "tests", "docs", "examples", "benchmarks", "scripts"}
 
 
 def fingerprint(runner: Runner) -> str | None:
@@ -53,7 +55,7 @@ def _installed_contents(name: str) -> str | None:
         return None
     root = str(distribution.locate_file(""))
     files = sorted(row[:2] for row in rows if _is_content(row))
-    if _is_shadowed({path.partition("/")[0] for path, _ in files}, root):
+    if _is_shadowed({path.partition("/")[0] for path, _ in files} - _STRAY_FOLDERS, root):
         return None
     installed = os.stat(os.path.join(root, record)).st_mtime + _INSTALL_SECONDS
     for entry in files:

@@ -84,6 +84,7 @@ def _facts(name: str, config: Config, pool: Pool) -> dict[str, Any]:
         "version": described.version,
         **described.model_dump(include={"summary", "versions", "declarations", "recipes"}),
         "hardware": described.hardware,
+        "cached": described.fingerprint is not None,
     }
 
 
@@ -92,6 +93,8 @@ def _line(facts: dict[str, Any]) -> list[str]:
     if facts["available"]:
         execution = facts["declarations"]["execution"]
         state = "available" if execution == "native" else f"available, {execution}"
+        if not facts["cached"]:
+            state += ", never cached"
         if device := (facts["hardware"] or {}).get("device"):
             state += f": {device}"
     return [facts["name"] + "*" * facts["default"], facts["version"] or "-", state]
