@@ -11,7 +11,7 @@ from typing import Any
 from runparity import UsageError
 
 from . import _aten
-from ._dialect import MAX_GRAPH_BYTES, Dialect, Inventory, plain_operators
+from ._dialect import MAX_GRAPH_BYTES, Dialect, Inventory
 
 _GRAPH_FILE = re.compile(r"(^|/)(models/[^/]+|serialized_exported_program)\.json$")
 
@@ -38,7 +38,7 @@ class ExportArchive(Dialect):
         except Exception:
             graphs = []
         if graphs:
-            return Inventory("aten", plain_operators(counts, _aten.BOOKKEEPING))
+            return _aten.inventory("aten", counts, [_aten.DELEGATE])
         if path.suffix.lower() == ".pt2":
             raise UsageError(
                 f"{path} is cut off, damaged or no exported program. Expected a whole .pt2 file, "

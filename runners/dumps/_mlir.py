@@ -18,10 +18,11 @@ _TORCH = r"(?!(?:constant|prim|v?tensor|onnx\w*|copy|overwrite|global_slot)\.)\w
 _NAME = rf"(?:onnx\.{_ONNX}|torch\.{_TORCH})"
 # Each choice starts with a literal and has no group, which makes the scan several times faster.
 _OPERATOR = (
-    rf'"{_NAME}"\s*+\(|name(?<!\wname) = "{_NAME}"'
+    r'torch\.operator "[\w.]++"'
+    rf'|"{_NAME}"\s*+\(|name(?<!\wname) = "{_NAME}"'
     rf"|onnx(?<![\w.!#@%<]onnx)\.{_ONNX}|torch(?<![\w.!#@%<]torch)\.{_TORCH}"
 )
-_MATCHED = re.compile(rf'(?:name = "|"(?=.*\($))?({_NAME})', re.DOTALL)
+_MATCHED = re.compile(rf'torch\.operator "([\w.]+)|(?:name = "|"(?=.*\($))?({_NAME})', re.DOTALL)
 _BOOKKEEPING = re.compile(
     r"onnx\.Constant$|torch\.aten\.(_assert|sym_constrain|Int\.|Bool\.)"
     # Arithmetic on sizes.
@@ -43,7 +44,7 @@ class Mlir(Dialect):
         counts: Counter[str] = Counter()
         for token, calls in Counter(found).items():
             if operator := _MATCHED.match(token):
-                counts[operator[1]] += calls
+                counts[operator[1] or operator[2]] += calls
         operators = [Operator(n, calls, _parts(n)) for n, calls in counts.items()]
         is_onnx = any(name.startswith("onnx.") for name in counts)
         return Inventory("torch-mlir-onnx" if is_onnx else "torch-mlir", operators)

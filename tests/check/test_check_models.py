@@ -6,7 +6,9 @@ import torch
 from safetensors.torch import save_file
 from torch.export import Dim
 
+from runparity._check.cases import declare
 from runparity._check.source import parse_source
+from runparity._check.trial import try_model
 from runparity._imports import import_file
 
 
@@ -100,3 +102,45 @@ def test_every_spelling_of_the_inputs_gives_one_answer(models, subject_of, tmp_p
     subject = subject_of(f"{models}:net", *sorted(tmp_path.iterdir()))
     assert [vector.name for vector in subject.vectors] == ["ODD", "in order", "named", "named+"]
     assert all(torch.equal(outputs(subject, i)[0], outputs(subject)[0]) for i in range(4))
+
+
+def test_a_program_in_a_variable_serves_one_dtype_after_another(subject_of, tmp_path):
+    (tmp_path / "held.py").write_text(
+        "import torch\nprogram = torch.export.export(torch.nn.Linear(4, 3), (torch.ones(4),))"
+    )
+    dtypes = ("native", "float16", "native")
+    before, half, after = (subject_of(f"{tmp_path}/held.py:program", dtype=d) for d in dtypes)
+    assert outputs(half)[0].dtype == torch.half
+    assert before.inputs_digest == after.inputs_digest
+
+
+def test_weights_drawn_on_import_are_the_same_in_every_process(tmp_path):
+    files = [tmp_path / "one.py", tmp_path / "two.py"]
+    for file in files:
+        file.write_text("import torch\nnet = torch.nn.Linear(4, 3)")
+        declare(f"{file}:net", inputs=[], dtypes=["native"])
+    assert torch.equal(*(import_file(file).net.weight for file in files))
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_module_with_weight_norm_is_cast(models, subject_of):
+    assert outputs(subject_of(f"{models}:normed", dtype="float16"))[0].dtype == torch.half
+
+
+def test_numpys_default_floats_are_cast_too(models, subject_of, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((2, 4)))
+    subject = subject_of(f"{models}:shared", tmp_path / "x.npy", dtype="float16")
+    assert outputs(subject)[0].dtype == torch.half
+
+
+@pytest.mark.parametrize(("name", "answer"), [("wrapped", 9), ("Merges", 18)])
+def test_open_keywords_go_by_name_and_eval_is_called(models, subject_of, tmp_path, name, answer):
+    np.savez(tmp_path / "in.npz", by=np.float32([1]), x=np.float32([10]))
+    assert outputs(subject_of(f"{models}:{name}", tmp_path / "in.npz"))[0].item() == answer
+
+
+def test_a_reference_without_a_finite_value_is_warned_of(models):
+    source = parse_source(f"{models}:overflows")
+    assert try_model(source, [], "native", 300) == []
+    (warning,) = try_model(source, [], "float16", 300)
+    assert "no finite value in float16" in warning

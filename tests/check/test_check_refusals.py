@@ -108,6 +108,26 @@ def test_a_program_that_is_not_whole(program, tmp_path):
     assert "mine.add" in refusal("custom.pt2")
 
 
+def test_an_archive_of_several_programs(program):
+    from torch.export.pt2_archive._package import package_pt2
+
+    loaded = torch.export.load(program)
+    package_pt2("two.pt2", exported_programs={"encoder": loaded, "decoder": loaded})
+    assert "holds several programs" in refusal("two.pt2")
+
+
+def test_the_file_that_fails_is_the_one_described(tmp_path):
+    (tmp_path / "pairs.py").write_text(
+        "import torch, runparity as r\n"
+        "vectors, sizes = [r.Vector('a', torch.ones(6))], [{0: torch.export.Dim.AUTO}]\n"
+        "case = r.Case(lambda x: x.view(-1, 2), vectors, sizes)"
+    )
+    np.save("odd.npy", np.ones(7, "float32"))
+    np.save("even.npy", np.ones(8, "float32"))
+    said = refusal("pairs.py:case", "--inputs", "odd.npy", "--inputs", "even.npy")
+    assert "found     x float32[7]" in said
+
+
 def test_a_program_with_dtypes_in_its_graph_is_not_cast(program):
     assert "names float64. Export it in float16" in refusal(program, "--dtype", "fp16")
 
@@ -124,6 +144,8 @@ def test_a_program_with_dtypes_in_its_graph_is_not_cast(program):
         ("nett", [], "Did you mean 'net'?"),
         ("", [], "names no function"),
         ("integers", ["--dtype", "half"], "no floating input or weight"),
+        ("captures", ["--dtype", "half"], "stays in float32"),
+        ("ignores", ["--dtype", "half"], "no input, weight or result"),
         ("net", ["--dtype", "int8"], "a floating dtype"),
         ("net", ["--runner", "torch-eagre"], "Did you mean 'torch-eager'?"),
     ],

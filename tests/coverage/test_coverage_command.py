@@ -109,6 +109,33 @@ def test_a_fused_kernel_is_covered_only_if_all_its_parts_are(coverage, tmp_path)
     assert "Cases cover 0 of 1 operator." in lines
 
 
+def test_a_fused_kernel_passes_only_if_all_its_parts_ran(coverage, tmp_path):
+    cells = [
+        cell(name, status, ops=[f"aten.{name}.default"], lowered_ops=[f"relax.{name}"])
+        for name, status in (("add", "pass"), ("exp", "incomplete"))
+    ]
+    saved(run(*cells), tmp_path / "tvm")
+    text = "@T.prim_func\ndef fused_add_exp(): pass"
+    assert "fused_add_exp not called 2 partly run" in coverage("--run", "tvm", text=text)
+    (kernel,) = coverage("--run", "tvm", "--json", text=text)["operators"].values()
+    assert kernel["parts_not_run"] == {"npu": ["relax.exp"]}
+
+
+def test_a_pass_does_not_carry_over_to_another_case_of_its_name(coverage, tmp_path):
+    saved(run(cell("net", "pass", "a", ops=MUL, lowered_ops=["mul"])), tmp_path / "old")
+    new = cell("net", "mismatch", "b", ops=["aten.repeat.default"], lowered_ops=["tile"])
+    saved(run(new), tmp_path / "new")
+    answer = coverage("--run", "old", "--run", "new", "--json")
+    assert answer["operators"]["tile"]["verdicts"] == {"b": {"mismatch": 1}}
+    assert "ops/net-float32" not in answer["operators"]["mul"]["cases"]
+    assert "1 of the cells in old" in answer["notes"][0]
+
+
+def test_a_run_of_some_vectors_says_so(coverage, tmp_path):
+    saved(run(*CELLS, selection={"vectors": ["ordinary"]}), tmp_path / "some")
+    assert "some ran only vectors of class ordinary." in coverage("--run", "some")
+
+
 def test_options_narrow_the_answer(coverage):
     lines = coverage("--run", "run", "--op", "mul", "--dtype", "fp16", "--runner", "SIM")
     assert [line for line in lines if line.startswith("ops/")] == [

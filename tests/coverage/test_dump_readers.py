@@ -152,6 +152,29 @@ def test_comments_hold_no_operators(read, name, comment):
     assert counts(read(f"{text}{comment}\n")) == expected
 
 
+def fx_node(target, kind="call_function"):
+    return f"  %n : [num_users=1] = {kind}[target={target}](args = (%x,), kwargs = {{}})\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [("executorch_call_delegate", "lowered graph():"), ("wrap_with_autocast", "graph():")],
+)
+def test_a_call_is_bookkeeping_only_if_its_body_is_shown(read, name, body):
+    graph = "graph():\n" + fx_node(f"torch.ops.higher_order.{name}")
+    hidden, shown = read(graph), read(f"{graph}{body}\n{fx_node('torch.ops.aten.sin.default')}")
+    assert (bool(hidden.operators[0].parts), bool(shown.operators[0].parts)) == (True, False)
+    assert "are not in the file" in hidden.notes[0]
+
+
+def test_no_call_is_passed_over(read):
+    calls = [("fc", "call_module"), ("_guards_fn", "call_module"), ("relu", "call_method")]
+    traced = read("graph():\n" + "".join(fx_node(*call) for call in [*calls, ("mine.rope",)]))
+    assert counts(traced) == {"call_module": 1, "call_method": 1, "mine.rope": 1}
+    assert "torch.export.export" in traced.notes[0]
+    assert counts(read(TORCH.replace("torch.mine.fused", "quant.matmul")))["quant.matmul"] == 1
+
+
 def test_a_log_that_is_cut_off_says_so(read):
     whole, cut = read(LOG), read(LOG[LOG.index(f"[target={EDGE}") :])
     assert counts(cut) == counts(whole)

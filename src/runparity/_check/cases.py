@@ -17,7 +17,7 @@ def declare(model: str, *, inputs: Sequence[str], dtypes: Sequence[str]) -> Case
     source = parse_source(model)
     # Now, since a worker imports the file to learn the operators that the model registers.
     if source.kind == "function":
-        from_function.find(source)
+        from_function.import_seeded(source)
     elif source.kind == "program":
         from_program.import_providers(Path(source.place))
 

@@ -1,12 +1,15 @@
 """FILE.py:function as a model."""
 
+import contextlib
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+import random
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
@@ -15,12 +18,22 @@ from runparity._cases import Case, CaseDefinition, Vector
 from runparity._check import from_program
 from runparity._check.model import Model, Slot, Tensors, cast_weights, spell
 from runparity._check.source import Source
+from runparity._check.tensor_files import are_unnamed
 from runparity._engine.flatten import Signature
 from runparity._errors import UsageError, describe_exception, unknown
 from runparity._imports import explain_import_error, import_file
 
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
+_FLOATS = {torch.float64, torch.float32, torch.float16, torch.bfloat16}
+
+
+def import_seeded(source: Source) -> None:
+    """Weights that the file draws as it is imported must be the same in every process."""
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
+    find(source)
 
 
 def find(source: Source) -> Any:
@@ -55,7 +68,9 @@ def load(source: Source, dtype: torch.dtype | None) -> Model:
     model = _with_examples(built) if isinstance(built, Case) else _without_examples(built)
     owner = getattr(model.module, "__self__", model.module)
     if isinstance(owner, torch.nn.Module):
-        # Not eval(), which the module of an exported program refuses.
+        # The module of an exported program refuses eval(), and others do work of their own in it.
+        with contextlib.suppress(NotImplementedError):
+            owner.eval()
         for part in owner.modules():
             part.training = False
     model.dtype = dtype
@@ -66,7 +81,7 @@ def _build(source: Source, dtype: torch.dtype | None) -> tuple[Any, bool]:
     """What the function returns, and whether it was given the dtype."""
     function = find(source)
     function = function.function if isinstance(function, CaseDefinition) else function
-    if isinstance(function, torch.nn.Module) or not callable(function):
+    if isinstance(function, torch.nn.Module | ExportedProgram) or not callable(function):
         return function, False
     parameters = _parameters(function)
     arguments = {}
@@ -114,20 +129,30 @@ def _without_examples(module: Callable[..., Any]) -> Model:
     slots = [Slot(p.name, optional=p.default is not p.empty) for p in parameters]
     positional = [p.name for p in parameters if p.kind in _POSITIONAL]
 
+    takes_keywords = bool(_parameters(module, [_Parameter.VAR_KEYWORD]))
+    takes_any_number = bool(_parameters(module, [_Parameter.VAR_POSITIONAL]))
+
     def arrange(tensors: Tensors) -> Any:
-        in_order = not slots or list(tensors) == positional[: len(tensors)]
+        if slots:
+            in_order = list(tensors) == positional[: len(tensors)]
+        else:
+            # The order within a file means nothing, so several named tensors go by their names.
+            is_alone = len(tensors) == 1 and takes_any_number
+            in_order = not takes_keywords or is_alone or are_unnamed(tensors)
         return tuple(tensors.values()) if in_order else tensors
 
-    return Model(module, slots or None, [], arrange)
+    return Model(module, slots or None, [], arrange, takes_other_names=takes_keywords)
 
 
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+def _parameters(
+    function: Callable[..., Any],
+    kinds: Collection[object] = (*_POSITIONAL, _Parameter.KEYWORD_ONLY),
+) -> list[inspect.Parameter]:
     is_module = isinstance(function, torch.nn.Module)
     try:
         signature = inspect.signature(function.forward if is_module else function)  # type: ignore[attr-defined]
     except (TypeError, ValueError):
         return []
-    kinds = (*_POSITIONAL, _Parameter.KEYWORD_ONLY)
     return [parameter for parameter in signature.parameters.values() if parameter.kind in kinds]
 
 
@@ -141,9 +166,21 @@ def _leaf_names(module: Callable[..., Any], signature: Signature) -> Iterator[st
             yield "_".join([name, *keys])
 
 
+def _copy(module: Callable[..., Any]) -> Callable[..., Any]:
+    """deepcopy refuses a tensor that autograd computed, such as weight_norm's."""
+    owner = getattr(module, "__self__", module)
+    computed: dict[int, Any] = {
+        id(value): value.detach().clone()
+        for part in (owner.modules() if isinstance(owner, torch.nn.Module) else ())
+        for value in vars(part).values()
+        if isinstance(value, torch.Tensor) and not value.is_leaf
+    }
+    return copy.deepcopy(module, computed)
+
+
 def _cast(model: Model, dtype: torch.dtype) -> Model:
     """As `module.to(dtype)` does, on a copy, since the function may return one module twice."""
-    module = copy.deepcopy(model.module)
+    module = _copy(model.module)
     owner = getattr(module, "__self__", module)
     found = {
         slot.dtype for slot in model.slots or [] if slot.dtype and slot.dtype.is_floating_point
@@ -174,6 +211,7 @@ def _cast(model: Model, dtype: torch.dtype) -> Model:
         module=module,
         slots=slots,
         examples=examples,
-        converts=model.converts | found,
+        converts=model.converts | (found if model.examples else found | _FLOATS),
+        is_cast_in_part=not isinstance(owner, torch.nn.Module),
         settings=settings,
     )

@@ -47,7 +47,8 @@ def import_providers(path: Path) -> None:
 def load(path: Path, dtype: torch.dtype | None) -> Model:
     import_providers(path)
     try:
-        program = _read(path)
+        programs = _read(path)
+        program = programs.get("model") or next(iter(programs.values()))
     except Exception as error:
         cause = error
         while isinstance(cause.__cause__, Exception):
@@ -57,6 +58,11 @@ def load(path: Path, dtype: torch.dtype | None) -> Model:
             f"torch {torch.__version__} cannot load {path}: {problem}\n{_EXPECTED} If it has "
             "operators or types of your own, load it in a function and give FILE.py:function."
         ) from None
+    if len(programs) > 1 and "model" not in programs:
+        raise UsageError(
+            f"{path} holds several programs: {', '.join(programs)}. Save one with "
+            "torch.export.save, or return one from a function and give FILE.py:function."
+        )
     return of(program, dtype)
 
 
@@ -109,15 +115,14 @@ class _Flattened(torch.nn.Module):
         return self.program(*args, **kwargs)
 
 
-def _read(path: Path) -> ExportedProgram:
+def _read(path: Path) -> dict[str, ExportedProgram]:
     """torch.export.load hides why an archive of the present format fails."""
     from torch.export.pt2_archive._package import load_pt2
 
     with path.open("rb") as file:
         is_old = "version" in zipfile.ZipFile(file).namelist()
         file.seek(0)
-        programs = {"": torch.export.load(file)} if is_old else load_pt2(file).exported_programs
-    return programs.get("model") or next(iter(programs.values()))
+        return {"": torch.export.load(file)} if is_old else load_pt2(file).exported_programs
 
 
 def _example(program: ExportedProgram, declared: list[Any]) -> list[Any]:
@@ -184,6 +189,10 @@ def _cast(
             f"{fixed[0] if fixed else 'it has no floating input or weight'}. Export it in "
             f"{spell(dtype)} and leave out --dtype, or give the model as FILE.py:function."
         )
+    # The module shares its weights with the program, which may serve another dtype next.
+    for part in module.modules():
+        for name, weight in list(part.named_parameters(recurse=False, remove_duplicate=False)):
+            part.register_parameter(name, torch.nn.Parameter(weight.detach(), weight.requires_grad))
     cast_weights(module, dtype)
     for part in module.modules():
         for name, value in vars(part).items():

@@ -37,6 +37,8 @@ def describe(tensors: Tensors) -> str:
 def _fit(given: Tensors, model: Model, file: Path) -> Tensors:
     slots = [Slot(name) for name in given] if model.slots is None else model.slots
     named = _by_slot(given, slots)
+    if model.takes_other_names and not are_unnamed(given):
+        slots = [*slots, *(Slot(name) for name in named if all(s.name != name for s in slots))]
     tensors = {s.name: _converted(named[s.name], s, model) for s in slots if s.name in named}
     known = {slot.name for slot in slots}
     problems = [f"the model has no input {name}" for name in named if name not in known]

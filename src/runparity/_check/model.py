@@ -51,8 +51,9 @@ class Slot:
 class Model:
     """`arrange` turns tensors, in the order of `slots`, into a vector's inputs.
 
-    Without slots the model takes any tensors. An input in one of the dtypes `converts` is cast to
-    `dtype`. `settings` are further keywords of the Case.
+    Without slots the model takes any tensors, and with `takes_other_names` further named ones. An
+    input in one of the dtypes `converts` is cast to `dtype`. `settings` are further keywords of the
+    Case. `is_cast_in_part` says that a cast reached only the inputs, as `module` is a function.
     """
 
     module: Callable[..., Any]
@@ -62,6 +63,8 @@ class Model:
     dtype: torch.dtype | None = None
     converts: set[torch.dtype] = field(default_factory=lambda: {torch.float32})
     keeps_example: bool = False
+    is_cast_in_part: bool = False
+    takes_other_names: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
 
 

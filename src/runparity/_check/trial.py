@@ -5,15 +5,18 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from io import StringIO
+from pathlib import Path
 
 import torch
 from torch.utils import _pytree as pytree
 
 from runparity._cases import Case, Vector, case
+from runparity._check import from_function
 from runparity._check.cases import case_of, load_model
-from runparity._check.model import Model, slot_of
+from runparity._check.model import Model, slot_of, spell
 from runparity._check.source import Source
-from runparity._engine.subject import Invalid, Subject
+from runparity._engine.export import state_of
+from runparity._engine.subject import Invalid, Outputs, Subject
 from runparity._errors import UsageError
 from runparity._imports import import_export
 from runparity._suites import Row
@@ -22,10 +25,15 @@ _EXPORT_CURE = (
     "Expected a model that torch.export.export can trace: no Python branch, loop or NumPy call "
     "that depends on a tensor's values. torch.export.draft_export lists the obstacles."
 )
+_CAST_CURE = (
+    "--dtype cannot reach the weights that a plain function captures. Return a torch.nn.Module "
+    "that holds them, or take a `dtype` argument and cast them."
+)
 _MAX_PROBLEM = 500
 
 
-def try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float) -> None:
+def try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float) -> list[str]:
+    """Return the warnings."""
     import_export()
     loaded: list[Model] = []
 
@@ -37,10 +45,11 @@ def try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float)
     row = Row("check", "", "", definition, "", dtype)
     try:
         with _without_dumps():
+            if source.kind == "function":
+                from_function.import_seeded(source)
             subject = Subject(row, seconds)
             generator = torch.get_rng_state()
-            for vector in subject.vectors:
-                subject.run_eager(vector)
+            blank = [v.name for v in subject.vectors if _is_blank(subject.run_eager(v))]
     except Invalid as invalid:
         problem = invalid.message.removeprefix(f"case {row.case} ({row.place}): ")
         if invalid.details and loaded:
@@ -51,6 +60,34 @@ def try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float)
             f"{source.name} draws random numbers, so no two runs agree. Expected a model for "
             "inference: call .eval() before exporting, and pass noise as an input."
         )
+    _require_cast(subject, loaded[0], source)
+    return [
+        f"Warning: in PyTorch, vector {name!r} gives no finite value in {dtype}, so a pass on it "
+        "proves little. Check the inputs, and whether they overflow the dtype."
+        for name in blank
+    ]
+
+
+def _is_blank(outputs: Outputs) -> bool:
+    """Widened, since the narrowest floats have no isfinite."""
+    tensors = (tensor for call in outputs for tensor in call)
+    return not any((t.float() if t.element_size() == 1 else t).isfinite().any() for t in tensors)
+
+
+def _require_cast(subject: Subject, model: Model, source: Source) -> None:
+    """A cell must not be named for a dtype that the model did not run in."""
+    if model.dtype is None:
+        return
+    for tensor in state_of(subject.exported) if model.is_cast_in_part else ():
+        # A scalar does not widen what it meets.
+        if tensor.is_floating_point() and tensor.dtype != model.dtype and tensor.dim():
+            raise UsageError(f"{source.name} stays in {spell(tensor.dtype)}. {_CAST_CURE}")
+    values = pytree.tree_leaves([node.meta.get("val") for node in subject.exported.graph.nodes])
+    if all(getattr(value, "dtype", None) != model.dtype for value in values):
+        raise UsageError(
+            f"no input, weight or result of {source.name} is {spell(model.dtype)}. Leave out "
+            "--dtype, or cast the model in a function that has a `dtype` argument."
+        )
 
 
 def _explain(
@@ -58,15 +95,19 @@ def _explain(
 ) -> str:
     headline = problem.partition("\n")[0][:_MAX_PROBLEM]
     lines = [f"{source.name}: {headline}"]
-    if places := re.findall(rf'File "{re.escape(source.place)}", line (\d+)', invalid.details):
+    file = re.escape(str(Path(source.place).resolve()))
+    if places := re.findall(rf'File "{file}", line (\d+)', invalid.details):
         lines.append(f"  at {source.place}, line {places[-1]}")
     if invalid.stage == "export":
         lines.append(_EXPORT_CURE)
     elif "PyTorch fails" in headline:
         if inputs and model.examples:
             lines.append(f"  expected  inputs like {_describe(model, model.examples[0])}")
-        lines.append(f"  found     {_describe(model, case_of(model, inputs).vectors[-1])}")
+        vectors = case_of(model, inputs).vectors
+        failed = next((v for v in vectors if f"vector {v.name!r}:" in headline), vectors[-1])
+        lines.append(f"  found     {_describe(model, failed)}")
         lines.append("Give inputs that the model accepts in PyTorch.")
+        lines += [_CAST_CURE] * model.is_cast_in_part
     return "\n".join(lines)
 
 

@@ -20,6 +20,7 @@ class Link:
     operator: Operator
     rows: Rows
     uncovered: list[str]
+    by_part: dict[str, Rows]
 
 
 def vocabulary(index: Index, dialect: Dialect) -> set[str]:
@@ -46,6 +47,7 @@ def link(
             operator,
             rows_of(frozenset(by_part.keys() & {*operator.parts})),
             [part for part in operator.parts if part not in by_part],
+            {part: by_part.get(part, {}) for part in operator.parts},
         )
         for operator in sorted(operators, key=lambda each: (-each.calls, each.name))
     ]

@@ -12,9 +12,10 @@ from runparity._coverage import verdicts
 from runparity._coverage.dump import read_dump
 from runparity._coverage.index import Index, shipped_index
 from runparity._coverage.links import Link, link, vocabulary
-from runparity._coverage.verdicts import Verdict, Verdicts
+from runparity._coverage.verdicts import JUDGED, Verdict, Verdicts
 from runparity._errors import UsageError, unknown
 from runparity._options import RunOptions
+from runparity._records import Run
 from runparity._runs.store import load_run
 
 NOT_RUN = "not run"
@@ -34,6 +35,11 @@ class Report:
         found = ((row, self.verdicts.cells.get(row, {}).get(runner)) for row in link.rows)
         return {row: verdict for row, verdict in found if verdict}
 
+    def parts_not_run(self, link: Link, runner: str) -> list[str]:
+        """The cases of one part of a fused kernel do not vouch for the others."""
+        judged = {row for row, each in self.cells(link, runner).items() if each.status in JUDGED}
+        return [part for part, rows in link.by_part.items() if judged.isdisjoint(rows)]
+
     def tally(self, link: Link, runner: str) -> Counter[str]:
         counts: Counter[str] = Counter(v.status for v in self.cells(link, runner).values())
         return counts + Counter({NOT_RUN: len(link.rows) - counts.total()})
@@ -42,6 +48,7 @@ class Report:
 def make_report(file: Path, runs: Sequence[str], options: RunOptions) -> Report:
     index = Index.load(shipped_index())
     loaded = [load_run(run) for run in runs]
+    caveats = [*_drop_superseded(runs, loaded), *_notes_on_vectors(runs, loaded)]
     for run in loaded:
         index.learn(run)
     dialect, inventory = read_dump(file, functools.partial(vocabulary, index))
@@ -55,7 +62,30 @@ def make_report(file: Path, runs: Sequence[str], options: RunOptions) -> Report:
     else:
         known = verdicts.from_baselines(load_config(options.config), index.rows, options.runner)
     links = link(operators, index, dialect, options.dtype)
-    return Report(file, inventory.dialect, inventory.notes, links, runs, known)
+    return Report(file, inventory.dialect, [*inventory.notes, *caveats], links, runs, known)
+
+
+def _drop_superseded(names: Sequence[str], runs: Sequence[Run]) -> list[str]:
+    """A verdict on a case of the same name says nothing of operators that it did not hold."""
+    latest = {cell.row: cell.ops for run in runs for cell in run.cells if cell.ops}
+    notes = []
+    for name, run in zip(names, runs, strict=True):
+        kept = [cell for cell in run.cells if not cell.ops or cell.ops == latest[cell.row]]
+        if dropped := len(run.cells) - len(kept):
+            notes.append(
+                f"Left out: {dropped:,} of the cells in {name}, since a later case of the same "
+                "name has other operators."
+            )
+        run.cells = kept
+    return notes
+
+
+def _notes_on_vectors(names: Sequence[str], runs: Sequence[Run]) -> list[str]:
+    return [
+        f"{name} ran only vectors of class {' or '.join(map(str, classes))}."
+        for name, run in zip(names, runs, strict=True)
+        if isinstance(classes := run.selection.get("vectors"), list) and classes
+    ]
 
 
 def as_json(report: Report) -> dict[str, Any]:
@@ -67,12 +97,14 @@ def as_json(report: Report) -> dict[str, Any]:
         tallies = {runner: report.tally(link, runner) for runner in known.runners if link.rows}
         if not known.from_runs:
             tallies = {r: t - Counter({NOT_RUN: t[NOT_RUN]}) for r, t in tallies.items()}
+        gaps = {r: report.parts_not_run(link, r) for r in known.runners if known.from_runs}
         return {
             "name": link.operator.name,
             "count": link.operator.calls,
             "bookkeeping": not link.operator.parts,
             "parts": link.operator.parts,
             "uncovered_parts": link.uncovered,
+            "parts_not_run": {runner: parts for runner, parts in gaps.items() if parts},
             "cases": list(link.rows),
             "alone_in": [row for row, size in link.rows.items() if size == 1],
             "verdicts": {},

@@ -17,6 +17,7 @@ _DETOURS = {"fallback", "retried"}
 _LEGEND = {
     "/": "P/N: of the N cells of these cases that have a verdict, P passed",
     "known": "N known: the baseline expects N cells of these cases to fail",
+    "partly": "partly run: no case of one of the kernel's parts has a verdict",
     "!": "!: a case fails that holds no other operator",
     "~": "~: every pass was a fallback from the delegate, or needed another recipe",
 }
@@ -69,6 +70,8 @@ def _score(report: Report, link: Link, runner: str) -> Text:
     if not (failed or passed):
         is_compiled = any(verdict.status == "compiled" for verdict in cells.values())
         return Text("only compiled" if is_compiled else NOT_RUN, "dim")
+    if not failed and report.parts_not_run(link, runner):
+        return Text("partly run", "dim")
     is_alone = any(link.rows[row] == 1 for row in failed)
     is_detour = bool(passed) and all(_DETOURS.intersection(each.marks) for each in passed)
     figure = f"{len(passed)}/{len(passed) + len(failed)}"

@@ -59,3 +59,37 @@ def needs(size):
 
 def number():
     return 3
+
+
+def captures():
+    weight = torch.randn(4)
+    return (lambda x: x * weight), (torch.ones(4),)
+
+
+def ignores(dtype):
+    return nn.Linear(4, 3), (torch.ones(4),)
+
+
+def normed():
+    return nn.utils.weight_norm(nn.Linear(4, 3)), (torch.ones(4),)
+
+
+def overflows():
+    return nn.LayerNorm(4), (torch.arange(1.0, 5.0) * 1e6,)
+
+
+class Merges(nn.Module):
+    """As a LoRA layer, it does work of its own on leaving training."""
+
+    gain = 1
+
+    def train(self, mode=True):
+        self.gain = 1 if mode else 2
+        return super().train(mode)
+
+    def forward(self, x, **more):
+        return (x - more["by"]) * self.gain
+
+
+def wrapped():
+    return lambda *args, **kwargs: Merges()(*args, **kwargs)

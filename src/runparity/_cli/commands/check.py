@@ -58,8 +58,10 @@ def command(model: str, inputs: tuple[str, ...], **given: Any) -> None:
         click.echo(f"Loading and exporting {source.name} ...", err=True)
         from runparity._check.trial import try_model
 
+        seconds = max(options.cell_timeout, CELL_TIMEOUT)
         for dtype in options.dtype:
-            try_model(source, files, dtype, max(options.cell_timeout, CELL_TIMEOUT))
+            for warning in try_model(source, files, dtype, seconds):
+                click.echo(warning, err=True)
     with placed(options, text) as settled:
         status = run_session(settled, extras)
     raise SystemExit(status)
