@@ -1,3 +1,6 @@
+import importlib
+import itertools
+import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +10,7 @@ import torch
 
 from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, row_of, runparity, spec_of
-from runparity import Rng
+from runparity import Rng, Runner
 from runparity._engine.cache import Cache
 from runparity._imports import import_file
 from runparity._worker.fingerprint import fingerprint
@@ -106,7 +109,8 @@ def test_the_key_covers_the_adapter_and_a_rebuilt_toolchain(tmp_path, monkeypatc
     (site / "kit-1.0.dist-info").mkdir(parents=True)
     (site / "kit-1.0.dist-info/METADATA").write_text("Name: kit\nVersion: 1.0\n")
     (site / "kit-1.0.dist-info/RECORD").write_text(
-        "kit.so,sha256=x,3\ntest/stray.py,sha256=y,0\nkit-1.0.dist-info/RECORD,,\n"
+        "kit.so,sha256=x,3\nkit/a.py,sha256=z,0\ntest/stray.py,sha256=y,0\n"
+        "kit-1.0.dist-info/RECORD,,\n"
     )
     (site / "kit.so").write_text("old")
     adapter.parent.mkdir()
@@ -125,7 +129,59 @@ def test_the_key_covers_the_adapter_and_a_rebuilt_toolchain(tmp_path, monkeypatc
     assert fingerprint(runner) is None
     (tmp_path / "kit.so").unlink()
     (tmp_path / "test").mkdir()
+    (tmp_path / "kit").write_text("#!/bin/sh")
     assert fingerprint(runner) == seen[-1]
+
+
+def install(site, name, version="1.0", requires=(), editable=False):
+    info = site / f"{name}.dist-info"
+    info.mkdir(parents=True, exist_ok=True)
+    lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+    (info / "METADATA").write_text("\n".join(lines))
+    (info / "RECORD").write_text(f"{info.name}/RECORD,,\n")
+    (info / "direct_url.json").write_text(json.dumps({"dir_info": {"editable": editable}}))
+
+
+def test_the_key_covers_what_the_toolchain_requires(tmp_path, monkeypatch):
+    install(tmp_path, "kit", requires=["Kit.Core>=1", "runparity", 'kit_docs; extra == "docs"'])
+    install(tmp_path, "kit_core", requires=["kit", "kit_maths (>=1) ; os_name != 'none'"])
+    monkeypatch.syspath_prepend(tmp_path)
+    runner = type("Npu", (Runner,), {"packages": ["kit"], "compile": None, "load": None})()
+
+    def after(*arguments, **settings):
+        install(tmp_path, *arguments, **settings)
+        importlib.invalidate_caches()
+        os.utime(tmp_path, (0, next(ticks)))  # Python lists a folder again when its time differs.
+        return fingerprint(runner)
+
+    ticks = itertools.count()
+    seen = [fingerprint(runner), after("kit_maths"), after("kit_maths", "1.1")]
+    assert len({*seen, None}) == 4
+    assert after("kit_docs", editable=True) == seen[-1]
+    assert after("kit_maths", "1.1", editable=True) is None
+
+
+def test_the_key_covers_the_code_that_builds_a_pack(tmp_path, monkeypatch):
+    (tmp_path / "_engine").mkdir()
+    monkeypatch.setattr("runparity._worker.fingerprint._CORE", tmp_path)
+    runner = type("Npu", (Runner,), {"packages": ["pytest"], "compile": None, "load": None})()
+    before = fingerprint(runner)
+    (tmp_path / "_engine/merging.py").write_text("changed")
+    assert fingerprint(runner) not in (before, None)
+
+
+@pytest.mark.parametrize(("library", "editable"), [("wheel_ops", False), ("source_ops", True)])
+def test_operators_of_an_editable_package_are_never_cached(
+    make_engine, tmp_path, monkeypatch, library, editable
+):
+    install(tmp_path, library, editable=editable)
+    monkeypatch.syspath_prepend(tmp_path)
+    twice = torch.library.custom_op(
+        f"{library}::twice", lambda x: x * 2, mutates_args=(), schema="(Tensor x) -> Tensor"
+    )
+    twice.register_fake(torch.empty_like)
+    program = make_engine().subject(row_of(lambda: (lambda x: twice(x) + 1, (X,)))).program
+    assert (program.digest is None) == editable
 
 
 def test_the_least_recently_used_go_first(tmp_path):

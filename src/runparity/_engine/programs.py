@@ -6,7 +6,6 @@ import functools
 import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from runparity._engine.export import exported_from
 from runparity._engine.export import state_of as state_of
 from runparity._engine.pool import Pool
 from runparity._errors import describe_exception
+from runparity._worker.fingerprint import installed_contents
 from runparity._worker.reexport import write_source
 from runparity._worker.tensors import dense, layout, raw_bytes
 
@@ -42,10 +42,10 @@ class Program:
         state = state_of(exported)
         subclasses = {type(t).__module__ for t in state if is_traceable_wrapper_subclass(t)}
         libraries += sorted({name.partition(".")[0] for name in subclasses})
-        versions = [_version(library) for library in libraries]
-        if None in versions:
+        identities = [_identity(library) for library in libraries]
+        if None in identities:
             return cls(lambda: exported, None, [*libraries, *filter(None, [module])])
-        facts = [torch.__version__, *versions, *_graph_facts(exported)]
+        facts = [torch.__version__, *identities, *_graph_facts(exported)]
         return cls(lambda: exported, digest_of([*facts, *state]), libraries)
 
     def request(self, pool: Pool) -> dict[str, Any]:
@@ -127,8 +127,6 @@ def _graph_facts(program: ExportedProgram) -> Iterator[object]:
 
 
 @functools.cache
-def _version(library: str) -> str | None:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return None
+def _identity(library: str) -> str | None:
+    contents = installed_contents(library)
+    return contents and digest_of([contents])

@@ -2,10 +2,12 @@
 
 import csv
 import hashlib
+import itertools
 import json
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -18,6 +20,10 @@ _CORE = Path(__file__).resolve().parents[1]
 _INSTALL_SECONDS = 2
 # Some wheels ship these by mistake. Python itself has a `test`, and so have many projects.
 _STRAY_FOLDERS = {"test", "tests", "docs", "examples", "benchmarks", "scripts"}
+# The code of ours that hands a program to the adapter, or builds a pack.
+_COMPILE_SIDE = ("_runner.py", "_worker/*.py", "_engine/export.py", "_engine/merging.py")
+# Not parsed with `packaging`, which a runner's own Python need not have.
+_REQUIREMENT = re.compile(r"(?!.*\bextra\s*==)[\w.-]+")
 
 
 def fingerprint(runner: Runner) -> str | None:
@@ -28,11 +34,16 @@ def fingerprint(runner: Runner) -> str | None:
         records = sorted(record for records in installed for record in records)
         digest.update(repr([(str(r), r.stat().st_mtime_ns) for r in records]).encode())
     for name in dict.fromkeys([*runner.packages, *overlay.packages()]):
-        contents = _installed_contents(name)
+        contents = installed_contents(name)
         if contents is None:
             return None
         digest.update(contents.encode())
-    for source in _adapter_sources(type(runner)):
+    required = _required_versions(runner.packages)
+    if required is None:
+        return None
+    digest.update(repr(sorted(required.items())).encode())
+    core = (file for pattern in _COMPILE_SIDE for file in sorted(_CORE.glob(pattern)))
+    for source in (*core, *_adapter_sources(type(runner))):
         digest.update(hashlib.sha256(source.read_bytes()).digest())
     return digest.hexdigest()
 
@@ -43,7 +54,7 @@ def needs_watching(runner: Runner) -> bool:
     return not (runner.packages and file and Path(file).with_name("__init__.py").exists())
 
 
-def _installed_contents(name: str) -> str | None:
+def installed_contents(name: str) -> str | None:
     """The wheel's own file digests, and the marks of files that were replaced since."""
     try:
         distribution = metadata.distribution(name)
@@ -70,6 +81,24 @@ def _installed_contents(name: str) -> str | None:
     return json.dumps([distribution.version, files])
 
 
+def _required_versions(packages: Iterable[str]) -> dict[str, str] | None:
+    """Of all that the packages depend on, or a refusal would outlive the fix of a dependency."""
+    found, waiting = {"runparity": ""}, list(packages)
+    while waiting:
+        name = re.sub(r"[-_.]+", "-", waiting.pop()).lower()
+        if name in found:
+            continue
+        found[name] = "missing"
+        for distribution in itertools.islice(metadata.distributions(name=name), 1):
+            if is_editable(distribution):
+                return None
+            facts = distribution.metadata
+            found[name] = facts["Version"]
+            matches = map(_REQUIREMENT.match, facts.get_all("Requires-Dist") or [])
+            waiting += [match[0] for match in matches if match]
+    return found
+
+
 def _is_content(row: list[str]) -> bool:
     """Scripts and metadata differ between two installs of one wheel."""
     return len(row) > 1 and bool(row[1]) and row[0][:2] != ".." and ".dist-info/" not in row[0]
@@ -81,7 +110,9 @@ def _is_shadowed(top_levels: set[str], root: str) -> bool:
             return False
         if entry.endswith(overlay.SUFFIX):
             continue  # It may share a namespace, and is in the fingerprint itself.
-        if any(os.path.exists(os.path.join(entry, name)) for name in top_levels):
+        # A script may be named after a package, and its folder may be on the path.
+        paths = (Path(entry, name) for name in top_levels)
+        if any(os.path.isdir(path) or (path.suffix and os.path.exists(path)) for path in paths):
             return True
     return False
 
