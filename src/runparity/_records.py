@@ -244,6 +244,7 @@ class Run(Record):
     selection: dict[str, Any] = Field(default_factory=dict, description="The run's options.")
     shard: Shard | None = None
     missing_shards: list[Shard] = Field(default_factory=list, description="Of a merged run.")
+    merged_shards: list[Shard] = Field(default_factory=list, description="Those that it holds.")
     comparison: Comparison | None = Field(
         default=None, exclude=True, description="For reports only."
     )

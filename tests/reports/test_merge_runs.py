@@ -4,6 +4,7 @@ import pytest
 
 from made_runs import cell, cli, run, saved
 from runparity import load_run
+from runparity._cases import CATEGORIES
 from runparity._records import Shard
 
 
@@ -34,6 +35,18 @@ def test_a_missing_shard_is_named_and_can_be_merged_in_later(merge, tmp_path):
     assert "shard 2/3" in result.output
     late = saved(shard(2, 3), tmp_path / "late")
     assert cli("merge", tmp_path / "all", late, "--out", tmp_path / "whole").exit_code == 0
+
+
+def test_a_rerun_shard_joins_a_whole_merge(merge, tmp_path):
+    merge(shard(1), shard(2))
+    again = saved(shard(2), tmp_path / "again")
+    assert cli("merge", tmp_path / "all", again, "--out", tmp_path / "both").exit_code == 0
+    assert [held.index for held in load_run(tmp_path / "both").merged_shards] == [1, 2]
+
+
+def test_a_merge_that_lists_only_what_it_lacks_can_be_completed(merge):
+    lacking = run(cell("p1"), missing_shards=[Shard(index=2, count=2, plan="p")])
+    assert merge(lacking, shard(2))[0].exit_code == 0
 
 
 def test_a_shard_of_another_plan_fills_no_gap(merge):
@@ -83,9 +96,11 @@ def test_no_run_is_overwritten_in_silence(tmp_path):
     assert load_run(other).cells[0].case == "p1"
 
 
-@pytest.mark.parametrize("other", [{}, {"vectors": ["special"]}])
-def test_parts_that_ran_different_vectors_are_not_passed_off_as_alike(merge, other):
+@pytest.mark.parametrize(
+    ("other", "united"), [({}, CATEGORIES), ({"vectors": ["special"]}, ["ordinary", "special"])]
+)
+def test_parts_that_ran_different_vectors_are_not_passed_off_as_alike(merge, other, united):
     first = run(cell("a"), selection={"vectors": ["ordinary"]})
     _, merged = merge(first, run(cell("b"), selection=other))
-    assert "vectors" not in merged.selection
+    assert merged.selection["vectors"] == list(united)
     assert any("different --vectors" in note for note in merged.notes)

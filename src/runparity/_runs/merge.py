@@ -2,12 +2,13 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from runparity._cases import CATEGORIES
 from runparity._errors import UsageError
 from runparity._records import STATUSES, Cell, Environment, Run, Shard
 from runparity._runs.diff import is_judged, verdict
@@ -147,14 +148,22 @@ def _different_inputs(runs: Sequence[Run]) -> dict[str, dict[str, list[str]]]:
 
 
 def _missing_shards(runs: Sequence[Run]) -> list[Shard]:
-    present = dict.fromkeys(_key(run.shard) for run in runs if run.shard)
-    # An earlier merge holds all the shards of a plan but those that it lists as missing.
-    for run in runs:
-        absent = {_key(shard) for shard in run.missing_shards}
-        present |= dict.fromkeys(key for key in _whole_plans(list(absent)) if key not in absent)
+    present = dict.fromkeys(map(_key, _held_shards(runs)))
     named = [*present, *(_key(shard) for run in runs for shard in run.missing_shards)]
-    missing = (key for key in _whole_plans(named) if key not in present)
-    return [Shard(plan=plan, count=count, index=index) for plan, count, index in missing]
+    return _shards(key for key in _whole_plans(named) if key not in present)
+
+
+def _held_shards(runs: Sequence[Run]) -> list[Shard]:
+    held = [_key(shard) for run in runs for shard in (run.shard, *run.merged_shards) if shard]
+    # A merge without `merged_shards` holds all of a plan but what it lists as missing.
+    for run in runs:
+        absent = [_key(shard) for shard in run.missing_shards]
+        held += [key for key in _whole_plans(absent) if key not in absent]
+    return _shards(dict.fromkeys(held))
+
+
+def _shards(keys: Iterable[tuple[str, int, int]]) -> list[Shard]:
+    return [Shard(plan=plan, count=count, index=index) for plan, count, index in keys]
 
 
 def _key(shard: Shard) -> tuple[str, int, int]:
@@ -219,6 +228,7 @@ def _merged_run(
         finished=max(finished) if all(finished) else "",
         selection=selection,
         missing_shards=found.missing_shards,
+        merged_shards=_held_shards(runs),
         stale_baseline_entries=list(dict.fromkeys(stale)),
         notes=list(dict.fromkeys(notes)),
         environments={name: value for name, value in environments.items() if name in used},
@@ -240,5 +250,9 @@ def _unite_selections(runs: Sequence[Run]) -> tuple[dict[str, Any], list[str]]:
         elif all(isinstance(value, list) and value for value in values):
             items = (item for value in values for item in value or ())
             united[name] = list({repr(item): item for item in items}.values())
+    if "vectors" in disputed:
+        # Without the option, `baseline accept` would drop known failures on vectors not run.
+        chosen = [run.selection.get("vectors") or CATEGORIES for run in runs]
+        united["vectors"] = [name for name in CATEGORIES if any(name in part for part in chosen)]
     united.pop("shard", None)
     return united, disputed
