@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import distribution
@@ -49,7 +50,7 @@ def plain_results(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def plain(folder: Path) -> Cost:
-    total = Cost(0, 0, [], "")
+    total = Cost(0, 0, [], [], "", 0)
     for runner in RUNNERS:
         results, done = folder / f"{runner}.jsonl", set()
         results.unlink(missing_ok=True)
@@ -84,12 +85,23 @@ def engine(folder: Path, name: str, cache: str, *options: str, passes: bool = Fa
     }
     plugins = ["-prunparity.plugin", "-ponly_cells", "-pno:cacheprovider", "--noconftest"]
     command = ["pytest", *plugins, "--suite=ops", f"--out={folder / name}", "--overwrite", "-q"]
-    return measure([sys.executable, "-m", *command, "--tb=no", DEADLINE, *options], environment)
+    cost = measure([sys.executable, "-m", *command, "--tb=no", DEADLINE, *options], environment)
+    return finished(cost, folder / name, cells)
 
 
 def whole(folder: Path, name: str, *options: str) -> Cost:
     command = ["runparity", "run", "ops", "-n2", f"--out={folder / name}", "--overwrite", DEADLINE]
-    return measure([sys.executable, "-m", *command, *options], with_cache(folder, name, "whole"))
+    cost = measure([sys.executable, "-m", *command, *options], with_cache(folder, name, "whole"))
+    cells = [f"{row.id}-{runner}" for row in find_rows(["ops"])[0] for runner in RUNNERS]
+    return finished(cost, folder / name, cells)
+
+
+def finished(cost: Cost, run: Path, cells: list[str]) -> Cost:
+    """A run that stopped early, or lacks a toolchain, would look fast."""
+    ran = {cell.id for cell in load_run(run).cells if cell.status not in ("incomplete", "skipped")}
+    if others := ran.symmetric_difference(cells):
+        sys.exit(f"{cost.output}\n{len(others)} cells are missing or extra, such as {min(others)}")
+    return cost
 
 
 def collect(_: Path) -> Cost:
@@ -107,10 +119,6 @@ def peer(flow: str) -> Cost:
     return measure([sys.executable, "-m", *command, str(operators)], environment)
 
 
-def one_runner(folder: Path, runner: str) -> Cost:
-    return engine(folder, runner, runner, f"--runner={runner}")
-
-
 STEPS: dict[str, Callable[[Path], Cost]] = {
     "plain": plain,
     "cold": lambda folder: engine(folder, "cold", "cold"),
@@ -120,8 +128,6 @@ STEPS: dict[str, Callable[[Path], Cost]] = {
     "two": lambda folder: engine(folder, "two", "two", "-n2"),
     "peer-portable": lambda _: peer("portable"),
     "peer-xnnpack": lambda _: peer("xnnpack"),
-    "own-portable": lambda folder: one_runner(folder, "executorch-portable"),
-    "own-xnnpack": lambda folder: one_runner(folder, "executorch-xnnpack"),
     "collect": collect,
     "help": lambda _: measure([sys.executable, "-m", "runparity", "--help"]),
     "whole": lambda folder: whole(folder, "whole"),
@@ -133,8 +139,10 @@ def report(folder: Path) -> None:
     files = {step: folder / f"{step}.json" for step in STEPS}
     costs = {s: Cost(**json.loads(file.read_text())) for s, file in files.items() if file.exists()}
     for step, cost in costs.items():
-        memory = " ".join(f"{peak / 2**30:.2f}" for peak in cost.peak_bytes)
-        print(f"{step:14}{cost.wall:8.1f} s wall{cost.cpu:8.1f} s CPU   GiB by thirds: {memory}")
+        print(f"{step:14}{cost.wall:8.1f} s wall{cost.cpu:8.1f} s CPU")
+        for what, peaks in (("process", cost.process_bytes), ("worker", cost.worker_bytes)):
+            if peaks and all(peaks):
+                print(f"  largest {what}, GB by thirds:", *(f"{p / 1e9:.2f}" for p in peaks))
         for line in cost.output.splitlines():
             if line.startswith("peer:"):
                 print(" ", line)
@@ -154,6 +162,8 @@ def report_gains(folder: Path, costs: dict[str, Cost]) -> None:
         plain_seconds = passing if step == "passes" else costs["plain"].wall
         print(f"{step}: {plain_seconds / costs[step].wall:.2f}x the loop's {plain_seconds:.0f} s")
         compare({cell: result["status"] for cell, result in results.items()}, folder / step)
+    if "two" in costs:
+        compare({cell: result["status"] for cell, result in results.items()}, folder / "two")
     if "cold" in costs:
         report_runners(results, folder / "cold")
 
@@ -172,6 +182,7 @@ def compare(alone: dict[str, str], packed: Path) -> None:
     cells = load_run(packed).cells
     different = [cell for cell in cells if alone.get(cell.id) != cell.status]
     print(f"{packed.name}: {sum(cell.packed for cell in cells)} of {len(cells)} cells packed")
+    print(f"{packed.name}: cached", dict(Counter(cell.runner for cell in cells if cell.cached)))
     print(f"{packed.name}: {len(different)} statuses differ from those alone")
     for cell in different:
         print(f"  {cell.id}: {alone.get(cell.id)} alone, {cell.status} (packed: {cell.packed})")
@@ -183,5 +194,7 @@ if __name__ == "__main__":
     for chosen in sys.argv[2:] or STEPS:
         if chosen != "report":
             measured = STEPS[chosen](results_folder)
+            if measured.exit_code not in (0, 1):
+                sys.exit(measured.output)
             (results_folder / f"{chosen}.json").write_text(json.dumps(asdict(measured)))
     report(results_folder)
