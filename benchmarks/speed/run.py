@@ -89,9 +89,9 @@ def engine(folder: Path, name: str, cache: str, *options: str, passes: bool = Fa
     return finished(cost, folder / name, cells)
 
 
-def whole(folder: Path, name: str, *options: str) -> Cost:
-    command = ["runparity", "run", "ops", "-n2", f"--out={folder / name}", "--overwrite", DEADLINE]
-    cost = measure([sys.executable, "-m", *command, *options], with_cache(folder, name, "whole"))
+def whole(folder: Path, name: str, cache: str, *options: str) -> Cost:
+    command = ["runparity", "run", "ops", f"--out={folder / name}", "--overwrite", DEADLINE]
+    cost = measure([sys.executable, "-m", *command, *options], with_cache(folder, name, cache))
     cells = [f"{row.id}-{runner}" for row in find_rows(["ops"])[0] for runner in RUNNERS]
     return finished(cost, folder / name, cells)
 
@@ -114,7 +114,10 @@ def collect(_: Path) -> Cost:
 def peer(flow: str) -> Cost:
     operators = distribution("executorch").locate_file("executorch/backends/test/suite/operators")
     plugins = ["-ppeer_sample", "-pno:cacheprovider", "-pno:logging"]
-    command = ["pytest", *plugins, "--import-mode=importlib", f"-mflow_{flow}", "-q", "--tb=no"]
+    # A .venv in the clone would otherwise put the suite under our own pytest settings.
+    settings = [f"-c{os.devnull}", f"--rootdir={operators}", "--import-mode=importlib"]
+    confcut = f"--confcutdir={operators}/.."
+    command = ["pytest", *plugins, *settings, confcut, f"-mflow_{flow}", "-q", "--tb=no"]
     environment = {**os.environ, "PYTHONPATH": str(HERE), "OMP_NUM_THREADS": "1"}
     return measure([sys.executable, "-m", *command, str(operators)], environment)
 
@@ -130,8 +133,9 @@ STEPS: dict[str, Callable[[Path], Cost]] = {
     "peer-xnnpack": lambda _: peer("xnnpack"),
     "collect": collect,
     "help": lambda _: measure([sys.executable, "-m", "runparity", "--help"]),
-    "whole": lambda folder: whole(folder, "whole"),
-    "whole-solo": lambda folder: whole(folder, "whole-solo", "--solo"),
+    "whole": lambda folder: whole(folder, "whole", "whole", "-n2"),
+    "whole-one": lambda folder: whole(folder, "whole-one", "whole-one"),
+    "whole-solo": lambda folder: whole(folder, "whole-solo", "whole", "-n2", "--solo"),
 }
 
 
@@ -148,8 +152,9 @@ def report(folder: Path) -> None:
                 print(" ", line)
     if "plain" in costs:
         report_gains(folder, costs)
-    if {"cold", "two"} <= costs.keys():
-        print(f"-n 2: {costs['cold'].wall / costs['two'].wall:.2f}x")
+    for one, two in (("cold", "two"), ("whole-one", "whole")):
+        if {one, two} <= costs.keys():
+            print(f"{two}: -n 2 gains {costs[one].wall / costs[two].wall:.2f}x")
     if {"whole", "whole-solo"} <= costs.keys():
         compare({c.id: c.status for c in load_run(folder / "whole-solo").cells}, folder / "whole")
 
