@@ -67,6 +67,14 @@ def test_workers_are_long_lived(evaluator, diary):
     assert len(set(pids(diary, "compile"))) == len(set(pids(diary, "load"))) == 1
 
 
+def test_a_worker_that_leaks_is_replaced_between_cells(evaluator, diary):
+    evaluate = evaluator()
+    faults = ["nothing", "compile_leak", "nothing"]
+    assert [evaluate(fault).cell.status for fault in faults] == ["pass"] * 3
+    first, leaking, last = pids(diary, "compile")
+    assert first == leaking != last
+
+
 @pytest.mark.parametrize("when", ["compile", "huge"])
 def test_a_crash_in_a_used_worker_is_confirmed_in_a_fresh_one(evaluator, when):
     evaluate = evaluator()

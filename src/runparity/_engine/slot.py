@@ -6,7 +6,8 @@ from typing import TypeVar
 from runparity._engine.attempt import Attempt, Death
 from runparity._engine.process import Worker
 
-_MAX_GROWTH_BYTES = 384 * 2**20
+# Compilers leak a little with each program, and a warm parent makes a new worker cheap.
+_MAX_GROWTH_BYTES = 128 * 2**20
 
 Result = TypeVar("Result")
 

@@ -101,6 +101,9 @@ class Scripted(runparity.Runner):
         self.hoard = b"x" * 2**30
         time.sleep(600)
 
+    def _leak(self, name):
+        self.hoard = b"x" * 200 * 2**20
+
     def _flood(self, name):
         for _ in range(2000):
             os.write(2, b"chatter \xff" * 1000 + b"\n")
