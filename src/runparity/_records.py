@@ -1,4 +1,4 @@
-"""The stored form of a run: format 1 of results.json."""
+"""The stored form of a run: results.json."""
 
 import shlex
 from collections import defaultdict
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from runparity._cases import Category
 from runparity._runner import Execution
 
-FORMAT = 1
+FORMAT = 2
 # It runs the reference itself, so its pass does not vouch for a case.
 _CONTROL = "torch-eager"
 
@@ -22,11 +22,12 @@ Status = Literal[
     "error",
     "mismatch",
     "unsupported",
+    "inconclusive",
     "compiled",
     "skipped",
     "pass",
 ]
-Kind = Literal["structure", "values", "special-values", "precision"]
+Kind = Literal["structure", "overwritten-input", "values", "special-values", "precision"]
 Stage = Literal["reference", "export", "compile", "load", "run", "compare"]
 
 # Both are ordered worst first.
@@ -78,6 +79,9 @@ class VectorResult(Record):
     wrong_elements: int | None = None
     non_finite_errors: int | None = Field(default=None, description="Finite on one side only.")
     max_abs_error: Figure | None = None
+    max_finite_error: Figure | None = Field(
+        default=None, description="Of a mismatch, apart from its misplaced NaN and infinity."
+    )
     max_ulps: Figure | None = None
     snr_db: Figure | None = None
     allowance_used: Figure | None = None
@@ -85,6 +89,18 @@ class VectorResult(Record):
     worst: Element | None = None
     samples: list[Element] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
+    calls: int = 1
+    untested: list[tuple[int, int]] = Field(
+        default_factory=list, description="Each call and output where a wrong answer would pass."
+    )
+    flat_tolerance: bool = Field(
+        default=False, description="Whether an operator had no float64 form to be judged by."
+    )
+
+    @property
+    def finite_error(self) -> float | None:
+        """Format 1 left NaN and infinity out of `max_abs_error`."""
+        return self.max_abs_error if self.max_finite_error is None else self.max_finite_error
 
 
 class Delegation(Record):
@@ -110,6 +126,10 @@ class Cell(Record):
     source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)
     inputs_digest: str = Field(default="", description="Covers the inputs and the weights.")
+    case_digest: str = Field(default="", description="Covers the graph and tolerance too.")
+    strict_export: bool = Field(
+        default=False, description="Whether the runner got a strict export, as it took no other."
+    )
     execution: Execution = "native"
     recipe: str = ""
     retried: bool = Field(
@@ -151,6 +171,15 @@ class Cell(Record):
         return self.failed and self.baseline != "known"
 
     @property
+    def has_verdict(self) -> bool:
+        return self.failed or self.status == "pass"
+
+    @property
+    def undecided(self) -> bool:
+        """Whether this is inconclusive, and no baseline accepts that."""
+        return self.status == "inconclusive" and self.baseline != "known"
+
+    @property
     def fallback(self) -> bool:
         """Whether the delegate under test took none of the graph."""
         return self.delegation is not None and self.delegation.delegated == 0
@@ -163,6 +192,7 @@ class Cell(Record):
             "fallback": self.fallback,
             "flaky": self.flaky,
             "override": bool(self.overrides),
+            "flat-tolerance": any(vector.flat_tolerance for vector in self.vectors),
         }
         return [mark for mark, holds in applies.items() if holds]
 
@@ -204,6 +234,14 @@ class Environment(Record):
         default_factory=dict, description="What executed: cpu, features, platform, os."
     )
     policy: str = Field(default="", description="The tolerance policy's name and digest.")
+    adapter: str = Field(default="", description="The runner's class, as MODULE:Class.")
+    fingerprint: str = Field(
+        default="", description="Covers the adapter's code and options, and its toolchain."
+    )
+    harness: str = Field(default="", description="Covers runparity's code, and torch's version.")
+    limits: dict[str, Any] = Field(
+        default_factory=dict, description="cell_timeout, memory_limit, vectors and repeat."
+    )
 
 
 class Shard(Record):
@@ -292,5 +330,21 @@ class Run(Record):
 
 
 def worst_of(vectors: Iterable[VectorResult]) -> VectorResult:
-    """The first vector with the worst status and kind."""
-    return min(vectors, key=lambda v: (STATUSES.index(v.status), KINDS.index(v.kind or KINDS[0])))
+    """The first vector with the worst status and kind, which gives its cell's status.
+
+    An inconclusive vector is passed over if another one passed, and all that it left untested
+    was tested by some vector.
+    """
+    listed = list(vectors)
+    passes = [vector for vector in listed if vector.status == "pass"]
+    judged = passes + [vector for vector in listed if vector.status == "inconclusive"]
+
+    def rank(vector: VectorResult) -> tuple[bool, int, int]:
+        is_made_up_for = vector.status == "inconclusive" and all(
+            any(place[0] < other.calls and place not in other.untested for other in judged)
+            for place in vector.untested
+        )
+        kind = KINDS.index(vector.kind or KINDS[0])
+        return is_made_up_for and bool(passes), STATUSES.index(vector.status), kind
+
+    return min(listed, key=rank)
