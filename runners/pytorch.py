@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from runparity import CannotExecute, Runner
 
 from ._failures import explained
+from ._surroundings import compiler_version, variables
 from .devices import local_record, with_gpu
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ class Eager(Runner):
 
     def describe(self) -> Mapping[str, Any]:
         return {"device": self.device}
+
+    def cache_key(self) -> Any:
+        return {}
 
     def hardware(self) -> Mapping[str, Any] | None:
         if self.device == "cpu":
@@ -103,6 +107,11 @@ class Inductor(Eager):
 
     def describe(self) -> Mapping[str, Any]:
         return {**super().describe(), "flags": self.flags}
+
+    def cache_key(self) -> Any:
+        compilers = (os.environ.get("CXX", "g++"), "clang++")
+        settings = variables("TORCHINDUCTOR_", "AOT_INDUCTOR_", "AOTINDUCTOR_", "ATEN_CPU_")
+        return [settings, *map(compiler_version, compilers)]
 
     def preload(self) -> None:
         import torch._inductor.compile_fx  # noqa: F401

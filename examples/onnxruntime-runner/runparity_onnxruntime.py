@@ -26,6 +26,10 @@ class OnnxRuntime(runparity.Runner):
     def describe(self) -> Mapping[str, Any]:
         return {"provider": self.provider}
 
+    def cache_key(self) -> Any:
+        """Nothing but the packages and this file shapes the model, so it may be cached."""
+        return {}
+
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         import torch
 

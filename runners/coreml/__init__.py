@@ -39,6 +39,9 @@ class _CoreML(Runner):
             "compute_precision": self.compute_dtype or "float32",
         }
 
+    def cache_key(self) -> Any:
+        return {}
+
     def preload(self) -> None:
         from . import _boundary, _convert, _package  # noqa: F401
 
@@ -72,6 +75,7 @@ class CoreMLSim(_CoreML):
     """Tests the converter and its passes. It says nothing of Apple's kernels."""
 
     name = "coreml-sim"
+    cache_key = _CoreML.cache_key
     execution = "simulated"
     packs = True
 
@@ -88,6 +92,7 @@ class CoreMLSimFp16(CoreMLSim):
     """The converter's default recipe: a float32 model, computed in fp16."""
 
     name = "coreml-sim-fp16"
+    cache_key = _CoreML.cache_key
     compute_dtype = "float16"
 
 
@@ -126,12 +131,14 @@ class _Native(_CoreML):
 
 class CoreMLCpu(_Native):
     name = "coreml-cpu"
+    cache_key = _CoreML.cache_key
     compute_units = "CPU_ONLY"
     device = "cpu"
 
 
 class CoreMLGpu(_Native):
     name = "coreml-gpu"
+    cache_key = _CoreML.cache_key
     compute_units = "CPU_AND_GPU"
     device = "gpu"
 
@@ -140,6 +147,7 @@ class CoreMLAne(_Native):
     """The Neural Engine takes only fp16 operators."""
 
     name = "coreml-ane"
+    cache_key = _CoreML.cache_key
     compute_units = "CPU_AND_NE"
     device = "ane"
     compute_dtype = "float16"

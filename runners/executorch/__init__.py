@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from runparity import CannotExecute, Runner
 
 from .._options import one_of
+from .._surroundings import variables
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +26,9 @@ class Portable(Runner):
     def partitioners(self) -> list[Any]:
         """Return fresh partitioners. A subclass overrides this to test another delegate."""
         return []
+
+    def cache_key(self) -> Any:
+        return variables("FLATC_", "ET_", "EXECUTORCH_")
 
     def preload_runtime(self) -> None:
         from . import _runtime  # noqa: F401
@@ -52,6 +56,7 @@ class Xnnpack(Portable):
 
     name = "executorch-xnnpack"
     flushes_subnormals = True
+    cache_key = Portable.cache_key
 
     def partitioners(self) -> list[Any]:
         from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
@@ -74,6 +79,7 @@ class CoreML(Portable):
     packages = ("executorch", "torchao", "coremltools")
     install_hint = "pip install 'runparity[executorch,coreml]'"
     packs = False
+    cache_key = Portable.cache_key
 
     def __init__(self, precision: str = "float16", compute_units: str = "all") -> None:
         self.precision = one_of("precision", precision, ("float16", "float32"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
@@ -12,6 +13,7 @@ from runparity import CannotExecute, UsageError
 
 from .._attached import Attachable
 from .._options import flag_list
+from .._surroundings import variables
 from ..devices import Device
 from ._tool import RunModule
 
@@ -94,6 +96,10 @@ class IreeCpu(Attachable):
     def describe(self) -> Mapping[str, Any]:
         return {"flags": self.flags, "driver": self.driver}
 
+    def cache_key(self) -> Any:
+        # A compiler from outside the wheel could be rebuilt unseen.
+        return None if os.environ.get("IREE_TOOL_PATH") else variables("IREE_", "TURBINE_")
+
     def preload_runtime(self) -> None:
         if self.attached:
             from . import _on_device  # noqa: F401
@@ -137,6 +143,7 @@ class IreeAarch64(IreeCpu):
     """Built for 64-bit Arm Linux, and executed on a device. The default one is local QEMU."""
 
     name = "iree-aarch64"
+    cache_key = IreeCpu.cache_key
 
     def __init__(
         self,
@@ -153,6 +160,7 @@ class IreeVulkan(IreeCpu):
     """Built as SPIR-V, and executed on a Vulkan device: a GPU if there is one, or else software."""
 
     name = "iree-vulkan"
+    cache_key = IreeCpu.cache_key
 
     def __init__(
         self,
@@ -173,6 +181,7 @@ class IreeOnnx(IreeCpu):
     install_hint = "pip install 'runparity[iree-onnx]'"
     recipes = ()
     packs = False
+    cache_key = IreeCpu.cache_key
 
     def __init__(
         self,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from runparity import Runner, UsageError
 
 from .._attached import Attachable
+from .._surroundings import compiler_version
 from ..devices import FETCH, local_record, machine_name, with_gpu
 from ._helper import Target, decode, encode, parse_device
 
@@ -88,6 +89,10 @@ class TvmLlvm(Attachable):
             "device": self.device,
         }
 
+    def cache_key(self) -> Any:
+        # A library from outside the wheel could be rebuilt unseen.
+        return None if os.environ.get("TVM_LIBRARY_PATH") else compiler_version(self._compiler())
+
     def preload_runtime(self) -> None:
         if not self.attached:
             from . import _runtime  # noqa: F401
@@ -146,6 +151,7 @@ class TvmAarch64(TvmLlvm):
     """Built for 64-bit Arm Linux, and executed on a device. The default one is local QEMU."""
 
     name = "tvm-aarch64"
+    cache_key = TvmLlvm.cache_key
 
     def __init__(
         self,

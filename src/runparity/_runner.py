@@ -106,6 +106,14 @@ class Runner:
         """Return the flags and target that shape the artifact, as JSON. Part of the cache key."""
         return {}
 
+    def cache_key(self) -> Any:
+        """Opt in to the cache: return, as JSON, whatever else shapes the artifact.
+
+        The options, `describe`, the contents of `packages` and the adapter's source are in the
+        key already. None means no caching. Only a class that defines this itself is cached.
+        """
+        return None
+
     def hardware(self) -> Mapping[str, Any] | None:
         """Describe the device that executes, as JSON, if it is not the host's CPU."""
         return None

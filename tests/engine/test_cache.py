@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from engine.data.scripts import scripted
-from harness import PACKING, SCRIPTED, row_of, runparity, spec_of
+from harness import PACKING, SCRIPTED, SCRIPTED_FILE, row_of, runparity, spec_of
 from runparity import Rng, Runner
 from runparity._engine.cache import Cache
 from runparity._imports import import_file
@@ -44,11 +44,44 @@ def test_a_cached_cell_still_executes(evaluate):
     assert (cell.status, cell.cached, cell.fallback, work) == ("pass", True, True, {"load"})
 
 
-def test_an_undeclared_toolchain_is_cached_until_what_it_reads_changes(evaluate, tmp_path):
-    (tmp_path / "diary.settings").write_text("O1")
-    assert [evaluate("compile_read", SCRIPTED)[0].cached for _ in range(2)] == [False, True]
-    (tmp_path / "diary.settings").write_text("O2")
-    assert not evaluate("compile_read", SCRIPTED)[0].cached
+@pytest.mark.parametrize(
+    ("factor", "file", "text"),
+    [
+        ("float(subprocess.check_output(['sh', HERE / 'cc.sh']))", "cc.sh", "echo 2"),
+        ("runpy.run_path(HERE / 'helper.py')['FACTOR']", "helper.py", "FACTOR = 2"),
+        ("1 + len(list(HERE.glob('*.pass')))", "new.pass", ""),
+        ("1 + (HERE / 'fast').exists()", "fast", ""),
+    ],
+)
+def test_no_pass_outlives_a_change_that_no_key_states(make_engine, tmp_path, factor, file, text):
+    package = tmp_path / "adapter"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    (package / "npu.py").write_text(
+        f"""
+import pathlib, runpy, subprocess, runparity
+HERE = pathlib.Path(__file__).parents[1]
+class Npu(runparity.Runner):
+    name, packages = "npu", ["pytest"]
+    def compile(self, program, folder):
+        (folder / "factor").write_text(str({factor}))
+    def load(self, folder):
+        return lambda x: [-x * float((folder / "factor").read_text())]
+"""
+    )
+    (tmp_path / "cc.sh").write_text("echo 1")
+    (tmp_path / "helper.py").write_text("FACTOR = 1")
+    row, spec = row_of(lambda: (torch.neg, X)), spec_of(f"{package / 'npu.py'}:Npu")
+    assert make_engine().evaluate(row, spec).cell.status == "pass"
+    (tmp_path / file).write_text(text)
+    assert make_engine().evaluate(row, spec).cell.status == "mismatch"
+
+
+def test_the_key_covers_what_the_runner_states(monkeypatch):
+    runner = import_file(SCRIPTED_FILE).Packing()
+    before = fingerprint(runner)
+    monkeypatch.setenv("SCRIPTED_KEY", "O2")
+    assert len({*before, *fingerprint(runner), None}) == 5
 
 
 def test_refusals_are_cached(evaluate):
@@ -65,8 +98,8 @@ def test_refusals_are_cached(evaluate):
         ("compile_killed_tool", {}),
         ("compile_hang", {"cell_timeout": 0.3}),
         ("nothing", {"cache_size": 0}),
-        ("compile_raise", {"target": SCRIPTED}),
-        ("compile_tool", {"target": SCRIPTED}),
+        ("nothing", {"target": SCRIPTED}),
+        ("nothing", {"target": f"{SCRIPTED_FILE}:Heir"}),
     ],
 )
 def test_what_is_never_cached(evaluate, fault, settings):
@@ -114,23 +147,26 @@ def test_the_key_covers_the_adapter_and_a_rebuilt_toolchain(tmp_path, monkeypatc
     )
     (site / "kit.so").write_text("old")
     adapter.parent.mkdir()
-    adapter.write_text("import runparity\nclass Npu(runparity.Runner):\n    packages = ['kit']\n")
+    adapter.write_text(
+        "import runparity\nclass Npu(runparity.Runner):\n    packages = ['kit']\n"
+        "    cache_key = dict\n"
+    )
     monkeypatch.setattr(sys, "path", [str(site), *sys.path])
     runner = import_file(adapter).Npu()
-    seen = [fingerprint(runner)]
+    seen = [fingerprint(runner).for_cache]
     adapter.write_text(adapter.read_text() + "    packs = True\n")
-    seen.append(fingerprint(runner))
+    seen.append(fingerprint(runner).for_cache)
     (site / "kit.so").write_text("new")
     os.utime(site / "kit.so", (0, 2**32))
-    seen.append(fingerprint(runner))
+    seen.append(fingerprint(runner).for_cache)
     assert len({*seen, None}) == 4
     (tmp_path / "kit.so").write_text("a source build")
     sys.path.insert(0, str(tmp_path))
-    assert fingerprint(runner) is None
+    assert fingerprint(runner).for_cache is None
     (tmp_path / "kit.so").unlink()
     (tmp_path / "test").mkdir()
     (tmp_path / "kit").write_text("#!/bin/sh")
-    assert fingerprint(runner) == seen[-1]
+    assert fingerprint(runner).for_cache == seen[-1]
 
 
 def install(site, name, version="1.0", requires=(), editable=False):
@@ -146,16 +182,16 @@ def test_the_key_covers_what_the_toolchain_requires(tmp_path, monkeypatch):
     install(tmp_path, "kit", requires=["Kit.Core>=1", "runparity", 'kit_docs; extra == "docs"'])
     install(tmp_path, "kit_core", requires=["kit", "kit_maths (>=1) ; os_name != 'none'"])
     monkeypatch.syspath_prepend(tmp_path)
-    runner = type("Npu", (Runner,), {"packages": ["kit"], "compile": None, "load": None})()
+    runner = type("Npu", (Runner,), {"packages": ["kit"], "cache_key": dict})()
 
     def after(*arguments, **settings):
         install(tmp_path, *arguments, **settings)
         importlib.invalidate_caches()
         os.utime(tmp_path, (0, next(ticks)))  # Python lists a folder again when its time differs.
-        return fingerprint(runner)
+        return fingerprint(runner).for_cache
 
     ticks = itertools.count()
-    seen = [fingerprint(runner), after("kit_maths"), after("kit_maths", "1.1")]
+    seen = [fingerprint(runner).for_cache, after("kit_maths"), after("kit_maths", "1.1")]
     assert len({*seen, None}) == 4
     assert after("kit_docs", editable=True) == seen[-1]
     assert after("kit_maths", "1.1", editable=True) is None
@@ -164,10 +200,10 @@ def test_the_key_covers_what_the_toolchain_requires(tmp_path, monkeypatch):
 def test_the_key_covers_the_code_that_builds_a_pack(tmp_path, monkeypatch):
     (tmp_path / "_engine").mkdir()
     monkeypatch.setattr("runparity._worker.fingerprint._CORE", tmp_path)
-    runner = type("Npu", (Runner,), {"packages": ["pytest"], "compile": None, "load": None})()
-    before = fingerprint(runner)
+    runner = type("Npu", (Runner,), {"packages": ["pytest"], "cache_key": dict})()
+    before = fingerprint(runner).for_cache
     (tmp_path / "_engine/merging.py").write_text("changed")
-    assert fingerprint(runner) not in (before, None)
+    assert fingerprint(runner).for_cache not in (before, None)
 
 
 @pytest.mark.parametrize(("library", "editable"), [("wheel_ops", False), ("source_ops", True)])

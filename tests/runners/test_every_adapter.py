@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import entry_points
 
 import pytest
 import torch
@@ -41,7 +42,7 @@ def test_dtypes_and_odd_signatures_cross_exactly(build, name):
 
 @pytest.mark.parametrize("name", [PORTABLE, XNNPACK, IREE, ONNX, TVM, COREML, EAGER])
 def test_a_toolchain_installed_from_its_wheels_can_be_cached(make_runner, name):
-    assert fingerprint(make_runner(name)) is not None
+    assert fingerprint(make_runner(name)).for_cache is not None
 
 
 @pytest.mark.parametrize("name", [PORTABLE, IREE, TVM, EAGER])
@@ -127,6 +128,13 @@ def test_torchao_runs_decomposed_and_says_so(build, quantised, name):
 def test_a_bad_option_names_its_cure(make_runner, name, options, words):
     with pytest.raises(UsageError, match=words):
         make_runner(name, **options)
+
+
+def test_every_built_in_runner_opts_in_to_the_cache_itself():
+    points = entry_points(group="runparity.runners")
+    classes = [point.load() for point in points if point.module.startswith("runparity.")]
+    assert classes
+    assert [cls.name for cls in classes if "cache_key" not in vars(cls)] == []
 
 
 def test_describing_a_runner_imports_no_toolchain():

@@ -22,12 +22,16 @@ if TYPE_CHECKING:
 
 @dataclass
 class Outcome:
-    """`executions` hold the raw outputs, one for each of the cell's vectors, if any ran."""
+    """`executions` hold the raw outputs, one for each of the cell's vectors, if any ran.
+
+    `repeats` are the cells of all the repeats, of which `cell` is the worst.
+    """
 
     cell: Cell
     environment: Environment
     log: str = ""
     executions: list[Execution] = field(default_factory=list)
+    repeats: list[Cell] = field(default_factory=list)
 
 
 def new_cell(row: Row, column: Column, subject: Subject | None = None) -> Cell:
@@ -43,6 +47,7 @@ def new_cell(row: Row, column: Column, subject: Subject | None = None) -> Cell:
         execution=column.description.declarations.execution,
         ops=subject.ops if subject else [],
         inputs_digest=subject.inputs_digest if subject else "",
+        case_digest=subject.case_digest if subject else "",
     )
 
 

@@ -12,14 +12,17 @@ import json
 import platform
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import psutil
 
 from runparity._cases import Previous
 from runparity._engine.attempt import Attempt, Death, Failure
 from runparity._engine.cache import Cache
 from runparity._engine.device_watch import DeviceWatch
+from runparity._engine.harness import harness_digest
 from runparity._engine.host import host_hardware
 from runparity._engine.pool import STARTUP_SECONDS, Pool
 from runparity._engine.process import Worker
@@ -30,8 +33,11 @@ from runparity._records import STATUSES, Environment, Stage
 if TYPE_CHECKING:
     import torch
 
+    from runparity._engine.engine import EngineSettings
     from runparity._engine.flatten import Call
     from runparity._engine.programs import Program
+
+_LIMITS = {"cell_timeout", "memory_limit", "vectors", "repeat"}
 
 
 @dataclass
@@ -51,7 +57,7 @@ class Execution:
 
 class Column:
     def __init__(
-        self, spec: RunnerSpec, pool: Pool, cache: Cache | None, memory_limit: int, policy: str
+        self, spec: RunnerSpec, pool: Pool, cache: Cache | None, settings: EngineSettings
     ) -> None:
         self.spec = spec
         # As the cache and other machines do. On when checking an adapter.
@@ -70,10 +76,18 @@ class Column:
             host=platform.node(),
             hardware=described.hardware
             or ({"device": "not reached"} if is_remote else host_hardware()),
-            policy=policy,
+            policy=settings.policy.label,
+            adapter=spec.adapter,
+            fingerprint=described.identity
+            and _digest(described.identity, spec.options, spec.device)[:16],
+            harness=harness_digest(),
+            limits=settings.model_dump(include=_LIMITS),
         )
         self.environment_id = "e" + _digest(self.environment.model_dump())[:8]
-        self._pool, self._memory_limit = pool, memory_limit
+        self._pool = pool
+        self._memory_limit = settings.memory_limit or psutil.virtual_memory().total // 2
+        self._pattern: int | None = None
+        self._kept: dict[tuple[Program, str], Artifact | Failure] | None = None
         self._cache = cache if described.fingerprint else None
         self._identity = _digest(
             [spec.target.rpartition(":")[2], spec.options],
@@ -96,7 +110,7 @@ class Column:
             folder = self._pool.make_folder()
             try:
                 try:
-                    artifact = self._build(program, recipe, folder, attempt)
+                    artifact = self._build_once(program, recipe, folder, attempt)
                 except Failure as failure:
                     failure.stage, failure.recipe = failure.stage or "compile", recipe
                     if failure.status not in ("unsupported", "error"):
@@ -134,6 +148,29 @@ class Column:
                 failure.status, failure.message = "incomplete", silence
         return executions
 
+    @contextlib.contextmanager
+    def compiling_once(self) -> Iterator[None]:
+        """Within this, a program's first artifact or failure stands for its later ones."""
+        self._kept = {}
+        try:
+            yield
+        finally:
+            for kept in self._kept.values():
+                if isinstance(kept, Artifact):
+                    shutil.rmtree(kept.folder, ignore_errors=True)
+            self._kept = None
+
+    @contextlib.contextmanager
+    def scrambled(self, pattern: int) -> Iterator[None]:
+        """Within this, programs execute in fresh workers whose spare memory holds that byte."""
+        self._executor.empty()
+        self._pattern = pattern
+        try:
+            yield
+        finally:
+            self._pattern = None
+            self._executor.empty()
+
     def distrust_executor(self) -> None:
         """Wrong values may come of a stray write, which must not reach the next cell."""
         if self.description.preloads and not self.description.isolated:
@@ -152,13 +189,35 @@ class Column:
         worker = self._start(attempt, not self.description.preloads_runtime)
         if self._device:
             self._device.connect(worker, attempt)
+        if self._pattern is not None:
+            with attempt.off_the_clock():
+                worker.ask(
+                    Attempt(STARTUP_SECONDS, attempt.stop_at), "scramble", pattern=self._pattern
+                )
         return worker
+
+    def _build_once(
+        self, program: Program, recipe: str, folder: Path, attempt: Attempt
+    ) -> Artifact:
+        if self._kept is None:
+            return self._build(program, recipe, folder, attempt)
+        if (program, recipe) not in self._kept:
+            original = self._pool.make_folder()
+            try:
+                self._kept[program, recipe] = self._build(program, recipe, original, attempt)
+            except Failure as failure:
+                self._kept[program, recipe] = failure
+                shutil.rmtree(original, ignore_errors=True)
+        kept = self._kept[program, recipe]
+        if isinstance(kept, Failure):
+            raise kept
+        shutil.copytree(kept.folder, folder, symlinks=True, dirs_exist_ok=True)
+        return replace(kept, folder=folder)
 
     def _build(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
         cache = self._cache if program.digest else None
         key = _digest(self._identity, program.digest, recipe)
-        entry = cache.fetch(key, folder) if cache else None
-        if entry and self._is_current(entry.get("dependencies", {}), attempt):
+        if cache and (entry := cache.fetch(key, folder)):
             attempt.log.write(entry["log"])
             if entry["failure"]:
                 raise CachedRefusal(**entry["failure"])
@@ -170,34 +229,14 @@ class Column:
             )
         except Failure as error:
             failure = error
-        if cache and (dependencies := self._dependencies(failure, attempt)) is not None:
-            entry = {"log": str(attempt.log)[logged:], "dependencies": dependencies}
-            entry["failure"] = asdict(failure) if failure else None
+        if cache and (failure is None or failure.lasting):
+            entry = {"log": str(attempt.log)[logged:], "failure": failure and asdict(failure)}
             cache.store(key, entry, None if failure else folder)
         if failure is None:
             return Artifact(folder, recipe, cached=False)
         if failure.status == "incomplete":
             self._compiler.empty()
         raise failure
-
-    def _dependencies(self, failure: Failure | None, attempt: Attempt) -> dict[str, str] | None:
-        """What the compile relied on besides its key, or None if its result may not be cached."""
-        if failure and not failure.lasting:
-            return None
-        if failure and failure.status == "error" and not self.description.packages:
-            return None
-        if not self.description.is_watched:
-            return {}
-        reply = self._compiler.worker(attempt).ask(Attempt(STARTUP_SECONDS), "dependencies")
-        found: dict[str, str] | None = reply.message["found"]
-        return found
-
-    def _is_current(self, dependencies: dict[str, str], attempt: Attempt) -> bool:
-        if not dependencies:
-            return True
-        worker = self._compiler.worker(attempt)
-        reply = worker.ask(Attempt(STARTUP_SECONDS), "is_current", recorded=dependencies)
-        return bool(reply.message["current"])
 
     def _compile(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> None:
         shutil.rmtree(folder, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 import traceback
@@ -9,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-import psutil
 from pydantic import BaseModel, Field
 
 from runparity._engine.attempt import Attempt, Failure
@@ -32,10 +32,16 @@ DEFAULT_CELL_TIMEOUT = 300.0
 # A short deadline is meant for the runtime, and the first export has much to import.
 _MIN_PYTORCH_SECONDS = 60.0
 _LOOKAHEAD_BYTES = 256 * 2**20
+# As floats: zero, NaN, huge, about 1, tiny and negative, huge and negative.
+_PATTERNS = (0x00, 0xFF, 0x7F, 0x3F, 0xA5, 0xFE)
 
 
 class EngineSettings(BaseModel):
-    """`vectors` are the classes of vector to run, if not all. `cache_size` 0 means no cache."""
+    """`vectors` are the classes of vector to run, if not all. `cache_size` 0 means no cache.
+
+    With `scrambles_memory` the repeats share one compile, and each finds other bytes around its
+    tensors. That shows which failures come of reading there.
+    """
 
     policy: Policy = Field(default_factory=lambda: load_policy(None))
     cell_timeout: float = DEFAULT_CELL_TIMEOUT
@@ -43,6 +49,7 @@ class EngineSettings(BaseModel):
     cache_size: int = DEFAULT_SIZE
     vectors: list[str] = []
     repeat: int = 1
+    scrambles_memory: bool = False
 
 
 class Engine:
@@ -67,9 +74,7 @@ class Engine:
     def column(self, spec: RunnerSpec) -> Column:
         key = spec.model_dump_json()
         if key not in self._columns:
-            memory = self.settings.memory_limit or psutil.virtual_memory().total // 2
-            label = self.settings.policy.label
-            self._columns[key] = Column(spec, self._pool, self._cache, memory, label)
+            self._columns[key] = Column(spec, self._pool, self._cache, self.settings)
         return self._columns[key]
 
     def subject(self, row: Row) -> Subject:
@@ -155,10 +160,14 @@ class Engine:
 
         rules = self.rules(subject, column.spec)
         attempts, outcomes = [], []
-        for _ in range(self.settings.repeat):
-            attempts.append(self.new_attempt())
-            outcomes.append(evaluate_alone(subject, column, rules, attempts[-1]))
+        scrambles, plain = self.settings.scrambles_memory, contextlib.nullcontext()
+        with column.compiling_once() if scrambles else plain:
+            for number in range(self.settings.repeat):
+                with column.scrambled(_PATTERNS[number % len(_PATTERNS)]) if scrambles else plain:
+                    attempts.append(self.new_attempt())
+                    outcomes.append(evaluate_alone(subject, column, rules, attempts[-1]))
         worst = min(outcomes, key=lambda outcome: STATUSES.index(outcome.cell.status))
+        worst.repeats = [outcome.cell for outcome in outcomes]
         if len(outcomes) > 1 and worst.cell.status != "incomplete":
             _mark_flaky(worst, outcomes, any(a.unconfirmed_death for a in attempts))
         return worst

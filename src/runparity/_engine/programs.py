@@ -7,6 +7,7 @@ import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -45,7 +46,7 @@ class Program:
         identities = [_identity(library) for library in libraries]
         if None in identities:
             return cls(lambda: exported, None, [*libraries, *filter(None, [module])])
-        facts = [torch.__version__, *identities, *_graph_facts(exported)]
+        facts = [torch.__version__, *identities, *graph_facts(exported)]
         return cls(lambda: exported, digest_of([*facts, *state]), libraries)
 
     def request(self, pool: Pool) -> dict[str, Any]:
@@ -112,18 +113,25 @@ def _pieces(part: object) -> Iterator[bytes | memoryview]:
         yield raw_bytes(tensor)
 
 
-def _graph_facts(program: ExportedProgram) -> Iterator[object]:
+def graph_facts(program: ExportedProgram) -> Iterator[object]:
     """Symbols print under names that come from the inputs' names, so they repeat."""
     yield [(spec.kind.name, spec.target) for spec in program.graph_signature.input_specs]
     yield [(spec.kind.name, spec.target) for spec in program.graph_signature.output_specs]
     yield sorted((str(symbol), str(bounds)) for symbol, bounds in program.range_constraints.items())
     for graph in graphs(program):
         for node in graph.nodes:
-            yield node.op, node.name, str(node.target), node.args, dict(node.kwargs)
+            yield node.op, node.name, _named(node.target), node.args, dict(node.kwargs)
             value = node.meta.get("val")
             if isinstance(value, torch.Tensor):
                 yield value.dtype, str(value.shape), str(value.stride())
     yield [layout(tensor) for tensor in program.example_inputs[0]]
+
+
+def _named(target: object) -> str:
+    """A function prints with its address, which differs between processes."""
+    if isinstance(target, FunctionType):
+        return f"{target.__module__}.{target.__qualname__}"
+    return str(target)
 
 
 @functools.cache

@@ -62,7 +62,7 @@ def _check_export(subject: Subject, column: Column, cell: Cell, rules: Rules) ->
             continue
         expected, outputs = subject.expected(vector, declared), subject.run_exported(vector)
         own = judge(vector.name, vector.category, expected, outputs, rules, declared)
-        if own.status == "pass":
+        if own.status in ("pass", "inconclusive"):
             return
         raise Invalid(
             "invalid",

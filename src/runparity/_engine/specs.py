@@ -1,5 +1,6 @@
 """A runner as the host knows it, without importing its adapter."""
 
+from pathlib import PurePath
 from typing import Any, Self
 
 from pydantic import BaseModel, model_validator
@@ -19,10 +20,17 @@ class RunnerSpec(BaseModel):
     python: str | None = None
     path: list[str] = []
 
+    @property
+    def adapter(self) -> str:
+        """The target without a file's folder, which differs between machines."""
+        place, _, name = self.target.rpartition(":")
+        return f"{PurePath(place).name}:{name}"
+
 
 class Description(BaseModel):
     """What a runner says of itself on one host. Without a fingerprint nothing is cached.
 
+    Every available runner has an `identity`, which covers its code and its toolchain.
     `is_lost` means that it is unavailable only because its device does not answer.
     """
 
@@ -38,8 +46,8 @@ class Description(BaseModel):
     declarations: Declarations
     details: dict[str, Any] = {}
     hardware: dict[str, Any] | None = None
+    identity: str = ""
     fingerprint: str | None = None
-    is_watched: bool = False
     is_lost: bool = False
     isolated: bool = False
 

@@ -12,7 +12,6 @@ import time
 import traceback
 import unittest
 from collections.abc import Callable, Iterator, Sequence
-from importlib.metadata import entry_points
 from typing import Any
 
 import torch
@@ -24,9 +23,10 @@ from runparity._cases import Previous
 from runparity._engine.attempt import NO_VECTOR, Failure
 from runparity._engine.export import build_case, export, inference
 from runparity._engine.flatten import Call, Flat, FlatVector, Signature
-from runparity._engine.programs import Program, digest_of, operators, state_of
+from runparity._engine.programs import Program, digest_of, graph_facts, operators, state_of
 from runparity._engine.trial import may_trap, require_survival
 from runparity._errors import UsageError, describe_exception
+from runparity._judge.error_model.expect import ModelFault, expect
 from runparity._judge.expected import Expected
 from runparity._records import Declarations, Stage
 from runparity._suites import Row
@@ -68,6 +68,7 @@ class Subject:
         self.size = sum(_bytes(value) for value in [*calls, *self._state])
         with self._blaming("export", "the exported program is unusable"):
             self.inputs_digest = digest_of([*calls, *self._state])[:16]
+            self.case_digest = self._digest_case(vectors)
             self.program = Program.of(self.exported, row.module)
             self._check_exported()
 
@@ -108,6 +109,15 @@ class Subject:
         with self._blaming("export", f"the exported program fails on vector {vector.name!r}"):
             return _make_calls(graph, vector.calls)
 
+    def _digest_case(self, vectors: list[FlatVector]) -> str:
+        """Of every vector, so that selecting some leaves it the same case."""
+        tensors = self.inputs_digest
+        if len(vectors) != len(self.vectors):
+            calls = [value for vector in vectors for call in vector.calls for value in call]
+            tensors = digest_of([*calls, *self._state])[:16]
+        outline = [(vector.name, vector.category, len(vector.calls)) for vector in vectors]
+        return digest_of([*graph_facts(self.exported), outline, tensors, self.case.tolerance])[:16]
+
     def _try_eager(self, vectors: list[FlatVector]) -> None:
         """Before export, which would take the blame, and fill the module's caches with fakes."""
         for vector in vectors:
@@ -142,7 +152,7 @@ class Subject:
         generator = torch.get_rng_state()
         versions = [tensor._version for tensor in self._state]
         with inference():
-            references: References = _reference()(
+            references = expect(
                 self.make_module,
                 self.exported,
                 vector.calls,
@@ -166,7 +176,7 @@ class Subject:
         try:
             with _deadline(self._seconds):
                 yield
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, ModelFault):
             raise
         except BaseException as error:
             # pytest's own skip is no Exception, and only its name is public.
@@ -218,8 +228,3 @@ def _make_calls(function: Callable[..., Any], calls: Sequence[Call]) -> Outputs:
 
 def _bytes(value: object) -> int:
     return value.numel() * value.element_size() if isinstance(value, torch.Tensor) else 0
-
-
-@functools.cache
-def _reference() -> Any:
-    return entry_points(group="runparity.references")["pytorch"].load()

@@ -2,8 +2,10 @@
 
 import inspect
 import re
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, get_args
 
 from runparity._dtypes import dtype_name
@@ -11,7 +13,7 @@ from runparity._errors import UsageError, unknown
 from runparity._imports import explain_import_error, import_file
 from runparity._runner import DeviceLost, Execution, Runner
 from runparity._worker import overlay
-from runparity._worker.fingerprint import fingerprint, needs_watching
+from runparity._worker.fingerprint import fingerprint
 from runparity._worker.origins import versions
 
 RUNNER_NAME = re.compile(r"\w[\w.+-]*")
@@ -41,7 +43,8 @@ def make_runner(
     return runner
 
 
-def describe(runner: Runner) -> dict[str, Any]:
+def describe(runner: Runner, modules: Iterable[ModuleType]) -> dict[str, Any]:
+    """`modules` are those that making the runner imported."""
     try:
         unavailable, is_lost = overlay.missing() or runner.unavailable(), False
         hardware = None if unavailable else runner.hardware()
@@ -69,12 +72,13 @@ def describe(runner: Runner) -> dict[str, Any]:
     }
     if unavailable:
         return description
+    identity, for_cache = fingerprint(runner, modules)
     return {
         **description,
         "details": dict(runner.describe()),
         "hardware": None if hardware is None else dict(hardware),
-        "fingerprint": fingerprint(runner),
-        "is_watched": needs_watching(runner),
+        "identity": identity,
+        "fingerprint": for_cache,
     }
 
 

@@ -1,4 +1,4 @@
-"""The identity of an adapter and its toolchain, for the cache."""
+"""The identity of an adapter and its toolchain, for the cache and for resuming a run."""
 
 import csv
 import hashlib
@@ -6,14 +6,18 @@ import itertools
 import json
 import os
 import re
+import site
 import sys
+import sysconfig
 from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
 
 from runparity._runner import Runner
 from runparity._worker import overlay
-from runparity._worker.origins import is_editable
+from runparity._worker.origins import is_editable, versions
 
 _CORE = Path(__file__).resolve().parents[1]
 # An installer writes RECORD last, but file systems round times.
@@ -26,32 +30,31 @@ _COMPILE_SIDE = ("_runner.py", "_worker/*.py", "_engine/export.py", "_engine/mer
 _REQUIREMENT = re.compile(r"(?!.*\bextra\s*==)[\w.-]+")
 
 
-def fingerprint(runner: Runner) -> str | None:
-    """None for a source build, which could change unseen."""
-    digest = hashlib.sha256()
-    if not runner.packages:
-        installed = (Path(entry).glob("*.dist-info/RECORD") for entry in sys.path)
-        records = sorted(record for records in installed for record in records)
-        digest.update(repr([(str(r), r.stat().st_mtime_ns) for r in records]).encode())
-    for name in dict.fromkeys([*runner.packages, *overlay.packages()]):
-        contents = installed_contents(name)
-        if contents is None:
-            return None
-        digest.update(contents.encode())
-    required = _required_versions(runner.packages)
-    if required is None:
-        return None
-    digest.update(repr(sorted(required.items())).encode())
+class Fingerprint(NamedTuple):
+    """`for_cache` is None unless the runner opts in, and nothing of it could change unseen."""
+
+    identity: str
+    for_cache: str | None
+
+
+def fingerprint(runner: Runner, modules: Iterable[ModuleType] = ()) -> Fingerprint:
+    """`modules` are those that making the runner imported."""
+    cls, stated = type(runner), runner.cache_key()
+    names = list(dict.fromkeys([*runner.packages, *overlay.packages()]))
+    contents = [installed_contents(name) for name in names]
+    required, has_editable = _required_versions(runner.packages)
+    # Without a list of packages, the toolchain may be any of them.
+    everything = [] if runner.packages else _installed_releases()
+    sources = {file.resolve() for file in (*_adapter_sources(cls), *_helpers(cls, modules))}
+    identity = _digest(
+        [cls.__name__, dict(runner.describe()), stated, sorted(map(_file_digest, sources))],
+        [contents, versions(names), required, everything],
+    )
+    opts_in = "cache_key" in vars(cls) and stated is not None
+    if not opts_in or has_editable or None in contents:
+        return Fingerprint(identity, None)
     core = (file for pattern in _COMPILE_SIDE for file in sorted(_CORE.glob(pattern)))
-    for source in (*core, *_adapter_sources(type(runner))):
-        digest.update(hashlib.sha256(source.read_bytes()).digest())
-    return digest.hexdigest()
-
-
-def needs_watching(runner: Runner) -> bool:
-    """Whether the fingerprint may miss something: the toolchain, or a lone file's helpers."""
-    file = getattr(sys.modules.get(type(runner).__module__), "__file__", None)
-    return not (runner.packages and file and Path(file).with_name("__init__.py").exists())
+    return Fingerprint(identity, _digest(identity, list(map(_file_digest, core))))
 
 
 def installed_contents(name: str) -> str | None:
@@ -81,22 +84,25 @@ def installed_contents(name: str) -> str | None:
     return json.dumps([distribution.version, files])
 
 
-def _required_versions(packages: Iterable[str]) -> dict[str, str] | None:
-    """Of all that the packages depend on, or a refusal would outlive the fix of a dependency."""
-    found, waiting = {"runparity": ""}, list(packages)
+def _required_versions(packages: Iterable[str]) -> tuple[dict[str, str], bool]:
+    """Of all that the packages depend on, and whether any of it is an editable install."""
+    found, waiting, has_editable = {"runparity": ""}, list(packages), False
     while waiting:
         name = re.sub(r"[-_.]+", "-", waiting.pop()).lower()
         if name in found:
             continue
         found[name] = "missing"
         for distribution in itertools.islice(metadata.distributions(name=name), 1):
-            if is_editable(distribution):
-                return None
+            has_editable = has_editable or is_editable(distribution)
             facts = distribution.metadata
             found[name] = facts["Version"]
             matches = map(_REQUIREMENT.match, facts.get_all("Requires-Dist") or [])
             waiting += [match[0] for match in matches if match]
-    return found
+    return found, has_editable
+
+
+def _installed_releases() -> list[str]:
+    return sorted({info.name for entry in sys.path for info in Path(entry).glob("*.dist-info")})
 
 
 def _is_content(row: list[str]) -> bool:
@@ -129,3 +135,27 @@ def _adapter_sources(cls: type) -> Iterator[Path]:
             if not is_package or parent == _CORE or not (parent / "__init__.py").exists():
                 break
             yield from sorted(parent.glob("*.py"))
+
+
+def _helpers(cls: type, modules: Iterable[ModuleType]) -> Iterator[Path]:
+    """The files of the modules that no version stands for, and of the adapter's own package."""
+    libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    installed = [Path(folder).resolve() for folder in (*libraries, *overlay.overlays())]
+    for module in modules:
+        # Not getattr, which a lazy module answers by importing.
+        facts = getattr(module, "__dict__", {})
+        name, file = facts.get("__name__", ""), facts.get("__file__")
+        if not file or not os.path.isfile(file) or name.startswith("runparity._"):
+            continue
+        is_kin = name.partition(".")[0] == cls.__module__.partition(".")[0]
+        if is_kin or not any(map(Path(file).resolve().is_relative_to, installed)):
+            yield Path(file)
+
+
+def _file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()

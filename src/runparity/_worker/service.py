@@ -6,6 +6,7 @@ import contextlib
 import gc
 import json
 import math
+import sys
 import time
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -17,7 +18,6 @@ from runparity._imports import import_export, import_file, long_lived_objects
 from runparity._runner import Runner
 from runparity._worker import adapters, overlay
 from runparity._worker.channel import Message
-from runparity._worker.dependencies import Dependencies
 from runparity._worker.failures import HarnessFault
 from runparity._worker.origins import is_same_torch, torch_version
 
@@ -33,6 +33,7 @@ _YOUNG_OBJECTS = 50_000
 class Service:
     _runner: Runner
     _instance: Callable[..., Any] | None = None
+    _pattern: int | None = None
 
     def warm(self) -> None:
         """Pay once, before forking, for the imports that every runner needs."""
@@ -50,22 +51,20 @@ class Service:
         self, target: str, options: dict[str, Any], device: dict[str, Any] | None = None
     ) -> None:
         overlay.activate()
-        # The shipped adapters are packages that declare their toolchains.
-        if not target.startswith("runparity."):
-            self._dependencies = Dependencies()
+        earlier = set(sys.modules)
         with long_lived_objects():
             self._runner = adapters.make_runner(target, options, device)
-
-    def dependencies(self) -> Reply:
-        """None after an undeclared program ran, since nothing is known of what it reads."""
-        is_opaque = self._dependencies.ran_a_program and not self._runner.packages
-        return {"found": None if is_opaque else self._dependencies.record()}, []
-
-    def is_current(self, recorded: dict[str, str]) -> Reply:
-        return {"current": self._dependencies.are_unchanged(recorded)}, []
+        self._modules = [module for name, module in sys.modules.items() if name not in earlier]
 
     def describe(self) -> Reply:
-        return json.loads(json.dumps(adapters.describe(self._runner), default=str)), []
+        described = adapters.describe(self._runner, self._modules)
+        return json.loads(json.dumps(described, default=str)), []
+
+    def scramble(self, pattern: int) -> None:
+        from runparity._worker.scramble import scramble_heap
+
+        self._pattern = pattern
+        scramble_heap(pattern)
 
     def connect(self) -> Reply:
         hardware = self._runner.hardware() or {}
@@ -108,10 +107,14 @@ class Service:
         self._instance = instance
 
     def call(self, layouts: list[Any], blobs: list[bytearray]) -> Reply:
+        from runparity._worker.scramble import guarded
         from runparity._worker.tensors import decode, dense, encode
 
         assert self._instance is not None
-        outputs = self._tensors(self._instance(*decode(layouts, blobs)))
+        inputs = decode(layouts, blobs)
+        if self._pattern is not None:
+            inputs = [guarded(tensor, self._pattern) for tensor in inputs]
+        outputs = self._tensors(self._instance(*inputs))
         layouts, raw = encode([dense(output) for output in outputs])
         return {"layouts": layouts}, raw
 

@@ -115,12 +115,6 @@ class Scripted(runparity.Runner):
     def _wrapped_tool(self, name):
         subprocess.run(["sh", "-c", "exit 139"], check=True)
 
-    def _tool(self, name):
-        subprocess.run(["true"], check=True)
-
-    def _read(self, name):
-        Path(f"{self.diary}.settings").read_text()
-
     def _raise(self, name):
         raise RuntimeError("it broke")
 
@@ -155,3 +149,25 @@ class Scripted(runparity.Runner):
 class Packing(Scripted):
     packs = True
     packages = ("pytest",)
+
+    def cache_key(self):
+        return os.environ.get("SCRIPTED_KEY", "")
+
+
+class Heir(Packing):
+    """It inherits everything but the right to be cached."""
+
+
+class Peeking(Scripted):
+    """Reads the element before its input."""
+
+    def load(self, folder):
+        import torch
+
+        self.note("load", os.getpid())
+
+        def run(x):
+            assert x.data_ptr() % 64 == 0
+            return [torch.full_like(x, ctypes.c_float.from_address(x.data_ptr() - 4).value)]
+
+        return run

@@ -1,0 +1,17 @@
+"""What shapes an artifact from outside a toolchain's packages, for cache keys."""
+
+import os
+import shutil
+import subprocess
+
+
+def compiler_version(name: str | None) -> str:
+    """What a C++ compiler says of itself, or nothing if it is missing."""
+    path = name and shutil.which(name)
+    if not path:
+        return ""
+    return subprocess.run([path, "--version"], capture_output=True, text=True, check=False).stdout
+
+
+def variables(*prefixes: str) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
