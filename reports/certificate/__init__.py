@@ -1,13 +1,16 @@
 """certificate.html and certificate.pdf.
 
-`verify` draws both again and compares the bytes, so they depend on the certificate alone, and a
-change to either is a change to the bundle's format.
+`verify` draws both again and compares the bytes, so they depend only on the certificate and on
+what `fingerprint` covers.
 """
 
 from runparity import Certificate
 
 from .._templates import fill, source
 from ._content import blocks, title
+from ._fingerprint import fingerprint
+
+__all__ = ["fingerprint", "html", "pdf"]
 
 
 def html(certificate: Certificate) -> str:

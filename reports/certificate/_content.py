@@ -61,11 +61,10 @@ def _first_page(certificate: Certificate) -> Iterator[Block]:
 
 
 def _banner(certificate: Certificate) -> Banner:
-    states = Counter(row.state for row in certificate.rows)
+    states = Counter[str](row.state for row in certificate.rows)
     tally = f"{states['pass']} of {counted(len(certificate.rows), 'row')} pass"
-    tally += "".join(
-        f", {states[state]} {state}" for state in ("waived", "failed") if states[state]
-    )
+    others = ("waived", "failed", "inconclusive")
+    tally += "".join(f", {states[state]} {state}" for state in others if states[state])
     lines = [f"{one_line(certificate.runner, 60)} on {_profile(certificate)}: {tally}."]
     headline = certificate.verdict.capitalize()
     colour = {"conformant": GREEN, "conformant with waivers": AMBER}.get(certificate.verdict, RED)

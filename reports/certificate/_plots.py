@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from .._text import one_line
-from ._blocks import AMBER, GREEN, INK, RED, RULE, WIDTH, Label, Plot, Stroke
+from ._blocks import AMBER, GREEN, INK, RED, RULE, SLATE, WIDTH, Label, Plot, Stroke
 
 # As many as fit on a page.
 _FAMILIES_PER_PLOT = 24
 _LEFT, _LINE, _MAX_LABEL = 125, 17, 26
-_STATES = {"pass": GREEN, "waived": AMBER, "failed": RED}
+_STATES = {"pass": GREEN, "waived": AMBER, "failed": RED, "inconclusive": SLATE}
 
 _DECADES = range(-3, 4)
 _DECADE = 47
@@ -21,6 +21,9 @@ _BEYOND_X = _LIMIT_X + _DECADES[-1] * _DECADE + 34
 def coverage(families: Mapping[str, Sequence[str]]) -> Iterator[Plot]:
     """A bar for each family, from the states of its rows."""
     scale = (WIDTH - _LEFT - 70) / max(map(len, families.values()))
+    legend = dict(_STATES)
+    if not any("inconclusive" in states for states in families.values()):
+        del legend["inconclusive"]
     for part in _parts(families):
         strokes, labels = [], _names(part)
         for line, name in enumerate(part):
@@ -30,7 +33,7 @@ def coverage(families: Mapping[str, Sequence[str]]) -> Iterator[Plot]:
                     strokes.append(Stroke(x, y, x := round(x + length, 1), y, colour, 10))
             labels.append(Label(x + 6, y + 3, f"{states.count('pass')} of {len(states)} pass"))
         y = _middle(len(part))
-        for index, (state, colour) in enumerate(_STATES.items()):
+        for index, (state, colour) in enumerate(legend.items()):
             x = _LEFT + 60 * index
             strokes.append(Stroke(x, y, x + 8, y, colour, 8))
             labels.append(Label(x + 12, y + 3, state))

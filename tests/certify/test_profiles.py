@@ -9,7 +9,7 @@ from runparity._certify.profile import installed_profiles, load_profile, locate_
 from runparity._certify.thaw import Thaw
 from runparity._engine.export import build_case, inference
 from runparity._judge.compare import judge
-from runparity._records import Declarations
+from runparity._records import Declarations, worst_of
 
 # Certificates verify only against these very bytes. To change a profile, release a new version.
 RELEASED = {
@@ -32,7 +32,7 @@ def test_this_pytorch_meets_the_frozen_references_and_wrong_answers_do_not(label
     profile = load_profile(locate_profile(label))
     thaw = Thaw(profile)
     for row in profile.rows:
-        spoiled, case = [], build_case(thaw.row(row))
+        honest, spoiled, case = [], [], build_case(thaw.row(row))
         for stored, vector in zip(row.vectors, case.vectors, strict=True):
             module = deepcopy(case.module)
             with inference():
@@ -42,8 +42,9 @@ def test_this_pytorch_meets_the_frozen_references_and_wrong_answers_do_not(label
                 judge("", "ordinary", thaw.expected(stored), o, profile.rules(row), Declarations())
                 for o in (right, wrong)
             ]
-            assert verdicts[0].status == "pass", (row.id, stored.name, verdicts[0].message)
+            honest.append(verdicts[0])
             spoiled.append(verdicts[1].status)
+        assert worst_of(honest).status == "pass", (row.id, worst_of(honest).message)
         assert "mismatch" in spoiled, row.id
 
 
@@ -65,7 +66,7 @@ def test_a_profile_needs_neither_its_suite_nor_this_pytorchs_references(lab, tmp
     status, output = lab("profile", "freeze", outline)
     assert status == 0, output
     (tmp_path / "mine.py").unlink()
-    monkeypatch.delattr("runparity._engine.subject._reference")
+    monkeypatch.delattr("runparity._engine.subject.expect")
 
     profile, bundle = tmp_path / "awkward-v1", tmp_path / "out"
     status, output = lab.certify(profile, bundle)

@@ -7,49 +7,13 @@ import shutil
 import pytest
 import safetensors.torch
 
-from runparity import Certificate
+from certify.forging import claim_conformance, edit, flip, reseal, say_pass
 from runparity._certify import evidence
-from runparity._certify.conclusions import conclude, draw_report
+from runparity._certify.conclusions import conclude, judge_evidence
 from runparity._certify.documents import as_bytes, sha256
 from runparity._certify.folder import read_bundle
 from runparity._certify.profile import load_profile
-from runparity._certify.signing import PrivateKey, statement_of
-
-
-def reseal(bundle, key=None, redraw=True):
-    certificate = Certificate.model_validate_json((bundle / evidence.CERTIFICATE).read_bytes())
-    for name in evidence.REPORTS if redraw else ():
-        (bundle / name).write_bytes(draw_report(name, certificate))
-    statement = statement_of(read_bundle(bundle), certificate)
-    (bundle / evidence.STATEMENT).write_bytes(statement)
-    if key:
-        (bundle / evidence.ENVELOPE).write_bytes(PrivateKey(key).envelope(statement))
-
-
-def edit(path, change):
-    content = json.loads(path.read_text())
-    change(content)
-    path.write_text(json.dumps(content))
-
-
-def claim_conformance(bundle):
-    def change(certificate):
-        certificate.update(verdict="conformant", headline="conformant")
-        for row in certificate["rows"]:
-            row.update(state="pass", faults=[])
-
-    edit(bundle / evidence.CERTIFICATE, change)
-
-
-def say_pass(trial):
-    for result in (trial["cell"], *trial["cell"]["vectors"]):
-        result.update(status="pass", kind=None, message="")
-
-
-def flip(path, position):
-    data = bytearray(path.read_bytes())
-    data[position] ^= 1
-    path.write_bytes(data)
+from runparity._certify.signing import PrivateKey
 
 
 @pytest.fixture
@@ -105,7 +69,8 @@ def test_a_dropped_run_is_no_pass_even_if_admitted(small, honest, copy, refused)
     bundle = copy(honest)
     for file in (*bundle.glob("rows/*sin*/run-3.*"), bundle / evidence.ENVELOPE):
         file.unlink()
-    certificate, _ = conclude(load_profile(small), read_bundle(bundle), [], "today", None)
+    judged = judge_evidence(load_profile(small), read_bundle(bundle))
+    certificate, _ = conclude(judged, [], "today", None)
     assert certificate.verdict == "not conformant"
     (bundle / evidence.CERTIFICATE).write_bytes(as_bytes(certificate))
     reseal(bundle)
@@ -163,7 +128,7 @@ def test_a_loosened_tolerance(failing, copy, refused):
 def test_a_whole_certification_under_a_looser_profile_of_the_same_name(
     lab, small, tmp_path, refused
 ):
-    (tmp_path / "loose.toml").write_text("[[overrides]]\natol = 1.0\nreason = 'Ours.'")
+    (tmp_path / "loose.toml").write_text("[[overrides]]\natol = 0.05\nreason = 'Ours.'")
     loose = lab.freeze("small", ["unary[sin]", "fed_back"], tmp_path, tolerances="loose.toml")
     bundle = tmp_path / "out"
     assert lab.certify(loose, bundle, faults={"sin": "wrong when tiny"})[0] == 0
@@ -175,7 +140,7 @@ def test_a_whole_certification_under_a_looser_profile_of_the_same_name(
     for record in bundle.glob("rows/*/*.json"):
         edit(record, lambda trial: trial["cell"].update(overrides=[]))
     reseal(bundle)
-    refused(bundle, "says pass, and its outputs are a mismatch")
+    refused(bundle, "and its outputs are a mismatch")
 
 
 def test_a_swapped_reference(failing, copy, refused):
@@ -266,6 +231,25 @@ def test_an_edited_verdict_in_the_statement(failing, copy, refused):
     file = (bundle := copy(failing)) / evidence.STATEMENT
     file.write_text(file.read_text().replace("not conformant", "conformant"))
     refused(bundle, "statement.json does not state what the evidence gives")
+
+
+def test_a_mismatch_passed_off_as_a_vector_that_proves_nothing(failing, copy, refused):
+    def change(trial):
+        say_pass(trial)
+        trial["cell"]["vectors"][1].update(status="inconclusive")
+
+    for record in (bundle := copy(failing)).glob("rows/*sin*/*.json"):
+        edit(record, change)
+    claim_conformance(bundle)
+    reseal(bundle)
+    refused(bundle, "says inconclusive, and its outputs are a mismatch")
+
+
+@pytest.mark.parametrize("pattern", ["certificate.json", "system.json", "rows/*sin*/run-1.json"])
+def test_an_added_field(failing, copy, refused, pattern):
+    edit(next((bundle := copy(failing)).glob(pattern)), lambda content: content.update(seal="Gold"))
+    reseal(bundle)
+    refused(bundle, "seal")
 
 
 def test_an_added_file(failing, copy, refused):

@@ -47,7 +47,6 @@ def test_what_a_file_manager_leaves_does_no_harm(lab, small, honest, copy):
 
 
 def test_a_bundle_of_format_1_still_verifies(lab, monkeypatch):
-    """If this fails after a change to the reports or the judge, issued bundles would fail too."""
     monkeypatch.chdir(RELEASED)
     status, output = lab("verify", "bundle", "--profile", "profile", "--key", "signer.pub")
     assert status == 0, output

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import shutil
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,24 +11,30 @@ import torch
 
 from runparity._certify import evidence
 from runparity._certify.certificate import Certificate, System, Waiver
-from runparity._certify.conclusions import conclude, draw_report, read_system
+from runparity._certify.conclusions import conclude, judge_evidence, read_system
+from runparity._certify.differences import changes
 from runparity._certify.documents import Flaw, as_bytes
 from runparity._certify.engine import Observed
 from runparity._certify.evidence import Files, Trial
-from runparity._certify.folder import LOCK, is_litter, read_bundle
+from runparity._certify.folder import LOCK, read_bundle
+from runparity._certify.ownership import Stranger, is_torn, own_paths
+from runparity._certify.pages import draw_report
 from runparity._certify.profile import Profile
 from runparity._certify.signing import PrivateKey, statement_of
 from runparity._certify.tensors import pack, strides_of
-from runparity._certify.trials import differences
 from runparity._certify.verify import changed_files
 from runparity._engine.cells import Outcome
 from runparity._errors import UsageError
 from runparity._files import write_atomically
 from runparity._runs.folders import writing_to
 
-_OWN = {evidence.SYSTEM, evidence.PROFILE, evidence.ROWS, *evidence.CONCLUSIONS}
-# What `write_atomically` leaves when it is killed.
-_TORN = ".*.tmp"
+# A digest's value tells a reader nothing.
+_DIGESTS = {
+    "profile_sha256": "the profile or its tolerances have changed",
+    "environment.fingerprint": "the runner's code, options, toolchain or device have changed",
+    "environment.harness": "runparity or PyTorch has changed",
+}
+_MAX_CHANGES = 4
 
 
 def now() -> str:
@@ -92,11 +97,14 @@ class Bundle:
 
     def issue(self, waivers: Sequence[Waiver], key: PrivateKey | None) -> Certificate:
         """Conclude from what is on disk, as a verifier will."""
+        self._own()  # A file may have been put here during the run.
         files = read_bundle(self.folder, math.inf)
         for name in sorted(files.keys() - set(evidence.possible_files(self.profile))):
             raise UsageError(f"{self.folder / name} is no part of a bundle. Move it, and --resume.")
-        signer = key.signer if key else None
-        certificate, run = conclude(self.profile, files, waivers, now(), signer)
+        judged = judge_evidence(self.profile, files)
+        for discrepancy in judged.discrepancies():
+            raise Flaw(discrepancy)
+        certificate, run = conclude(judged, waivers, now(), key.signer if key else None)
         written = {
             evidence.CERTIFICATE: as_bytes(certificate),
             evidence.RESULTS: run.model_dump_json().encode(),
@@ -104,8 +112,9 @@ class Bundle:
         }
         statement = statement_of(files | written, certificate)
         written |= {evidence.ENVELOPE: key.envelope(statement)} if key else {}
-        self._remove(evidence.STATEMENT, evidence.ENVELOPE)
-        self._write({**written, evidence.STATEMENT: statement})
+        # The statement goes last and comes first, since it marks the others as ours.
+        self._remove(*evidence.CONCLUSIONS)
+        self._write({evidence.STATEMENT: statement, **written})
         return certificate
 
     def _check(self) -> None:
@@ -114,35 +123,55 @@ class Bundle:
             raise UsageError("--resume and --overwrite conflict. Give one.")
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is a file. Give a folder with --out.")
-        names = {p.name for p in folder.glob("*") if not (is_litter(p.name) or p.match(_TORN))}
-        if strangers := sorted(names - _OWN if evidence.SYSTEM in names else names):
-            raise UsageError(
-                f"{folder} holds {strangers[0]}, and a bundle needs a folder of its own. "
-                "Give another --out."
-            )
-        if names and not (self._resume or self._overwrite):
+        if not all(map(is_torn, self._own())) and not (self._resume or self._overwrite):
             raise UsageError(
                 f"{folder} already holds a certification. Give another --out, or --resume to "
                 "finish it, or --overwrite to replace it."
             )
 
+    def _own(self) -> list[Path]:
+        try:
+            return own_paths(self.folder)
+        except Stranger as name:
+            raise UsageError(
+                f"{self.folder} holds {name}, which `certify` did not write like that. "
+                "Move it, or give another --out."
+            ) from None
+        except Flaw as flaw:
+            raise UsageError(f"{self.folder}: {flaw} Give another --out.") from None
+        except PermissionError as error:
+            raise UsageError(f"cannot read {error.filename}. Give another --out.") from None
+
     def _begin(self, system: System) -> None:
-        for torn in list(self.folder.rglob(_TORN)):
+        for torn in filter(is_torn, self._own()):
             torn.unlink()
         if self._resume and (self.folder / evidence.SYSTEM).exists():
             self._check_unchanged(system)
         else:
-            self._remove(*evidence.CONCLUSIONS, evidence.ROWS, evidence.PROFILE)
+            self._clear()
             self._write({evidence.SYSTEM: as_bytes(system)})
         self._write({f"{evidence.PROFILE}/{n}": data for n, data in self.profile.files.items()})
 
+    def _clear(self) -> None:
+        """The system description stays to the last, since it marks the rest as ours."""
+        self._remove(*evidence.CONCLUSIONS)
+        with writing_to(self.folder):
+            for path in self._own():
+                if path.is_file() and path != self.folder / evidence.SYSTEM:
+                    path.unlink()
+                elif path.is_dir() and not any(path.iterdir()):
+                    path.rmdir()
+
     def _check_unchanged(self, system: System) -> None:
         files = read_bundle(self.folder, math.inf)
-        for problem in changed_files(files) if evidence.STATEMENT in files else ():
-            raise Flaw(problem)
+        if evidence.STATEMENT in files:
+            # These are made again, and an interruption may have left some unwritten.
+            for problem in changed_files(files, excused=evidence.CONCLUSIONS):
+                raise Flaw(problem)
         before, after = (s.model_dump(exclude={"started"}) for s in (read_system(files)[0], system))
-        for difference in differences(after, before):
-            raise Flaw(f"one certificate is for one profile and system, but {difference}.")
+        if changed := [_DIGESTS.get(c.partition(" ")[0], c) for c in changes(before, after)]:
+            listed = "; ".join(changed[:_MAX_CHANGES])
+            raise Flaw(f"one certificate is for one profile and system, but {listed}.")
 
     def _write(self, files: Files) -> None:
         for name, data in files.items():
@@ -151,8 +180,5 @@ class Bundle:
 
     def _remove(self, *names: str) -> None:
         with writing_to(self.folder):
-            for path in (self.folder / name for name in names):
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink(missing_ok=True)
+            for name in names:
+                (self.folder / name).unlink(missing_ok=True)

@@ -1,15 +1,17 @@
-"""What a bundle states: format 1 of certificate.json. The reports show this and nothing else."""
+"""What a bundle states: certificate.json. The reports show this and nothing else."""
 
 from typing import Any, Literal
 
 from pydantic import Field
 
 from runparity._cases import Category
-from runparity._certify.documents import Document
+from runparity._certify.documents import Document, Extensible
 from runparity._records import Figure
 from runparity._runner import Execution
 
-BUNDLE_FORMAT = 1
+# Raise it for a new verdict, state or outcome, or a new rule from the vectors' statuses to those.
+# Other fields, figures, wording, pages and the judge may change without it.
+BUNDLE_FORMAT = 2
 MAX_REASON = 2000
 
 Verdict = Literal["conformant", "conformant with waivers", "not conformant"]
@@ -17,10 +19,11 @@ Verdict = Literal["conformant", "conformant with waivers", "not conformant"]
 Waivable = Literal[
     "crash", "timeout", "error", "mismatch", "unsupported", "unrepeatable", "fallback"
 ]
-Shortfall = Literal["missing", "not executed", Waivable]
+Shortfall = Literal["missing", "not executed", "inconclusive", Waivable]
+State = Literal["pass", "waived", "failed", "inconclusive"]
 
 
-class ProfileId(Document):
+class ProfileId(Extensible):
     name: str
     version: int
     summary: str
@@ -28,10 +31,10 @@ class ProfileId(Document):
     allows_flushing: bool
 
 
-class System(Document):
+class System(Extensible):
     """`environment` is the runner's, as in results.json. `host` is the machine that compiled."""
 
-    format: int = BUNDLE_FORMAT
+    format: int = 1
     profile_sha256: str
     started: str
     environment: dict[str, Any]
@@ -48,7 +51,7 @@ class Waiver(Document):
     outcomes: list[Waivable] = Field(default_factory=list)
 
 
-class Fault(Document):
+class Fault(Extensible):
     """Without `vectors` it is the whole row's. `waiver` counts the certificate's from 1."""
 
     outcome: Shortfall
@@ -57,7 +60,7 @@ class Fault(Document):
     waiver: int | None = None
 
 
-class Accuracy(Document):
+class Accuracy(Extensible):
     """A vector's worst figures over the repeats. They are None if nothing could be compared."""
 
     name: str
@@ -68,13 +71,13 @@ class Accuracy(Document):
     max_abs_error: Figure | None = None
 
 
-class RowResult(Document):
-    """`notes` are what the runner did besides its first recipe."""
+class RowResult(Extensible):
+    """`notes` are what the runner did besides its first recipe, and what proves nothing."""
 
     id: str
     family: str
     ops: list[str]
-    state: Literal["pass", "waived", "failed"]
+    state: State
     faults: list[Fault]
     vectors: list[Accuracy]
     notes: list[str]
@@ -87,7 +90,18 @@ class Signer(Document):
     public_key: str
 
 
-class Certificate(Document):
+class Issuer(Document):
+    """Digests of the code that judged the outputs, and of the code that drew each page.
+
+    They are the signer's word. So they decide only whether a difference is called tampering, and
+    never make a verifier accept what its own code does not give.
+    """
+
+    judge: str = ""
+    pages: dict[str, str] = Field(default_factory=dict)
+
+
+class Certificate(Extensible):
     """A runner's verdict on a profile, as the writers in `runparity.certificates` get it."""
 
     format: int = BUNDLE_FORMAT
@@ -100,6 +114,7 @@ class Certificate(Document):
     repeats: int
     issued: str
     signer: Signer | None
+    issuer: Issuer = Field(default_factory=Issuer)
     system: System
     waivers: list[Waiver]
     rows: list[RowResult]

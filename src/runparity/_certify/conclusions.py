@@ -1,14 +1,17 @@
 """From a profile and the evidence to the verdict. `certify` and `verify` both come this way."""
 
-from collections.abc import Sequence
-from importlib.metadata import entry_points
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 from runparity._certify import evidence
 from runparity._certify.certificate import (
     Certificate,
+    Fault,
     ProfileId,
     RowResult,
     Signer,
+    State,
     System,
     Verdict,
     Waiver,
@@ -16,11 +19,11 @@ from runparity._certify.certificate import (
 from runparity._certify.documents import Flaw, parse
 from runparity._certify.evidence import Files
 from runparity._certify.faults import accuracy_of, faults_of, variation
+from runparity._certify.issuer import this_issuer
 from runparity._certify.profile import FrozenRow, Profile
 from runparity._certify.thaw import Thaw
 from runparity._certify.trials import Judged, judge_trial
 from runparity._certify.waivers import with_waivers
-from runparity._errors import UsageError
 from runparity._records import STATUSES, Cell, Environment, Run
 from runparity._runner import Execution
 
@@ -28,21 +31,47 @@ _LEAST_REAL_FIRST: tuple[Execution, ...] = ("simulated", "emulated", "native")
 _ENVIRONMENT = "e1"
 
 
-def conclude(
-    profile: Profile, files: Files, waivers: Sequence[Waiver], issued: str, signer: Signer | None
-) -> tuple[Certificate, Run]:
-    """Raises Flaw if the evidence is damaged or contradicts itself."""
+@dataclass
+class Evidence:
+    """`runs` has those of each row of the profile."""
+
+    profile: Profile
+    system: System
+    environment: Environment
+    runs: list[list[Judged]]
+
+    def as_recorded(self) -> Self:
+        """With the statuses that the issuer's judge gave, in place of this one's."""
+        return replace(self, runs=[[run.as_recorded() for run in runs] for runs in self.runs])
+
+    def discrepancies(self) -> Iterator[str]:
+        for field in self.system.model_extra or ():
+            yield f"{evidence.SYSTEM} has the unknown field {field!r}."
+        yield from (text for runs in self.runs for run in runs for text in run.discrepancies())
+
+
+def judge_evidence(profile: Profile, files: Files) -> Evidence:
+    """Raises Flaw if it is damaged or contradicts itself."""
     system, environment = read_system(files)
     if system.profile_sha256 != profile.digest:
         raise Flaw(f"{evidence.SYSTEM} names another profile than this copy of {profile.label}.")
-    thaw, rows, cells = Thaw(profile), [], []
-    executions = {environment.declarations.execution}
-    if environment.hardware.get("emulator") or environment.hardware.get("software_device"):
-        executions.add("emulated")
+    thaw, runs = Thaw(profile), []
     for index, row in enumerate(profile.rows):
         names = evidence.trial_names(index, row.id)
         found = (judge_trial(thaw, row, name, files, environment.runner) for name in names)
-        runs = [run for run in found if run]
+        runs.append([run for run in found if run])
+    return Evidence(profile, system, environment, runs)
+
+
+def conclude(
+    judged: Evidence, waivers: Sequence[Waiver], issued: str, signer: Signer | None
+) -> tuple[Certificate, Run]:
+    profile, system, environment = judged.profile, judged.system, judged.environment
+    rows, cells = [], []
+    executions = {environment.declarations.execution}
+    if environment.hardware.get("emulator") or environment.hardware.get("software_device"):
+        executions.add("emulated")
+    for row, runs in zip(profile.rows, judged.runs, strict=True):
         rows.append(_row_result(row, runs, waivers))
         cells += [_cell(runs, rows[-1])] if runs else []
         executions |= {run.trial.cell.execution for run in runs}
@@ -59,6 +88,7 @@ def conclude(
         repeats=evidence.REPEATS,
         issued=issued,
         signer=signer,
+        issuer=this_issuer(),
         system=system,
         waivers=list(waivers),
         rows=rows,
@@ -84,32 +114,32 @@ def read_system(files: Files) -> tuple[System, Environment]:
         raise Flaw(f"{evidence.SYSTEM} is damaged: it does not describe a runner.") from None
 
 
-def draw_report(name: str, certificate: Certificate) -> bytes:
-    for writer in entry_points(group="runparity.certificates", name=name):
-        content: str | bytes = writer.load()(certificate)
-        return content.encode() if isinstance(content, str) else content
-    raise UsageError(f"no writer of {name} is registered. Install runparity again.")
-
-
 def _row_result(row: FrozenRow, runs: Sequence[Judged], waivers: Sequence[Waiver]) -> RowResult:
     faults = [part for fault in faults_of(runs) for part in with_waivers(waivers, row.id, fault)]
-    is_excused = all(fault.waiver for fault in faults)
     notes = [note for run in runs for note in (*run.trial.cell.overrides, *run.trial.cell.notes)]
+    vacuous = (v.name for run in runs for v in run.vectors if v.status == "inconclusive")
+    notes += [f"the vector {name!r} proves nothing: wrong answers pass it too" for name in vacuous]
     return RowResult(
         id=row.id,
         family=row.family,
         ops=row.ops,
-        state="pass" if not faults else "waived" if is_excused else "failed",
+        state=_state(faults),
         faults=faults,
         vectors=list(accuracy_of(row, runs)),
         notes=list(dict.fromkeys(notes)),
     )
 
 
+def _state(faults: Sequence[Fault]) -> State:
+    if unexcused := {fault.outcome for fault in faults if not fault.waiver}:
+        return "inconclusive" if unexcused == {"inconclusive"} else "failed"
+    return "waived" if faults else "pass"
+
+
 def _verdict(rows: Sequence[RowResult]) -> Verdict:
     """Waivers alone certify nothing: some row has to pass."""
     states = {row.state for row in rows}
-    if "failed" in states or "pass" not in states:
+    if states & {"failed", "inconclusive"} or "pass" not in states:
         return "not conformant"
     return "conformant with waivers" if "waived" in states else "conformant"
 

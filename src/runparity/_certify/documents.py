@@ -22,6 +22,12 @@ class Document(BaseModel):
     model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings")
 
 
+class Extensible(Document):
+    """A later release may add fields. `verify` vouches for none that it does not know."""
+
+    model_config = ConfigDict(extra="allow")
+
+
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -40,13 +46,13 @@ def parse_json(name: str, data: bytes) -> Any:
 
 
 def parse(model: type[Model], name: str, data: bytes) -> Model:
-    """A model with a `format` reads only that one."""
+    """A model with a `format` reads that one and the earlier ones."""
     content = parse_json(name, data)
     if "format" in model.model_fields and isinstance(content, dict):
         found, known = content.get("format"), model.model_fields["format"].default
-        if found != known:
+        if found not in range(1, known + 1):
             cure = " Upgrade runparity." if isinstance(found, int) and found > known else ""
-            raise Flaw(f"{name} has format {found!r}, and this release reads {known}.{cure}")
+            raise Flaw(f"{name} has format {found!r}, and this release reads up to {known}.{cure}")
     try:
         return model.model_validate(content)
     except ValidationError as error:

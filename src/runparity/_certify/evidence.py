@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from runparity._certify.documents import Document
+from runparity._certify.documents import Extensible
 from runparity._certify.profile import Profile
 from runparity._records import Cell
 
@@ -19,13 +19,15 @@ RESULTS = "results.json"
 REPORTS = ("certificate.html", "certificate.pdf")
 STATEMENT = "statement.json"
 ENVELOPE = "statement.dsse.json"
-# These follow from the evidence, and are written last.
-CONCLUSIONS = (CERTIFICATE, RESULTS, *REPORTS, STATEMENT, ENVELOPE)
+# These follow from the evidence, and are written last. They are removed in this order.
+CONCLUSIONS = (CERTIFICATE, RESULTS, *REPORTS, ENVELOPE, STATEMENT)
 
 RECORD, OUTPUTS, LOG = ".json", ".safetensors", ".log"
 
 # A fault of the harness, the host or the device's connection, which says nothing of the runtime.
 NO_VERDICT = ("incomplete", "invalid", "skipped")
+# The statuses that the judge gives, and can give again from the outputs.
+COMPARED = ("pass", "mismatch", "inconclusive")
 
 # A bundle in memory, by path. Nothing that a bundle says is ever opened as a path.
 Files = dict[str, bytes]
@@ -33,7 +35,7 @@ Files = dict[str, bytes]
 _MAX_NAME = 80
 
 
-class Trial(Document):
+class Trial(Extensible):
     """One run of one row. `outputs` has, for each vector, the number of outputs of each call."""
 
     cell: Cell

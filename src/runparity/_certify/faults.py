@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from runparity._certify.certificate import Accuracy, Fault
-from runparity._certify.evidence import REPEATS
+from runparity._certify.evidence import COMPARED, REPEATS
 from runparity._certify.profile import FrozenRow
 from runparity._certify.trials import Judged
 from runparity._records import VectorResult, worst_of
@@ -18,11 +18,13 @@ def faults_of(runs: Sequence[Judged]) -> Iterator[Fault]:
         yield Fault(outcome="missing", detail=f"{len(runs)} of {REPEATS} runs have a result")
     failed: dict[tuple[str, str], list[str]] = {}
     for results in zip(*(run.vectors for run in runs), strict=True):
-        if (worst := worst_of(results)).status != "pass":
+        if (worst := worst_of(results)).status not in ("pass", "inconclusive"):
             outcome = _OUTCOMES.get(worst.status, worst.status)
             failed.setdefault((outcome, _detail(worst)), []).append(worst.name)
     for (outcome, detail), vectors in failed.items():
         yield Fault.model_validate({"outcome": outcome, "detail": detail, "vectors": vectors})
+    if reason := next(filter(None, map(_lack_of_evidence, runs)), ""):
+        yield Fault(outcome="inconclusive", detail=reason)
     if detail := variation(runs):
         yield Fault(outcome="unrepeatable", detail=detail)
     for shares in (run.trial.cell.delegation for run in runs):
@@ -56,8 +58,20 @@ def accuracy_of(row: FrozenRow, runs: Sequence[Judged]) -> Iterator[Accuracy]:
         yield accuracy
 
 
+def _lack_of_evidence(run: Judged) -> str:
+    """Why a wrong answer would pass the row. A vector that caught one has tested its outputs."""
+    compared = [
+        vector.model_copy(update={"status": "pass"}) if vector.status == "mismatch" else vector
+        for vector in run.vectors
+        if vector.status in COMPARED
+    ]
+    if compared and (worst := worst_of(compared)).status == "inconclusive":
+        return f"{worst.name}: {_detail(worst)}"
+    return ""
+
+
 def _detail(result: VectorResult) -> str:
-    """From the figures, since the judge's diagnosis may be reworded while bundles last."""
+    """From the figures, so that a reworded diagnosis leaves issued pages checkable."""
     if result.status != "mismatch" or result.kind == "structure":
         return result.message.partition("\n")[0][:_MAX_DETAIL]
     if not result.wrong_elements or result.worst is None:

@@ -11,7 +11,7 @@ from runparity._sizes import format_size
 
 MAX_BUNDLE_BYTES = 2**30
 MAX_ENTRIES = 25_000
-LOCK = ".lock"
+LOCK = ".runparity-certify.lock"
 
 _MAX_DEPTH = 3
 # What file managers leave in a folder that they have shown.

@@ -1,13 +1,14 @@
 """Making a profile from its outline. This is the only PyTorch run that a verdict rests on."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 import torch
 
 from runparity._cases import Previous
 from runparity._certify import profile as frozen
-from runparity._certify.documents import MAX_JSON_BYTES, sha256
+from runparity._certify.documents import MAX_JSON_BYTES, Flaw, parse, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
 from runparity._certify.program import freeze_program
 from runparity._certify.tensors import pack, strides_of
@@ -22,7 +23,7 @@ from runparity._imports import import_export
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
-from runparity._records import Declarations
+from runparity._records import Declarations, worst_of
 from runparity._runs.folders import writing_to
 from runparity._sizes import format_size
 from runparity._triage.reading import read_sketch
@@ -34,7 +35,7 @@ def freeze(path: Path, out: Path | None, *, overwrite: bool) -> tuple[frozen.Pro
     import_export()
     outline, chosen = read_outline(path)
     folder = out or path.with_name(frozen.folder_name(outline.name, outline.version))
-    if (folder / frozen.MANIFEST).exists() and not overwrite:
+    if (replaced := _frozen_digests(folder)) and not overwrite:
         raise UsageError(
             f"{folder} holds a profile, and its certificates verify only against it. "
             "Raise `version`, or give --overwrite if it was never released."
@@ -43,8 +44,32 @@ def freeze(path: Path, out: Path | None, *, overwrite: bool) -> tuple[frozen.Pro
     _check_thawed(profile)
     with writing_to(folder):
         for name, data in profile.files.items():
+            _check_replaceable(folder / name, {replaced.get(name), sha256(data)})
+        for name, data in profile.files.items():
             write_atomically(folder / name, data)
     return profile, folder
+
+
+def _frozen_digests(folder: Path) -> dict[str, str]:
+    """Of the files of the profile in that folder, if it holds one."""
+    path = folder / frozen.MANIFEST
+    if not os.path.lexists(path):
+        return {}
+    try:
+        data = path.read_bytes() if path.is_file() else b""
+        return {**parse(frozen.Manifest, path.name, data).digests, path.name: sha256(data)}
+    except (Flaw, PermissionError):
+        raise _not_ours(path) from None
+
+
+def _check_replaceable(path: Path, digests: set[str | None]) -> None:
+    is_ours = path.is_file() and not path.is_symlink() and sha256(path.read_bytes()) in digests
+    if os.path.lexists(path) and not is_ours:
+        raise _not_ours(path)
+
+
+def _not_ours(path: Path) -> UsageError:
+    return UsageError(f"{path} is no part of a frozen profile. Move it, or give another --out.")
 
 
 class _Store:
@@ -153,18 +178,24 @@ class _Freezer:
 
 
 def _check_thawed(profile: frozen.Profile) -> None:
-    """Each stored program must export again, and meet its own references in PyTorch."""
+    """Each stored program must export again, and meet references that a wrong answer would not."""
     thaw = Thaw(profile)
     for row in profile.rows:
         try:
-            subject = Subject(thaw.row(row), DEFAULT_CELL_TIMEOUT)
+            subject, results = Subject(thaw.row(row), DEFAULT_CELL_TIMEOUT), []
             for stored, vector in zip(row.vectors, subject.vectors, strict=True):
                 pair = thaw.expected(stored), subject.run_exported(vector)
                 own = judge(vector.name, vector.category, *pair, profile.rules(row), Declarations())
-                if own.status != "pass":
+                if own.status == "mismatch":
                     raise UsageError(
                         f"its exported graph differs from the module on vector {vector.name!r}: "
                         f"{own.message}. Export sees only tensors: keep state in buffers."
                     )
+                results.append(own)
+            if (worst := worst_of(results)).status == "inconclusive":
+                raise UsageError(
+                    f"it is inconclusive, so no runtime could pass it. On vector {worst.name!r}, "
+                    f"{worst.message}. Tighten its tolerance, add a vector, or leave it out."
+                )
         except (Invalid, UsageError) as error:
             raise UsageError(f"{row.id} cannot be frozen: {error}") from None

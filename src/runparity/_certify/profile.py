@@ -17,6 +17,7 @@ from runparity._sizes import format_size
 MANIFEST = "profile.json"
 INPUTS = "inputs.safetensors"
 REFERENCES = "references.safetensors"
+FILES = (MANIFEST, INPUTS, REFERENCES)
 NAME = r"[a-z0-9][a-z0-9.-]{0,63}"
 MAX_ROWS = 2000
 MAX_PROFILE_BYTES = 256 * 2**20
@@ -150,11 +151,10 @@ def locate_profile(selector: str) -> Path:
 
 
 def load_profile(folder: Path) -> Profile:
-    names = (MANIFEST, INPUTS, REFERENCES)
     try:
-        if sum((folder / name).stat().st_size for name in names) > MAX_PROFILE_BYTES:
+        if sum((folder / name).stat().st_size for name in FILES) > MAX_PROFILE_BYTES:
             raise UsageError(f"the profile {folder} is over {format_size(MAX_PROFILE_BYTES)}.")
-        files = {name: (folder / name).read_bytes() for name in names}
+        files = {name: (folder / name).read_bytes() for name in FILES}
         manifest = parse(Manifest, MANIFEST, files[MANIFEST])
         for name in (INPUTS, REFERENCES):
             if manifest.digests.get(name) != sha256(files[name]):

@@ -1,23 +1,23 @@
 """What `certify` and `verify` print."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, get_args
 
 from rich.text import Text
 
-from runparity._certify.certificate import Certificate
+from runparity._certify.certificate import Certificate, State
 from runparity._terminal.text import columns, counted, printable
 
 _MAX_DETAIL = 110
 
 
 def as_json(certificate: Certificate) -> dict[str, Any]:
-    facts = certificate.model_dump(exclude={"rows", "system", "signer"})
+    facts = certificate.model_dump(exclude={"rows", "system", "signer", "issuer"})
     states = Counter(row.state for row in certificate.rows)
     return {
         **facts,
         "signer": certificate.signer and certificate.signer.fingerprint,
-        "rows": {state: states[state] for state in ("pass", "waived", "failed")},
+        "rows": {state: states[state] for state in get_args(State)},
         "faults": [
             {"row": row.id, **f.model_dump()} for row in certificate.rows for f in row.faults
         ],
@@ -40,9 +40,7 @@ def as_lines(certificate: Certificate) -> list[Text]:
         lines.append(Text(one_line(f"{label}: {', '.join(waiver.rows)}: {waiver.reason}")))
     states = Counter(row.state for row in certificate.rows)
     tally = f"{states['pass']} of {counted(len(certificate.rows), 'row')} pass"
-    tally += "".join(
-        f", {states[state]} {state}" for state in ("waived", "failed") if states[state]
-    )
+    tally += "".join(f", {states[state]} {state}" for state in get_args(State)[1:] if states[state])
     subject = f"{certificate.runner} on {certificate.profile.name}@{certificate.profile.version}"
     return [*lines, Text(one_line(f"{subject}: {certificate.headline}. {tally}."), style="bold")]
 

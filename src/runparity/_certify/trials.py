@@ -1,12 +1,13 @@
 """Judging one recorded run of a row again, from its raw outputs and the profile's references."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 
 from runparity._certify import evidence
+from runparity._certify.differences import untruths
 from runparity._certify.documents import Flaw, parse
 from runparity._certify.evidence import Files, Trial
 from runparity._certify.profile import FrozenRow, FrozenVector
@@ -17,21 +18,38 @@ from runparity._judge.compare import judge
 from runparity._records import Declarations, VectorResult, worst_of
 
 _FIGURES = {"elements", "wrong_elements", "max_abs_error", "max_ulps", "allowance_used"}
-# Sums over an output round differently on another CPU.
-_SAME_FIGURE = 1e-6
 
 
 @dataclass
 class Judged:
-    """`vectors` are the profile's, in its order. `bits` is a digest of all the outputs."""
+    """`vectors` are this judge's, in the profile's order. `bits` is a digest of all the outputs."""
 
+    record: str
     trial: Trial
     vectors: list[VectorResult]
     bits: str
 
+    def as_recorded(self) -> Self:
+        return replace(self, vectors=self.trial.cell.vectors)
+
+    def discrepancies(self) -> Iterator[str]:
+        """What the record says and this judge does not."""
+        for field in self.trial.model_extra or ():
+            yield f"{self.record} has the unknown field {field!r}."
+        for stated, found in zip(self.trial.cell.vectors, self.vectors, strict=True):
+            place = f"{self.record}, vector {stated.name!r},"
+            if found.status != stated.status:
+                why = f": {found.message}" if found.message else ""
+                what = found.status if found.status == "inconclusive" else f"a {found.status}"
+                yield f"{place} says {stated.status}, and its outputs are {what}{why}."
+            for untruth in untruths(*(r.model_dump(include=_FIGURES) for r in (stated, found))):
+                yield f"{place} has figures that are not its outputs': {untruth}."
+        if (said := self.trial.cell.status) != (status := worst_of(self.vectors).status):
+            yield f"{self.record} says {said}, and its outputs give {status}."
+
 
 def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str) -> Judged | None:
-    """None if it has no verdict. Raises Flaw if its record says what its outputs do not."""
+    """None if it has no verdict. Raises Flaw for what no judge could have recorded."""
     record = name + evidence.RECORD
     if record not in files:
         return None
@@ -60,32 +78,8 @@ def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str
     ]
     if sum(len(call) for calls in outputs for call in calls) != len(tensors):
         raise Flaw(f"{file} holds outputs that {record} leaves out.")
-    return Judged(
-        trial, vectors, digest_of(part for item in sorted(tensors.items()) for part in item)
-    )
-
-
-def differences(stated: object, found: object, place: str = "") -> Iterator[str]:
-    """Where two JSON values differ by more than the last digits of a figure."""
-    if isinstance(stated, dict) and isinstance(found, dict):
-        for key in {**stated, **found}:
-            yield from differences(stated.get(key), found.get(key), f"{place}.{key}".lstrip("."))
-    elif isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-        for index, (a, b) in enumerate(zip(stated, found, strict=True)):
-            label = b.get("id", b.get("name", index)) if isinstance(b, dict) else index
-            yield from differences(a, b, f"{place}[{label}]")
-    elif not _is_same(stated, found):
-        yield f"{place} is {_brief(stated)}, and the evidence gives {_brief(found)}"
-
-
-def _is_same(a: object, b: object) -> bool:
-    if isinstance(a, float) and isinstance(b, float):
-        return math.isclose(a, b, rel_tol=_SAME_FIGURE) or (math.isnan(a) and math.isnan(b))
-    return a == b
-
-
-def _brief(value: object) -> str:
-    return f"a list of {len(value)}" if isinstance(value, list) else f"{value!r:.80}"
+    bits = digest_of(part for item in sorted(tensors.items()) for part in item)
+    return Judged(record, trial, vectors, bits)
 
 
 def _calls(
@@ -106,20 +100,13 @@ def _judged(
     outputs: list[list[torch.Tensor]],
     record: str,
 ) -> VectorResult:
-    place, is_whole = f"{record}, vector {vector.name!r},", len(outputs) == len(vector.calls)
-    if stated.status not in ("pass", "mismatch"):
+    if stated.status not in evidence.COMPARED:
         return stated
     # No declaration of the runner's reaches the judge.
     rules = thaw.profile.rules(row)
     found = judge(
         vector.name, vector.category, thaw.expected(vector), outputs, rules, Declarations()
     )
-    if found.status == "pass" and not is_whole:
-        raise Flaw(f"{place} lacks the outputs of a call.")
-    if found.status != stated.status:
-        why = f": {found.message}" if found.message else ""
-        raise Flaw(f"{place} says {stated.status}, and its outputs are a {found.status}{why}.")
-    claimed, measured = (result.model_dump(include=_FIGURES) for result in (stated, found))
-    for difference in differences(claimed, measured):
-        raise Flaw(f"{place} has figures that are not its outputs': {difference}.")
+    if len(outputs) < len(vector.calls) and {found.status, stated.status} != {"mismatch"}:
+        raise Flaw(f"{record}, vector {vector.name!r}, lacks the outputs of a call.")
     return found

@@ -1,7 +1,7 @@
 """Checking a bundle against the verifier's own profile. Nothing in the bundle is trusted."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from runparity._certify import evidence
@@ -10,18 +10,9 @@ from runparity._certify.documents import Flaw, parse
 from runparity._certify.evidence import CERTIFICATE, ENVELOPE, RESULTS, STATEMENT, Files
 from runparity._certify.folder import MAX_BUNDLE_BYTES, read_bundle
 from runparity._certify.profile import Profile, installed_profiles, load_profile, locate_profile
-from runparity._certify.signing import check_signature, digests, listed_digests, statement_of
+from runparity._certify.signing import check_signature, digests, listed_digests
+from runparity._certify.verification import Verification
 from runparity._errors import UsageError, describe_exception
-from runparity._records import Run
-
-
-@dataclass
-class Verification:
-    """`certificate` is set only if nothing is wrong: what a flawed bundle states is no verdict."""
-
-    problems: list[str] = field(default_factory=list)
-    certificate: Certificate | None = None
-    is_authenticated: bool = False
 
 
 def verify(
@@ -40,21 +31,25 @@ def verify(
         stated = parse(Certificate, CERTIFICATE, files[CERTIFICATE])
         _check_signer(files, stated, key)
         anchor = anchor or _installed(stated)
-        problems = list(_strangers(files, stated, anchor)) or list(_untruths(files, stated, anchor))
+        if problems := list(_strangers(files, stated, anchor)):
+            return Verification(problems)
+        from runparity._certify.claims import check_claims
+
+        found = check_claims(files, stated, anchor)
     except Flaw as flaw:
         return Verification([str(flaw)])
     except (ValueError, RuntimeError, OverflowError) as error:
         return Verification([f"it holds what no bundle does: {describe_exception(error):.300}"])
-    return Verification(problems) if problems else Verification([], stated, key is not None)
+    return replace(found, is_authenticated=key is not None and not found.problems)
 
 
-def changed_files(files: Files) -> Iterator[str]:
+def changed_files(files: Files, excused: Collection[str] = ()) -> Iterator[str]:
     if STATEMENT not in files:
         is_begun = evidence.SYSTEM in files
         what = "it is unfinished, or has lost that file" if is_begun else "this is not a bundle"
         raise Flaw(f"there is no {STATEMENT}: {what}.")
     listed, found = listed_digests(files[STATEMENT]), digests(files)
-    for name in sorted({*listed, *found, CERTIFICATE, RESULTS, *evidence.REPORTS}):
+    for name in sorted({*listed, *found, CERTIFICATE, RESULTS, *evidence.REPORTS} - {*excused}):
         if name not in found:
             yield f"{name} is missing."
         elif name not in listed:
@@ -105,25 +100,3 @@ def _strangers(files: Files, stated: Certificate, profile: Profile) -> Iterator[
             yield f"{evidence.PROFILE}/{name} differs from your copy of {profile.label}."
     for name in sorted(files.keys() - set(evidence.possible_files(profile))):
         yield f"{name} is no part of a bundle for {profile.label}."
-
-
-def _untruths(files: Files, stated: Certificate, profile: Profile) -> Iterator[str]:
-    """What does not follow from the raw outputs."""
-    from runparity._certify.conclusions import conclude, draw_report
-    from runparity._certify.trials import differences
-
-    found, run = conclude(profile, files, stated.waivers, stated.issued, stated.signer)
-    gaps = [(r.id, f.detail) for r in found.rows for f in r.faults if f.outcome == "missing"]
-    yield from (f"{row} is missing: {detail}." for row, detail in gaps)
-    if gaps:
-        return
-    pairs = {CERTIFICATE: (stated, found), RESULTS: (parse(Run, RESULTS, files[RESULTS]), run)}
-    for name, (claim, truth) in pairs.items():
-        yield from (f"{name}: {d}." for d in differences(claim.model_dump(), truth.model_dump()))
-    if any(differences(stated.model_dump(), found.model_dump())):
-        return
-    for name in evidence.REPORTS:
-        if files[name] != draw_report(name, stated):
-            yield f"{name} is not the report that the evidence gives."
-    if files[STATEMENT] != statement_of(files, stated):
-        yield f"{STATEMENT} does not state what the evidence gives."

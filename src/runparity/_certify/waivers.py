@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -78,7 +78,7 @@ def with_waivers(waivers: Sequence[Waiver], row: str, fault: Fault) -> list[Faul
 
 def _excusing(waivers: Sequence[Waiver], row: str, fault: Fault) -> int | None:
     """The number of the first waiver that covers the fault."""
-    if fault.outcome in ("missing", "not executed"):
+    if fault.outcome not in get_args(Waivable):
         return None
     for number, waiver in enumerate(waivers, 1):
         has_vectors = not waiver.vectors or set() < set(fault.vectors) <= set(waiver.vectors)

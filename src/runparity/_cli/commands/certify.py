@@ -13,7 +13,7 @@ from runparity._cli.options import json_option, run_options
 if TYPE_CHECKING:
     from runparity._certify.certificate import Certificate
 
-CONFORMANT, NOT_CONFORMANT, UNFINISHED = 0, 1, 3
+CONFORMANT, NOT_CONFORMANT, NO_VERDICT = 0, 1, 3
 
 _PATH = click.Path(path_type=Path)
 
@@ -31,7 +31,7 @@ _PATH = click.Path(path_type=Path)
 def command(as_json: bool, out: Path, **given: Any) -> None:
     """Run a profile three times, and write a certificate with its evidence.
 
-    Exits 0 if conformant, with or without waivers; 1 if not; 3 if unfinished.
+    Exits 0 if conformant, with or without waivers; 1 if not; 3 if a row has no verdict.
     """
     import signal
 
@@ -51,7 +51,7 @@ def command(as_json: bool, out: Path, **given: Any) -> None:
             click.echo(text.one_line(line), err=True)
         if as_json:
             click.echo(json.dumps({"verdict": None, "unfinished": faults}, indent=2))
-        raise SystemExit(UNFINISHED) from None
+        raise SystemExit(NO_VERDICT) from None
     finally:
         signal.signal(signal.SIGTERM, handler)
     if as_json:
@@ -60,6 +60,8 @@ def command(as_json: bool, out: Path, **given: Any) -> None:
         show(text.as_lines(certificate))
         signed = "signed" if certificate.signer else "not signed"
         click.echo(f"The bundle is {signed}. Report: {out / 'certificate.html'}, and as PDF.")
+    if any(row.state == "inconclusive" for row in certificate.rows):
+        raise SystemExit(NO_VERDICT)
     raise SystemExit(NOT_CONFORMANT if certificate.verdict == "not conformant" else CONFORMANT)
 
 

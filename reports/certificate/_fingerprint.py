@@ -1,0 +1,25 @@
+"""A digest of all that a page's bytes depend on, besides the certificate."""
+
+import hashlib
+import inspect
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from runparity import Certificate, Environment
+
+from .. import _templates, _text
+
+_LIBRARIES = {"certificate.html": ("jinja2", "markupsafe"), "certificate.pdf": ("pydyf",)}
+
+
+def fingerprint(page: str) -> str:
+    """Whatever is left out here could get an honest page called a forgery."""
+    shared = [Path(inspect.getfile(x)) for x in (Certificate, Environment, _templates, _text)]
+    libraries = [Path(inspect.getfile(import_module(name))) for name in _LIBRARIES[page]]
+    packages = [sorted(file.parent.glob("*.py")) for file in (Path(__file__), *libraries)]
+    parts = [file.read_bytes() for files in (shared, *packages) for file in files]
+    parts.append(_templates.source("certificate.html", "certificate.css").encode())
+    # Python's tables of characters decide what is printable, and how it is composed.
+    parts.append(repr(sys.version_info[:2]).encode())
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
