@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import torch
-from runparity.references.pytorch import expect
 
 from runparity import Rng, VectorResult
 from runparity._judge.compare import judge
+from runparity._judge.error_model.expect import expect
 from runparity._judge.policy import load_policy
 from runparity._records import Declarations
 

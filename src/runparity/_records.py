@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import combinations
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
@@ -309,11 +310,26 @@ class Run(Record):
             tried = [
                 cell
                 for runner, cell in cells.items()
-                if cell.failed or (cell.status == "pass" and runner != _CONTROL)
+                if cell.failed or (cell.status in ("pass", "inconclusive") and runner != _CONTROL)
             ]
-            if len(tried) > 1 and all(cell.failed for cell in tried):
+            if all(cell.failed for cell in tried) and self._are_independent(tried):
                 suspects.append(row)
         return suspects
+
+    def _are_independent(self, cells: list[Cell]) -> bool:
+        """Whether two of the cells failed in different code."""
+
+        def toolchain(cell: Cell) -> str:
+            environment = self.environments.get(cell.environment)
+            return next(iter(environment.versions), "") if environment else ""
+
+        def share_code(a: Cell, b: Cell) -> bool:
+            if a.runner.partition("@")[0] == b.runner.partition("@")[0]:
+                return True
+            is_one_refusal = a.stage == "compile" and a.message and a.message == b.message
+            return toolchain(a) == toolchain(b) and bool(a.fallback or b.fallback or is_one_refusal)
+
+        return not all(share_code(*pair) for pair in combinations(cells, 2))
 
     def command(self, cell: Cell, verb: str = "run") -> str:
         """The shell command that applies `run`, `explain` or `bisect` to one cell."""

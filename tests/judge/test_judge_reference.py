@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from calibration.problems import F64, computed_in
 from calibration.score import Flat
-from runparity.references.pytorch import expect
 from torch import nn
 
 from judge.verdicts import reference, rules, straight_program, verdict
 from runparity import Previous, Rng
 from runparity._judge.compare import judge
+from runparity._judge.error_model.expect import expect
 from runparity._records import Declarations
 
 
@@ -142,21 +142,23 @@ def test_an_operator_without_float64_is_recorded():
     x = Rng(0).normal(9)
     expected = reference(lambda x: single_precision_only(x), x)
     result = verdict(expected, x.double().exp().float())
-    assert result.status == "pass"
+    assert (result.status, result.flat_tolerance) == ("pass", True)
     assert "float64 could not run runparity_tests.single" in result.notes[0]
     assert verdict(expected, x.exp() * 1.001).status == "mismatch"
 
 
-def test_a_module_that_cannot_be_replayed_gets_the_base_tolerance():
-    def refuses_modes(x):
-        assert not torch.overrides.has_torch_function((x,))
-        return x.exp()
+def test_a_loop_that_cannot_be_replayed_gets_the_base_tolerance():
+    from torch._higher_order_ops import scan
 
-    x = Rng(0).normal(9)
-    expected = reference(refuses_modes, x)
-    result = verdict(expected, x.exp() * (1 + 1e-6))
-    assert (result.status, "base tolerance" in result.notes[0]) == ("pass", True)
-    assert verdict(expected, x.exp() * 1.0001).status == "mismatch"
+    def running(x):
+        return scan(lambda total, step: (total + step, total * step), torch.ones(3), x)[1]
+
+    x = Rng(0).normal(9, 3)
+    expected = reference(running, x, program=torch.export.export(Flat(running), (x,)))
+    right = expected[0][0].eager
+    result = verdict(expected, right * (1 + 1e-6))
+    assert (result.status, result.flat_tolerance) == ("pass", True)
+    assert verdict(expected, right * 1.0001).status == "mismatch"
 
 
 def test_inputs_and_the_generator_are_left_alone_and_errors_propagate():

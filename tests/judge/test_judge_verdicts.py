@@ -105,8 +105,7 @@ def test_a_vector_that_flushing_empties_is_flagged():
     x = T([1e-40, -3e-41])
     expected = reference(lambda x: x * 2, x, flushes_subnormals=True)
     result = verdict(expected, flushed(x), flushes_subnormals=True)
-    assert result.status == "pass"
-    assert "proves nothing under the runner's declarations" in result.notes[0]
+    assert (result.status, "the runner declares" in result.message) == ("inconclusive", True)
     assert "does not declare" in verdict(reference(lambda x: x * 2, x), flushed(x)).message
 
 
@@ -114,15 +113,14 @@ def test_booleans_that_flushing_leaves_open_are_flagged():
     x = T([1e-40, -3e-41])
     expected = reference(torch.logical_or, x, -x, flushes_subnormals=True)
     result = verdict(expected, T([False, False]), flushes_subnormals=True)
-    assert result.status == "pass"
-    assert "proves nothing under the runner's declarations" in result.notes[-1]
+    assert (result.status, "the runner declares" in result.message) == ("inconclusive", True)
 
 
 def test_overflow_of_a_declared_type_is_flagged_and_the_rest_still_judged():
-    expected = reference(lambda x: x * 2, T([1e6, 1.0]), compute_dtype="float16")
-    result = verdict(expected, T([INF, 2.0]))
-    assert (result.status, result.notes[0][:29]) == ("pass", "1 of 2 elements prove nothing")
-    assert verdict(expected, T([INF, 2.1])).status == "mismatch"
+    expected = reference(lambda x: x * 2, T([1e6, 1.0, 2.0]), compute_dtype="float16")
+    result = verdict(expected, T([INF, 2.0, 4.0]))
+    assert (result.status, result.notes[0][:29]) == ("pass", "1 of 3 elements prove nothing")
+    assert verdict(expected, T([INF, 2.1, 4.0])).status == "mismatch"
 
 
 def test_past_the_cap_only_one_of_the_references_will_do():

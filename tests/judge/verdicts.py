@@ -5,9 +5,9 @@ from functools import cache
 
 import torch
 from calibration.score import Flat
-from runparity.references.pytorch import expect
 
 from runparity._judge.compare import judge
+from runparity._judge.error_model.expect import expect
 from runparity._judge.policy import load_policy
 from runparity._records import Declarations
 

@@ -26,6 +26,7 @@ def judge(
 ) -> VectorResult:
     """Judge the calls that `actual` holds, which may be fewer than were expected."""
     result = VectorResult(name=name, category=category, status="pass", stage="compare")
+    result.calls = len(expected)
     findings: dict[tuple[int, int], Finding] = {}
     for step, (references, answers) in enumerate(zip(expected, actual, strict=False)):
         if fault := _structure_fault(references, answers):
@@ -40,16 +41,38 @@ def judge(
             if category == "special" and finding.kind == "values" and reference.noise is None:
                 # In an index, a mask or an ordering, a mishandled NaN shows as a finite value.
                 finding.kind = "special-values"
+            result.flat_tolerance |= reference.is_flat and rules.method == "derived"
             result.notes += [*reference.notes, *finding.notes]
     if findings:
         _add_figures(result, list(findings.values()))
         _add_verdict(result, findings, expected)
-    if result.status == "pass" and any(finding.is_vacuous for finding in findings.values()):
-        is_declared = declared.flushes_subnormals or declared.compute_dtype
-        cause = "under the runner's declarations" if is_declared else "so far within rounding"
-        result.notes.append(f"an output proves nothing {cause}: all zeros would pass too")
+    if result.status == "pass":
+        _require_evidence(result, findings, expected, _looseness(rules, declared))
     result.notes = list(dict.fromkeys(result.notes))
     return result
+
+
+def _require_evidence(
+    result: VectorResult,
+    findings: dict[tuple[int, int], Finding],
+    expected: Sequence[Sequence[Expected]],
+    cause: str,
+) -> None:
+    result.untested = [place for place, finding in findings.items() if finding.untested]
+    if result.untested:
+        result.status, result.worst = "inconclusive", None
+        result.step, result.output = place = result.untested[0]
+        share = f"{findings[place].untested:,} of {findings[place].elements:,} elements"
+        text = f"a wrong answer would pass too: {cause} leaves {share} open"
+        result.message = _placed(text, result, expected)
+
+
+def _looseness(rules: Rules, declared: Declarations) -> str:
+    if rules.overrides or rules.method == "plain":
+        return "the chosen tolerance"
+    if declared.flushes_subnormals or declared.compute_dtype:
+        return "what the runner declares of its precision"
+    return "what rounding may do"
 
 
 def _structure_fault(
@@ -83,11 +106,15 @@ def _add_figures(result: VectorResult, findings: Sequence[Finding]) -> None:
     result.wrong_elements = sum(finding.wrong for finding in findings)
     result.max_abs_error = max(finding.max_abs_error for finding in findings)
     result.allowance_used = max(finding.allowance_used for finding in findings)
+    if result.wrong_elements:
+        result.max_finite_error = max(finding.max_finite_error for finding in findings)
     if ulps := [finding.max_ulps for finding in findings if finding.max_ulps is not None]:
         result.max_ulps = max(ulps)
         signal = math.hypot(*(finding.signal for finding in findings))
         noise = math.hypot(*(finding.noise for finding in findings))
-        if not noise or not signal:
+        if math.isinf(result.max_abs_error):
+            result.snr_db = -math.inf
+        elif not noise or not signal:
             result.snr_db = -math.inf if noise else math.inf
         elif math.isfinite(signal) and math.isfinite(noise):
             result.snr_db = 20 * (math.log10(signal) - math.log10(noise))

@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+NO_FLOAT64 = "float64 could not run"
+
+
 @dataclass(frozen=True)
 class Expected:
     """The reference for one output of one call. Every field is a tensor, None or JSON.
@@ -46,3 +49,8 @@ class Expected:
     first_wins: bool = False
 
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether some operator had no float64 form, so that a flat tolerance stands in."""
+        return not self.replayed or any(note.startswith(NO_FLOAT64) for note in self.notes)

@@ -23,13 +23,15 @@ class Finding:
     # The worst first.
     examples: list[Element] = field(default_factory=list)
     max_abs_error: float = 0.0
+    # The largest error of the wrong elements that are finite.
+    max_finite_error: float = 0.0
     max_ulps: float | None = None
     allowance_used: float = 0.0
     # Roots of sums of squares.
     signal: float = 0.0
     noise: float = 0.0
-    # Whether an answer of all zeros would have passed although it is not the expected one.
-    is_vacuous: bool = False
+    # How many elements prove nothing, if a wrong answer could have passed.
+    untested: int = 0
     notes: list[str] = field(default_factory=list)
 
 

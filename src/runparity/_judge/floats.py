@@ -10,6 +10,7 @@ import torch
 
 from runparity._judge.allowance import Output, Stretch
 from runparity._judge.diagnosis import diagnose
+from runparity._judge.evidence import Evidence
 from runparity._judge.expected import Expected
 from runparity._judge.findings import SAMPLES, Array, Finding, count, dot, largest, position
 from runparity._judge.policy import Rules
@@ -39,6 +40,8 @@ class _Comparison:
         self.counts: Counter[str] = Counter()
         self.examples: list[tuple[tuple[bool, float, float], Element]] = []
         self.worst_finite = 0.0
+        sizes = np.abs(output.eager)
+        self.evidence = Evidence(float(sizes.max(initial=0.0, where=np.isfinite(sizes))))
 
     def run(self) -> Finding:
         output, finding, size = self.output, self.finding, self.output.actual.size
@@ -54,7 +57,9 @@ class _Comparison:
         self._conclude(sample)
         self.examples.sort(key=lambda example: example[0], reverse=True)
         finding.examples = [element for _, element in self.examples[: 1 + SAMPLES]]
-        finding.is_vacuous = not self.counts["telling"] and bool(output.eager.any())
+        finding.untested = self.evidence.untested
+        if self.counts["special"] or math.isinf(finding.max_finite_error):
+            finding.max_abs_error = finding.max_ulps = finding.noise = math.inf
         for key, note in _NOTES.items():
             if self.counts[key]:
                 finding.notes.append(note.format(f"{self.counts[key]} of {size}"))
@@ -79,7 +84,10 @@ class _Comparison:
 
     def _count(self, stretch: Stretch) -> None:
         counts, exact = self.counts, stretch.exact
-        counts["telling"] += count(~(np.abs(exact) <= stretch.allowance))
+        size = np.abs(exact)
+        # Where PyTorch has no digit right, its value is what rounding left of a zero.
+        is_zero = (stretch.eager == 0) | (size <= np.abs(stretch.eager - exact))
+        self.evidence.add(size, stretch.allowance, is_zero & np.isfinite(stretch.eager))
         counts["open"] += count(stretch.is_open)
         if not (is_finite := np.isfinite(stretch.eager)).all():
             counts["overflow"] += count(~is_finite & (np.abs(exact) <= self.output.format.max))
@@ -102,6 +110,8 @@ class _Comparison:
         self._keep(stretch, start, wrong[is_special][: 1 + SAMPLES], is_finite_fault=False)
         if (finite := wrong[~is_special]).size:
             self.worst_finite = max(self.worst_finite, float(used[finite].max()))
+            error = float(stretch.error[finite].max())
+            self.finding.max_finite_error = max(self.finding.max_finite_error, error)
             ranks = stretch.error if np.isinf(used[finite]).all() else used
             chosen = finite[largest(ranks[finite], 1 + SAMPLES)]
             self._keep(stretch, start, chosen, is_finite_fault=True)

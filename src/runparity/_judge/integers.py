@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
 
+from runparity._judge.evidence import Evidence
 from runparity._judge.expected import Expected
-from runparity._judge.findings import SAMPLES, Array, Finding, largest, position
+from runparity._judge.findings import SAMPLES, Array, Finding, count, largest, position
+from runparity._judge.statistics import rms
 from runparity._records import Element
 
 
 def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
     eager, actual = _flat(expected.eager), _flat(answer)
-    finding = Finding(eager.size)
-    if expected.slack is not None and expected.keys is None and eager.any():
-        zeros_pass = (eager == 0) | _is_open(expected, torch.zeros_like(answer))
-        finding.is_vacuous = bool(zeros_pass.all())
+    finding = Finding(eager.size, untested=_untested(expected))
     differs = actual != eager
     if not differs.any():
         return finding
@@ -29,7 +29,9 @@ def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
         return finding
     errors = _gap(actual[wrong], eager[wrong])
     finding.wrong, finding.kind = wrong.size, "values"
-    finding.max_abs_error, finding.allowance_used = float(errors.max()), math.inf
+    finding.max_abs_error = finding.max_finite_error = finding.max_ulps = float(errors.max())
+    finding.signal, finding.noise = (rms(x) * math.sqrt(x.size) for x in (eager * 1.0, errors))
+    finding.allowance_used = math.inf
     for rank in largest(errors, 1 + SAMPLES):
         at = wrong[rank]
         finding.examples.append(
@@ -42,6 +44,26 @@ def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
             )
         )
     return finding
+
+
+def _untested(expected: Expected) -> int:
+    if expected.slack is None or not expected.eager.numel():
+        return 0
+    if expected.keys is not None and expected.key_radius is not None:
+        # Another index, half the axis away, stands for the wrong answers. Equal keys make it a
+        # right one.
+        choices = expected.keys.shape[-1]
+        other = (expected.eager.long() + choices // 2) % choices
+        near, equal = (
+            _is_tied(replace(expected, distinct=False, first_wins=False), expected.keys, r, other)
+            for r in (expected.key_radius, torch.zeros_like(expected.key_radius))
+        )
+        tied = count(_flat(near & ~equal))
+        return tied if tied * 2 > other.numel() else 0
+    size = np.abs(_flat(expected.eager).astype(np.float64))
+    evidence = Evidence(float(size.max()))
+    evidence.add(size, _flat(expected.slack), size == 0)
+    return evidence.untested
 
 
 def _flat(tensor: torch.Tensor) -> Array:

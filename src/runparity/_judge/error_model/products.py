@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ._calls import Call, Rule
-from ._estimates import Estimate, History, hypot
-from ._formats import ROUNDING, Format
-from ._steering import steered
-from ._sums import IN_ORDER, drift, half_terms
+from runparity._judge.error_model.calls import Call, Rule
+from runparity._judge.error_model.estimates import Estimate, History, hypot
+from runparity._judge.error_model.formats import ROUNDING, Format
+from runparity._judge.error_model.steering import steered
+from runparity._judge.error_model.sums import IN_ORDER, drift, half_terms
 
 _FACTORS = {
     "mm": ("self", "mat2"),

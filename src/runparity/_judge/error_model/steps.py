@@ -9,10 +9,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ._calls import Call, Rule, ends, stored_as
-from ._elementwise import converted, function, number
-from ._estimates import Estimate, History, distance, plus
-from ._formats import is_inexact
+from runparity._judge.error_model.calls import Call, Rule, ends, stored_as
+from runparity._judge.error_model.elementwise import converted, function, number
+from runparity._judge.error_model.estimates import Estimate, History, distance, plus
+from runparity._judge.error_model.formats import is_inexact
 
 
 def step(call: Call) -> list[Estimate]:

@@ -8,9 +8,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ._calls import Call, Rule
-from ._estimates import REACH, Estimate, History, Ranking, distance
-from ._formats import is_inexact
+from runparity._judge.error_model.calls import Call, Rule
+from runparity._judge.error_model.estimates import REACH, Estimate, History, Ranking, distance
+from runparity._judge.error_model.formats import is_inexact
 
 _MOVES = """
     cat stack block_diag clone flip roll rot90 repeat repeat_interleave tril triu diag_embed

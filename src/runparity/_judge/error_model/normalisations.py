@@ -9,10 +9,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ._calls import Call, Rule
-from ._estimates import REACH, Estimate, History, add, multiply, times
-from ._formats import Format
-from ._sums import norm, rows, total
+from runparity._judge.error_model.calls import Call, Rule
+from runparity._judge.error_model.estimates import REACH, Estimate, History, add, multiply, times
+from runparity._judge.error_model.formats import Format
+from runparity._judge.error_model.sums import norm, rows, total
 
 # Subtracting the maximum rounds once, so fewer deviations than usual bound its error.
 _LOG_ROUNDING = 0.3

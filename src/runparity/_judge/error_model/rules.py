@@ -7,19 +7,27 @@ from typing import Any
 
 import torch
 
-from . import _elementwise, _normalisations, _probes, _products, _selections, _steps, _sums
-from ._calls import Call, Rule
-from ._estimates import Estimate
-from ._formats import is_inexact
+from runparity._judge.error_model import (
+    elementwise,
+    normalisations,
+    probes,
+    products,
+    selections,
+    steps,
+    sums,
+)
+from runparity._judge.error_model.calls import Call, Rule
+from runparity._judge.error_model.estimates import Estimate
+from runparity._judge.error_model.formats import is_inexact
 
 _RULES: dict[str, Rule] = {
-    **_elementwise.RULES,
-    **_steps.RULES,
-    **_sums.RULES,
-    **_products.RULES,
-    **_normalisations.RULES,
-    **_selections.RULES,
-    **_probes.RULES,
+    **elementwise.RULES,
+    **steps.RULES,
+    **sums.RULES,
+    **products.RULES,
+    **normalisations.RULES,
+    **selections.RULES,
+    **probes.RULES,
 }
 
 _AT_ITS_WORD = """
@@ -29,7 +37,7 @@ _AT_ITS_WORD = """
 """
 # Constants, aliases, and operators whose shape or counts an error would change.
 AT_ITS_WORD = frozenset(_AT_ITS_WORD.split())
-_COPIES = _selections.MOVES | {"_to_copy", "copy"}
+_COPIES = selections.MOVES | {"_to_copy", "copy"}
 
 
 def only_copies(name: str, arguments: dict[str, Any]) -> bool:
@@ -46,17 +54,17 @@ def rule_for(call: Call) -> Rule:
     if only_copies(call.name, call.arguments) and rule is not None:
         return rule
     if result.is_complex() or any(operand.value.is_complex() for operand in call.operands):
-        return _probes.probe
-    if call.name in _steps.RULES and call.name != "div":
-        return _steps.RULES[call.name]
-    if call.name in _selections.RULES and not _accumulates(call.arguments):
-        return _selections.RULES[call.name]
+        return probes.probe
+    if call.name in steps.RULES and call.name != "div":
+        return steps.RULES[call.name]
+    if call.name in selections.RULES and not _accumulates(call.arguments):
+        return selections.RULES[call.name]
     if not any(is_inexact(result.dtype) for result in call.results):
-        return _steps.step
+        return steps.step
     if _is_extreme(call):
         return _extreme
     if rule is None or _accumulates(call.arguments):
-        return _elementwise.function if is_pointwise else _probes.probe
+        return elementwise.function if is_pointwise else probes.probe
     return rule
 
 
@@ -65,4 +73,4 @@ def _is_extreme(call: Call) -> bool:
 
 
 def _extreme(call: Call) -> list[Estimate | None]:
-    return [] if call.is_certain else _probes.probe(call)
+    return [] if call.is_certain else probes.probe(call)

@@ -10,11 +10,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._estimates import Estimate, Ranking, distance
-from ._formats import Format, is_inexact, widened
+from runparity._judge.error_model.estimates import Estimate, Ranking, distance
+from runparity._judge.error_model.formats import Format, is_inexact, widened
 
 # On each side. Every rival costs a run of the operator, and a masked vocabulary ties by thousands.
 _MOST_RIVALS = 64
+
+
+class Refusal(Exception):
+    """PyTorch raised on the arguments that a rule gave an operator."""
+
+
+class NoFloat64Form(Exception):
+    """A part of the program cannot be repeated in float64. Any other error here is our own."""
 
 
 @dataclass
@@ -51,7 +59,18 @@ class Call:
     def run(self, pick: Callable[[Estimate], Tensor] = lambda x: x.value) -> list[Tensor]:
         """Evaluate in float64, on the tensor that `pick` gives for each operand."""
         arguments = {name: _resolved(value, pick) for name, value in self.arguments.items()}
-        return tensors_of(self.operator(**arguments))
+        try:
+            return tensors_of(self.operator(**arguments))
+        except Exception as error:
+            raise Refusal(f"{self.operator}: {error}") from error
+
+    def has_float64_form(self) -> bool:
+        """Whether the operator takes float64, and gives results of PyTorch's shapes."""
+        try:
+            values = self.run()
+        except Refusal:
+            return False
+        return [value.shape for value in values] == [result.shape for result in self.results]
 
     def run_with(self, operand: Estimate, tensor: Tensor) -> list[Tensor]:
         return self.run(lambda other: tensor if other is operand else other.value)
@@ -66,7 +85,7 @@ class Call:
             for end in _rivals(chosen, ranking) if ranking else ends(chosen, operand.slack):
                 try:
                     others = self.run_with(operand, end)
-                except (IndexError, RuntimeError):
+                except Refusal:
                     continue  # An index out of range is no answer that a runtime could give.
                 for i, (value, other) in enumerate(zip(values, others, strict=True)):
                     if value.shape == other.shape:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ._calls import Call
-from ._estimates import Estimate, History, hypot, times
-from ._sums import norm
+from runparity._judge.error_model.calls import Call
+from runparity._judge.error_model.estimates import Estimate, History, hypot, times
+from runparity._judge.error_model.sums import norm
 
 # Past this many dot products in a row, errors are well mixed, and alike in any runtime.
 _DEEP = 2

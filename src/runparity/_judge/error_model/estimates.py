@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from ._formats import ROUNDING, Format, widened
+from runparity._judge.error_model.formats import ROUNDING, Format, widened
 
 # How many deviations of noise an interval spans, where an operator is tried at its ends.
 REACH = 6.0

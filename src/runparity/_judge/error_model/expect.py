@@ -10,13 +10,19 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor
 
-from runparity import Expected, Previous
-
-from ._formats import Arithmetic, is_inexact
-from ._replay import Replay
+from runparity._cases import Previous
+from runparity._errors import describe_exception
+from runparity._judge.error_model.calls import NoFloat64Form
+from runparity._judge.error_model.formats import Arithmetic, is_inexact
+from runparity._judge.error_model.replay import Replay
+from runparity._judge.expected import NO_FLOAT64, Expected
 
 _Calls = Sequence[tuple[Tensor | Previous, ...]]
 _CONTROL_FLOW = ("cond", "while_loop", "map_impl", "scan")
+
+
+class ModelFault(Exception):
+    """The error model failed where PyTorch did not. No weaker check takes its place."""
 
 
 def expect(
@@ -38,9 +44,13 @@ def expect(
             [_expected(*pair, replay) for pair in zip(wanted, replayed, strict=True)]
             for wanted, replayed in zip(eager, _run(module, calls, replay.active), strict=True)
         ]
-    except Exception as error:
-        note = f"float64 could not run ({type(error).__name__}): judged by the base tolerance"
+    except NoFloat64Form as lack:
+        note = f"{NO_FLOAT64} {lack}: judged by the base tolerance"
         return [[_unreplayed(output, replay, note) for output in step] for step in eager]
+    except Exception as error:
+        raise ModelFault(
+            f"no allowance could be worked out: {describe_exception(error)}"
+        ) from error
 
 
 def _run(
@@ -80,8 +90,7 @@ def _expected(eager: Tensor, replayed: Tensor, replay: Replay) -> Expected:
         )
     estimate, precision = replay.shadows.read(replayed.detach()), _precision(eager, replay)
     notes = [
-        f"float64 could not run {name}: PyTorch's answer stands in"
-        for name in sorted(replay.unreplayed)
+        f"{NO_FLOAT64} {name}: PyTorch's answer stands in" for name in sorted(replay.unreplayed)
     ]
     if estimate.is_certain or not eager.numel():
         return Expected(eager, precision=precision, notes=notes)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ._estimates import Estimate, History, given
-from ._formats import Arithmetic, is_inexact
+from runparity._judge.error_model.estimates import Estimate, History, given
+from runparity._judge.error_model.formats import Arithmetic, is_inexact
 
 _Layout = tuple[object, ...]
 

@@ -8,11 +8,19 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ._calls import Call, Rule, ends, stored_as
-from ._estimates import Estimate, History, add, broadcast, distance, multiply, times
-from ._formats import ROUNDING, Format, is_inexact
-from ._library import ACCURACY, EXACT, POLES, SPECIAL_FUNCTION, Accuracy
-from ._steering import steered
+from runparity._judge.error_model.calls import Call, Rule, ends, stored_as
+from runparity._judge.error_model.estimates import (
+    Estimate,
+    History,
+    add,
+    broadcast,
+    distance,
+    multiply,
+    times,
+)
+from runparity._judge.error_model.formats import ROUNDING, Format, is_inexact
+from runparity._judge.error_model.library import ACCURACY, EXACT, POLES, SPECIAL_FUNCTION, Accuracy
+from runparity._judge.error_model.steering import steered
 
 # Past these arguments a function has saturated, or its range reduction is simply poor.
 _REDUCED_RANGE = 128.0

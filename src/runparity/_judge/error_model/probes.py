@@ -8,10 +8,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ._calls import Call, Rule
-from ._estimates import Estimate, History, distance, hypot, times
-from ._formats import is_inexact
-from ._sums import IN_ORDER, norm
+from runparity._judge.error_model.calls import Call, NoFloat64Form, Refusal, Rule
+from runparity._judge.error_model.estimates import Estimate, History, distance, hypot, times
+from runparity._judge.error_model.formats import is_inexact
+from runparity._judge.error_model.sums import IN_ORDER, norm
 
 _PROBES = 6
 # Nudges are scaled up to at least this, so that float64's own rounding does not drown them.
@@ -70,7 +70,10 @@ def _responses(call: Call, values: list[Tensor], nudge: float) -> list[Tensor]:
             posinf=0.0
         )
 
-    runs = [call.run(nudged) for _ in range(_PROBES)]
+    try:
+        runs = [call.run(nudged) for _ in range(_PROBES)]
+    except Refusal as refusal:
+        raise NoFloat64Form("the inputs lie on the edge of its domain") from refusal
     responses = []
     for i, value in enumerate(values):
         moves = torch.stack([distance(run[i], value) for run in runs], -1)

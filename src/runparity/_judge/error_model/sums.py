@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._calls import Call, Rule
-from ._estimates import Estimate, History
-from ._formats import Format
+from runparity._judge.error_model.calls import Call, Rule
+from runparity._judge.error_model.estimates import Estimate, History
+from runparity._judge.error_model.formats import Format
 
 # Adding K like-signed terms in order errs by about this * sqrt(K) roundings of the total.
 IN_ORDER = 0.3

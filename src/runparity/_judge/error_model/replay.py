@@ -15,12 +15,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ._calls import Call, tensors_of
-from ._estimates import Estimate, History, distance
-from ._formats import Arithmetic, Format, is_inexact, widened
-from ._normalisations import running_statistics
-from ._rules import AT_ITS_WORD, only_copies, rule_for
-from ._shadows import Shadows
+from runparity._judge.error_model.calls import Call, NoFloat64Form, Refusal, tensors_of
+from runparity._judge.error_model.estimates import Estimate, History, distance
+from runparity._judge.error_model.formats import Arithmetic, Format, is_inexact, widened
+from runparity._judge.error_model.normalisations import running_statistics
+from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies, rule_for
+from runparity._judge.error_model.shadows import Shadows
 
 _HALVES = (torch.float16, torch.bfloat16)
 _PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
@@ -42,11 +42,14 @@ class Replay(TorchDispatchMode):
         self.shadows = Shadows(arithmetic)
         self.unreplayed: set[str] = set()
         self.within: torch.dtype | None = None
+        self._fault: Exception | None = None
 
     @contextmanager
     def active(self) -> Iterator[None]:
         with _Composites(self), self:
             yield
+        if self._fault:
+            raise self._fault  # The module caught it, and went on.
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -91,7 +94,11 @@ class Replay(TorchDispatchMode):
         call = Call(func, name, estimates, results, self.arithmetic.format(dtype, self.within))
         if written:
             self._keep_written(call, written)
-        found = [] if written and "batch_norm" not in name else self._estimates(call)
+        try:
+            found = [] if written and "batch_norm" not in name else self._estimates(call)
+        except Exception as error:
+            self._fault = error
+            raise
         if not any(found):
             return output if held is arguments else func(**arguments)
         history = History.merged(operand.history for operand in call.operands)
@@ -119,12 +126,19 @@ class Replay(TorchDispatchMode):
         return self.arithmetic.format(tensor.dtype).rounded(tensor)
 
     def _estimates(self, call: Call) -> Sequence[Estimate | None]:
+        """PyTorch's own answer stands in for an operator that has no float64 form."""
         try:
             found = rule_for(call)(call)
+        except NoFloat64Form:
+            pass
+        except Refusal:
+            if call.has_float64_form():
+                raise
+        else:
             if all(e is None or _fits(e, r) for e, r in zip(found, call.results, strict=False)):
                 return found
-        except (RuntimeError, TypeError, IndexError, ValueError):
-            pass  # PyTorch has no float64 kernel, or the operator takes none but its own types.
+            if call.has_float64_form():
+                raise ValueError(f"the rule for {call.operator} gives another shape")
         self.unreplayed.add(str(call.operator))
         return [_from_pytorch(result, call) for result in call.results]
 
@@ -215,7 +229,7 @@ def _control_flow(name: str, *args: Any) -> Any:
         body, mapped, constants = args
         steps = [body(*items, *constants) for items in zip(*mapped, strict=True)]
         return [torch.stack(column) for column in zip(*steps, strict=True)]
-    raise NotImplementedError(name)
+    raise NoFloat64Form(name)
 
 
 @cache

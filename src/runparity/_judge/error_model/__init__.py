@@ -1,0 +1,1 @@
+"""How far an honest runtime may be from the exact answer, operator by operator."""
