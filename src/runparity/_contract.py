@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from runparity._baselines.baseline import Baseline, read_baselines
+from runparity._baselines.baseline import Baseline, Column, read_baselines
 from runparity._engine.engine import Engine
 from runparity._engine.specs import RunnerSpec
 from runparity._records import Cell
@@ -11,7 +11,7 @@ from runparity._suites import Row, find_rows
 
 _SUITE = "contract"
 
-Verdict = Literal["ok", "FAILED", "declined", "known failure", "not executed"]
+Verdict = Literal["ok", "FAILED", "declined", "known failure", "not executed", "inconclusive"]
 
 
 class Check(NamedTuple):
@@ -25,7 +25,7 @@ def check_runner(engine: Engine, spec: RunnerSpec) -> Iterator[Check]:
     """A known failure is the runtime's own, as a baseline records."""
     column = engine.column(spec)
     column.moves_artifacts = True
-    baseline = Baseline(read_baselines(None), [(_SUITE, spec.name)])
+    baseline = Baseline(read_baselines(None), [Column(_SUITE, spec.name, _SUITE, spec.adapter)])
     rows, _ = find_rows([_SUITE])
     packable = []
     for row in rows:
@@ -49,6 +49,8 @@ def _verdict(cell: Cell, row: Row) -> Verdict:
         return "ok"
     if cell.status == "compiled":
         return "not executed"
+    if cell.status == "inconclusive":
+        return "inconclusive"
     if cell.baseline == "known":
         return "known failure"
     is_refusal = cell.status in ("unsupported", "error")

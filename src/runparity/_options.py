@@ -45,6 +45,7 @@ class RunOptions:
     time_budget: float | None = _option("SECONDS", "Stop in good order after this long.", float)
     repeat: int | None = _option("N", "Run each cell N times, and mark those that vary.", int)
     solo: bool = _switch("Compile each case alone, never in a pack.")
+    allow_compiled: bool = _switch("Exit with 0 although cells only compiled, and none ran.")
     no_cache: bool = _switch("Neither read nor write the artifact cache.")
 
     def __post_init__(self) -> None:

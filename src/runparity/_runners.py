@@ -23,6 +23,12 @@ def registered_runners() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group="runparity.runners")}
 
 
+def is_shipped_runner(name: str, target: str) -> bool:
+    """Whether this is runparity's own runner of that name, in any release of its toolchain."""
+    own = registered_runners().get(name.partition("@")[0].lower(), "")
+    return own.startswith("runparity.") and own == target
+
+
 def resolve_runners(selectors: Iterable[str], config: Config, pool: Pool) -> list[RunnerSpec]:
     specs: dict[str, RunnerSpec] = {}
     for selector in selectors:

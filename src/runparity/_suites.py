@@ -1,6 +1,7 @@
 """Finding suites, and the rows that their cases make."""
 
 import contextlib
+import functools
 import os
 import pkgutil
 import re
@@ -93,6 +94,17 @@ class Suite:
 def registered_suites() -> dict[str, Suite]:
     points = entry_points(group="runparity.suites")
     return {point.name: Suite(point.name, point.name, point.module) for point in points}
+
+
+def is_shipped_suite(source: str) -> bool:
+    """Whether a row's `source` names one of runparity's own suites, and no file of a user's."""
+    return source in _shipped_suites()
+
+
+@functools.cache
+def _shipped_suites() -> set[str]:
+    suites = registered_suites().values()
+    return {suite.name for suite in suites if str(suite.target).startswith("runparity.")}
 
 
 def suite_of_file(path: Path, registered: Iterable[Suite]) -> Suite:

@@ -1,10 +1,11 @@
 import codecs
+from pathlib import Path
 
 import pytest
 
-from runparity import Cell, Environment, Run, UsageError, VectorResult
+from runparity import Cell, Environment, Run, UsageError, VectorResult, load_run
 from runparity._baselines.accept import accept
-from runparity._baselines.baseline import Baseline, read_baselines
+from runparity._baselines.baseline import Baseline, Column, read_baselines
 
 HARDWARE = {"platform": "linux-x86_64", "features": ["avx2"]}
 ENTRY = """[[failure]]
@@ -39,7 +40,7 @@ def run_of(*cells, **fields):
 
 
 def verdict(text, cell):
-    Baseline({"known.toml": text}, [("s", "npu")]).mark(cell, HARDWARE, every_vector_ran=True)
+    Baseline({"known.toml": text}, [Column("s", "npu")]).mark(cell, HARDWARE, every_vector_ran=True)
     return cell.baseline
 
 
@@ -86,9 +87,9 @@ def test_releases_and_spellings_do_not_matter():
 
 
 def test_stale_entries_are_those_of_the_runs_own_columns():
-    assert Baseline({"k": ENTRY}, [("s", "npu")]).stale() == ["s/f-float16-npu"]
-    assert Baseline({"k": ENTRY}, [("s", "npu")], ["s/f-float16-npu"]).stale() == []
-    assert Baseline({"k": ENTRY}, [("s", "pu"), ("t", "npu")]).stale() == []
+    assert Baseline({"k": ENTRY}, [Column("s", "npu")]).stale() == ["s/f-float16-npu"]
+    assert Baseline({"k": ENTRY}, [Column("s", "npu")], ["s/f-float16-npu"]).stale() == []
+    assert Baseline({"k": ENTRY}, [Column("s", "pu"), Column("t", "npu")]).stale() == []
 
 
 def test_accept_writes_what_then_matches_in_a_stable_order(tmp_path):
@@ -135,7 +136,9 @@ def test_a_cell_that_was_not_executed_drops_no_entry(tmp_path, status):
 def test_cases_may_differ_only_in_letter_case(tmp_path):
     cells = [cell_of(wrong(), case="T"), cell_of(case="t")]
     accept(run_of(*cells), tmp_path / "k.toml", None, None)
-    baseline = Baseline(read_baselines([tmp_path]), [("s", "npu")], [cell.id for cell in cells])
+    baseline = Baseline(
+        read_baselines([tmp_path]), [Column("s", "npu")], [cell.id for cell in cells]
+    )
     for cell in cells:
         baseline.mark(cell, HARDWARE, every_vector_ran=True)
     assert [cell.baseline for cell in cells] == ["known", None]
@@ -145,7 +148,7 @@ def test_cases_may_differ_only_in_letter_case(tmp_path):
     ("text", "words"),
     [
         (ENTRY.replace("stage", "stag"), r"failure \(entry 1\).vectors.a: .*Did you mean 'stage'"),
-        ("format = 2", "Upgrade runparity"),
+        ("format = 3", "Upgrade runparity"),
         ("[[failure", "not valid TOML"),
     ],
 )
@@ -154,3 +157,53 @@ def test_a_bad_file_is_named_and_left_alone(tmp_path, text, words):
     with pytest.raises(UsageError, match=f"k.toml.*{words}"):
         accept(run_of(cell_of(wrong())), tmp_path / "k.toml", None, None)
     assert (tmp_path / "k.toml").read_text() == text
+
+
+def test_a_baseline_of_format_1_still_describes_its_run():
+    folder = Path(__file__).parent / "data/format-1"
+    run = load_run(folder / "run")
+    baseline = Baseline(read_baselines([folder]), [Column(c.suite, c.runner) for c in run.cells])
+    for cell in run.cells:
+        baseline.mark(cell, HARDWARE, every_vector_ran=True)
+    assert [cell.baseline for cell in run.cells if cell.failed] == ["known"] * 3
+
+
+@pytest.mark.parametrize(
+    ("source", "adapter", "applies"),
+    [
+        ("smoke", "runparity.runners.tvm:TvmLlvm", True),
+        ("smoke.py", "runparity.runners.tvm:TvmLlvm", False),
+        ("smoke", "mine.py:Mine", False),
+    ],
+)
+def test_a_shipped_baseline_excuses_no_namesake(source, adapter, applies):
+    baseline = Baseline(read_baselines(None), [Column("smoke", "tvm-llvm", source, adapter)])
+    assert baseline.wants_solo("smoke/add_alpha-native-tvm-llvm") == applies
+    assert bool(baseline.stale()) == applies
+
+
+def test_an_unstable_entry_accepts_only_what_garbage_can_do(tmp_path):
+    path, crash = tmp_path / "k.toml", wrong(status="crash", kind=None, stage="run")
+    first = cell_of(wrong())
+    accept(run_of(first), path, None, None, {first.id: [cell_of(wrong(max_abs_error=1e30))]})
+    assert verdict(path.read_text(), cell_of(wrong(kind="special-values"))) == "known"
+    assert verdict(path.read_text(), cell_of(crash)) == "changed"
+    accept(run_of(cell_of(crash)), path, None, None)
+    assert [verdict(path.read_text(), cell_of(v)) for v in (crash, wrong())] == ["known"] * 2
+    for other in (wrong(kind="structure"), wrong(status="error", kind=None, stage="compile")):
+        assert verdict(path.read_text(), cell_of(other)) == "changed"
+    # One lucky pass drops no entry. Many do.
+    passing = cell_of(wrong(status="pass", kind=None))
+    assert not accept(run_of(passing), path, None, None).removed
+    assert accept(run_of(passing), path, None, None, {passing.id: [passing] * 6}).removed
+
+
+def test_a_known_failure_does_not_excuse_an_inconclusive_cell():
+    assert verdict(ENTRY, cell_of(wrong(status="inconclusive", kind=None))) is None
+
+
+def test_a_fallback_to_the_same_kernels_is_no_second_runner():
+    cells = [cell_of(wrong(), runner=name) for name in ("portable", "delegate")]
+    assert run_of(*cells).suspect_rows() == ["s/f-float16"]
+    cells[1] = Cell(**cells[1].model_dump() | {"delegation": {"delegated": 0, "total": 1}})
+    assert run_of(*cells).suspect_rows() == []

@@ -3,32 +3,31 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from runparity._baselines.entries import (
     Entry,
-    Pin,
     cell_key,
     is_for,
     parse_baseline,
     without_release,
 )
+from runparity._baselines.pins import beyond, failing_vectors
 from runparity._config import data_folder
 from runparity._dtypes import is_dtype
 from runparity._errors import UsageError
 from runparity._files import read_text
-from runparity._records import Cell, VectorResult
-from runparity._runners import registered_runners
+from runparity._records import Cell
+from runparity._runners import is_shipped_runner, registered_runners
+from runparity._suites import is_shipped_suite
 
 PROJECT_FOLDER = Path("references/baselines")
-WHOLE_CELL = VectorResult(name="*", status="incomplete")
-# Errors differ between CPUs, so only another order of magnitude is another failure.
-MAX_GROWTH = 10
-_MAX_NON_FINITE_GROWTH = 2
+_SHIPPED = "(shipped)/"
 
 
 def read_baselines(paths: Iterable[Path] | None) -> dict[str, str]:
     """The texts of the files, and of those in the folders. By default, shipped and project's."""
+    is_default = paths is None
     if paths is None:
         paths = filter(Path.is_dir, [data_folder() / "baselines", PROJECT_FOLDER.absolute()])
     files = []
@@ -39,7 +38,30 @@ def read_baselines(paths: Iterable[Path] | None) -> dict[str, str]:
                 "`runparity accept RUN --baseline FILE`."
             )
         files += sorted(path.glob("*.toml")) if path.is_dir() else [path]
-    return {str(file): read_text(file) for file in {f.resolve(): f for f in files}.values()}
+    return {
+        _SHIPPED + file.name if is_default and is_shipped_file(file) else str(file): read_text(file)
+        for file in {file.resolve(): file for file in files}.values()
+    }
+
+
+def is_shipped_file(path: Path) -> bool:
+    """In a checkout, the project's own folder is that of the shipped baselines."""
+    suite, _, runner = path.stem.partition(".")
+    is_there = path.resolve().parent == (data_folder() / "baselines").resolve()
+    return is_there and is_shipped_suite(suite) and runner in registered_runners()
+
+
+class Column(NamedTuple):
+    """A suite on a runner, each with where it comes from."""
+
+    suite: str
+    runner: str
+    source: str = ""
+    adapter: str = ""
+
+    @property
+    def is_shipped(self) -> bool:
+        return is_shipped_suite(self.source) and is_shipped_runner(self.runner, self.adapter)
 
 
 def file_name(suite: str, runner: str) -> str:
@@ -47,21 +69,28 @@ def file_name(suite: str, runner: str) -> str:
 
 
 class Baseline:
-    """A file named SUITE.RUNNER.toml, for a registered runner, is read only for that column."""
+    """A file named SUITE.RUNNER.toml, for a registered runner, is read only for that column.
+
+    A shipped one is not read for a suite or a runner that merely has the same name.
+    """
 
     def __init__(
         self,
         texts: Mapping[str, str],
-        columns: Collection[tuple[str, str]],
+        columns: Collection[Column],
         existing: Iterable[str] = (),
     ) -> None:
         self._existing = set(map(without_release, existing))
         self._columns = columns
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self._solo: set[str] = set()
-        wanted = {file_name(suite, runner) for suite, runner in columns}
+        wanted = {file_name(column.suite, column.runner) for column in columns}
+        genuine = {_SHIPPED + file_name(c.suite, c.runner) for c in columns if c.is_shipped}
+        genuine -= {_SHIPPED + file_name(c.suite, c.runner) for c in columns if not c.is_shipped}
         scoped = tuple(file_name("", runner) for runner in registered_runners())
         for path, text in texts.items():
+            if path.startswith(_SHIPPED) and path not in genuine:
+                continue
             if Path(path).name in wanted or not path.endswith(scoped):
                 parsed = parse_baseline(text, path)
                 self._solo.update(cell_key(solo.cell) for solo in parsed.solo)
@@ -78,7 +107,7 @@ class Baseline:
         return sorted(
             self._entries[key][0].cell
             for key in gone
-            if any(_is_in_column(key, *column) for column in self._columns)
+            if any(_is_in_column(key, c.suite, c.runner) for c in self._columns)
         )
 
     def mark(self, cell: Cell, hardware: Mapping[str, Any], every_vector_ran: bool) -> None:
@@ -87,7 +116,11 @@ class Baseline:
             for entry in self._entries.get(cell_key(cell.id), [])
             if entry.applies_to(hardware) and is_for(entry.cell, cell.id, self._existing)
         ]
-        if entries and cell.failed:
+        if cell.status == "inconclusive":
+            # An entry for a failure does not say that a cell may go without a verdict.
+            if accepting := [entry for entry in entries if not difference(cell, entry)]:
+                cell.baseline, cell.baseline_note = "known", accepting[0].reason
+        elif entries and cell.failed:
             change, entry = min(((difference(cell, e), e) for e in entries), key=lambda p: p[0])
             cell.baseline = "changed" if change else "known"
             cell.baseline_note = change or _known_note(cell, entry)
@@ -100,39 +133,13 @@ class Baseline:
                 )
 
 
-def failing_vectors(cell: Cell) -> list[VectorResult]:
-    """A case that could not be built has no vectors, and fails as a whole."""
-    whole = WHOLE_CELL.model_copy(update={"status": cell.status, "stage": cell.stage})
-    return [v for v in cell.vectors or [whole] if v.status not in ("pass", "compiled", "skipped")]
-
-
 def difference(cell: Cell, entry: Entry) -> str:
     """How the cell's failure goes beyond the entry, or nothing if it does not."""
     for vector in failing_vectors(cell):
-        pin, name = entry.pin(vector.name), f"vector {vector.name!r}"
-        if pin is None:
-            return f"{name} is not known to fail"
-        if _symptom(pin) != _symptom(vector):
-            return f"{name} was {_symptom(pin)}, and is {_symptom(vector)}"
-        for what, was, now in (
-            ("largest error", pin.error, vector.max_abs_error),
-            ("count of wrong elements", pin.wrong, vector.wrong_elements),
-        ):
-            if was is not None and now is not None and _has_grown(was, now):
-                return f"{name}: the {what} grew from {was:.3g} to {now:.3g}"
-        lost = vector.non_finite_errors or 0
-        if pin.wrong is not None and lost > pin.non_finite * _MAX_NON_FINITE_GROWTH:
-            return f"{name}: misplaced NaN and infinity grew from {pin.non_finite} to {lost}"
+        pin = entry.pin(vector.name)
+        if change := " is not known to fail" if pin is None else beyond(pin, vector):
+            return f"vector {vector.name!r}{change}"
     return ""
-
-
-def _has_grown(was: float, now: float) -> bool:
-    return was == was and not now <= was * MAX_GROWTH
-
-
-def _symptom(result: Pin | VectorResult) -> str:
-    kind = f" ({result.kind})" if result.kind else ""
-    return f"{result.status}{kind} at {result.stage}"
 
 
 def _known_note(cell: Cell, entry: Entry) -> str:

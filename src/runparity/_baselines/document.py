@@ -9,13 +9,12 @@ from pathlib import Path
 import tomlkit
 from tomlkit.items import InlineTable
 
-from runparity._baselines.entries import FORMAT, Entry, Pin, Solo, cell_key, parse_baseline
+from runparity._baselines.entries import Entry, Pin, Solo, cell_key, parse_baseline
 from runparity._errors import UsageError
 from runparity._files import read_text, write_atomically
 
-_PREAMBLE = (
-    f"# Known failures. `runparity accept` rewrites entries and keeps comments.\nformat = {FORMAT}"
-)
+_PREAMBLE = "# Known failures. `runparity accept` rewrites entries and keeps comments.\nformat = 1"
+_FORMAT_LINE = re.compile(r"^([ \t]*format *= *)\d+", re.M | re.I)
 # A block starts with the comments that stand directly above its header.
 _BLOCK_START = re.compile(r"(?:^[ \t]*#.*\n)*^[ \t]*\[\[ *(?:failure|solo) *\]\]", re.M | re.I)
 
@@ -59,6 +58,7 @@ class Document:
         for start, end in zip(starts, [*starts[1:], None], strict=False):
             parsed = parse_baseline(text[start:end], path)
             self.add(Block(text[start:end].strip(), (parsed.failure or parsed.solo)[0]))
+        self._format = whole.format if "format" in whole.model_fields_set else 1
         self._original = self._text()
 
     def add(self, block: Block) -> None:
@@ -81,7 +81,13 @@ class Document:
 
     def _text(self) -> str:
         blocks = sorted((b for same in self.blocks.values() for b in same), key=lambda b: b.order)
-        return "\n\n".join(filter(None, [self._preamble, *(b.text for b in blocks)])) + "\n"
+        entries = (block.entry for block in blocks if isinstance(block.entry, Entry))
+        needed = max((pin.format for entry in entries for pin in entry.vectors.values()), default=1)
+        preamble = self._preamble
+        if needed > self._format:
+            preamble, found = _FORMAT_LINE.subn(rf"\g<1>{needed}", preamble)
+            preamble = preamble if found else f"{preamble}\nformat = {needed}".strip()
+        return "\n\n".join(filter(None, [preamble, *(b.text for b in blocks)])) + "\n"
 
 
 def _inline(pin: Pin) -> InlineTable:

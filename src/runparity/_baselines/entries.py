@@ -3,16 +3,16 @@
 import re
 import tomllib
 from collections.abc import Container, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from runparity._dtypes import dtype_name, is_dtype
 from runparity._errors import UsageError
 from runparity._files import Table, validate
 from runparity._records import Kind, Stage, Status
 
-FORMAT = 1
+FORMAT = 2
 EVERY_VECTOR = "*"
 
 
@@ -24,14 +24,29 @@ _ANY_CASE = BeforeValidator(_word)
 
 
 class Pin(Table):
-    """How one vector fails. `error` is the largest finite error; the others count elements."""
+    """How one vector fails. `error` is the largest finite error; the others count elements.
 
-    status: Annotated[Status, _ANY_CASE]
+    An `unstable` failure differs from run to run, so it has at most a status.
+    """
+
+    status: Annotated[Status | None, _ANY_CASE] = None
     kind: Annotated[Kind | None, _ANY_CASE] = None
     stage: Annotated[Stage | None, _ANY_CASE] = None
     error: float | None = None
     wrong: int | None = None
     non_finite: int = 0
+    unstable: bool = False
+
+    @model_validator(mode="after")
+    def _says_how(self) -> Self:
+        if self.status is None and not self.unstable:
+            raise ValueError('it has no status. Add one, as in status = "mismatch".')
+        return self
+
+    @property
+    def format(self) -> int:
+        """The first format that can hold it."""
+        return 2 if self.unstable or self.status == "inconclusive" else 1
 
 
 class Entry(Table):

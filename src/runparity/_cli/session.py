@@ -14,7 +14,7 @@ from runparity._engine.attempt import NO_VECTOR
 from runparity._errors import UsageError
 from runparity._options import RunOptions
 from runparity._plugin.recorder import NAME, Recorder
-from runparity._records import Cell
+from runparity._records import Cell, Run
 from runparity._selection import matches_keyword
 from runparity._terminal.progress import Display
 from runparity._terminal.summary import summarise
@@ -78,6 +78,8 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
         front.display.close()
     said = front.complaint or complaints.getvalue().strip().removeprefix("ERROR: ")
     run = front.recorder.run if front.recorder else None
+    if front.recorder and front.recorder.disk_full:
+        raise front.recorder.disk_full
     if status == pytest.ExitCode.USAGE_ERROR:
         raise UsageError(said)
     if status == pytest.ExitCode.NO_TESTS_COLLECTED and run is None:
@@ -93,7 +95,16 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
     is_incomplete = any(cell.status == "incomplete" for cell in run.cells)
     if is_incomplete and not front.recorder.stopped_at_failure:
         return INCOMPLETE
-    return FAILED if any(cell.unexpected for cell in run.cells) else PASSED
+    if any(cell.unexpected for cell in run.cells):
+        return FAILED
+    return PASSED if _is_conclusive(run) else INCOMPLETE
+
+
+def _is_conclusive(run: Run) -> bool:
+    """An empty shard is no fault, and nor is what a baseline or a switch accepts."""
+    accepted = ("inconclusive", *(["compiled"] if run.selection.get("allow_compiled") else []))
+    has_result = any(cell.has_verdict or cell.status in accepted for cell in run.cells)
+    return not run.cells or (has_result and not any(cell.undecided for cell in run.cells))
 
 
 class _Front:

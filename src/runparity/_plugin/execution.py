@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from runparity import _check
-from runparity._baselines.baseline import Baseline
+from runparity._baselines.baseline import Baseline, Column
 from runparity._engine.engine import Engine
 from runparity._engine.pool import Pool
 from runparity._errors import UsageError
@@ -20,6 +20,7 @@ from runparity._plugin.dispatch import Dispatcher
 from runparity._plugin.nodes import CellItem
 from runparity._plugin.settings import Settings
 from runparity._records import Run
+from runparity._suites import Row
 from runparity._terminal.failure import explain_failure
 
 BUDGET_SPENT = "the run's time budget ran out"
@@ -42,7 +43,10 @@ class Execution:
         if not known:
             return
         settings = self._settings()
-        columns = {(row.suite, spec.name) for row in known for spec in settings.runners}
+        suites = {(row.suite, row.source) for row in known}
+        columns = {
+            Column(s, r.name, source, r.adapter) for s, source in suites for r in settings.runners
+        }
         existing = (row.cell_id(spec.name) for row in known for spec in settings.runners)
         try:
             baseline = Baseline(settings.baselines, columns, existing)
@@ -51,7 +55,11 @@ class Execution:
         # The entries of other checked models, and of other dtypes, are not stale.
         partial = tuple({f"{row.suite}/" for row in known if _check.TAG in row.definition.tags})
         stale = [cell for cell in baseline.stale() if not cell.startswith(partial)]
-        self.findings = {"plan": self._collection.plan, "stale": stale}
+        self.findings = {
+            "plan": self._collection.plan,
+            "stale": stale,
+            "gone": _gone(settings.unfinished_rows, known),
+        }
         worker = getattr(session.config, "workerinput", {})
         getattr(session.config, "workeroutput", {})["runparity"] = self.findings
         self._worker = worker.get("workerid", "")
@@ -87,13 +95,19 @@ class Execution:
             pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
         cell = outcome.cell
         cell.worker = self._worker
-        if cell.unexpected or cell.status == "incomplete":
+        if cell.unexpected or cell.undecided or cell.status == "incomplete":
             environments = {cell.environment: outcome.environment}
             selection = self._settings().options.given()
             run = Run(cells=[], environments=environments, selection=selection)
             item.explanation = explain_failure(cell, run)
         if time.monotonic() >= self._stop_at:
             item.session.shouldstop = BUDGET_SPENT
+
+
+def _gone(rows: list[str], known: list[Row]) -> list[str]:
+    """Those of a resumed run's rows that their suites no longer have."""
+    suites, existing = {row.suite for row in known}, {row.id for row in known}
+    return [row for row in rows if row.partition("/")[0] in suites and row not in existing]
 
 
 def _stop_capturing_traces() -> None:

@@ -33,7 +33,7 @@ class CellItem(pytest.Item):
     def setup(self) -> None:
         self.evaluate(self)
         assert self.outcome is not None
-        if self.outcome.cell.status == "incomplete":
+        if self.outcome.cell.status == "incomplete" or self.outcome.cell.undecided:
             raise CellFailed(self.explanation)
 
     def runtest(self) -> None:
@@ -42,7 +42,7 @@ class CellItem(pytest.Item):
         headline = cell.message.partition("\n")[0]
         if cell.unexpected:
             raise CellFailed(self.explanation)
-        if cell.failed:
+        if cell.baseline == "known":
             pytest.xfail(f"known {cell.status}: {headline}")
         if cell.status != "pass":
             raise pytest.skip.Exception(f"{cell.status}: {headline}", _use_item_location=True)

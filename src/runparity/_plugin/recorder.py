@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import shlex
 import signal
+import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
 from runparity._errors import UsageError
+from runparity._files import DiskFull, full_disk, tells_of_full_disk
 from runparity._plugin.batches import split_cell_id
 from runparity._plugin.execution import BUDGET_SPENT
 from runparity._plugin.nodes import CellItem
+from runparity._plugin.resume import NOT_RUN, drop_cells, planned, void_superseded_cells
 from runparity._plugin.settings import PER_CALL, Settings
 from runparity._records import Cell, Environment, Run, Shard
 from runparity._runs.journal import Journal
@@ -23,7 +28,8 @@ from runparity._runs.store import save_run, write_reports
 from runparity._terminal.summary import summarise
 
 NAME = "runparity-recorder"
-NOT_RUN = "not run"
+_SELECTING = ("suite", "runner", "dtype", "op", "case", "tag", "shard", "keyword")
+DISK_FULL = "the disk is full"
 
 
 class Recorder:
@@ -40,6 +46,7 @@ class Recorder:
         self.listeners: list[Callable[[Cell | None], None]] = []
         self.notes: list[str] = []
         self.stopped_at_failure = False
+        self.disk_full: DiskFull | None = None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not (session.testsfailed or self._config.getoption("collectonly")):
@@ -60,16 +67,42 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Taken off the report, which pytest keeps to the end.
         payload = vars(report).pop("runparity", None)
-        if payload is None or self._journal is None:
+        if self._journal is None:
+            return
+        if payload is None:
+            if report.failed and report.when == "setup" and tells_of_full_disk(report.longreprtext):
+                self._stop_for_space()
             return
         cell = Cell.model_validate_json(payload[0])
         is_new = cell.environment not in self._journal.run.environments
-        self.output.write_log(cell, json.loads(payload[2]))
-        self._journal.add(cell, Environment.model_validate_json(payload[1]) if is_new else None)
+        environment = Environment.model_validate_json(payload[1]) if is_new else None
+        with self._noting_full_disk():
+            self.output.write_log(cell, json.loads(payload[2]))
+        with self._noting_full_disk():
+            self._journal.add(cell, environment)
+        if self.disk_full:
+            self._stop_for_space()
+        if is_new and self.output.earlier:
+            run = self._journal.run
+            void_superseded_cells(run, run.environments[cell.environment])
         for listener in self.listeners:
             listener(cell)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool | None:
+        """True keeps pytest from printing the traceback."""
+        if not full_disk(excinfo.value):
+            return None
+        self._note_full_disk()
+        return True
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        with self._noting_full_disk():
+            self._finish(session)
+        if self.disk_full:
+            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+
+    def _finish(self, session: pytest.Session) -> None:
         findings = self.findings()
         if self._journal is None and findings.get("plan") and not session.testsfailed:
             options = self._settings().options
@@ -93,9 +126,32 @@ class Recorder:
                 terminalreporter.line(line.plain)
 
     def pytest_unconfigure(self) -> None:
+        if self.disk_full and self._config.pluginmanager.has_plugin("terminalreporter"):
+            print(f"runparity: {self.disk_full}", file=sys.stderr)
         self.output.release()
         if self._previous_handler is not None:
             signal.signal(signal.SIGTERM, self._previous_handler)
+
+    @contextlib.contextmanager
+    def _noting_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pytest.UsageError) as error:
+            if not full_disk(error):
+                raise
+            self._note_full_disk()
+
+    def _note_full_disk(self) -> None:
+        cure = "try again."
+        if self._journal is not None:
+            folder = shlex.quote(str(self.output.folder))
+            cure = f"finish the run with: runparity run --resume --out {folder}"
+        self.disk_full = DiskFull(f"{DISK_FULL}. Free some space, and {cure}")
+
+    def _stop_for_space(self) -> NoReturn:
+        """Further results could not be kept."""
+        self._note_full_disk()
+        pytest.exit(DISK_FULL, pytest.ExitCode.INTERNAL_ERROR)
 
     def _start(self, names: Iterable[str]) -> None:
         candidates = [name for name in names if "/" in name]
@@ -103,8 +159,11 @@ class Recorder:
             return
         runners = [spec.name for spec in self._settings().runners]
         splits = filter(None, (split_cell_id(name, runners) for name in candidates))
-        if cells := [_planned(*split) for split in splits]:
-            self._open(cells)
+        if cells := [planned(*split) for split in splits]:
+            with self._noting_full_disk():
+                self._open(cells)
+            if self.disk_full:
+                self._stop_for_space()
 
     def _open(self, cells: list[Cell]) -> None:
         try:
@@ -116,14 +175,22 @@ class Recorder:
         present = {cell.id for cell in run.cells}
         run.cells += [cell for cell in cells if cell.id not in present]
         run.finished = ""
+        before = run.selection
         run.selection = {k: v for k, v in options.given().items() if k not in PER_CALL}
         if not options.suite:
             run.selection["paths"] = [path.partition("::")[0] for path in self._config.args]
         if keyword := self._config.getoption("keyword"):
             run.selection["keyword"] = keyword
+        is_same = all(before.get(name) == run.selection.get(name) for name in _SELECTING)
+        if self.output.earlier and (before.get("reselected") or not (is_same and options.suite)):
+            run.selection["reselected"] = True
+        else:
+            # The same options select other cells only if cases or runners were renamed.
+            wanted = {cell.id for cell in cells}
+            drop_cells(run, lambda cell: cell.id not in wanted)
         if shard := options.shard_numbers():
             run.shard = Shard(index=shard[0], count=shard[1], plan=self.findings().get("plan", ""))
-        self._journal = Journal(self.output.path, run)
+        self._journal = self.output.begin(run)
         if threading.current_thread() is threading.main_thread():
             self._previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         for listener in self.listeners:
@@ -137,12 +204,16 @@ class Recorder:
         self.stopped_at_failure = stop.startswith("stopping after") and any(
             cell.unexpected for cell in run.cells
         )
-        if BUDGET_SPENT in stop:
+        if self.disk_full:
+            reason = DISK_FULL
+        elif BUDGET_SPENT in stop:
             reason = BUDGET_SPENT
         elif self.stopped_at_failure:
             reason = "the run stopped at a failure"
         else:
             reason = "the run was interrupted"
+        gone = set(findings.get("gone", ()))
+        drop_cells(run, lambda cell: cell.row in gone)
         for cell in run.cells:
             if cell.status == "incomplete" and cell.message.startswith(NOT_RUN):
                 cell.message = f"{NOT_RUN}: {reason}."
@@ -151,18 +222,6 @@ class Recorder:
         run.stale_baseline_entries = findings.get("stale", run.stale_baseline_entries)
         if run.shard is not None:
             run.shard.plan = findings.get("plan", run.shard.plan)
-
-
-def _planned(row: str, runner: str) -> Cell:
-    case, _, dtype = row.partition("/")[2].rpartition("-")
-    return Cell(
-        id=f"{row}-{runner}",
-        case=case,
-        dtype=dtype,
-        runner=runner,
-        status="incomplete",
-        message=NOT_RUN,
-    )
 
 
 def _now() -> str:

@@ -33,7 +33,8 @@ class Settings(BaseModel):
     engine: EngineSettings
     baselines: dict[str, str]
     packing: bool
-    finished: list[str]
+    finished: list[str] = []
+    unfinished_rows: list[str] = []
     seed: int
 
     def suites(self) -> list[str]:
@@ -50,10 +51,14 @@ def read_options(config: pytest.Config) -> RunOptions:
     )
 
 
+def stored_options(run: Run) -> RunOptions:
+    names = {field.name for field in fields(RunOptions)} - {*PER_CALL}
+    return RunOptions(**{name: value for name, value in run.selection.items() if name in names})
+
+
 def resumed_options(options: RunOptions, earlier: Run, has_paths: bool) -> RunOptions:
     """What is not given again stays as it was."""
-    names = {field.name for field in fields(RunOptions)} - {*PER_CALL}
-    stored = {name: value for name, value in earlier.selection.items() if name in names}
+    stored = stored_options(earlier).given()
     if has_paths:
         stored.pop("suite", None)
     if options.baseline or options.no_baseline:
@@ -61,7 +66,7 @@ def resumed_options(options: RunOptions, earlier: Run, has_paths: bool) -> RunOp
     return RunOptions(**{**stored, **options.given()})
 
 
-def settle(options: RunOptions, pool: Pool, earlier: Run | None, is_remote: bool) -> Settings:
+def settle(options: RunOptions, pool: Pool, is_remote: bool) -> Settings:
     config = load_config(options.config)
     defaults = [str(config.path(r)) if ".py:" in r else r for r in config.default_runners]
     runners = resolve_runners(options.runner or defaults, config, pool)
@@ -79,7 +84,6 @@ def settle(options: RunOptions, pool: Pool, earlier: Run | None, is_remote: bool
         engine=engine_settings(options, config),
         baselines={} if options.no_baseline else read_baselines(baseline_paths(options, config)),
         packing=may_pack and not options.solo and (options.repeat or 1) == 1,
-        finished=[c.id for c in earlier.cells if c.status != "incomplete"] if earlier else [],
         seed=random.SystemRandom().getrandbits(32),
     )
 

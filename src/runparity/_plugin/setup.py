@@ -14,6 +14,7 @@ from runparity._errors import UsageError
 from runparity._plugin import recorder
 from runparity._plugin.collection import Collection
 from runparity._plugin.execution import Execution
+from runparity._plugin.resume import void_stale_cells
 from runparity._plugin.settings import Settings, read_options, resumed_options, settle
 from runparity._runs.output import Output
 
@@ -82,7 +83,10 @@ class _Controller:
 
     def _settle(self) -> Settings:
         try:
-            return settle(self._options, self._pool, self._output.earlier, self._is_remote)
+            settings = settle(self._options, self._pool, self._is_remote)
+            if earlier := self._output.earlier:
+                void_stale_cells(earlier, settings, self._pool, self._is_remote)
+            return settings
         except UsageError as error:
             raise pytest.UsageError(str(error)) from None
 

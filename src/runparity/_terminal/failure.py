@@ -24,7 +24,7 @@ def _verdict(result: Cell | VectorResult) -> str:
 
 def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
     worst = cell.worst_vector
-    failed = [vector for vector in cell.vectors if vector.status != "pass"]
+    failed = [vector for vector in cell.vectors if vector.status not in ("pass", "inconclusive")]
     if worst is not None and cell.stage in ("load", "run", "compare"):
         yield f"vector {worst.name!r}{'' if worst.step is None else f', step {worst.step}'}"
     message = cell.message.splitlines()

@@ -8,8 +8,15 @@ from rich.text import Text
 from runparity._records import STATUSES, Cell, Run
 from runparity._terminal.text import columns, printable
 
-_STYLES = {"pass": "green", "compiled": "cyan", "skipped": "dim", "incomplete": "magenta"}
+_STYLES = {
+    "pass": "green",
+    "compiled": "cyan",
+    "skipped": "dim",
+    "incomplete": "magenta",
+    "inconclusive": "magenta",
+}
 _KNOWN = "*"
+_FLAT = "flat-tolerance"
 
 
 def draw_matrix(run: Run, rows: Sequence[str]) -> list[Text]:
@@ -32,7 +39,11 @@ def draw_matrix(run: Run, rows: Sequence[str]) -> list[Text]:
     legend = []
     shown = [cell for row in rows for cell in cells[row].values()]
     if any(cell.baseline == "known" for cell in shown):
-        legend.append(f"{_KNOWN} a known failure, in the baseline")
+        legend.append(f"{_KNOWN} known: the baseline lists it")
+    if any(cell.status == "inconclusive" for cell in shown):
+        legend.append("inconclusive: it ran, but a wrong answer would have passed too")
+    if any(_FLAT in cell.marks for cell in shown):
+        legend.append(f"{_FLAT}: an operator has no float64 form, so the allowance is a rough one")
     if fallbacks:
         legend.append("fallback: the delegate took none of the graph")
     return [*columns(table), *(Text(line, "dim") for line in legend)]
@@ -58,6 +69,6 @@ def _heading(run: Run, corner: str) -> list[list[Text | str]]:
 def _mark(cell: Cell) -> Text:
     is_known = cell.baseline == "known"
     word = cell.status + (_KNOWN if is_known else "")
-    remarks = [name for name in ("fallback", "flaky") if getattr(cell, name)]
+    remarks = [name for name in ("fallback", "flaky", _FLAT) if name in cell.marks]
     style = _STYLES.get(cell.status, "yellow" if is_known else "bold red")
     return Text(f"{word} ({', '.join(remarks)})" if remarks else word, style)

@@ -19,11 +19,12 @@ _MAX_LISTED = 10
 
 def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
     unexpected = [cell for cell in run.cells if cell.unexpected]
+    unexpected += [cell for cell in run.cells if cell.undecided]
     for cell in unexpected[:_MAX_EXPLAINED] if details else []:
         headline, *rest = explain_failure(cell, run, folder).split("\n")
         yield from (Text(headline, "bold red"), *map(Text, rest), Text())
     if details and len(unexpected) > _MAX_EXPLAINED:
-        more = counted(len(unexpected) - _MAX_EXPLAINED, "more failure")
+        more = counted(len(unexpected) - _MAX_EXPLAINED, "more cell")
         yield from (Text(f"{more}: see the reports."), Text())
     rows = list(run.rows())
     if len(rows) > _MAX_ROWS:
@@ -47,6 +48,12 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
             yield f"{counted(count, 'cell')} {status}: {reason}"
         if cells and status == "incomplete":
             yield f"To finish: runparity run --resume --out {folder}"
+    if run.cells and not any(cell.has_verdict for cell in run.cells):
+        yield "No cell got a verdict."
+        if any(cell.status == "compiled" for cell in run.cells) and not run.selection.get(
+            "allow_compiled"
+        ):
+            yield "If you mean only to compile, add --allow-compiled."
     overrides = Counter(override for cell in run.cells for override in cell.overrides)
     yield from _listed(
         "Tolerance overrides", [f"{o} ({counted(n, 'cell')})" for o, n in overrides.items()]
@@ -58,7 +65,7 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
     fixed = [cell.id for cell in run.cells if cell.baseline == "fixed"]
     yield from _listed("Fixed, but still in the baseline", fixed)
     yield from _listed("Stale baseline entries, for no cell", run.stale_baseline_entries)
-    if fixed or run.stale_baseline_entries or any(cell.unexpected for cell in run.cells):
+    if fixed or run.stale_baseline_entries or any(c.unexpected or c.undecided for c in run.cells):
         yield f"To record this run as the baseline: runparity accept {folder}"
 
 
@@ -72,11 +79,12 @@ def _listed(title: str, items: Sequence[str]) -> Iterator[str]:
 
 def _tally(run: Run) -> str:
     statuses = Counter(cell.status for cell in run.cells)
-    known = sum(cell.baseline == "known" for cell in run.cells)
+    known = sum(cell.baseline == "known" and cell.failed for cell in run.cells)
     counts = {
         "passed": statuses["pass"],
         "failed unexpectedly": sum(cell.unexpected for cell in run.cells),
         "failed as known": known,
+        "inconclusive": statuses["inconclusive"],
         "only compiled": statuses["compiled"],
         "skipped": statuses["skipped"],
         "incomplete": statuses["incomplete"],

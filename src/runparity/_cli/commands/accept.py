@@ -1,5 +1,7 @@
 """`runparity accept`."""
 
+import errno
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -24,9 +26,13 @@ def command(
     cpu_feature: str | None,
     config: str | None,
 ) -> None:
-    """Record a run's failures as known, and drop the entries that it fixed."""
+    """Record a run's failures as known, and drop the entries that it fixed.
+
+    New and changed failures run again a few times, so that only what is stable is pinned.
+    """
     from runparity._baselines.accept import accept
     from runparity._baselines.baseline import PROJECT_FOLDER
+    from runparity._baselines.stability import REPEATS, repeat_failures
     from runparity._config import load_config
     from runparity._errors import UsageError
     from runparity._options import RunOptions
@@ -36,18 +42,36 @@ def command(
 
     run = load_run(folder)
     options = RunOptions(baseline=[baseline] if baseline else run.selection.get("baseline", []))
-    places = baseline_paths(options, load_config(config)) or [PROJECT_FOLDER]
+    settings = load_config(config or _if_there(run.selection.get("config")))
+    places = baseline_paths(options, settings) or [PROJECT_FOLDER]
     if len(places) > 1:
         raise UsageError("the run has several baselines. Choose one with --baseline.")
+
+    def announce(count: int) -> None:
+        cells = counted(count, "cell")
+        click.echo(f"Running {cells} {REPEATS} more times, to see what is stable ...", err=True)
+
+    repeats = repeat_failures(run, settings, announce)
     try:
-        accepted = accept(run, places[0], platform, cpu_feature)
+        accepted = accept(run, places[0], platform, cpu_feature, repeats.results)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         raise UsageError(f"cannot write {places[0]}: {error.strerror}. Check the path.") from None
     changes = {"added": accepted.added, "updated": accepted.updated, "removed": accepted.removed}
     for verb, cells in changes.items():
         for cell in cells:
             click.echo(printable(f"{verb:8}{cell}"))
+    if accepted.unstable:
+        click.echo(f"Unstable, so recorded without figures: {counted(accepted.unstable, 'cell')}.")
+    for obstacle, count in Counter(repeats.obstacles.values()).items():
+        click.echo(printable(f"{counted(count, 'cell')} taken from one result, as {obstacle}"))
     if left := sum(cell.status == "incomplete" for cell in run.cells):
         click.echo(f"Left as they were: {counted(left, 'incomplete cell')}.")
     tally = ", ".join(f"{len(cells)} {verb}" for verb, cells in changes.items())
     click.echo(f"{tally}, in {places[0]}." if accepted.files else f"{places[0]} is up to date.")
+
+
+def _if_there(path: str | None) -> str | None:
+    """The run may come from another machine."""
+    return path if path and Path(path).is_file() else None

@@ -16,7 +16,8 @@ def command(suites: tuple[str, ...], **given: Any) -> None:
     """Run suites on runners, and write the matrix.
 
     Options that take a name can be repeated. The exit status is 0 when nothing failed
-    unexpectedly, 1 when something did, 2 for a wrong call and 3 when the run is incomplete.
+    unexpectedly, 1 when something did, 2 for a wrong call and 3 when a verdict is missing: a cell
+    is incomplete or inconclusive, or none got one.
     """
     from runparity._cli.session import PytestOptions, run_session
     from runparity._config import load_config
