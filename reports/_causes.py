@@ -21,7 +21,7 @@ class Cause(NamedTuple):
 
     @property
     def unexpected(self) -> int:
-        return sum(cell.unexpected for cell in self.cells)
+        return sum(cell.unexpected or cell.undecided for cell in self.cells)
 
 
 def causes(run: Run) -> list[Cause]:
@@ -36,6 +36,16 @@ def causes(run: Run) -> list[Cause]:
             groups[cell.runner, cell.status, cell.kind, cell.stage, subject].append(cell)
     found = [Cause(_title(cells[0]), cells) for cells in groups.values()]
     return sorted(found, key=lambda c: (not c.unexpected, _urgency(c.cells[0]), -len(c.cells)))
+
+
+def doubts(run: Run) -> list[Cause]:
+    """Each runner's inconclusive cells, by their reason. Those that no baseline accepts first."""
+    groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+    for cell in run.cells:
+        if cell.status == "inconclusive":
+            groups[cell.runner, _signature(cell.message)].append(cell)
+    found = [Cause(_title(cells[0]), cells) for cells in groups.values()]
+    return sorted(found, key=lambda cause: (not cause.unexpected, -len(cause.cells)))
 
 
 def _urgency(cell: Cell) -> tuple[int, bool, bool]:

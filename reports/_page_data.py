@@ -26,6 +26,7 @@ class _Look(NamedTuple):
     change: str | None
     cause: int | None
     vectors: tuple[tuple[str, str, str, str | None], ...]
+    conclusive: tuple[str, ...]
 
 
 def index(run: Run, columns: list[Column]) -> str:
@@ -39,7 +40,7 @@ def index(run: Run, columns: list[Column]) -> str:
     def look(cell: Cell) -> int:
         vectors = tuple((v.name, v.category, v.status, v.kind) for v in cell.vectors)
         context = cell.baseline, change_of.get(cell.id), cause_of.get(cell.id)
-        key = _Look(cell.status, cell.kind, tuple(cell.marks), *context, vectors)
+        key = _Look(cell.status, cell.kind, tuple(cell.marks), *context, vectors, _conclusive(cell))
         return looks.setdefault(key, len(looks))
 
     suspects = set(run.suspect_rows())
@@ -72,11 +73,28 @@ def details(run: Run) -> Iterator[str]:
     rows = list(run.rows().values())
     for start in range(0, len(rows), _ROWS_PER_CHUNK):
         entries = (
-            f"[{cell.model_dump_json(exclude_none=True)},{json.dumps(run.command(cell))}]"
+            f"[{_shown(cell).model_dump_json(exclude_none=True)},{json.dumps(run.command(cell))}]"
             for cells in rows[start : start + _ROWS_PER_CHUNK]
             for cell in cells.values()
         )
         yield base64.b64encode(zlib.compress(f"[{','.join(entries)}]".encode(), 3)).decode()
+
+
+def _conclusive(cell: Cell) -> tuple[str, ...]:
+    """The classes in which other vectors make up for an inconclusive one."""
+    found = []
+    for category in dict.fromkeys(v.category for v in cell.vectors if v.status == "inconclusive"):
+        vectors = [vector for vector in cell.vectors if vector.category == category]
+        worst = cell.model_copy(update={"vectors": vectors}).worst_vector
+        found += [category] if worst and worst.status != "inconclusive" else []
+    return tuple(found)
+
+
+def _shown(cell: Cell) -> Cell:
+    if not cell.failed:
+        return cell
+    vectors = [vector.model_copy(update=_summary.figures(vector)) for vector in cell.vectors]
+    return cell.model_copy(update={"vectors": vectors})
 
 
 def _labels(row: str, cells: list[Cell]) -> dict[str, str]:

@@ -1,11 +1,12 @@
 """What every format says of a cell, a runner and a run."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from runparity import Cell, Environment, Run
+from runparity import Cell, Environment, Run, VectorResult
 
 from ._text import counted
 
@@ -15,7 +16,7 @@ OUTCOMES = {
     "wrong": ("mismatch",),
     "broke": ("crash", "timeout", "error"),
     "declined": ("unsupported",),
-    "no verdict": ("incomplete", "invalid", "compiled", "skipped"),
+    "no verdict": ("inconclusive", "incomplete", "invalid", "compiled", "skipped"),
 }
 HEADINGS = {
     "pass": "Pass",
@@ -24,6 +25,7 @@ HEADINGS = {
     "declined": "Declined",
     "no verdict": "No verdict",
 }
+FIGURES = ("max_abs_error", "max_ulps", "snr_db", "allowance_used")
 SUSPECT = "fails on every runner"
 CHANGE_NOUNS = {
     "regression": ("regression", "regressions"),
@@ -37,6 +39,21 @@ CHANGE_NOUNS = {
 
 def verdict(cell: Cell) -> str:
     return f"{cell.status} ({cell.kind})" if cell.kind else cell.status
+
+
+def figures(vector: VectorResult) -> dict[str, float | None]:
+    """A failure that a figure does not measure, such as an overwritten input, lacks that figure."""
+    found: dict[str, float | None] = {name: getattr(vector, name) for name in FIGURES}
+    if vector.status != "mismatch":
+        return found
+    is_perfect = {
+        "max_abs_error": vector.max_abs_error == 0,
+        "max_ulps": vector.max_ulps == 0,
+        "snr_db": vector.snr_db == math.inf,
+        "allowance_used": (vector.allowance_used or 0) < 1,
+    }
+    is_unmeasured = vector.kind == "overwritten-input"
+    return {name: None if is_unmeasured or is_perfect[name] else found[name] for name in FIGURES}
 
 
 def family(cell: Cell) -> str:
@@ -107,7 +124,8 @@ def headline(run: Run) -> str:
     parts = [counted(unexpected, "unexpected failure")] if unexpected else []
     if failed > unexpected:
         parts.append(counted(failed - unexpected, "known failure"))
-    parts += [f"{statuses[s]:,} {s}" for s in ("incomplete", "compiled", "skipped") if statuses[s]]
+    unjudged = ("inconclusive", "incomplete", "compiled", "skipped")
+    parts += [f"{statuses[status]:,} {status}" for status in unjudged if statuses[status]]
     return ", ".join([*parts, f"{statuses['pass']:,} of {counted(len(run.cells), 'cell')} passed"])
 
 
@@ -134,6 +152,10 @@ def notices(run: Run) -> list[str]:
     ]
     if left := sum(cell.status == "incomplete" for cell in run.cells):
         found.append(f"Incomplete: no verdict on {counted(left, 'cell')}.")
+    if left := sum(cell.undecided for cell in run.cells):
+        found.append(
+            f"Inconclusive: {counted(left, 'cell')} ran, but a wrong answer would have passed too."
+        )
     if run.shard:
         found.append(f"This is shard {run.shard.index}/{run.shard.count} alone.")
     if isinstance(classes := run.selection.get("vectors"), list):

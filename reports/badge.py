@@ -8,6 +8,8 @@ from . import _summary
 from ._templates import fill
 from ._text import counted
 
+# How runparity knows a file that it wrote, in any release.
+SIGNATURE = r'\A<svg [^>]* aria-label="runparity: '
 _RED, _GREY, _AMBER, _GREEN = "#b42318", "#6b7280", "#946200", "#1a7f4b"
 _CHARACTER_WIDTH = 6.2
 
@@ -22,6 +24,8 @@ def render(run: Run) -> str:
         text += f", {' and '.join(map(str, classes))} vectors only"
     if unexpected := sum(cell.unexpected for cell in run.cells):
         text += f", {counted(unexpected, 'unexpected failure')}"
+    if inconclusive := sum(cell.status == "inconclusive" for cell in run.cells):
+        text += f", {inconclusive:,} inconclusive"
     if _summary.is_incomplete(run):
         text += ", incomplete"
     width = round(len(text) * _CHARACTER_WIDTH)
@@ -31,6 +35,6 @@ def render(run: Run) -> str:
 def _colour(run: Run, passed: int) -> str:
     if any(cell.unexpected for cell in run.cells):
         return _RED
-    if _summary.is_incomplete(run) or not passed:
+    if _summary.is_incomplete(run) or not passed or any(cell.undecided for cell in run.cells):
         return _GREY
     return _GREEN if passed == len(run.cells) else _AMBER

@@ -5,14 +5,16 @@ import io
 
 from runparity import Cell, Run
 
+from ._summary import FIGURES, figures
 from ._text import printable
 
-_VECTOR_FIGURES = ("max_abs_error", "max_ulps", "snr_db", "allowance_used")
+# How runparity knows a file that it wrote, in any release.
+SIGNATURE = r'\A"id","suite","case","dtype","runner","version","status",'
 _HEADER = (
     *("id", "suite", "case", "dtype", "runner", "version", "status", "kind", "stage", "baseline"),
     *("change", "fails_on_every_runner", "execution", "fallback", "delegated", "packed", "flaky"),
-    *("recipe", "ops", "worst_vector", *_VECTOR_FIGURES, "seconds", "overrides", "notes"),
-    *("declarations", "message"),
+    *("recipe", "ops", "worst_vector", *FIGURES, "seconds", "overrides", "notes"),
+    *("declarations", "message", "flat_tolerance", "strict_export"),
 )
 # A spreadsheet refuses a field over 32,767 characters.
 _FIELD_LENGTH = 32_000
@@ -37,7 +39,8 @@ def _fields(run: Run, cell: Cell, change: str, is_suspect: bool) -> list[object]
     delegation = cell.delegation
     worst = cell.worst_vector
     if cell.status == "pass" and cell.vectors:
-        worst = max(cell.vectors, key=lambda vector: vector.allowance_used or 0)
+        worst = max(cell.vectors, key=lambda v: (v.status == "pass", v.allowance_used or 0))
+    shown = figures(worst) if worst else {}
     return [
         *(cell.id, cell.suite, cell.case, cell.dtype, cell.runner),
         environment.version if environment else "",
@@ -46,10 +49,10 @@ def _fields(run: Run, cell: Cell, change: str, is_suspect: bool) -> list[object]
         f"{delegation.delegated} of {delegation.total}" if delegation else "",
         *(cell.packed, cell.flaky, cell.recipe, " ".join(cell.ops)),
         worst.name if worst else "",
-        *(_figure(getattr(worst, name, None)) for name in _VECTOR_FIGURES),
+        *(_figure(shown.get(name)) for name in FIGURES),
         *(cell.seconds, "; ".join(cell.overrides), "; ".join(cell.notes)),
         "; ".join(environment.declarations.phrases()) if environment else "",
-        cell.message,
+        *(cell.message, "flat-tolerance" in cell.marks, cell.strict_export),
     ]
 
 

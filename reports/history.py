@@ -10,6 +10,8 @@ from ._summary import HEADINGS, OUTCOMES, SUSPECT, describe_changes
 from ._templates import fill, source
 from ._text import readable_time
 
+# How runparity knows a file that it wrote, in any release.
+SIGNATURE = r"<title>History · runparity</title>"
 _OUTCOME_OF = {status: outcome for outcome, statuses in OUTCOMES.items() for status in statuses}
 
 
@@ -29,6 +31,7 @@ class _Bar(NamedTuple):
 def render(history: History) -> str:
     runners = dict.fromkeys(runner for run in history.runs for runner in run.runners)
     failing = [cell for cell in history.cells if cell.fixed_in is None]
+    latest = history.runs[-1].runners.values()
     return fill(
         "history.html",
         runs=history.runs,
@@ -36,6 +39,7 @@ def render(history: History) -> str:
         went_bad=[cell for cell in failing if cell.last_good],
         never_passed=[cell for cell in failing if not cell.last_good],
         fixed=[cell for cell in history.cells if cell.fixed_in],
+        inconclusive=sum(totals.statuses.get("inconclusive", 0) for totals in latest),
         headings=HEADINGS,
         suspect=SUSPECT,
         outcome_of=_OUTCOME_OF,

@@ -7,6 +7,8 @@ from ._page_data import details, index
 from ._templates import fill, source
 from ._text import readable_time
 
+# How runparity knows a file that it wrote, in any release.
+SIGNATURE = r"<title>.* cells? passed · runparity</title>"
 _SCRIPTS = ("dom", "focus", "model", "labels", "table", "lists", "plot", "cell", "main")
 
 

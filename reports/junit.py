@@ -9,6 +9,8 @@ from runparity import Cell, Run
 from . import _summary
 from ._text import one_line, printable
 
+# How runparity knows a file that it wrote, in any release.
+SIGNATURE = r'\A<\?xml [^>]*>\s*<testsuites name="runparity"'
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -58,7 +60,7 @@ def _test_case(run: Run, cell: Cell, is_suspect: bool) -> Element:
 
 def _add_outcome(case: Element, run: Run, cell: Cell) -> None:
     summary = ": ".join(filter(None, [_summary.verdict(cell), one_line(cell.message)]))
-    if not cell.unexpected and cell.status != "incomplete":
+    if not (cell.unexpected or cell.undecided or cell.status == "incomplete"):
         # As pytest writes an expected failure: CI stays green, and counts no pass.
         SubElement(case, "skipped", message=f"known failure: {summary}" if cell.failed else summary)
         return
@@ -74,5 +76,7 @@ def _remarks(cell: Cell, is_suspect: bool) -> Iterator[str]:
         yield _summary.SUSPECT
     if cell.recipe:
         yield f"recipe: {cell.recipe}"
+    if cell.strict_export:
+        yield "exported with strict=True"
     yield from (f"override: {override}" for override in cell.overrides)
     yield from cell.notes

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 from runparity import Cell, Run
 
 from . import _summary
-from ._causes import causes
+from ._causes import Cause, causes, doubts
 from ._summary import HEADINGS, OUTCOMES, SUSPECT, Column
 from ._text import counted, one_line
 
+# How runparity knows a file that it wrote, in any release.
+SIGNATURE = r"\A# Conformance matrix\s+\*\*.* cells? passed\.\*\*"
 # GitHub drops a step summary over 1 MiB. The sections' limits add up to less.
 _MATRIX_BYTES = 400_000
 _SECTION_BYTES = 60_000
@@ -24,10 +26,11 @@ def render(run: Run) -> str:
     columns = _summary.columns(run)
     body = [
         _section("Matrix", _matrix(run), _MATRIX_BYTES),
-        _section("Failures by cause", _causes(run)),
+        _section("Failures by cause", _causes(causes(run))),
+        _section("Inconclusive cells", _causes(doubts(run))),
     ]
     if len(body[0]) > _ROWS_SHOWN_WHOLE:
-        body.reverse()  # Nobody would scroll past the matrix to find the causes.
+        body.append(body.pop(0))  # Nobody would scroll past the matrix to find the causes.
     sections = [
         ["# Conformance matrix", "", f"**{_summary.headline(run)}.**"],
         _within(_SECTION_BYTES, (f"- {_code(notice)}" for notice in _summary.notices(run))),
@@ -104,7 +107,8 @@ def _matrix(run: Run) -> Iterator[str]:
         notable = [row for row, cells in rows.items() if any(map(_is_notable, cells.values()))]
         notable.sort(key=lambda row: not any(cell.unexpected for cell in rows[row].values()))
         left_out = counted(len(rows) - len(notable), "row")
-        yield f"Not shown: {left_out} with no failed, fixed, flaky or incomplete cell.\n"
+        kinds = "failed, fixed, flaky, inconclusive or incomplete"
+        yield f"Not shown: {left_out} with no {kinds} cell.\n"
         rows = {row: rows[row] for row in notable}
     if rows:
         yield _header("Case", *map(_code, runners))
@@ -114,18 +118,19 @@ def _matrix(run: Run) -> Iterator[str]:
 
 
 def _is_notable(cell: Cell) -> bool:
-    return cell.failed or cell.flaky or cell.status == "incomplete" or cell.baseline == "fixed"
+    is_open = cell.status in ("incomplete", "inconclusive")
+    return cell.failed or cell.flaky or is_open or cell.baseline == "fixed"
 
 
 def _cell(cell: Cell) -> str:
     text = _summary.verdict(cell)
     remarks = [*([cell.baseline] if cell.baseline else []), *cell.marks]
-    text = f"**{text}**" if cell.unexpected else text
+    text = f"**{text}**" if cell.unexpected or cell.undecided else text
     return f"{text} _{', '.join(remarks)}_" if remarks else text
 
 
-def _causes(run: Run) -> Iterator[str]:
-    if found := causes(run):
+def _causes(found: list[Cause]) -> Iterator[str]:
+    if found:
         yield _header("Cells", "Unexpected", "Runner", "Status", "Cause", "Example")
     for cause in found:
         first = cause.cells[0]

@@ -12,6 +12,7 @@ MARKUP = (
     "=1+1 </script><img src=x onerror=\"document.title=1\"> [a](b) `c` | @all $(d) 'e' "
     "\x1b[31m\x00\x08\u202e]]> é\n# f"
 )
+WHY = "all zeros would pass too"
 
 
 def vector(name="ordinary", status="pass", **fields):
@@ -24,7 +25,9 @@ def vector(name="ordinary", status="pass", **fields):
 
 def cell(case="add", status="pass", runner="npu", dtype="float32", **fields):
     if fields.get("vectors"):
-        status = worst_of(fields["vectors"]).status
+        worst = worst_of(fields["vectors"])
+        status = worst.status
+        fields = {"kind": worst.kind, "message": worst.message, **fields}
     kind = "values" if status == "mismatch" else None
     names = {"case": case, "dtype": dtype, "runner": runner, "environment": runner}
     return Cell(
@@ -65,6 +68,15 @@ def run_with_markup_everywhere():
         **texts,
     )
     return run(bad, version=MARKUP, environment={"hardware": {"cpu": MARKUP}}, notes=[MARKUP])
+
+
+def inconclusive(name="ordinary", **fields):
+    return vector(name, "inconclusive", **{"untested": [(0, 0)], "message": WHY, **fields})
+
+
+def contents(folder):
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
 def saved(made, folder):

@@ -6,10 +6,15 @@ const MARK_MEANINGS = {
   fallback: "The delegate took none of the graph, so this result says nothing of it.",
   flaky: "The results varied between repeats.",
   override: "The case changes its own tolerance.",
+  "flat-tolerance": "An operator has no float64 form, so a flat tolerance judged it.",
+};
+const VERDICT_MEANINGS = {
+  inconclusive: "It ran, but a wrong answer would have passed too. This is no verdict.",
+  "overwritten-input": "The runtime changed an input that the caller still owns.",
 };
 const BASELINE_MEANINGS = {
-  known: "The baseline expects this failure.",
-  changed: "The baseline expects a different failure.",
+  known: "The baseline expects this result.",
+  changed: "The baseline expects a different result.",
   fixed: "The baseline expects a failure that no longer happens.",
 };
 
@@ -20,7 +25,9 @@ const quoted = (word) =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 
 function remarks(cell, row, look, change) {
+  const meaning = VERDICT_MEANINGS[cell.kind ?? cell.status];
   return [
+    meaning && h("p", {}, meaning),
     change &&
       remark(
         changeTag(change.kind),
@@ -176,6 +183,7 @@ function facts(cell, runner, host) {
       .map(([device, count]) => `${count} on ${device}`)
       .join(", "),
     compiled: `${cell.packed ? "packed with other cases" : "alone"}${cell.cached ? ", from the cache" : ""}`,
+    export: cell.strict_export && "strict, as the runner took no other",
     declared: runner.declarations.join(", "),
     notes: cell.notes.join(" "),
     tags: cell.tags.join(", "),

@@ -10,7 +10,8 @@ const statusLabel = (result) => signed(outcomeOf(result.status), verdict(result)
 const line = (...children) => h("span", { class: "line" }, children);
 
 function tagsOf(look) {
-  const baseline = look.failed ? { known: "known", changed: "not as known" } : { fixed: "fixed" };
+  const needsExcuse = look.failed || look.status === "inconclusive";
+  const baseline = needsExcuse ? { known: "known", changed: "not as known" } : { fixed: "fixed" };
   return [
     look.change && changeTag(look.change),
     baseline[look.baseline] && tag(baseline[look.baseline]),

@@ -112,15 +112,20 @@ function messageOf({ row, runner }) {
   return holder;
 }
 
-// Regressions first, then the failures that no baseline expects: a line for each cause.
+// Regressions first, then what no baseline expects: a line for each cause, and for each runner's
+// inconclusive cells.
 function attention() {
   const cells = matchingCells(select({ ...NO_FILTERS, status: "failed" }));
   const hasRegressed = ({ look }) => look.change === "regression";
+  const undecided = matchingCells(select({ ...NO_FILTERS, status: "inconclusive" })).filter(
+    ({ look }) => look.undecided,
+  );
   const groups = [
     ...byCause(cells.filter(hasRegressed)),
     ...byCause(cells.filter((cell) => cell.look.unexpected && !hasRegressed(cell))),
   ];
-  if (groups.length === 0) return [];
+  const doubts = [...groupBy(undecided, ({ runner }) => runner.name).values()];
+  if (groups.length + doubts.length === 0) return [];
   const describe = ([first, ...others]) => [
     statusLabel(first.look),
     first.runner.name,
@@ -136,7 +141,7 @@ function attention() {
     "div",
     { class: "card" },
     h("h2", {}, "Needs attention"),
-    listing([], groups.slice(0, ATTENTION_ROWS).map(describe)),
+    listing([], [...groups.slice(0, ATTENTION_ROWS), ...doubts].map(describe)),
     left > 0 && link(`and ${counted(left, "more cause")}`, showAll),
   );
 }

@@ -64,9 +64,12 @@ function narrowed(look, category) {
   if (vectors.length === 0) return null;
   if (look.vectors.every((vector) => rank(vector.status) > rank(look.status)))
     return { ...look, vectors };
-  const { status, kind } = vectors.reduce((a, b) => (rank(b.status) < rank(a.status) ? b : a));
-  const fails = isFailure(status);
-  return { ...look, vectors, status, kind, cause: fails ? look.cause : null };
+  const { status, kind } = vectors
+    .filter((vector) => vector.status !== "inconclusive" || !look.conclusive.includes(category))
+    .reduce((a, b) => (rank(b.status) < rank(a.status) ? b : a));
+  if (isFailure(status)) return { ...look, vectors, status, kind };
+  const baseline = ["pass", status].includes(look.status) ? look.baseline : null;
+  return { ...look, vectors, status, kind, baseline, cause: null };
 }
 
 function described(look) {
@@ -80,6 +83,7 @@ function described(look) {
     failed,
     known,
     unexpected: failed && !known,
+    undecided: look.status === "inconclusive" && look.baseline !== "known",
     text,
   };
 }

@@ -19,10 +19,13 @@ function figure(value) {
   return isPlain ? String(Number(number.toPrecision(3))) : number.toExponential(2);
 }
 
-function allowanceUsed({ allowance_used: used, worst }) {
+function allowanceUsed({ allowance_used: used, worst, status, kind }) {
+  // Neither may be drawn as an answer within its allowance.
+  if (status === "inconclusive" || kind === "overwritten-input") return null;
   if (isGiven(used)) return Number(used);
   if (!worst) return null;
-  return Number(worst.error) === 0 ? 0 : Number(worst.error) / Number(worst.allowance);
+  const share = Number(worst.error) === 0 ? 0 : Number(worst.error) / Number(worst.allowance);
+  return status !== "pass" && share < 1 ? null : share;
 }
 
 function errorPlot(vectors) {

@@ -1,6 +1,7 @@
 """Reading the files that people edit, and writing files whole or not at all."""
 
 import codecs
+import errno
 import os
 import tomllib
 import uuid
@@ -13,6 +14,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from runparity._errors import UsageError, unknown
 
 MAX_EDITED_FILE_BYTES = 32 * 2**20
+_OPENING_BYTES = 8192
+# As words, since a child process or a gateway passes on only its error's text.
+_FULL_DISK = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "No usable temporary directory")
+
+
+class DiskFull(Exception):
+    """The message says what was kept. Exit status 3."""
 
 
 class Table(BaseModel):
@@ -93,5 +101,40 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     try:
         temporary.write_bytes(data)
         os.replace(temporary, path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def opening_of(path: Path) -> str:
+    """Enough of a file to tell who wrote it. Nothing for a link, as runparity makes none."""
+    try:
+        if path.is_symlink() or not path.is_file():
+            return ""
+        with path.open("rb") as file:
+            return file.read(_OPENING_BYTES).decode("utf-8-sig", "replace")
+    except OSError:
+        return ""
+
+
+def tells_of_full_disk(text: str) -> bool:
+    return any(words in text for words in _FULL_DISK)
+
+
+def full_disk(error: BaseException) -> DiskFull | None:
+    """What to tell the user, if a full disk is behind the error."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    for link in chain:
+        if isinstance(link, DiskFull):
+            return link
+    for link in reversed(chain):
+        is_full = isinstance(link, OSError) and link.errno in (errno.ENOSPC, errno.EDQUOT)
+        if is_full or tells_of_full_disk(str(link)):
+            file = getattr(link, "filename", None)
+            place = f", so {file} cannot be written" if file else ""
+            return DiskFull(f"the disk is full{place}. Free some space, and try again.")
+    return None

@@ -1,11 +1,12 @@
 """The search alone, over scripted outcomes."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
 
-from runparity import Cell, UsageError, VectorResult
+from runparity import Cell, Environment, UsageError, VectorResult
 from runparity._triage.bisect import Bisection
 from runparity._triage.bisect_sighting import is_same
 
@@ -92,3 +93,19 @@ def test_mismatches_on_other_vectors_are_other_symptoms():
 
     assert is_same(wrong_on("tiny"), wrong_on("tiny", "huge"))
     assert not is_same(wrong_on("tiny"), wrong_on("huge"))
+
+
+def test_an_inconclusive_release_is_on_neither_side():
+    def look(version, sighting, times):
+        outcome = [OUTCOMES["p"], cell("inconclusive"), OUTCOMES["m"]][version.major - 1]
+        engine = SimpleNamespace(
+            evaluate=lambda *_: SimpleNamespace(cell=outcome, environment=Environment()),
+            column=lambda _: SimpleNamespace(close=lambda: None),
+        )
+        sighting.evaluate(engine, None, None, times)
+
+    one, two, three = map(Version, "123")
+    bisection = Bisection(one, three, look, 2)
+    assert (bisection.run(lambda: [two]), bisection.candidates) == ("range", [two, three])
+    with pytest.raises(UsageError, match="Both ends need a verdict"):
+        Bisection(two, three, look, 2).run(list)

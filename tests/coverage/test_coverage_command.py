@@ -172,3 +172,9 @@ def test_the_shipped_index_answers_without_torch(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pydantic" in imported
     assert not imported & {"torch", "pytest", "coremltools"}
+
+
+def test_an_inconclusive_cell_vouches_for_nothing_and_puts_a_pass_in_doubt(coverage, tmp_path):
+    later = [cell("block", "inconclusive", runner, ops=BLOCK) for runner in ("sim", "npu")]
+    saved(run(*later), tmp_path / "later")
+    assert "softmax 1 1 inconclusive inconclusive" in coverage("--run", "run", "--run", "later")

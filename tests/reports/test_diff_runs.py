@@ -1,8 +1,9 @@
 import json
+import math
 
 import pytest
 
-from made_runs import MARKUP, cell, cli, run, saved, vector
+from made_runs import MARKUP, cell, cli, inconclusive, run, saved, vector
 from runparity._runs.diff import compare
 
 
@@ -36,6 +37,12 @@ def kinds(old, new):
         ("compiled", "skipped", "lost", 1),
         ("crash", None, "lost", 1),
         ("skipped", "pass", "added", 0),
+        ("pass", "inconclusive", "lost", 1),
+        ("mismatch", "inconclusive", "lost", 1),
+        ("inconclusive", "compiled", "lost", 1),
+        ("inconclusive", "inconclusive", None, 0),
+        ("inconclusive", "crash", "regressions", 1),
+        ("inconclusive", "pass", "added", 0),
         (None, "pass", "added", 0),
     ],
 )
@@ -158,3 +165,99 @@ def test_the_commands_keep_to_the_vectors_that_were_compared(diff, selection, op
     old = run(cell(vectors=[vector("tiny")]), selection=selection)
     new = run(cell(vectors=[vector("tiny", "mismatch")]), selection=selection, version="2.0")
     assert "--vectors tiny --good 1.0 --bad 2.0" in diff(old, new, *options).output
+
+
+def wrong(**fields):
+    usual = {"wrong_elements": 1, "non_finite_errors": 0, "max_abs_error": 1.0, "output": 0}
+    return cell(vectors=[vector(status="mismatch", **{**usual, **fields})])
+
+
+def got(value):
+    return {"index": [0], "expected": 1.0, "actual": value, "error": math.inf, "allowance": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "detail"),
+    [
+        ({}, {"wrong_elements": 99}, "wrong elements 1 -> 99"),
+        ({"wrong_elements": 60}, {"wrong_elements": 99}, "wrong elements 60 -> 99"),
+        ({}, {"non_finite_errors": 1}, "NaN or infinities 0 -> 1"),
+        ({}, {"output": 1}, "first wrong output 0 -> 1"),
+        ({"step": 3}, {"step": 0}, "first wrong call 3 -> 0"),
+        ({"worst": got(math.inf)}, {"worst": got(math.nan)}, "inf -> nan"),
+        (
+            {"max_abs_error": math.inf, "max_finite_error": 1.0},
+            {"max_abs_error": math.inf, "max_finite_error": 50.0},
+            "largest finite error 1 -> 50",
+        ),
+        (
+            {"kind": "structure", "message": "expected float32[2], got float32[3]"},
+            {"kind": "structure", "message": "expected float32[2], got float32[4]"},
+            "float32[4]",
+        ),
+    ],
+)
+def test_a_mismatch_that_changed_within_its_kind(old, new, detail):
+    (change,) = compare(run(wrong(**old)), run(wrong(**new))).changes
+    assert change.kind == "changed"
+    assert detail in change.detail
+
+
+def test_rounding_and_varying_garbage_are_no_change():
+    nan = {"kind": "special-values", "non_finite_errors": 1, "max_abs_error": math.inf}
+    assert kinds(wrong(**nan, max_finite_error=0), wrong(**nan, max_finite_error=1e-7)) == []
+    assert kinds(wrong(wrong_elements=96), wrong(wrong_elements=99)) == []
+
+
+@pytest.mark.parametrize("has_vectors", [False, True])
+@pytest.mark.parametrize(
+    ("old", "new", "changed"),
+    [
+        ("KeyError: 'x'", "TypeError: 'x'", True),
+        ("RuntimeError: no kernel", "RuntimeError: out of registers", True),
+        ("the worker died of SIGSEGV", "the worker died of SIGABRT", True),
+        ("cc exited with status 1", "cc exited with status 2", True),
+        ("RuntimeError: error 0x12", "RuntimeError: error 0x14", True),
+        ("no kernel for float16", "no kernel for float64", True),
+        ("CompilerError:\nno kernel", "CompilerError:\nbad shape", True),
+        ("<Node at 0x7f3a12bc4d10> failed", "<Node at 0x55ee00aa1f20> failed", False),
+        ("/tmp/tmpab_x1z/m.mlir:12:3: no", "/var/T/tmpq9/m.mlir:140:17: no", False),
+        ("tmpk3j_x9ab.mlir, line 9: no", "tmp0zzqwert.mlir, line 110: no", False),
+        ("model 3fa85f64-5717-4562-b3fc failed", "model deadbeef-aaaa-bbbb-cccc failed", False),
+        ("no kernel\nlog of Monday", "no kernel\nlog of Tuesday", False),
+    ],
+)
+def test_another_exception_or_signal_is_a_change_and_noise_is_not(old, new, changed, has_vectors):
+    def failure(message):
+        vectors = [vector(status="error", message=message)] * has_vectors
+        return cell(status="error", message=message, vectors=vectors)
+
+    assert kinds(failure(old), failure(new)) == ["changed"] * changed
+
+
+def test_an_edge_vector_that_proves_nothing():
+    def beside_a_pass(edge, digest="d"):
+        return cell(vectors=[vector(), edge], case_digest=digest)
+
+    now = beside_a_pass(inconclusive("tiny"))
+    assert kinds(beside_a_pass(vector("tiny")), now) == ["lost"]
+    assert kinds(beside_a_pass(vector("tiny"), digest=""), now) == []
+    assert kinds(beside_a_pass(vector("tiny", "mismatch")), now) == ["fix"]
+    assert kinds(now, beside_a_pass(vector("tiny", "mismatch"))) == ["regression"]
+
+
+def test_no_bisection_starts_from_an_inconclusive_cell(diff):
+    output = diff(run(cell(status="inconclusive")), run(cell(status="crash"), version="2")).output
+    assert "runparity bisect" not in output
+    assert "it had no verdict" in output
+
+
+def test_what_format_1_did_not_record_is_compared_only_when_both_runs_have_it():
+    def night(tag):
+        facts = dict.fromkeys(("adapter", "fingerprint", "harness"), tag)
+        return run(cell(), environment={**facts, "limits": {"repeat": 1}})
+
+    assert compare(run(cell()), night("a")).environments == {}
+    assert compare(night("a"), night("b")).environments == {
+        "npu": ["the runner's class: a -> b", "the runner's code, options or toolchain changed"]
+    }

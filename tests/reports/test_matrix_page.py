@@ -5,8 +5,10 @@ import pytest
 from runparity.reports import html
 
 from made_runs import (
+    WHY,
     cell,
     cli,
+    inconclusive,
     run,
     run_with_every_caveat,
     run_with_markup_everywhere,
@@ -14,6 +16,7 @@ from made_runs import (
     vector,
 )
 from runparity._runs.diff import compare
+from runparity._runs.vector_class import narrow
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -197,3 +200,28 @@ def test_the_history_links_to_the_cell_in_its_first_bad_run(page, tmp_path):
     expect(page.locator("img")).to_have_count(0)
     page.locator("details[open]").get_by_role("link", name="bäd").click()
     expect(page.get_by_role("dialog")).to_contain_text("Was pass")
+
+
+def test_an_inconclusive_cell_needs_attention_and_says_why(page, show):
+    show(run(cell("vague", vectors=[inconclusive()]), cell("fine")))
+    expect(page.locator(".totals tr", has_text="No verdict").locator("td")).to_have_text("1")
+    shown = page.locator(".tree tr", has_text="vague").locator("td")
+    expect(shown).to_have_attribute("data-outcome", "no verdict")
+    expect(page.locator("#attention")).to_contain_text(WHY)
+
+
+@pytest.mark.parametrize(("category", "status"), [("tiny", "inconclusive"), ("ordinary", "pass")])
+def test_a_class_has_the_same_status_in_the_page_as_in_python(page, show, category, status):
+    made = run(cell(vectors=[inconclusive("zeros"), vector(), inconclusive("tiny")]))
+    assert narrow(made, category).cells[0].status == status
+    show(made, vectors=category)
+    expect(page.locator(".tree tr:not(.suite) > td")).to_have_text(status)
+
+
+def test_a_failure_is_not_shown_with_perfect_figures(page, show):
+    perfect = {"max_abs_error": 0, "max_ulps": 0, "snr_db": float("inf"), "allowance_used": 0}
+    made = run(cell(vectors=[vector(status="mismatch", kind="overwritten-input", **perfect)]))
+    show(made, cell=made.cells[0].id)
+    panel = page.get_by_role("dialog")
+    expect(panel.locator("tbody tr").first).to_contain_text("(overwritten-input)" + "\u2013" * 3)
+    expect(panel.locator(".plot")).to_have_count(0)

@@ -62,7 +62,7 @@ def test_of_duplicates_the_worse_result_is_kept(merge):
     assert "ops/p1-float32-npu" in result.output
 
 
-@pytest.mark.parametrize("placeholder", ["skipped", "compiled", "incomplete"])
+@pytest.mark.parametrize("placeholder", ["skipped", "compiled", "incomplete", "inconclusive"])
 def test_a_result_replaces_a_cell_that_did_not_run(merge, placeholder):
     result, merged = merge(run(cell(status=placeholder)), run(cell()))
     assert (result.exit_code, merged.cells[0].status) == (0, "pass")
@@ -104,3 +104,61 @@ def test_parts_that_ran_different_vectors_are_not_passed_off_as_alike(merge, oth
     _, merged = merge(first, run(cell("b"), selection=other))
     assert merged.selection["vectors"] == list(united)
     assert any("different --vectors" in note for note in merged.notes)
+
+
+def part(case="a", runner="npu", digest="d", version="1.0", **environment):
+    usual = {"policy": "mine 111", "host": "one", "fingerprint": "f", "harness": "h"}
+    made = cell(case, runner=runner, case_digest=digest)
+    return run(made, version=version, environment={**usual, **environment})
+
+
+@pytest.mark.parametrize(
+    ("other", "what"),
+    [
+        (part("b", policy="mine 222"), "the tolerance policy mine"),
+        (part(runner="gpu", policy="mine 222", host="two"), "the tolerance policy mine"),
+        (part("b", fingerprint="g"), "the code, options or toolchain of runner npu"),
+        (part(runner="gpu", digest="e"), "the case ops/a-float32"),
+    ],
+)
+def test_parts_between_which_something_changed_are_refused(tmp_path, other, what):
+    parts = saved(part(), tmp_path / "old"), saved(other, tmp_path / "new")
+    result = cli("merge", *parts, "--out", tmp_path / "all")
+    assert result.exit_code == 2
+    assert f"{what} changed between {parts[0]} and {parts[1]}" in result.output
+    assert not (tmp_path / "all").exists()
+
+
+@pytest.mark.parametrize(
+    ("other", "notes"),
+    [
+        (part("b", version="2.0", fingerprint="g"), []),
+        (part(runner="gpu", fingerprint="g", host="two"), []),
+        (part("b", digest="", fingerprint="", harness=""), []),
+        (part("b", fingerprint="g", host="two"), ["Runners"]),
+        (part(runner="gpu", digest="e", host="two"), ["Rows"]),
+        (part("b", harness="i"), ["The"]),
+    ],
+)
+def test_other_machines_and_releases_merge_with_a_note_on_what_differs(merge, other, notes):
+    result, merged = merge(part(), other)
+    assert (result.exit_code, len(merged.cells)) == (0, 2)
+    assert [note.split()[0] for note in merged.notes] == notes
+
+
+@pytest.mark.parametrize(("baseline", "exit_code"), [(None, 3), ("known", 0)])
+def test_an_inconclusive_cell_needs_a_baseline(merge, baseline, exit_code):
+    doubt = cell("b", "inconclusive", baseline=baseline)
+    result, merged = merge(run(cell("a"), cell("b", "compiled")), run(doubt))
+    assert (result.exit_code, merged.cells[1].status) == (exit_code, "inconclusive")
+    assert ("Inconclusive: no verdict on ops/b" in result.output) == bool(exit_code)
+
+
+def test_a_pass_of_format_1_does_not_hide_that_it_proves_nothing(merge):
+    result, merged = merge(run(cell(), format=1), run(cell(status="inconclusive", case_digest="d")))
+    assert (result.exit_code, merged.cells[0].status) == (3, "inconclusive")
+
+
+@pytest.mark.parametrize(("selection", "exit_code"), [({}, 3), ({"allow_compiled": True}, 0)])
+def test_a_merge_with_no_verdict_is_no_success(merge, selection, exit_code):
+    assert merge(run(cell(status="compiled"), selection=selection))[0].exit_code == exit_code

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from made_runs import cell, run, saved
+from made_runs import cell, contents, run, saved
 
 SCRIPT = Path(__file__).parents[2] / ".github/scripts/nightly.py"
 
@@ -39,3 +39,30 @@ def test_a_regression_fails_the_night_which_is_still_published(report, tmp_path)
 def test_an_unexpected_failure_is_news_once(report, last_night, exit_code):
     result = report([run(cell(status=last_night))], run(cell(status="error")))
     assert (result.returncode, result.stderr) == (exit_code, "")
+
+
+@pytest.mark.parametrize(("last_night", "exit_code"), [("inconclusive", 0), ("skipped", 1)])
+def test_an_inconclusive_cell_is_news_once(report, last_night, exit_code):
+    result = report([run(cell(status=last_night))], run(cell(status="inconclusive")))
+    assert (result.returncode, result.stderr) == (exit_code, "")
+
+
+def test_other_peoples_files_outlive_the_night(report, tmp_path):
+    mine = ["site/about.html", "parts/newest/notes.txt"]
+    for name in mine:
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("mine")
+    mine.append("history/newest/2000-01-00/notes.txt")
+    (saved(run(cell()), tmp_path / "history/newest/2000-01-00") / "notes.txt").write_text("mine")
+    assert report([run(cell())], run(cell())).returncode == 0
+    assert not (tmp_path / "history/newest/2000-01-00/results.json").exists()
+    assert [(tmp_path / name).read_text() for name in mine] == ["mine"] * 3
+
+
+def test_another_site_is_refused_before_any_work(report, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/index.html").write_text("mine")
+    result = report([], run(cell()))
+    assert result.returncode == 2
+    assert "index.html is not runparity's" in result.stderr
+    assert sorted(contents(tmp_path)) == ["parts/newest/0/results.json", "site/index.html"]

@@ -28,6 +28,12 @@ def test_a_skipped_night_does_not_hide_the_first_bad_run(tmp_path):
     assert spell["bisect"][-4:] == ["--good", "1.2", "--bad", "1.3"]
 
 
+def test_an_inconclusive_night_is_neither_good_nor_a_fix(tmp_path):
+    (spell,) = history(tmp_path, "pass", "inconclusive", "crash", "inconclusive")["cells"]
+    assert (spell["last_good"], spell["fixed_in"]) == ("night-1", None)
+    assert "Inconclusive cells in the latest run: 1" in (tmp_path / "site/index.html").read_text()
+
+
 def test_a_pass_ends_a_spell_of_failure(tmp_path):
     (spell,) = history(tmp_path, "error", "pass", "error", "pass")["cells"]
     assert (spell["first_bad"], spell["fixed_in"]) == ("night-3", "night-4")

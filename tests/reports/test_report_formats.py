@@ -1,5 +1,6 @@
 import csv
 import io
+import math
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -9,7 +10,15 @@ from runparity.reports import badge, junit, markdown
 from runparity.reports import csv as csv_report
 from runparity.reports._causes import causes
 
-from made_runs import cell, run, run_with_every_caveat, run_with_markup_everywhere, vector
+from made_runs import (
+    WHY,
+    cell,
+    inconclusive,
+    run,
+    run_with_every_caveat,
+    run_with_markup_everywhere,
+    vector,
+)
 from runparity._records import Shard
 
 
@@ -101,6 +110,8 @@ def test_control_characters_do_not_break_xml():
         ("mismatch", "known", ["skipped"]),
         ("compiled", None, ["skipped"]),
         ("incomplete", None, ["error"]),
+        ("inconclusive", None, ["error"]),
+        ("inconclusive", "known", ["skipped"]),
     ],
 )
 def test_junit_outcomes_follow_pytest(status, baseline, outcome):
@@ -139,3 +150,32 @@ def test_a_run_of_some_vectors_says_so_in_its_badge_and_its_commands():
     title = ElementTree.fromstring(badge.render(made))[0].text
     assert title == "runparity: 1/1 pass, ordinary and special vectors only"
     assert made.command(made.cells[0]).endswith(" --vectors ordinary,special")
+
+
+@pytest.mark.parametrize(("baseline", "colour"), [(None, badge._GREY), ("known", badge._AMBER)])
+def test_an_inconclusive_cell_is_no_verdict_and_says_why(baseline, colour):
+    passes = (cell(f"c{n}") for n in range(200))
+    made = run(cell("vague", vectors=[inconclusive()], baseline=baseline), *passes)
+    text = markdown.render(made)
+    assert "| 200 | 0 | 0 | 0 | 1 inconclusive |" in text
+    assert "| `ops/vague-float32` |" in text.partition("## Matrix")[2]
+    assert WHY in text
+    assert WHY in junit.render(made).decode()
+    assert (csv_rows(made)[0]["status"], csv_rows(made)[0]["message"]) == ("inconclusive", WHY)
+    assert "200/201 pass, 1 inconclusive" in badge.render(made)
+    assert colour in badge.render(made)
+
+
+@pytest.mark.parametrize("kind", ["special-values", "overwritten-input"])
+def test_no_failure_has_perfect_figures(kind):
+    perfect = {"max_abs_error": 0, "max_ulps": 0, "snr_db": math.inf, "allowance_used": 0}
+    (row,) = csv_rows(run(cell(vectors=[vector(status="mismatch", kind=kind, **perfect)])))
+    assert [row[name] for name in perfect] == [""] * 4
+
+
+def test_a_flat_tolerance_and_a_strict_export_are_shown():
+    made = run(cell(vectors=[vector(flat_tolerance=True)], strict_export=True))
+    (row,) = csv_rows(made)
+    assert row["flat_tolerance"] == row["strict_export"] == "True"
+    assert "pass _flat-tolerance_" in markdown.render(made)
+    assert "flat-tolerance\nexported with strict=True" in junit.render(made).decode()

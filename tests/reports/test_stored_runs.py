@@ -1,4 +1,6 @@
 import json
+import math
+import shutil
 from pathlib import Path
 
 import jsonschema
@@ -11,12 +13,10 @@ from runparity._runs.schema import results_schema
 SCHEMA = Path(__file__).parents[2] / "docs/results.schema.json"
 # Three rows of a real run. Never write it again: every later release must open it as it is.
 FORMAT_1 = Path(__file__).parent / "data/format-1"
+MORE_OF_FORMAT_1 = Path(__file__).parents[1] / "baselines/data/format-1"
 
 
 def test_a_run_of_format_1_still_opens(tmp_path):
-    jsonschema.validate(
-        json.loads((FORMAT_1 / "results.json").read_text()), json.loads(SCHEMA.read_text())
-    )
     row = load_run(FORMAT_1).rows()["smoke/remainder_of_negative_integers-native"]
     wrong = row["executorch-xnnpack"]
     assert (wrong.status, wrong.kind, wrong.marks) == ("mismatch", "values", ["fallback"])
@@ -46,7 +46,7 @@ def test_infinite_figures_are_strict_json_within_the_schema(tmp_path):
         (lambda text: "", "is damaged: it is not JSON"),
         (lambda text: text.replace('"add"', r'"\ud800"'), "is damaged: it is not JSON"),
         (lambda text: "[]", "is not a run"),
-        (lambda text: text.replace('"format":1', '"format":2'), "Upgrade runparity"),
+        (lambda text: text.replace('"format":2', '"format":3'), "Upgrade runparity"),
         (lambda text: text.replace('"pass"', '"fine"'), "cells (entry 1).status"),
         (lambda text: text.replace("ops/sub-", "ops/add-"), "ops/add-float32-npu is there twice"),
     ],
@@ -70,7 +70,7 @@ def test_a_run_saved_again_by_an_editor_opens(tmp_path):
 
 
 def test_a_journal_of_a_newer_format_is_not_called_damaged(tmp_path):
-    (tmp_path / "journal.jsonl").write_text('{"format": 2, "cells": {}}\n')
+    (tmp_path / "journal.jsonl").write_text('{"format": 3, "cells": {}}\n')
     assert "Upgrade runparity" in cli("report", tmp_path).output
 
 
@@ -84,3 +84,27 @@ def test_a_destination_that_cannot_be_written_gets_its_cause():
     result = cli("merge", FORMAT_1, "--out", "x" * 300)
     assert result.exit_code == 2
     assert "cannot write" in result.output
+
+
+@pytest.mark.parametrize(
+    "stored", [FORMAT_1, MORE_OF_FORMAT_1 / "run", MORE_OF_FORMAT_1 / "killed"]
+)
+def test_format_1_saved_again_is_format_2_and_the_same(tmp_path, stored):
+    copy = shutil.copytree(stored, tmp_path / "copy")
+    assert cli("report", copy).exit_code == 0
+    cli("merge", copy, "--out", tmp_path / "again")
+    assert json.loads((tmp_path / "again/results.json").read_text())["format"] == 2
+    assert cli("diff", stored, tmp_path / "again").output == "No cell changed.\n"
+    again, before = ([c.vectors for c in load_run(f).cells] for f in (tmp_path / "again", stored))
+    assert repr(again) == repr(before)  # NaN is not equal to itself.
+
+
+def test_a_misplaced_nan_of_format_1_gets_the_figures_of_format_2(tmp_path):
+    def stored(number, **figures):
+        counts = {"kind": "special-values", "wrong_elements": 1, "non_finite_errors": 1}
+        made = run(cell(vectors=[vector(status="mismatch", **counts, **figures)]), format=number)
+        return saved(made, tmp_path / str(number))
+
+    old = stored(1, max_abs_error=0, max_ulps=0, snr_db=math.inf)
+    new = stored(2, max_abs_error=math.inf, max_finite_error=0, max_ulps=math.inf, snr_db=-math.inf)
+    assert load_run(old) == load_run(new)

@@ -213,9 +213,11 @@ def test_a_slip_in_the_bare_calls_does_not_pass_for_the_failure(tmp_path, build,
 
 def test_no_file_is_replaced_unasked(call, tmp_path):
     (tmp_path / "reduced.py").write_text("mine")
-    assert "--overwrite" in call("reduce", "crash", status=2)
+    assert "not runparity's" in call("reduce", "crash", "--overwrite", status=2)
     assert "End it in .py" in call("repro", "crash", "--out", "x.txt", status=2)
-    assert "own file" in call("reduce", "refusal", "--out", str(CASES), "--overwrite", status=2)
+    assert "not runparity's" in call(
+        "reduce", "crash", "--out", str(CASES), "--overwrite", status=2
+    )
     assert (tmp_path / "reduced.py").read_text() == "mine"
 
 
@@ -245,3 +247,41 @@ def test_a_tensor_subclass_is_refused_in_words(tmp_path):
 
     with pytest.raises(UsageError, match="a weight is a Packed"):
         Literals(tmp_path / "t.py")(torch.ones(2).as_subclass(Packed))
+
+
+@pytest.mark.parametrize("verb", ["reduce", "repro"])
+def test_overwrite_replaces_only_what_the_command_wrote(call, write_script, tmp_path, verb):
+    words = [verb, "refusal", "--time-budget", "0", "--out", "small.py"]
+    call(*words)
+    assert "give --overwrite" in call(*words, status=2)
+    assert "Wrote small.py" in call(*words, "--overwrite")
+    (tmp_path / "small.bin").write_text("mine")
+    assert "small.bin is not runparity's" in call(*words, "--overwrite", status=2)
+    assert (tmp_path / "small.bin").read_text() == "mine"
+
+
+def test_a_data_file_goes_with_the_script_that_read_it(tmp_path):
+    literals = Literals(tmp_path / "small.py")
+    literals(torch.arange(1000))
+    assert len(literals.write(literals.prelude())) == 2
+    Literals(tmp_path / "small.py").write("")
+    assert [file.name for file in tmp_path.iterdir()] == ["small.py"]
+
+
+@pytest.mark.parametrize("verb", ["explain", "reduce", "repro"])
+def test_an_inconclusive_cell_is_not_said_to_pass(call, verb):
+    assert "is inconclusive, which is no verdict" in call(verb, "unprovable", status=2)
+
+
+def test_an_inconclusive_layer_takes_no_blame(call):
+    found = call("explain", "wrong_after_unprovable", "--json")
+    assert [layer["status"] for layer in found["layers"][-2:]] == ["inconclusive", "mismatch"]
+    assert (found["cause"], found["culprit"]["node"]) == ("operator", found["layers"][-1]["node"])
+
+
+def test_an_overwritten_input_is_explained_and_shown(call, write_script, monkeypatch):
+    assert call("explain", "overwrite", "--json")["culprit"]["op"] == "aten.atan.default"
+    write_script("overwrite")
+    assert exit_of("repro.py") == "The defect is there. Input 0 was overwritten."
+    monkeypatch.setenv("FAULTS_ARE_FIXED", "1")
+    assert exit_of("repro.py") == 0

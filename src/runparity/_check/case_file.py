@@ -1,13 +1,14 @@
 """The file in a run's folder that names the checked model, so that its cells can run again."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from runparity._check.source import Source
 from runparity._errors import UsageError
-from runparity._files import write_atomically
+from runparity._files import opening_of, write_atomically
 from runparity._options import RunOptions
 from runparity._runs.folders import writing_to
 from runparity._runs.output import Output, holds_run
@@ -34,7 +35,7 @@ def require_room(output: Output, text: str) -> None:
             f"the run in {output.folder} is of another model, or other inputs or dtypes. Give "
             f"another --out, or finish it with: runparity run --resume --out {output.folder}"
         )
-    if file.exists() and not (found or "").startswith(_HEADER.partition("\n")[0]):
+    if os.path.lexists(file) and not opening_of(file).startswith(_HEADER.partition("\n")[0]):
         raise UsageError(f"{output.folder / FILE} is not runparity's. Give another --out.")
 
 

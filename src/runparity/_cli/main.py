@@ -1,6 +1,9 @@
 """The `runparity` command."""
 
+import contextlib
+import os
 import pkgutil
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -8,6 +11,8 @@ import click
 
 from runparity._cli import commands
 from runparity._errors import UsageError, unknown
+
+_INCOMPLETE = 3
 
 
 class _WrongCall(click.ClickException):
@@ -30,7 +35,33 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UsageError as error:
-            raise _WrongCall(str(error)) from None
+            raise _full_disk(error) or _WrongCall(str(error)) from None
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().main(*arguments, **options)
+        except Exception as error:
+            if (full := _full_disk(error)) is None:
+                raise
+            with contextlib.suppress(OSError):
+                click.echo(f"Error: {full}", err=True)
+            _drop_unwritable_output()
+            sys.exit(_INCOMPLETE)
+
+
+def _full_disk(error: Exception) -> Exception | None:
+    from runparity._files import full_disk  # It imports pydantic, which --help does not need.
+
+    return full_disk(error)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again at exit, print that error, and change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -17,6 +17,7 @@ _DETOURS = {"fallback", "retried"}
 _LEGEND = {
     "/": "P/N: of the N cells of these cases that have a verdict, P passed",
     "known": "N known: the baseline expects N cells of these cases to fail",
+    "inconclusive": "inconclusive: cases ran, but a wrong answer would have passed too",
     "partly": "partly run: no case of one of the kernel's parts has a verdict",
     "!": "!: a case fails that holds no other operator",
     "~": "~: every pass was a fallback from the delegate, or needed another recipe",
@@ -68,6 +69,8 @@ def _score(report: Report, link: Link, runner: str) -> Text:
     failed = [row for row, verdict in cells.items() if verdict.status in RUNTIME_FAILURES]
     passed = [verdict for verdict in cells.values() if verdict.status == "pass"]
     if not (failed or passed):
+        if any(verdict.status == "inconclusive" for verdict in cells.values()):
+            return Text("inconclusive", "dim")
         is_compiled = any(verdict.status == "compiled" for verdict in cells.values())
         return Text("only compiled" if is_compiled else NOT_RUN, "dim")
     if not failed and report.parts_not_run(link, runner):

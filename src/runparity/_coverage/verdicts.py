@@ -43,13 +43,19 @@ class Verdicts:
 
 
 def from_runs(runs: Sequence[Run]) -> Verdicts:
-    """A later run's cell replaces an earlier one, unless it has no verdict."""
+    """A later run's cell replaces an earlier one, unless it has no verdict.
+
+    An inconclusive one does replace a pass, which it puts in doubt.
+    """
     verdicts = Verdicts(from_runs=True)
     for cell in (cell for run in runs for cell in run.cells):
         if verdicts.runners.get(cell.runner, "native") == "native":
             verdicts.runners[cell.runner] = cell.execution
         known = verdicts.cells[cell.row]
-        if cell.status in JUDGED or cell.runner not in known:
+        earlier = known.get(cell.runner)
+        has_failed = earlier is not None and earlier.status in RUNTIME_FAILURES
+        is_doubt = cell.status == "inconclusive" and not has_failed
+        if cell.status in JUDGED or earlier is None or is_doubt:
             known[cell.runner] = Verdict(cell.status, [*cell.marks, *["retried"] * cell.retried])
     return verdicts
 
@@ -70,7 +76,9 @@ def from_baselines(config: Config, rows: Collection[str], asked: Sequence[str]) 
             key = cell_key(entry.cell)
             for runner in runners:
                 row = by_key.get(key.removesuffix(cell_key(f"-{runner}")))
-                status = min((pin.status for pin in entry.vectors.values()), key=STATUSES.index)
+                status = min(
+                    (pin.status or "mismatch" for pin in entry.vectors.values()), key=STATUSES.index
+                )
                 if row and status in RUNTIME_FAILURES:
                     verdicts.cells[row][runner] = Verdict(status)
     return verdicts

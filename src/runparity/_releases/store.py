@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import signal
 import sys
@@ -22,6 +23,10 @@ from runparity._engine.cache import cache_root
 from runparity._releases.companions import is_met
 from runparity._releases.pip import InstallError, Pip, Wheel
 from runparity._worker.overlay import MANIFEST, SUFFIX
+
+# How `place_of` names a release. Its lock and its workspaces begin likewise.
+_STEM = r".+-\d[\w.+!]*-[0-9a-f]{12}"
+_OWN_FOLDER = re.compile(rf"{_STEM}({re.escape(SUFFIX)}|\.\w+\.partial)")
 
 
 class Manifest(BaseModel):
@@ -104,9 +109,17 @@ def installed() -> Iterator[tuple[Path, Manifest, int]]:
 
 def clear() -> None:
     # Manifests go first, so that what an interruption leaves is never taken for a release.
-    for manifest in releases_folder().glob(f"*/{MANIFEST}"):
-        manifest.unlink(missing_ok=True)
-    shutil.rmtree(releases_folder(), ignore_errors=True)
+    own = [folder for folder in releases_folder().glob("*") if _OWN_FOLDER.fullmatch(folder.name)]
+    for folder in own:
+        (folder / MANIFEST).unlink(missing_ok=True)
+    for folder in own:
+        shutil.rmtree(folder, ignore_errors=True)
+    for lock in releases_folder().glob("locks/*"):
+        if re.fullmatch(_STEM, lock.name):
+            lock.unlink(missing_ok=True)
+    for folder in (releases_folder() / "locks", releases_folder()):
+        with contextlib.suppress(OSError):  # It holds files of the user's.
+            folder.rmdir()
 
 
 def _was_rebuilt(wheel: Wheel, pip: Pip) -> bool:

@@ -10,6 +10,7 @@ from runparity._runs.diff_environment import (
     environment_differences,
     triage_argv,
 )
+from runparity._runs.diff_failure import message_changes, mismatch_changes
 
 ChangeKind = Literal["regression", "lost", "changed", "drift", "fix", "added"]
 Finding = tuple[ChangeKind, str]
@@ -20,12 +21,12 @@ BAD_NEWS: tuple[ChangeKind, ...] = ("regression", "lost")
 # Drift: the share of the allowance used grew by this factor, and by this much of the allowance.
 DRIFT_FACTOR = 1.5
 DRIFT_RISE = 0.2
-# A mismatch has changed when its error grew or shrank by this factor.
-ERROR_FACTOR = 10.0
 
 # How much a status says about the runtime. Passes and the runtime's failures say most.
-_EVIDENCE = {"incomplete": 0, "skipped": 0, "invalid": 0, "compiled": 1}
-_VERDICT = 2
+_EVIDENCE = {"incomplete": 0, "skipped": 0, "invalid": 0, "compiled": 1, "inconclusive": 2}
+_VERDICT = 3
+# The runtime gave an answer, and nothing was found wrong with it.
+_UNFAULTED = ("pass", "inconclusive")
 _BUILD_STAGES = ("reference", "export", "compile")
 
 
@@ -51,10 +52,6 @@ def verdict(result: Cell | VectorResult | None) -> str:
     return f"{result.status} ({result.kind})" if result.kind else result.status
 
 
-def is_judged(cell: Cell) -> bool:
-    return cell.failed or cell.status == "pass"
-
-
 def _evidence(result: Cell | VectorResult) -> int:
     return _EVIDENCE.get(result.status, _VERDICT)
 
@@ -74,14 +71,16 @@ def _explained(finding: Finding, old: Run, before: Cell, new: Run, cell: Cell) -
     change.context = cell_differences(before, cell)
     if change.kind == "regression":
         category = _regressed_class(before, cell) if before.failed else None
-        change.bisect = bisect_argv(new, cell, old.environments.get(before.environment), category)
+        # A bisection needs a verdict at both ends.
+        good = None if before.status == "inconclusive" else old.environments.get(before.environment)
+        change.bisect = bisect_argv(new, cell, good, category)
         change.explain = triage_argv(new, cell, "explain", category)
     return change
 
 
 def _regressed_class(old: Cell, new: Cell) -> str | None:
     """The class of a vector that regressed, if possible one in which none failed before."""
-    passed = {v.name for v in old.vectors if v.status == "pass"}
+    passed = {v.name for v in old.vectors if v.status in _UNFAULTED}
     failed = {v.category for v in old.vectors if v.status in FAILURES}
     regressed = [v.category for v in new.vectors if v.name in passed and v.status in FAILURES]
     return min(regressed, key=failed.__contains__, default=None)
@@ -104,12 +103,19 @@ def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
             yield "changed", "its results now vary"
     if new.vectors:
         yield from _vector_findings(old, new)
+    if old.failed and new.failed:
+        yield from (("changed", detail) for detail in message_changes(old, new))
 
 
 def _vector_findings(old: Cell, new: Cell) -> Iterator[Finding]:
     vectors = {vector.name: vector for vector in new.vectors}
     for before in old.vectors:
-        if finding := _vector_finding(before, vectors.pop(before.name, None), new):
+        now = vectors.pop(before.name, None)
+        # Format 1, which has no digest, called a vector that proves nothing a pass.
+        is_renamed = now and (before.status, now.status) == _UNFAULTED and new.case_digest
+        if is_renamed and not old.case_digest:
+            continue
+        if finding := _vector_finding(before, now, new):
             yield finding[0], f"vector {before.name}: {finding[1]}"
     for added in vectors.values():
         if added.status in FAILURES and old.vectors and old.failed:
@@ -119,7 +125,7 @@ def _vector_findings(old: Cell, new: Cell) -> Iterator[Finding]:
 def _transition(old: Cell | VectorResult, new: Cell | VectorResult) -> ChangeKind | None:
     failed, fails = old.status in FAILURES, new.status in FAILURES
     stopped_compiling = old.status == "compiled" and new.stage in _BUILD_STAGES
-    if fails and (old.status == "pass" or stopped_compiling):
+    if fails and (old.status in _UNFAULTED or stopped_compiling):
         return "regression"
     if failed and old.stage in _BUILD_STAGES and new.status == "compiled":
         return "changed"  # It builds now, but only running it could show a fix.
@@ -137,14 +143,16 @@ def _vector_finding(old: VectorResult, new: VectorResult | None, cell: Cell) -> 
     if new is None:
         return ("lost", "no longer run") if _evidence(old) == _VERDICT else None
     if kind := _transition(old, new):
+        if old.status in FAILURES and new.status == "inconclusive" and cell.has_verdict:
+            kind = "fix"  # Its failure is gone, and other vectors give the evidence.
         if kind in ("fix", "added") and cell.failed:
             kind = "changed"  # One vector's good news does not make a failing cell a fix.
         return kind, f"{verdict(old)} -> {verdict(new)}"
     if new.status == "pass":
         return _drift(old.allowance_used, new.allowance_used)
-    if new.status == "mismatch":
-        return _resized(old.max_abs_error, new.max_abs_error)
-    return None
+    details = list(message_changes(old, new)) if new.status in FAILURES else []
+    details += mismatch_changes(old, new) if new.status == "mismatch" else []
+    return ("changed", "; ".join(details)) if details else None
 
 
 def _stages(old: Cell, new: Cell) -> str:
@@ -155,12 +163,3 @@ def _drift(old: float | None, new: float | None) -> Finding | None:
     if old is None or new is None or not new >= max(old * DRIFT_FACTOR, old + DRIFT_RISE):
         return None
     return "drift", f"uses {new:.0%} of its allowance, up from {old:.0%}"
-
-
-def _resized(old: float | None, new: float | None) -> Finding | None:
-    if old is None or new is None or repr(old) == repr(new):
-        return None
-    # Written so that an error which became NaN, or stopped being NaN, counts as changed.
-    if new < old * ERROR_FACTOR and old < new * ERROR_FACTOR:
-        return None
-    return "changed", f"largest error {old:.3g} -> {new:.3g}"

@@ -9,7 +9,9 @@ from typing import Any
 from runparity._records import Cell, Environment, Run
 
 # CI machines get a new name every night, and the rest is covered by other fields.
-_IGNORED = {"host", "runner", "selector"}
+_IGNORED = {"host", "runner", "selector", "harness"}
+# Format 1 did not record these, so their absence is no change.
+_NOT_IN_FORMAT_1 = ("adapter", "fingerprint", "limits")
 
 
 def environment_differences(old: Run, new: Run) -> dict[str, list[str]]:
@@ -18,7 +20,9 @@ def environment_differences(old: Run, new: Run) -> dict[str, list[str]]:
     differences = {}
     for runner in filter(before.__contains__, after):
         was, now = before[runner], after[runner]
+        lacking = {f for f in _NOT_IN_FORMAT_1 if f not in _fields(was) or f not in _fields(now)}
         changed = [name for name in {**was, **now} if was.get(name) != now.get(name)]
+        changed = [name for name in changed if name.partition(".")[0] not in lacking]
         if changed:
             differences[runner] = [_describe(n, was.get(n), now.get(n)) for n in changed]
     return differences
@@ -31,6 +35,10 @@ def cell_differences(old: Cell, new: Cell) -> list[str]:
         found.append("the case's inputs or weights changed")
     if old.ops and new.ops and old.ops != new.ops:
         found.append("the case's operators changed")
+    if not found and old.case_digest and new.case_digest and old.case_digest != new.case_digest:
+        found.append("the case's graph or tolerance changed")
+    if old.strict_export != new.strict_export:
+        found.append(f"the export is {'now' if new.strict_export else 'no longer'} strict")
     if old.recipe and new.recipe and old.recipe != new.recipe:
         found.append(f"recipe: {old.recipe} -> {new.recipe}")
     if (was := old.delegation) and (now := new.delegation) and was != now:
@@ -84,6 +92,10 @@ def _settings(run: Run) -> dict[str, dict[str, set[str]]]:
     return settings
 
 
+def _fields(settings: Mapping[str, set[str]]) -> set[str]:
+    return {name.partition(".")[0] for name in settings}
+
+
 def _flatten(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for name, value in data.items():
         if isinstance(value, dict):
@@ -95,7 +107,9 @@ def _flatten(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, s
 
 
 def _describe(name: str, old: set[str] | None, new: set[str] | None) -> str:
-    name = name.removeprefix("versions.")
+    if name == "fingerprint":
+        return "the runner's code, options or toolchain changed"
+    name = "the runner's class" if name == "adapter" else name.removeprefix("versions.")
     if old and new and old & new:
         edits = {"added": new - old, "dropped": old - new}
         listed = (f"{verb} {' '.join(sorted(items))}" for verb, items in edits.items() if items)

@@ -68,5 +68,6 @@ def _describe(change: Change) -> Iterator[str]:
     if change.bisect:
         yield f"      $ {shlex.join(change.bisect)}"
     elif change.explain:
-        yield "      no version changed, so there is no release to bisect"
+        why = "it had no verdict" if change.before == "inconclusive" else "no version changed"
+        yield f"      {why}, so there is no release to bisect"
         yield f"      $ {shlex.join(change.explain)}"

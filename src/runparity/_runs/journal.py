@@ -29,12 +29,18 @@ class Journal:
         self._positions = {cell.id: index for index, cell in enumerate(planned.cells)}
         write_atomically(self._path, planned.model_dump_json() + "\n")
         self._file = self._path.open("ab", buffering=0)
+        self._is_torn = False
 
     def add(self, cell: Cell, environment: Environment | None) -> None:
         is_new = environment is not None and cell.environment not in self.run.environments
         line = _Line(cell=cell, environment=environment if is_new else None)
-        self._file.write(line.model_dump_json().encode() + b"\n")
         _apply(line, self.run, self._positions)
+        # A full disk takes part of a line. The next must not be joined to that.
+        data = b"\n" * self._is_torn + line.model_dump_json().encode() + b"\n"
+        self._is_torn = True
+        while data:
+            data = data[self._file.write(data) :]
+        self._is_torn = False
 
     def discard(self) -> None:
         """Call once results.json holds everything."""

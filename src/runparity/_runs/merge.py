@@ -11,10 +11,11 @@ from pydantic import BaseModel
 from runparity._cases import CATEGORIES
 from runparity._errors import UsageError
 from runparity._records import STATUSES, Cell, Environment, Run, Shard
-from runparity._runs.diff import is_judged, verdict
+from runparity._runs.diff import verdict
 from runparity._runs.folders import folder_of, writing_to
-from runparity._runs.journal import JOURNAL_FILE
+from runparity._runs.merge_checks import check_parts
 from runparity._runs.output import holds_run
+from runparity._runs.ownership import log_name, remove_run, require_room_for_run
 from runparity._runs.store import load_run, save_run, write_reports
 
 _EXAMPLES = 3
@@ -32,9 +33,14 @@ class Findings(BaseModel):
     complete: bool
     missing_shards: list[Shard]
     incomplete_cells: list[str]
+    inconclusive_cells: list[str]
+    nothing_judged: bool
     duplicate_shards: list[str]
     duplicate_cells: list[str]
     different_inputs: dict[str, dict[str, list[str]]]
+    different_cases: list[str]
+    different_runners: list[str]
+    different_harness: bool
     missing_logs: list[str]
 
 
@@ -53,26 +59,34 @@ def merge(paths: Sequence[Path], out: Path, *, overwrite: bool = False) -> Findi
     _check_destination(paths, out, overwrite)
     parts = [_Part(path, load_run(path)) for path in paths]
     runs = [part.run for part in parts]
+    doubts = check_parts(dict(parts))
     environments = _unite_environments(runs)
     different_inputs = _different_inputs(runs)
     chosen, duplicates = _choose_cells(parts)
     cells = [candidate.cell for candidate in chosen]
     missing_shards = _missing_shards(runs)
     incomplete = [cell.id for cell in cells if cell.status == "incomplete"]
+    undecided = [cell.id for cell in cells if cell.undecided]
+    nothing_judged = _is_nothing_judged(runs, cells)
     with writing_to(out):
+        remove_run(out)
         findings = Findings(
             cells=len(cells),
-            complete=not (missing_shards or incomplete),
+            complete=not (missing_shards or incomplete or undecided or nothing_judged),
             missing_shards=missing_shards,
             incomplete_cells=incomplete,
+            inconclusive_cells=undecided,
+            nothing_judged=nothing_judged,
             duplicate_shards=_duplicate_shards(parts),
             duplicate_cells=duplicates,
             different_inputs=different_inputs,
+            different_cases=doubts.cases,
+            different_runners=doubts.runners,
+            different_harness=doubts.harness,
             missing_logs=_copy_logs(chosen, parts, out),
         )
         merged = _merged_run(runs, cells, environments, findings)
         save_run(merged, out)
-        (out / JOURNAL_FILE).unlink(missing_ok=True)  # It would be read in place of the results.
         write_reports(merged, out)
     return findings
 
@@ -83,9 +97,14 @@ def warnings(findings: Findings) -> list[str]:
         "Shards given twice": findings.duplicate_shards,
         "Cells run twice, of which the worse result is kept": findings.duplicate_cells,
         "Rows whose inputs differ between cells": list(findings.different_inputs),
+        "Rows whose graph or tolerance differs between cells": findings.different_cases,
+        "Runners whose code, options or toolchain differ between parts": findings.different_runners,
         "Cells whose log is missing or lies outside its run": findings.missing_logs,
     }
-    return [f"{title}: {examples(names)}." for title, names in listed.items() if names]
+    found = [f"{title}: {examples(names)}." for title, names in listed.items() if names]
+    if findings.different_harness:
+        found.append("The parts were judged by different releases of runparity or torch.")
+    return found
 
 
 def examples(names: Sequence[str]) -> str:
@@ -96,8 +115,16 @@ def examples(names: Sequence[str]) -> str:
 def _check_destination(paths: Sequence[Path], out: Path, overwrite: bool) -> None:
     if any(path.exists() and folder_of(path) == out.resolve() for path in paths):
         raise UsageError(f"{out} holds one of the runs to merge. Name another folder with --out.")
+    require_room_for_run(out)
     if holds_run(out) and not overwrite:
         raise UsageError(f"{out} already holds a run. Name another folder, or pass --overwrite.")
+
+
+def _is_nothing_judged(runs: Sequence[Run], cells: Sequence[Cell]) -> bool:
+    """As for `run`. Inconclusive cells are reported by themselves."""
+    may_compile = any(run.selection.get("allow_compiled") for run in runs)
+    enough = ("inconclusive", *["compiled"] * may_compile)
+    return bool(cells) and not any(cell.has_verdict or cell.status in enough for cell in cells)
 
 
 def _unite_environments(runs: Sequence[Run]) -> dict[str, Environment]:
@@ -122,20 +149,24 @@ def _choose_cells(parts: Sequence[_Part]) -> tuple[list[_Candidate], list[str]]:
             by_id[cell.id].append(_Candidate(number, cell))
     chosen, duplicates = [], []
     for name, candidates in by_id.items():
+        ran = [c for c in candidates if c.cell.has_verdict or c.cell.status == "inconclusive"]
+        if any(c.cell.status == "inconclusive" and c.cell.case_digest for c in ran):
+            # A pass with no digest is of format 1, which did not ask whether it proved anything.
+            candidates = [c for c in ran if c.cell.status != "pass" or c.cell.case_digest]
         best = min(candidates, key=lambda candidate: _precedence(candidate.cell))
-        judged = [c for c in candidates if is_judged(c.cell)]
-        if len(judged) > 1:
+        if sum(c.cell.has_verdict for c in ran) > 1:
             duplicates.append(name)
-            results = (f"{verdict(c.cell)} in {parts[c.part].path}" for c in judged)
+        if len(ran) > 1:
+            results = (f"{verdict(c.cell)} in {parts[c.part].path}" for c in ran)
             best.cell.notes.append(f"Run more than once: {'; '.join(results)}.")
         chosen.append(best)
     return chosen, duplicates
 
 
 def _precedence(cell: Cell) -> tuple[int, int, bool]:
-    """A result beats a cell that did not run, and the worse of two results wins."""
-    progress = 2 if is_judged(cell) else int(cell.status == "compiled")
-    return -progress, STATUSES.index(cell.status), not cell.unexpected
+    """A verdict beats none, the cell that got further wins, and then the worse of two."""
+    progress = 3 if cell.has_verdict else {"inconclusive": 2, "compiled": 1}.get(cell.status, 0)
+    return -progress, STATUSES.index(cell.status), not (cell.unexpected or cell.undecided)
 
 
 def _different_inputs(runs: Sequence[Run]) -> dict[str, dict[str, list[str]]]:
@@ -191,14 +222,14 @@ def _copy_logs(chosen: Sequence[_Candidate], parts: Sequence[_Part], out: Path) 
     """Point the cells at copies of their logs. Return the ids of those with none to copy."""
     folders = [folder_of(part.path) for part in parts]
     missing = []
-    for number, (part, cell) in enumerate(chosen):
+    for part, cell in chosen:
         if not cell.log:
             continue
         source = _file_within(folders[part], cell.log)
-        # Numbered, so that no path from a stored run decides where a file is written.
-        cell.log = f"logs/{number}.log" if source else ""
+        # Named afresh, so that no path from a stored run decides where a file is written.
+        cell.log = log_name(cell.id) if source else ""
         if source:
-            (out / "logs").mkdir(exist_ok=True)
+            (out / cell.log).parent.mkdir(exist_ok=True)
             shutil.copyfile(source, out / cell.log)
         else:
             missing.append(cell.id)

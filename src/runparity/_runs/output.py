@@ -1,25 +1,23 @@
 """The folder that a run is written to."""
 
-import hashlib
 import os
-import re
-import shutil
 from datetime import datetime
 from pathlib import Path
 
 import filelock
 
 from runparity._errors import UsageError
+from runparity._files import write_atomically
 from runparity._options import RunOptions
 from runparity._records import Cell, Run
-from runparity._runs.journal import JOURNAL_FILE
+from runparity._runs.journal import JOURNAL_FILE, Journal
+from runparity._runs.ownership import log_name, remove_reports, remove_run, require_room_for_run
 from runparity._runs.store import RESULTS_FILE, load_run
 
 _DEFAULT_PARENT = Path("runs")
-_LOGS = "logs"
-_LOCK = ".lock"
+# Locking empties the file, so it has a name that nobody else uses.
+_LOCK = ".runparity.lock"
 _TAIL_CHARACTERS = 2000
-_MAX_NAME = 100
 
 
 def holds_run(folder: Path) -> bool:
@@ -62,20 +60,23 @@ class Output:
                 f"cannot write to {self.folder}: {error.strerror}. Give another --out."
             ) from None
         self._check()
-        if self._options.overwrite and holds_run(self.path):
-            shutil.rmtree(self.path / _LOGS, ignore_errors=True)
-            (self.path / RESULTS_FILE).unlink(missing_ok=True)
+
+    def begin(self, run: Run) -> Journal:
+        """Leave nothing of an earlier run that could be taken for this one's, if it is killed."""
+        (remove_reports if self.earlier else remove_run)(self.path)
+        journal = Journal(self.path, run)
+        (self.path / RESULTS_FILE).unlink(missing_ok=True)
+        return journal
 
     def write_log(self, cell: Cell, log: str) -> None:
         if not log.strip():
             return
-        digest = hashlib.sha256(cell.id.encode()).hexdigest()[:8]
-        name = re.sub(r"[^\w.@+-]+", "_", cell.id, flags=re.ASCII)[:_MAX_NAME]
-        cell.log = f"{_LOGS}/{name}-{digest}.log"
-        (self.path / _LOGS).mkdir(exist_ok=True)
-        (self.path / cell.log).write_text(log, encoding="utf-8")
         if cell.status != "pass":
             cell.log_tail = log[-_TAIL_CHARACTERS:]
+        name = log_name(cell.id)
+        (self.path / name).parent.mkdir(exist_ok=True)
+        write_atomically(self.path / name, log)
+        cell.log = name
 
     def release(self) -> None:
         if self._lock is not None:
@@ -86,6 +87,8 @@ class Output:
         options = self._options
         if os.path.exists(self.path) and not self.path.is_dir():
             raise UsageError(f"{self.folder} is a file. Give a folder with --out.")
+        if options.out or options.resume:
+            require_room_for_run(self.folder if Path.cwd() == self._base else self.path)
         if options.out and holds_run(self.path) and not (options.resume or options.overwrite):
             raise UsageError(
                 f"{self.folder} already holds a run. Give another --out, or --resume to finish "

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,6 +15,13 @@ from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.history import History, HistoryBuilder
 from runparity._runs.journal import JOURNAL_FILE
 from runparity._runs.output import holds_run
+from runparity._runs.ownership import (
+    HISTORY_FILE,
+    require_own,
+    require_room_for_history,
+    require_room_for_reports,
+    require_room_for_run,
+)
 from runparity._runs.store import load_run, save_run, write_reports
 from runparity._runs.vector_class import narrow
 
@@ -29,10 +36,12 @@ def publish_run(path: Path, out: Path, against: Path | None, category: str | Non
         shown.comparison = compare(_view(load_run(against), category), shown)
     if out.resolve() != folder and holds_run(out):
         raise UsageError(f"{out} holds another run. Name another folder with --out.")
+    is_unsaved = out.resolve() == folder and path.is_dir() and (folder / JOURNAL_FILE).is_file()
+    (require_room_for_run if is_unsaved else require_room_for_reports)(out)
     with writing_to(out):
         if out.resolve() != folder:
             _point_logs_at(shown, Path(os.path.relpath(folder, out.resolve())))
-        elif path.is_dir() and (folder / JOURNAL_FILE).is_file():
+        elif is_unsaved:
             save_run(run, folder)  # The journal stays: the run may be live, or be resumed.
         write_reports(shown, out)
     return shown
@@ -41,6 +50,7 @@ def publish_run(path: Path, out: Path, against: Path | None, category: str | Non
 def publish_history(paths: Sequence[Path], out: Path, category: str | None) -> History:
     """Write a static site: the history's pages, each run's under runs/, and latest/."""
     named = _named(_oldest_first(paths))
+    require_room_for_site(out, named)
     builder = HistoryBuilder()
     previous = None
     with writing_to(out):
@@ -54,10 +64,21 @@ def publish_history(paths: Sequence[Path], out: Path, category: str | None) -> H
             previous = run
         _write_copy(run, out / "latest")
         history = builder.build()
-        write_atomically(out / "history.json", history.model_dump_json())
+        write_atomically(out / HISTORY_FILE, history.model_dump_json())
         for page in entry_points(group="runparity.history"):
             write_atomically(out / page.name, page.load()(history))
     return history
+
+
+def require_room_for_site(out: Path, names: Iterable[str]) -> None:
+    require_room_for_history(out)
+    require_own(out / "runs", os.path.isdir(out / "runs"))
+    copies = {out / "runs" / name: ".html" for name in names} | {out / "latest": ""}
+    for folder, suffix in copies.items():
+        require_own(folder, os.path.isdir(folder))
+        if holds_run(folder):
+            raise UsageError(f"{folder} holds a run, and the site needs that path. Change --out.")
+        require_room_for_reports(folder, suffix)
 
 
 def _view(run: Run, category: str | None) -> Run:
@@ -71,8 +92,6 @@ def _point_logs_at(run: Run, folder: Path) -> None:
 
 
 def _write_copy(run: Run, folder: Path, suffix: str = "") -> None:
-    if holds_run(folder):
-        raise UsageError(f"{folder} holds a run, and the site needs that path. Change --out.")
     folder.mkdir(parents=True, exist_ok=True)
     write_reports(run, folder, suffix)
 

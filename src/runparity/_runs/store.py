@@ -15,6 +15,7 @@ from runparity._errors import UsageError
 from runparity._files import first_problem, write_atomically
 from runparity._records import FORMAT, Run
 from runparity._runs.journal import JOURNAL_FILE, read_journal
+from runparity._runs.upgrade import upgraded
 
 RESULTS_FILE = "results.json"
 MAX_RESULTS_BYTES = 2**30
@@ -37,7 +38,7 @@ def _collector_paused() -> Iterator[None]:
 def load_run(path: str | Path) -> Run:
     """Open a run's folder or its results.json. An interrupted run is read from its journal."""
     try:
-        return _read(Path(path))
+        return upgraded(_read(Path(path)))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from None
 

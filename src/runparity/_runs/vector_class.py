@@ -37,6 +37,6 @@ def _narrow_cell(cell: Cell, category: str) -> Cell | None:
     worst = worst_of(vectors)
     narrowed.status, narrowed.kind = worst.status, worst.kind
     narrowed.stage, narrowed.message = worst.stage, worst.message
-    if cell.failed and not narrowed.failed:
+    if cell.status not in ("pass", narrowed.status) and not narrowed.failed:
         narrowed.baseline, narrowed.baseline_note = None, ""
     return narrowed

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,13 +12,19 @@ from typing import Any, NamedTuple
 import click
 
 from runparity._errors import UsageError
+from runparity._files import opening_of
 from runparity._imports import import_export
 from runparity._options import RunOptions
 from runparity._terminal.text import printable
 from runparity._triage.inquiry import Inquiry, open_inquiry
-from runparity._triage.literals import data_file
+from runparity._triage.literals import data_file, reads_data
 from runparity._triage.symptom import Symptom
 from runparity._triage.target import find_target
+
+# How the files of `reduce` and of `repro` begin.
+_OWN_OPENING = re.compile(
+    r"# Reduced from .*\n# On |# On .*\n(#.*\n){2}# The exit status is 0 once"
+)
 
 
 class Answer(NamedTuple):
@@ -55,7 +63,10 @@ def check_destination(path: Path, overwrite: bool) -> None:
     """Before the search, so that none is wasted."""
     if path.suffix.lower() != ".py" or path.is_dir():
         raise UsageError(f"--out {path} is not a Python file's name. End it in .py.")
-    for file in (path, data_file(path)):
+    is_own = bool(_OWN_OPENING.match(opening_of(path)))
+    for file, may_go in {path: is_own, data_file(path): is_own and reads_data(path)}.items():
+        if os.path.lexists(file) and not may_go:
+            raise UsageError(f"{file} is not runparity's. Move it, or give another --out.")
         if file.exists() and not overwrite:
             raise UsageError(f"{file} exists. Choose another --out, or give --overwrite.")
     if blocker := next((folder for folder in path.parents if folder.is_file()), None):

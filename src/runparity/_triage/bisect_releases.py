@@ -10,6 +10,7 @@ from runparity._engine.engine import Engine
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._errors import UsageError
+from runparity._files import full_disk
 from runparity._plugin.settings import engine_settings
 from runparity._releases.install import Releases
 from runparity._releases.pip import InstallError
@@ -68,6 +69,8 @@ def bisect_releases(
                 )
             sighting.evaluate(engine, target.row, specs[version], times)
         except InstallError as error:
+            if full_disk(error):  # No fault of this release, and the next would fare no better.
+                raise
             sighting.problem = str(error)
         if not (was_steady and sighting.is_steady):
             say(f"{releases.package} {version}: {sighting}")

@@ -10,7 +10,7 @@ from runparity._records import Cell, Environment
 from runparity._suites import Row
 from runparity._triage.symptom import Symptom
 
-_NO_VERDICT = ("incomplete", "invalid", "skipped")
+_NO_VERDICT = ("incomplete", "invalid", "skipped", "inconclusive")
 # Releases reword their errors, and temporary paths and line numbers change with every run.
 _LIKE_WORDS = 0.6
 _WORD = re.compile(r"(?<!\S)[^\s/]+(?!\S)")

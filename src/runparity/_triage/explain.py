@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from runparity._engine.attempt import Failure
-from runparity._records import Cell, VectorResult, worst_of
+from runparity._records import KINDS, STATUSES, Cell, VectorResult
 from runparity._triage.cutting import ancestors, cut, exposed, shown_as
 from runparity._triage.inquiry import Inquiry, Trial, progress
 from runparity._triage.sketch import Sketch, Step
@@ -41,12 +41,15 @@ def explain(inquiry: Inquiry) -> Explanation:
         column.description = column.description.model_copy(update={"recipes": [cell.recipe]})
     is_plain = len(inquiry.forms) == 1
     search = _Search(inquiry, inquiry.forms[0] if is_plain else inquiry.plainest().sketch)
-    found = search.by_exposing() if cell.status == "mismatch" else search.by_hint()
+    shows_in_outputs = cell.status == "mismatch" and cell.kind != "overwritten-input"
+    found = search.by_exposing() if shows_in_outputs else search.by_hint()
     if found is None:
         if is_plain:
             inquiry.plainest()
         found = search.by_cutting()
     found.notes += search.notes
+    if search.met_inconclusive and found.cause != "operator":
+        found.notes.append("Some parts were inconclusive, so one of them may be at fault alone.")
     if search.sketch.is_dynamic:
         found.notes.append("It fails only with dynamic shapes.")
     if len(search.sketch.samples[-1].calls) > 1:
@@ -58,6 +61,7 @@ class _Search:
     def __init__(self, inquiry: Inquiry, sketch: Sketch) -> None:
         self.inquiry, self.sketch = inquiry, sketch
         self.notes: list[str] = []
+        self.met_inconclusive = False
 
     def by_hint(self) -> Explanation | None:
         """Adapters name the nodes that a toolchain complained of, where they can tell."""
@@ -73,7 +77,7 @@ class _Search:
         progress(f"Returning the results of all {len(sketch.operators)} operators")
         trial = self.inquiry.attempt(exposed(sketch))
         verdicts = self.inquiry.verdicts(trial)
-        wrong = [name for name in sketch.outputs if verdicts and verdicts[name].status != "pass"]
+        wrong = [name for name in sketch.outputs if verdicts and _is_wrong(verdicts[name])]
         if not wrong:
             self.notes.append(
                 "Returning every intermediate hides the fault: it changes what is fused."
@@ -83,7 +87,10 @@ class _Search:
             return None
         layers = list(_layers(sketch, verdicts))
         relevant = {step.name for step in ancestors(sketch, wrong)}
-        bad = [(s, v) for s, v in layers if s.name in relevant and v.status != "pass"]
+        bad = [(s, v) for s, v in layers if s.name in relevant and _is_wrong(v)]
+        self.met_inconclusive |= any(
+            step.name in relevant and verdict.status == "inconclusive" for step, verdict in layers
+        )
         found = self._among(bad, trial) if bad else Explanation("boundary")
         return replace(found, method="exposing", layers=layers)
 
@@ -122,7 +129,8 @@ class _Search:
             progress(f"Trying {len(upstream)} operators, each on PyTorch's values")
             apart = self.inquiry.attempt(cut(self.sketch, upstream, apart=True))
             for step, own in _layers(self.sketch, self.inquiry.verdicts(apart)):
-                if own.status != "pass" and (found := self._alone(step)):
+                self.met_inconclusive |= own.status == "inconclusive"
+                if _is_wrong(own) and (found := self._alone(step)):
                     return found
         if self._is_right_for_what_it_got(first, shown):
             return Explanation("accumulation", first, verdict)
@@ -164,9 +172,17 @@ class _Search:
     def _fails(self, cell: Cell) -> bool:
         """A wrong intermediate need not be wrong in the way that the output is."""
         original = self.inquiry.cell
+        self.met_inconclusive |= cell.status == "inconclusive"
+        if "overwritten-input" in (original.kind, cell.kind):
+            return cell.kind == original.kind
         if original.status in ("mismatch", "unsupported"):
             return cell.status == original.status
         return self.inquiry.fails_alike(cell)
+
+
+def _is_wrong(verdict: VectorResult) -> bool:
+    """An inconclusive result is not known to be right, but it is no ground for blame."""
+    return verdict.status == "mismatch"
 
 
 def _least(most: int, holds: Callable[[int], bool]) -> int:
@@ -184,7 +200,12 @@ def _layers(
     for step in sketch.operators:
         shown = [verdicts.get(shown_as(n)) or verdicts.get(n) for n in sketch.tensors_of(step)]
         if known := [verdict for verdict in shown if verdict is not None]:
-            yield step, worst_of(known)
+            yield step, min(known, key=_severity)
+
+
+def _severity(verdict: VectorResult) -> tuple[int, int]:
+    """Not `worst_of`: these are of different tensors, and none makes up for another."""
+    return STATUSES.index(verdict.status), KINDS.index(verdict.kind or KINDS[0])
 
 
 def _elements(sketch: Sketch) -> int:

@@ -15,7 +15,7 @@ _MAX_LAYERS = 24
 _FIGURES = {"status", "kind", "message", "max_abs_error", "max_ulps", "snr_db", "allowance_used"}
 _CAUSES = {
     "operator": "It fails alone, on PyTorch's own inputs",
-    "combination": "It passes alone, and fails together with those before it",
+    "combination": "It does not fail alone, but does together with those before it",
     "accumulation": "No operator is wrong on clean inputs, and this one is right for the inputs "
     "that it got. The error builds up, and leaves the allowance here",
 }
@@ -71,6 +71,8 @@ def _layers(found: Explanation, show_all: bool) -> Iterator[str]:
     for index in sorted(chosen):
         step, verdict = found.layers[index]
         figures = (verdict.max_abs_error, verdict.snr_db, verdict.allowance_used)
+        if verdict.kind == "overwritten-input":  # They describe the outputs, which may be right.
+            figures = (None, None, None)
         row = [">" if step is found.culprit else "", step.name, step.op, step.origin.module]
         row += ["" if figure is None else f"{figure:.3g}" for figure in figures]
         rows.append([*row, verdict.kind or verdict.status])

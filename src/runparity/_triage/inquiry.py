@@ -17,6 +17,7 @@ from runparity._config import load_config
 from runparity._engine.engine import Engine
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
+from runparity._engine.subject import Subject
 from runparity._errors import UsageError
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
@@ -52,12 +53,14 @@ class Inquiry:
         self.outcome = engine.evaluate(target.row, spec)
         self.cell = self.outcome.cell
         self.trials = 0
-        if self.cell.status == "invalid" or not (self.cell.failed or self.cell.status == "pass"):
+        if self.cell.status == "invalid" or not self.cell.has_verdict:
             raise UsageError(
                 f"{self.cell.id} is {self.cell.status}, which is no verdict on the runtime: "
                 f"{self.cell.message}"
             )
         self.subject = engine.subject(target.row)
+        if self.cell.strict_export and isinstance(strict := self.subject.strict, Subject):
+            self.subject = strict
 
     @functools.cached_property
     def forms(self) -> list[Sketch]:

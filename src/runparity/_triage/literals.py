@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from runparity._errors import UsageError
-from runparity._files import write_atomically
+from runparity._files import opening_of, write_atomically
 from runparity._triage.sketch import Sketch, all_steps
 from runparity._triage.source import PRELUDE, enclosed, modules_used
 from runparity._worker.tensors import dense, raw_bytes
@@ -72,6 +72,8 @@ class Literals:
             contents[folder / self._data_file.name] = bytes(self._data)
         try:
             folder.mkdir(parents=True, exist_ok=True)
+            if not self._data and reads_data(folder / self._path.name):
+                (folder / self._data_file.name).unlink(missing_ok=True)
             for path, content in contents.items():
                 write_atomically(path, content)
         except OSError as error:
@@ -108,6 +110,12 @@ class Literals:
 
 def data_file(path: Path) -> Path:
     return path.with_suffix(".bin")
+
+
+def reads_data(path: Path) -> bool:
+    """Whether the file was written with a data file, which is then runparity's too."""
+    line = _READER.format(name=data_file(path).name).partition("\n")[0]
+    return line in opening_of(path)
 
 
 def _nested(tensor: torch.Tensor) -> str:

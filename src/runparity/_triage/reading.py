@@ -36,7 +36,9 @@ def read_sketch(subject: Subject, vector: str) -> Sketch:
     example = subject.signature.flatten(subject.case.vectors[0], dynamic)
     # Export keeps only the frames of methods named `forward`, which loses functions' lines.
     with mock.patch.object(TracerBase, "_filter_traceback_frames", _users_frame):
-        program = export(subject.case, subject.signature, example.calls[0])
+        program = export(
+            subject.case, subject.signature, example.calls[0], strict=subject.is_strict
+        )
     reader = _Reader(program, subject.row.definition.location)
     inputs, weights = reader.placeholders()
     steps, returns = reader.body(program.graph_module, [*map(Ref, reader.names)])

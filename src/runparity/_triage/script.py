@@ -63,8 +63,9 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
         "packages": list(inquiry.outcome.environment.versions),
         "versions": inquiry.outcome.environment.versions,
         "found": _FOUND,
+        "overwrites": cell.kind == "overwritten-input",
     }
-    if worst and worst.worst and cell.status == "mismatch":
+    if worst and worst.worst and cell.status == "mismatch" and not facts["overwrites"]:
         step, output = worst.step or 0, worst.output or 0
         expected = trial.expected[step][output]
         facts["output"] = step * len(sketch.outputs) + output

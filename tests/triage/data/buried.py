@@ -118,3 +118,23 @@ class Awkward(nn.Module):
 @case
 def awkward():
     return Awkward(), (noise(4, 3), noise(3))
+
+
+@case
+def overwrite():
+    return (lambda x: x.atan().sin().exp()), (noise(3, 4),)
+
+
+def residue(x):
+    """All rounding, so that the judge cannot tell right from wrong."""
+    return (x + 1e7) - 1e7
+
+
+@case
+def unprovable():
+    return residue, (noise(8) / 100,)
+
+
+@case
+def wrong_after_unprovable():
+    return (lambda x, y: blend(residue(x), y)), (noise(8) / 100, noise(8) * 1e4)

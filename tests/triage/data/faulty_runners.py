@@ -17,6 +17,8 @@ class Interpreter(torch.fx.Interpreter):
         args, kwargs = self.fetch_args_kwargs_from_env(node)
         if node.target is aten.add.Tensor:
             return args[0] + args[1]
+        if node.target is aten.atan.default:
+            return args[0].atan_()
         if node.target is aten.erf.default:
             os.kill(os.getpid(), signal.SIGKILL)
         if node.target is aten.add_.Tensor and node.args[0].op == "get_attr":

@@ -37,7 +37,11 @@ def _stopping_git(is_step: bool) -> Iterator[None]:
     except (Exception, KeyboardInterrupt) as error:
         if not is_step or isinstance(error, click.exceptions.Exit):
             raise
-        if isinstance(error, click.ClickException):
+        from runparity._files import full_disk
+
+        if full := full_disk(error):
+            click.echo(f"Error: {full}", err=True)
+        elif isinstance(error, click.ClickException):
             error.show()
         elif isinstance(error, UsageError):
             click.echo(f"Error: {error}", err=True)

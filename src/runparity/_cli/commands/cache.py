@@ -1,10 +1,16 @@
 """`runparity cache`."""
 
+import contextlib
 import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
 
 import click
 
 from runparity._cli.options import json_option, run_options
+
+_ENTRY = re.compile(r"[0-9a-f]{16,}\.(zip|tmp)")
 
 
 @click.command()
@@ -23,7 +29,7 @@ def command(action: str, clear: bool, only: str | None, config: str | None, as_j
     cache = Cache(load_config(config).cache_size or DEFAULT_SIZE)
     if clear or action == "clear":
         if only != "releases":
-            cache.clear()
+            _remove_own(entry.path for entry in cache.entries("*"))
         if only != "artifacts":
             store.clear()
     entries = cache.entries()
@@ -40,3 +46,12 @@ def command(action: str, clear: bool, only: str | None, config: str | None, as_j
     for _, manifest, size in releases:
         packages = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
         click.echo(f"  {format_size(size):>10}  {packages}")
+
+
+def _remove_own(files: Iterable[Path]) -> None:
+    """RUNPARITY_CACHE_DIR may name a folder that holds other things."""
+    for file in files:
+        if _ENTRY.fullmatch(file.name):
+            file.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                file.parent.rmdir()

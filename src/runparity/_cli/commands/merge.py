@@ -15,7 +15,8 @@ _INCOMPLETE = 3
 def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -> None:
     """Join shards, or different machines' columns, into one run.
 
-    Exits with 3 if a shard is missing or a cell is incomplete. The run is written all the same.
+    Exits with 3 if a shard is missing, a cell is incomplete or unexpectedly inconclusive, or no
+    cell has a verdict. The run is written all the same.
     """
     from runparity._runs.diff_text import plain
     from runparity._runs.merge import examples, merge, warnings
@@ -31,5 +32,9 @@ def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -
         ]
         if findings.incomplete_cells:
             lines.append(f"Incomplete: no verdict on {examples(findings.incomplete_cells)}.")
+        if findings.inconclusive_cells:
+            lines.append(f"Inconclusive: no verdict on {examples(findings.inconclusive_cells)}.")
+        if findings.nothing_judged:
+            lines.append("No cell has a verdict.")
         click.echo("\n".join(map(plain, lines)))
     raise click.exceptions.Exit(0 if findings.complete else _INCOMPLETE)

@@ -57,13 +57,15 @@ def _check(selector: str, config: Config, as_json: bool) -> int:
                 line = f"{check.verdict:15}{check.name:22}{check.message[:160]}".rstrip()
                 click.echo(printable(f"{line}\n{'':15}{check.advice}" if check.advice else line))
     verdicts = [check.verdict for check in checks]
-    status = 1 if "FAILED" in verdicts else 0 if "ok" in verdicts else 3
+    is_shown = "ok" in verdicts and "inconclusive" not in verdicts
+    status = 1 if "FAILED" in verdicts else 0 if is_shown else 3
     if as_json:
         facts = {"runner": spec.name, "ok": not status, "checks": [c._asdict() for c in checks]}
         click.echo(json.dumps(facts, indent=2))
     else:
         tally = ", ".join(f"{verdicts.count(v)} {v}" for v in dict.fromkeys(verdicts))
-        outcome = {0: "keeps the contract", 1: "breaks the contract", 3: "executed nothing here"}
+        doubt = "could not be judged" if "inconclusive" in verdicts else "executed nothing here"
+        outcome = {0: "keeps the contract", 1: "breaks the contract", 3: doubt}
         click.echo(f"{spec.name} {outcome[status]}: {tally}.")
     return status
 
