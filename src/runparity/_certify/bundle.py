@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -74,7 +75,7 @@ class Bundle:
 
     def add(self, name: str, outcome: Outcome, observed: Observed) -> None:
         """The record is written last, so a trial that has one is whole."""
-        cell, counts = outcome.cell, {}
+        cell, counts, overwritten = outcome.cell, {}, defaultdict(list)
         tensors: dict[str, torch.Tensor] = {}
         for vector, execution in zip(cell.vectors, outcome.executions, strict=False):
             counts[vector.name] = [len(call) for call in execution.outputs]
@@ -82,12 +83,16 @@ class Bundle:
                 tensors |= {
                     evidence.output_name(vector.name, step, n): t for n, t in enumerate(call)
                 }
+            for step, index, _, after in execution.overwrites:
+                overwritten[vector.name].append((step, index))
+                tensors[evidence.overwritten_name(vector.name, step, index)] = after
         cell.log = name + evidence.LOG if outcome.log.strip() else ""
         trial = Trial(
             cell=cell,
             artifacts=observed.artifacts,
             outputs=counts,
             strides=strides_of(tensors),
+            overwritten=overwritten,
             worker_died=observed.worker_died,
         )
         self._remove(name + evidence.LOG, name + evidence.OUTPUTS)

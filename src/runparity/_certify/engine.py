@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from runparity._certify.emulation import host_emulator
+from runparity._certify.evidence import NO_VERDICT
 from runparity._certify.profile import FrozenRow, Profile
 from runparity._certify.thaw import Thaw
 from runparity._engine.attempt import Attempt
@@ -16,6 +17,7 @@ from runparity._engine.column import Artifact, Column
 from runparity._engine.engine import DEFAULT_CELL_TIMEOUT, Engine, EngineSettings
 from runparity._engine.flatten import FlatVector
 from runparity._engine.pool import Pool
+from runparity._engine.programs import Program
 from runparity._engine.specs import RunnerSpec
 from runparity._engine.subject import Outputs, References, Subject
 from runparity._judge.policy import Rules
@@ -58,6 +60,8 @@ class ProfileEngine(Engine):
         super().__init__(settings.model_copy(update=fixed), pool)
         self.spec, self._thaw, self._observed = spec, Thaw(profile), Observed()
         self._current: tuple[FrozenRow, Row, Subject | None] | None = None
+        # By whether the export was strict, since a row may be compiled both ways.
+        self._built: dict[bool, dict[str, str]] = {}
         column = self.column(spec)
         column.environment.policy = f"{profile.label} {profile.digest[:12]}"
         self.environment = column.environment
@@ -69,10 +73,15 @@ class ProfileEngine(Engine):
         """Evaluate a row once. It stays exported until another one's turn."""
         if self._current is None or self._current[0] is not frozen:
             if self._current and self._current[2]:
-                self._current[2].program.discard()
+                self._current[2].discard()
             self._current = frozen, self._thaw.row(frozen), None
         self._observed = Observed()
-        return self.evaluate(self._current[1], self.spec), self._observed
+        self._built.clear()
+        outcome = self.evaluate(self._current[1], self.spec)
+        self._observed.artifacts = self._built.get(outcome.cell.strict_export, {})
+        if (subject := self._current[2]) and outcome.cell.status not in NO_VERDICT:
+            _drop_excused_overwrites(subject, outcome)
+        return outcome, self._observed
 
     def subject(self, row: Row) -> Subject:
         assert self._current is not None
@@ -94,12 +103,20 @@ class ProfileEngine(Engine):
         compiled = column.compiled
 
         @contextlib.contextmanager
-        def watched(*args: Any, **kwargs: Any) -> Iterator[Artifact]:
-            with compiled(*args, **kwargs) as artifact:
-                self._observed.artifacts = _digests(artifact.folder)
+        def watched(program: Program, *args: Any, **kwargs: Any) -> Iterator[Artifact]:
+            with compiled(program, *args, **kwargs) as artifact:
+                self._built[program.is_strict] = _digests(artifact.folder)
                 yield artifact
 
         column.compiled = watched  # type: ignore[method-assign]
+
+
+def _drop_excused_overwrites(subject: Subject, outcome: Outcome) -> None:
+    """PyTorch changes some inputs itself. A verifier runs no program, so it could not tell."""
+    for vector, execution in zip(subject.vectors, outcome.executions, strict=False):
+        if execution.overwrites:
+            excused = subject.inputs_changed_by_pytorch(vector)
+            execution.overwrites = [o for o in execution.overwrites if o.input not in excused]
 
 
 def _label_emulated(column: Column, emulator: str) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from runparity._certify.documents import Extensible
 from runparity._certify.profile import Profile
@@ -42,6 +42,9 @@ class Trial(Extensible):
     artifacts: dict[str, str] = Field(description="The SHA-256 of each file that was built.")
     outputs: dict[str, list[int]]
     strides: dict[str, list[int]] = Field(description="Of the outputs that were not contiguous.")
+    overwritten: dict[str, list[tuple[NonNegativeInt, NonNegativeInt]]] = Field(
+        default_factory=dict, description="By vector, each call and input that the runtime changed."
+    )
     worker_died: bool = False
 
 
@@ -53,6 +56,11 @@ def trial_names(index: int, row: str) -> list[str]:
 
 def output_name(vector: str, call: int, output: int) -> str:
     return f"{vector}/{call}/{output}"
+
+
+def overwritten_name(vector: str, call: int, index: int) -> str:
+    """What a call left in an input. It is stored with the outputs."""
+    return f"{vector}/{call}/input-{index}"
 
 
 def possible_files(profile: Profile) -> Iterator[str]:

@@ -72,7 +72,7 @@ def _lack_of_evidence(run: Judged) -> str:
 
 def _detail(result: VectorResult) -> str:
     """From the figures, so that a reworded diagnosis leaves issued pages checkable."""
-    if result.status != "mismatch" or result.kind == "structure":
+    if result.status != "mismatch" or result.kind in ("structure", "overwritten-input"):
         return result.message.partition("\n")[0][:_MAX_DETAIL]
     if not result.wrong_elements or result.worst is None:
         return "each element is within its allowance, but the RMS error or the bias is not"

@@ -46,6 +46,9 @@ class Thaw:
         )
         return Row(frozen.suite, frozen.source, "", definition, "", frozen.dtype)
 
+    def input(self, name: str) -> torch.Tensor:
+        return with_strides(self._inputs[name], self.profile.manifest.strides.get(name))
+
     def _expected(self, reference: Reference) -> Expected:
         tensors = {field: self._references[name] for field, name in reference.tensors.items()}
         fields: dict[str, Any] = reference.fields | tensors
@@ -58,13 +61,10 @@ class Thaw:
             Vector(v.name, calls=[*map(self._call, v.calls)], category=v.category)
             for v in row.vectors
         ]
-        return Case(Thawed(row.program, self._input), vectors, dynamic_shapes(row.program))
+        return Case(Thawed(row.program, self.input), vectors, dynamic_shapes(row.program))
 
     def _call(self, inputs: list[str | int]) -> tuple[torch.Tensor | Previous, ...]:
-        return tuple(Previous(x) if isinstance(x, int) else self._input(x) for x in inputs)
-
-    def _input(self, name: str) -> torch.Tensor:
-        return with_strides(self._inputs[name], self.profile.manifest.strides.get(name))
+        return tuple(Previous(x) if isinstance(x, int) else self.input(x) for x in inputs)
 
     @functools.cached_property
     def _inputs(self) -> dict[str, torch.Tensor]:

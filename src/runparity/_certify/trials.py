@@ -11,8 +11,9 @@ from runparity._certify.differences import untruths
 from runparity._certify.documents import Flaw, parse
 from runparity._certify.evidence import Files, Trial
 from runparity._certify.profile import FrozenRow, FrozenVector
-from runparity._certify.tensors import unpack
+from runparity._certify.tensors import pack, unpack
 from runparity._certify.thaw import Thaw
+from runparity._engine.overwrites import Overwrite, add_overwrites
 from runparity._engine.programs import digest_of
 from runparity._judge.compare import judge
 from runparity._records import Declarations, VectorResult, worst_of
@@ -72,11 +73,16 @@ def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str
         raise Flaw(f"{record} and the bundle disagree on its log, {log}.")
     tensors = unpack(file, files[file]) if file in files else {}
     outputs = [list(_calls(trial, vector, tensors, file)) for vector in row.vectors]
+    overwrites = [
+        list(_overwrites(thaw, trial, vector, calls, tensors, file))
+        for vector, calls in zip(row.vectors, outputs, strict=True)
+    ]
     vectors = [
         _judged(thaw, row, *each, record)
-        for each in zip(row.vectors, cell.vectors, outputs, strict=True)
+        for each in zip(row.vectors, cell.vectors, outputs, overwrites, strict=True)
     ]
-    if sum(len(call) for calls in outputs for call in calls) != len(tensors):
+    named = sum(len(call) for calls in outputs for call in calls) + sum(map(len, overwrites))
+    if named != len(tensors):
         raise Flaw(f"{file} holds outputs that {record} leaves out.")
     bits = digest_of(part for item in sorted(tensors.items()) for part in item)
     return Judged(record, trial, vectors, bits)
@@ -92,12 +98,35 @@ def _calls(
             raise Flaw(f"{file} lacks the output {name}.") from None
 
 
+def _overwrites(
+    thaw: Thaw,
+    trial: Trial,
+    vector: FrozenVector,
+    outputs: list[list[torch.Tensor]],
+    tensors: dict[str, torch.Tensor],
+    file: str,
+) -> Iterator[Overwrite]:
+    """What each input held before is the profile's, or an output of the call before."""
+    for call, index in dict.fromkeys(trial.overwritten.get(vector.name, [])):
+        name = evidence.overwritten_name(vector.name, call, index)
+        try:
+            given, after = vector.calls[call][index], tensors[name]
+            before = outputs[call - 1][given] if isinstance(given, int) else thaw.input(given)
+        except LookupError:
+            raise Flaw(f"{file} lacks the input {name!r}, or the profile has none such.") from None
+        is_alike = (before.shape, before.dtype) == (after.shape, after.dtype)
+        if not is_alike or pack({name: before}) == pack({name: after}):
+            raise Flaw(f"in {file}, {name!r} is not that input with changed values.")
+        yield Overwrite(call, index, before, after)
+
+
 def _judged(
     thaw: Thaw,
     row: FrozenRow,
     vector: FrozenVector,
     stated: VectorResult,
     outputs: list[list[torch.Tensor]],
+    overwrites: list[Overwrite],
     record: str,
 ) -> VectorResult:
     if stated.status not in evidence.COMPARED:
@@ -107,6 +136,8 @@ def _judged(
     found = judge(
         vector.name, vector.category, thaw.expected(vector), outputs, rules, Declarations()
     )
+    if overwrites:
+        add_overwrites(found, overwrites, len(vector.calls))
     if len(outputs) < len(vector.calls) and {found.status, stated.status} != {"mismatch"}:
         raise Flaw(f"{record}, vector {vector.name!r}, lacks the outputs of a call.")
     return found

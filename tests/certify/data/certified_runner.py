@@ -35,6 +35,8 @@ class Faulty(Eager):
             raise runparity.CannotExecute("only on the board")
         if fault.startswith("lost while ") and Path(fault.removeprefix("lost while ")).exists():
             raise runparity.DeviceLost("the cable is out")
+        if fault == "overwrites":
+            return lambda *inputs: (run(*inputs), inputs[-1].zero_())[0]
         return lambda *inputs: [_spoiled(output, fault) for output in run(*inputs)]
 
 
