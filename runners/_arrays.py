@@ -15,7 +15,16 @@ _CARRIERS = {1: "int8", 2: "int16"}
 
 def to_numpy(tensor: torch.Tensor) -> NDArray[Any]:
     """Return the tensor as a contiguous array, which may share its memory."""
-    tensor = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    return _view(tensor.detach().resolve_conj().resolve_neg().contiguous())
+
+
+def write_back(given: torch.Tensor, seen: NDArray[Any]) -> None:
+    """Put into an input what the runtime's buffer for it holds now, so that a change shows."""
+    array = _view(given.detach())
+    array[...] = seen.view(array.dtype).reshape(array.shape)
+
+
+def _view(tensor: torch.Tensor) -> NDArray[Any]:
     name = str(tensor.dtype).removeprefix("torch.")
     if name not in _EXTENDED:
         return tensor.numpy()

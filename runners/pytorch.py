@@ -81,9 +81,15 @@ class Eager(Runner):
     def _on_device(self, function: Callable[..., Any]) -> Callable[..., Sequence[torch.Tensor]]:
         import torch
 
+        from ._arrays import to_numpy, write_back
+
         def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
             with torch.no_grad(), explained():
-                outputs = function(*(tensor.to(self.device) for tensor in inputs))
+                moved = [tensor.to(self.device) for tensor in inputs]
+                outputs = function(*moved)
+            for tensor, seen in zip(inputs, moved, strict=True):
+                if seen is not tensor:
+                    write_back(tensor, to_numpy(seen.cpu()))
             # Copied, since an output may be a view of a buffer that the next call changes.
             return [tensor.to("cpu", copy=True) for tensor in outputs]
 

@@ -6,6 +6,7 @@ It prints the tables of docs/findings.md, and exits with 1 if a defect does not 
 """
 
 import argparse
+import functools
 import os
 import re
 import signal
@@ -52,13 +53,16 @@ def module_of(example):
     return module.requires_grad_(False), tuple(inputs)
 
 
-def observe(run, example, exact=False):
+def observe(run, example, exact=False, overwrites=False):
     """Return what PyTorch gives, what the toolchain gives, and whether they differ."""
     import torch
 
     module, inputs = module_of(example)
     expected = module(*inputs)
+    first = inputs[0].clone()
     (actual,) = run(torch.export.export(module, inputs), inputs)
+    if overwrites:
+        expected, actual = first, inputs[0]
     if actual.dtype != expected.dtype:
         return *(f"{spell(t)} ({str(t.dtype)[6:]})" for t in (expected, actual)), True
     if actual.shape != expected.shape:
@@ -98,7 +102,9 @@ def confirm(run, defect):
 
     def shows():
         try:
-            expected, actual, differs = observe(run, defect["example"], defect.get("exact"))
+            expected, actual, differs = observe(
+                run, defect["example"], defect.get("exact"), defect.get("overwrites")
+            )
         except Exception as error:
             # A compiler that is a subprocess dies out of sight.
             code = re.search(r"Error code: -(\d+)", str(error))
@@ -114,10 +120,12 @@ def confirm(run, defect):
     return status == 0 or (status < 0 and defect.get("crash", False))
 
 
-def confirm_all(toolchain, keyword):
+def confirm_all(toolchain, keyword, from_module):
     from toolchains import TOOLCHAINS
 
     run = TOOLCHAINS[toolchain]
+    if from_module:
+        run = functools.partial(run, from_module=True)
     # The control: the same calls agree with PyTorch elsewhere. Children inherit its imports.
     *_, differs = observe(run, "T([1.5, -2.0]) * T([3.0, 0.25])")
     if differs:
@@ -134,15 +142,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("toolchains", nargs="*", metavar="TOOLCHAIN", help=", ".join(DEFECTS))
     parser.add_argument("-k", default="", metavar="PATTERN", help="Only the defects that match.")
+    parser.add_argument(
+        "--from-module", action="store_true", help="iree-cpu, by aot.export(module, args)."
+    )
     arguments = parser.parse_args()
-    names = arguments.toolchains or [*DEFECTS]
+    names = ["iree-cpu"] if arguments.from_module else arguments.toolchains or [*DEFECTS]
     if strangers := [name for name in names if name not in DEFECTS]:
         parser.error(f"unknown toolchain {strangers[0]}. Choose from: {', '.join(DEFECTS)}.")
     # A child that is forked after threads have started would hang.
     os.environ.update(OMP_NUM_THREADS="1", TVM_NUM_THREADS="1")
     # Paid once, for all the toolchains' processes.
     observe(lambda program, inputs: [program.module()(*inputs)], "T([1.0]) + 1")
-    statuses = [in_child(lambda name=name: confirm_all(name, arguments.k)) for name in names]
+    options = arguments.k, arguments.from_module
+    statuses = [in_child(lambda name=name: confirm_all(name, *options)) for name in names]
     return int(any(statuses))
 
 

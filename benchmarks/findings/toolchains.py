@@ -33,17 +33,22 @@ def executorch_xnnpack(program, inputs):
     return executorch_portable(program, inputs, [XnnpackPartitioner()])
 
 
-def iree_cpu(program, inputs):
+def iree_cpu(program, inputs, *, from_module=False):
+    """Turbine decomposes some operators of a module, and none of an exported program."""
     import iree.compiler
     import iree.runtime
     from iree.turbine import aot
 
     code = io.BytesIO()
-    aot.export(program).mlir_module.write_bytecode(code)
+    exported = aot.export(program.module(), args=inputs) if from_module else aot.export(program)
+    exported.mlir_module.write_bytecode(code)
     binary = iree.compiler.compile_str(code.getvalue(), extra_args=IREE_FLAGS)
     config = iree.runtime.Config("local-sync")
     module = iree.runtime.VmModule.copy_buffer(config.vm_instance, binary)
-    result = iree.runtime.load_vm_module(module, config).main(*(x.numpy() for x in inputs))
+    arrays = [iree.runtime.asdevicearray(config.device, x.numpy()) for x in inputs]
+    result = iree.runtime.load_vm_module(module, config).main(*arrays)
+    for x, array in zip(inputs, arrays, strict=True):
+        x.numpy()[...] = array.to_host()
     return [torch.tensor(y.to_host()) for y in (result if isinstance(result, tuple) else [result])]
 
 

@@ -85,7 +85,9 @@ class CoreMLSim(_CoreML):
     def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
         from ._simulator import Simulator
 
-        return Simulator(mil, state).predict
+        predict = Simulator(mil, state).predict
+        # Copied, since what the simulator does to an array is not the converter's doing.
+        return lambda feed: predict({name: array.copy() for name, array in feed.items()})
 
 
 class CoreMLSimFp16(CoreMLSim):

@@ -12,7 +12,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 from torch.export import ExportedProgram
 
-from .._arrays import from_numpy, to_numpy
+from .._arrays import from_numpy, to_numpy, write_back
 from .._programs import user_outputs
 from ._program import Array, Arrays, Program
 
@@ -65,10 +65,16 @@ class Boundary:
                 declared.name: _narrow(np.atleast_1d(to_numpy(tensor)), declared.dtype)
                 for declared, tensor in zip(mil.main.inputs, inputs, strict=True)
             }
-            return [
+            fed = [(array, array.tobytes()) for array in feed.values()]
+            outputs = [
                 from_numpy(_restore(array, dtype, rank, carriers))
                 for array, (dtype, rank) in zip(predict(feed), self.outputs, strict=True)
             ]
+            # Only a changed one, since narrowing has lost what the others held.
+            for tensor, (array, before) in zip(inputs, fed, strict=True):
+                if array.tobytes() != before:
+                    write_back(tensor, array.astype(to_numpy(tensor).dtype))
+            return outputs
 
         return run
 

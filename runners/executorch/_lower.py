@@ -52,7 +52,12 @@ def lower(
         passes = [InitializedMutableBufferPass([""])] if _programs.mutated_buffers(lowered) else []
         if passes:
             notes.append("InitializedMutableBufferPass keeps the buffers' initial values")
-        built = _to_executorch(edge, passes)
+        # It folds every constant, so other programs would test fewer kernels with it.
+        fuses = any(map(_is_quantisation, _programs.calls(lowered.graph_module)))
+        if fuses:
+            notes.append("do_quant_fusion_and_const_prop fuses quantised operators")
+        config = exir.ExecutorchBackendConfig(passes=passes, do_quant_fusion_and_const_prop=fuses)
+        built = _to_executorch(edge, config)
     _check_kernels(built)
     (folder / PROGRAM).write_bytes(built.buffer)
     manifest = {"origins": instruction_origins(built), "unbounded": unbounded}
@@ -141,10 +146,10 @@ def _mismatched_dtypes(text: str) -> Exception:
     return failure(cause, refused=True, nodes=labels_in(text))
 
 
-def _to_executorch(edge: Any, passes: list[Any]) -> Any:
+def _to_executorch(edge: Any, config: Any) -> Any:
     nodes = list(_programs.calls(edge.exported_program().graph_module))
     try:
-        return edge.to_executorch(exir.ExecutorchBackendConfig(passes=passes))
+        return edge.to_executorch(config)
     except Exception as error:
         found = re.search(r"Missing out variants: \{(.*)\}", f"{error} {error.__cause__}")
         if not found:
@@ -173,6 +178,10 @@ def _operators_with_kernels() -> frozenset[Any]:
     names = {k.removeprefix("aten::").partition(".")[0] for k in kernels() if k.startswith("aten:")}
     packets = [getattr(torch.ops.aten, name) for name in names if hasattr(torch.ops.aten, name)]
     return frozenset(getattr(packet, name) for packet in packets for name in packet.overloads())
+
+
+def _is_quantisation(node: Node) -> bool:
+    return (operator_name(node) or "").startswith(("quantized_decomposed.", "torchao."))
 
 
 def _is_beyond_core(node: Node) -> bool:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,12 @@ import torch
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 
+from .._arrays import to_numpy, write_back
 from .._diagnostics import watch_stderr
 from .._failures import DECLINES, failure
+
+# It registers the quantised kernels, and links against the runtime, which must come first.
+import_module("executorch.kernels.quantized")
 
 PROGRAM = "model.pte"
 # For errors: the FX nodes behind each instruction, and whether a dynamic size has no bound.
@@ -65,9 +70,13 @@ class Instance:
             method.execute(tensors)
 
         try:
-            return list(self._method.execute(tensors))
+            outputs = list(self._method.execute(tensors))
         except RuntimeError as error:
             raise self._explain(error, again) from error
+        for tensor, seen in zip(inputs, tensors, strict=True):
+            if seen is not tensor:
+                write_back(tensor, to_numpy(seen))
+        return outputs
 
     def _open(self) -> tuple[Any, Any]:
         program = Runtime.get().load_program(self._bytes)

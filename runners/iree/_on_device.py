@@ -10,10 +10,11 @@ import torch
 
 from runparity import CannotExecute, DeviceLost, Unsupported
 
-from .._arrays import from_bytes, from_numpy, to_numpy
+from .._arrays import from_bytes, from_numpy, to_numpy, write_back
 from .._failures import DECLINES, failure
 from ..devices import Result
 from ._artifact import MODULE, STATEFUL, read_interface
+from ._replay import FUNCTION, replaying_module
 from ._tool import RunModule
 
 _ELEMENTS = {
@@ -46,9 +47,12 @@ class Instance:
         self._history.append([(_type_of(tensor), to_numpy(tensor).tobytes()) for tensor in inputs])
         dtypes = self._interface.dtypes
         names = [f"{i}.{'bin' if d in _RAW_ELEMENTS else 'npy'}" for i, d in enumerate(dtypes)]
-        files = self._run([f"--output=@out/{name}" for name in names]).files
-        if not files.keys() >= set(names):
+        echoes = [f"input-{index}.bin" for index in range(len(inputs))]
+        files = self._run([f"--output=@out/{name}" for name in (*names, *echoes)]).files
+        if not files.keys() >= {*names, *echoes}:
             raise DeviceLost("iree-run-module wrote no outputs. Check the device's `command`.")
+        for tensor, name in zip(inputs, echoes, strict=True):
+            write_back(tensor, np.frombuffer(files[name], np.uint8))
         shapes = self._raw_shapes()
         outputs = [
             from_bytes(files[name], dtypes[index], shapes[index])
@@ -69,18 +73,15 @@ class Instance:
 
     def _run(self, outputs: Sequence[str]) -> Result:
         arguments = [f"--device={self._tool.uri}", f"--module={MODULE}"]
-        function, send = self._interface.function, {}
+        counts = len(self._history), len(self._history[0]), len(self._interface.dtypes)
+        send = {"replay.vmfb": replaying_module(self._interface.function, *counts)}
+        arguments.append("--module=in/replay.vmfb")
         if len(self._history) > 1:
-            from ._replay import FUNCTION, replaying_module
-
-            counts = len(self._history), len(self._history[0]), len(self._interface.dtypes)
-            function, send["replay.vmfb"] = FUNCTION, replaying_module(function, *counts)
-            arguments.append("--module=in/replay.vmfb")
             self._note(_REPLAYED)
         for number, (kind, data) in enumerate(value for call in self._history for value in call):
             send[f"{number}.bin"] = data
             arguments.append(f"--input={kind}=@in/{number}.bin")
-        arguments += [f"--function={function}", *outputs]
+        arguments += [f"--function={FUNCTION}", *outputs]
         keep = {MODULE: self._folder / MODULE}
         result = self._tool.remote.run(arguments, keep=keep, send=send)
         if result.status:

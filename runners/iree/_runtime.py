@@ -7,7 +7,7 @@ import torch
 
 from runparity import CannotExecute
 
-from .._arrays import from_numpy, to_numpy
+from .._arrays import from_numpy, to_numpy, write_back
 from .._failures import DECLINES, explained
 from ._artifact import MODULE, read_interface
 
@@ -21,6 +21,7 @@ class Instance:
             config = rt.Config(device=rt.get_device(driver))
         except (RuntimeError, ValueError) as error:
             raise CannotExecute(f"IREE has no device {driver!r} here: {error}") from error
+        self._device = config.device
         with explained(DECLINES):
             code = rt.VmModule.copy_buffer(config.vm_instance, (folder / MODULE).read_bytes())
             try:
@@ -33,7 +34,12 @@ class Instance:
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         arrays = [to_numpy(tensor) for tensor in inputs]
         with explained(DECLINES):
-            result = self._module[self._interface.function](*arrays)
+            # Given NumPy arrays, the bindings would compute from copies that nobody sees again.
+            buffers = [rt.asdevicearray(self._device, array) for array in arrays]
+            result = self._module[self._interface.function](*buffers)
             results = result if isinstance(result, tuple | list) else (result,)
             outputs = [from_numpy(output.to_host()) for output in results]
+            for tensor, buffer in zip(inputs, buffers, strict=True):
+                if tensor.numel():
+                    write_back(tensor, buffer.to_host())
         return [self._interface.restore_sign(*numbered) for numbered in enumerate(outputs)]

@@ -121,8 +121,14 @@ class TvmLlvm(Attachable):
 
     def _call_on_device(self, built: Path, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """Each call has a VM of its own: the front end gives a program no state to keep."""
+        from .._arrays import to_numpy, write_back
+
         request = encode(self._target, self._link.name_of(built), inputs)
-        return decode(*self._link.execute(built, request, self.deadline))
+        tensors = decode(*self._link.execute(built, request, self.deadline))
+        count = len(tensors) - len(inputs)
+        for tensor, seen in zip(inputs, tensors[count:], strict=True):
+            write_back(tensor, to_numpy(seen))
+        return tensors[:count]
 
     def _compiler(self) -> str | None:
         linkers = [self.linker] if self.linker else [os.environ.get("CXX", "c++"), *_LINKERS]

@@ -86,7 +86,7 @@ def encode(target: Target, library: str, inputs: Sequence[torch.Tensor]) -> byte
 
 
 def decode(status: int, reply: bytes) -> list[torch.Tensor]:
-    """The outputs, for the status SUCCEEDED. For RAISED, it raises TVM's error."""
+    """The reply's tensors, for the status SUCCEEDED. For RAISED, it raises TVM's error."""
     from .._arrays import from_bytes
 
     if status == RAISED:

@@ -9,7 +9,7 @@ from tvm.runtime.vm import VirtualMachine
 
 from runparity import CannotExecute
 
-from .._arrays import from_numpy, to_numpy
+from .._arrays import from_numpy, to_numpy, write_back
 from .._failures import explained
 
 _ELF_MACHINE = slice(18, 20)
@@ -31,8 +31,11 @@ class Instance:
         arrays = [to_numpy(tensor) for tensor in inputs]
         with explained():
             # Copied, since TVM borrows only memory that is aligned to 64 bytes.
-            outputs = self._machine["main"](*(tvm.runtime.tensor(a, self._device) for a in arrays))
-            return [from_numpy(output.numpy()) for output in outputs]
+            buffers = [tvm.runtime.tensor(array, self._device) for array in arrays]
+            outputs = [from_numpy(output.numpy()) for output in self._machine["main"](*buffers)]
+            for tensor, buffer in zip(inputs, buffers, strict=True):
+                write_back(tensor, buffer.numpy())
+        return outputs
 
 
 def _is_foreign(library: Path) -> bool:

@@ -5,7 +5,8 @@
  *
  *   DEVICE_TYPE DEVICE_INDEX LIBRARY COUNT \n  and COUNT tensors
  *
- * and so is the reply: tensors, or the words of an error. A tensor is
+ * and so is the reply: the outputs and then the inputs as they are after the call, or the words
+ * of an error. A tensor is
  *
  *   TYPE_CODE BITS LANES RANK SIZE... \n  and its bytes
  */
@@ -130,6 +131,7 @@ static void invoke(const char *folder) {
   TVMFFIAny outputs = call(member(machine, "main"), inputs, count);
   int64_t total = GLOBAL("ffi.ArraySize", outputs).v_int64;
   for (int64_t n = 0; n < total; n++) write_tensor(GLOBAL("ffi.ArrayGetItem", outputs, INT(n)));
+  for (int n = 0; n < count; n++) write_tensor(inputs[n]);
 }
 
 static void write_error(const char *path) {

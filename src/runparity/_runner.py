@@ -84,7 +84,11 @@ class Runner:
         raise NotImplementedError
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
-        """Return a fresh instance of the compiled program."""
+        """Return a fresh instance of the compiled program.
+
+        Its inputs are checked after each call. If the runtime computes from buffers of its own,
+        copy them back into the tensors that the instance was given.
+        """
         raise NotImplementedError
 
     def attach(self, device: Mapping[str, Any]) -> None:
@@ -131,8 +135,9 @@ class Runner:
         """Return Python that defines `build(program)` with the toolchain alone, for `repro`.
 
         `build` does what `compile` and `load` do for `self.recipe`. `dtypes` are those of the
-        program's tensors, and `notes` those of its cell. By default this renders the Jinja
-        template `repro.py.in` of the class's package, or `NAME.repro.py.in` beside its module.
+        program's tensors, and `notes` those of its cell, with the kind of its mismatch. By default
+        this renders the Jinja template `repro.py.in` of the class's package, or
+        `NAME.repro.py.in` beside its module.
         """
         from jinja2 import Template
 

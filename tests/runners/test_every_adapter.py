@@ -130,6 +130,27 @@ def test_a_bad_option_names_its_cure(make_runner, name, options, words):
         make_runner(name, **options)
 
 
+@pytest.mark.parametrize("name", [PORTABLE, XNNPACK, IREE, ONNX, TVM, EAGER])
+def test_no_adapter_changes_an_input_itself(build, name):
+    signalling = torch.tensor([0x7F800001, -(2**31), 1], dtype=torch.int32).view(torch.float32)
+    inputs = (
+        signalling,
+        torch.tensor([0x7C01, 1], dtype=torch.int16).view(torch.float16),
+        torch.tensor([2.0**100], dtype=torch.bfloat16),
+        torch.tensor([200], dtype=torch.uint8),
+        torch.tensor(2**40 + 1),
+        torch.randn(3, 4).t(),
+        torch.tensor([True, False]),
+    )
+
+    def bits():
+        return [tensor.flatten().contiguous().view(torch.uint8).tolist() for tensor in inputs]
+
+    before = bits()
+    build(name, lambda *xs: (*(x + x for x in xs[:-1]), ~xs[-1]), inputs).load()(*inputs)
+    assert bits() == before
+
+
 def test_every_built_in_runner_opts_in_to_the_cache_itself():
     points = entry_points(group="runparity.runners")
     classes = [point.load() for point in points if point.module.startswith("runparity.")]

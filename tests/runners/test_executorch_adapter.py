@@ -66,3 +66,17 @@ def test_the_core_ml_delegate_lowers_and_does_not_execute(build):
     assert {operator.delegated for operator in built.operators} == {True}
     with pytest.raises(CannotExecute, match="macOS"):
         built.load()
+
+
+def test_quantised_operators_run_on_the_kernels_of_the_wheel(build):
+    import torch.ao.quantization.fx._decomposed
+
+    def function(x):
+        library, settings = torch.ops.quantized_decomposed, (0.25, 3, -128, 127, torch.int8)
+        return library.dequantize_per_tensor(library.quantize_per_tensor(x, *settings), *settings)
+
+    inputs = (torch.tensor([0.3, -7.1, 100.0]),)
+    built = build("executorch-portable", function, inputs)
+    built.assert_agrees(inputs, rtol=0, atol=0)
+    assert "do_quant_fusion_and_const_prop" in built.notes
+    assert "do_quant_fusion" not in build("executorch-portable", torch.neg, inputs).notes

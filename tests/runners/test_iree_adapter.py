@@ -79,3 +79,9 @@ def test_a_users_float64_flag_replaces_the_default(make_runner):
     flag = "--iree-input-demote-f64-to-f32=true"
     flags = make_runner("iree-cpu", flags=[flag]).describe()["flags"]
     assert [given for given in flags if "f64" in given] == [flag]
+
+
+def test_a_write_to_the_device_array_of_an_input_shows(build):
+    inputs = torch.zeros(3), torch.tensor([1]), torch.ones(1)
+    instance = build("iree-cpu", lambda x, at, new: x.index_put((at,), new), inputs).load()
+    assert instance(*inputs)[0].tolist() == inputs[0].tolist() == [0, 1, 0]

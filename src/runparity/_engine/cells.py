@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from runparity._engine.subject import Outputs, Subject
     from runparity._judge.policy import Rules
 
+# These may come of a stray write, which must not reach the next cell.
+SPOILING_KINDS = ("values", "overwritten-input")
+
 
 @dataclass
 class Outcome:
@@ -48,6 +51,8 @@ def new_cell(row: Row, column: Column, subject: Subject | None = None) -> Cell:
         ops=subject.ops if subject else [],
         inputs_digest=subject.inputs_digest if subject else "",
         case_digest=subject.case_digest if subject else "",
+        strict_export=bool(subject and subject.is_strict),
+        notes=list(subject.notes) if subject else [],
     )
 
 
@@ -75,6 +80,7 @@ def record_operators(cell: Cell, operators: Sequence[LoweredOp]) -> None:
 def judge_vector(
     subject: Subject, vector: FlatVector, execution: Execution, rules: Rules, column: Column
 ) -> VectorResult:
+    from runparity._engine.overwrites import add_overwrites
     from runparity._judge.compare import judge
 
     declared = column.description.declarations
@@ -90,6 +96,11 @@ def judge_vector(
             for call in zip(expected, execution.outputs, strict=False)
             for reference, actual in zip(*call, strict=True)
         )
+    if execution.overwrites:
+        # PyTorch itself changes some inputs unannounced, such as batch_norm's running statistics.
+        excused = subject.inputs_changed_by_pytorch(vector)
+        if overwrites := [each for each in execution.overwrites if each.input not in excused]:
+            add_overwrites(result, overwrites, len(vector.calls))
     # State of the wrong shape makes the next call raise; the first bad step is the cause.
     if failure and not (result.kind == "structure" and failure.status == "error"):
         failed = _failed(vector, failure, step=min(len(execution.outputs), len(vector.calls) - 1))

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
     from runparity._engine.engine import EngineSettings
     from runparity._engine.flatten import Call
+    from runparity._engine.overwrites import Overwrite
     from runparity._engine.programs import Program
 
 _LIMITS = {"cell_timeout", "memory_limit", "vectors", "repeat"}
@@ -45,6 +46,7 @@ class Artifact:
     folder: Path
     recipe: str
     cached: bool
+    program: Program
 
 
 @dataclass
@@ -53,6 +55,7 @@ class Execution:
 
     outputs: list[list[torch.Tensor]] = field(default_factory=list)
     failure: Failure | None = None
+    overwrites: list[Overwrite] = field(default_factory=list)
 
 
 class Column:
@@ -221,7 +224,7 @@ class Column:
             attempt.log.write(entry["log"])
             if entry["failure"]:
                 raise CachedRefusal(**entry["failure"])
-            return Artifact(folder, recipe, cached=True)
+            return Artifact(folder, recipe, cached=True, program=program)
         logged, failure = len(str(attempt.log)), None
         try:
             self._compiler.confirming(
@@ -233,7 +236,7 @@ class Column:
             entry = {"log": str(attempt.log)[logged:], "failure": failure and asdict(failure)}
             cache.store(key, entry, None if failure else folder)
         if failure is None:
-            return Artifact(folder, recipe, cached=False)
+            return Artifact(folder, recipe, cached=False, program=program)
         if failure.status == "incomplete":
             self._compiler.empty()
         raise failure
@@ -243,8 +246,28 @@ class Column:
         folder.mkdir()
         with attempt.off_the_clock():
             request = program.request(self._pool)
+        _register(program, self._compiler, attempt)
         worker = self._compiler.worker(attempt)
         worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, **request)
+
+    def _load(self, worker: Worker, artifact: Artifact, attempt: Attempt) -> None:
+        """Few runtimes call back into PyTorch, so operators are registered only after a failure."""
+
+        def load() -> None:
+            folder, seconds = str(artifact.folder), attempt.seconds_left()
+            worker.ask(attempt, "load", folder=folder, recipe=artifact.recipe, seconds=seconds)
+
+        try:
+            load()
+        except Failure as failure:
+            needs = artifact.program.registration
+            if not (needs and failure.status in ("error", "unsupported")):
+                raise
+            if not worker.ask(attempt, "lacks", operators=needs["operators"]).message["lacks"]:
+                raise
+            attempt.log.write("\n[runparity] Loading again, with the case's operators.\n")
+            _register(artifact.program, self._executor, attempt)
+            load()
 
     def _execute(self, artifact: Artifact, calls: Sequence[Call], attempt: Attempt) -> Execution:
         execution = Execution()
@@ -255,11 +278,10 @@ class Column:
             return Execution(failure=Failure(failure.status, f"not run: {failure}", "run"))
         try:
             worker = self._executor.worker(attempt)
-            folder, seconds = str(artifact.folder), attempt.seconds_left()
-            worker.ask(attempt, "load", folder=folder, recipe=artifact.recipe, seconds=seconds)
+            self._load(worker, artifact, attempt)
             stage = "run"
             try:
-                _make_calls(worker, calls, execution.outputs, attempt)
+                _make_calls(worker, calls, execution, attempt)
             finally:
                 if worker.alive:
                     worker.ask(attempt, "unload")
@@ -275,13 +297,32 @@ class CachedRefusal(Failure):
     """A compile-time failure that was read from the cache."""
 
 
+def _register(program: Program, slot: Slot, attempt: Attempt) -> None:
+    """This runs the case's code and none of the runner's, so a failure is no verdict."""
+    if not program.registration:
+        return
+    worker, own = slot.worker(attempt), Attempt(STARTUP_SECONDS, attempt.stop_at)
+    try:
+        with attempt.off_the_clock():
+            reply = worker.ask(own, "register", **program.registration)
+    except Failure as failure:
+        slot.empty()
+        attempt.log.write(str(own.log))
+        raise Failure("incomplete", failure.message) from None
+    if reply.message["ran_case"]:
+        # Another case may give the same names to other operators.
+        slot.spend()
+
+
 def _make_calls(
-    worker: Worker, calls: Sequence[Call], outputs: list[list[torch.Tensor]], attempt: Attempt
+    worker: Worker, calls: Sequence[Call], execution: Execution, attempt: Attempt
 ) -> None:
     from runparity._engine.flatten import like_example
+    from runparity._engine.overwrites import Overwrite
     from runparity._worker.tensors import decode, encode
 
-    for call in calls:
+    outputs = execution.outputs
+    for step, call in enumerate(calls):
         inputs = []
         for value, example in zip(call, calls[0], strict=True):
             if not isinstance(value, Previous):
@@ -292,7 +333,11 @@ def _make_calls(
                 return  # The judge will report the missing output.
         layouts, blobs = encode(inputs)
         reply = worker.ask(attempt, "call", blobs, layouts=layouts)
-        outputs.append(decode(reply.message["layouts"], reply.blobs))
+        count, changed = len(reply.message["layouts"]), reply.message["changed"]
+        outputs.append(decode(reply.message["layouts"], reply.blobs[:count]))
+        left = decode([layouts[index] for index in changed], reply.blobs[count:])
+        for index, after in zip(changed, left, strict=True):
+            execution.overwrites.append(Overwrite(step, index, inputs[index], after))
 
 
 def _refusal_note(failure: Failure) -> str:

@@ -142,8 +142,8 @@ class Engine:
 
     def release(self, rows: Iterable[Row]) -> None:
         for row in rows:
-            if program := getattr(self._subjects.pop(row, None), "program", None):
-                program.discard()
+            if (subject := self._subjects.pop(row, None)) and not isinstance(subject, Failure):
+                subject.discard()
 
     def close(self) -> None:
         try:

@@ -64,14 +64,16 @@ def inference() -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
-def export(case: Case, signature: Signature, example: Call) -> ExportedProgram:
+def export(
+    case: Case, signature: Signature, example: Call, *, strict: bool = False
+) -> ExportedProgram:
     """Tracing shows which inputs the module changes; if any, it is exported again."""
     dynamic_shapes = signature.dynamic_shapes(case)
     while True:
         known = len(signature.mutated)
         with inference():
             program = torch.export.export(
-                Flat(case.module, signature), example, dynamic_shapes=dynamic_shapes, strict=False
+                Flat(case.module, signature), example, dynamic_shapes=dynamic_shapes, strict=strict
             )
         if len(signature.mutated) == known:
             _resolve_lazy_signs(program)

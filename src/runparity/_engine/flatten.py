@@ -107,14 +107,19 @@ class Flat(torch.nn.Module):
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         mutated = sorted(self.signature.mutated)
         tensors = [tensor.clone() if i in mutated else tensor for i, tensor in enumerate(inputs)]
-        versions = [tensor._version for tensor in tensors]
+        # A strict export cannot read versions, and goes by what an eager call has shown.
+        watched = [] if torch.compiler.is_dynamo_compiling() else tensors
+        versions = [tensor._version for tensor in watched]
         args, kwargs = self.signature.unflatten(tensors)
         function = self.model if self.method == "__call__" else getattr(self.model, self.method)
         buffers = [(m._buffers, *item) for m in self.modules() for item in m._buffers.items()]
         outputs = list(self._tensors(function(*args, **kwargs)))
         if torch.compiler.is_exporting():
             outputs = _write_assigned_buffers(buffers, outputs)
-        self.signature.mutated |= {i for i, t in enumerate(tensors) if t._version != versions[i]}
+        if watched:
+            self.signature.mutated |= {
+                i for i, t in enumerate(watched) if t._version != versions[i]
+            }
         return (*outputs, *(tensors[i] for i in mutated))
 
     def _tensors(self, result: Any) -> Iterator[torch.Tensor]:

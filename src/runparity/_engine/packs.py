@@ -10,7 +10,14 @@ from dataclasses import dataclass
 import torch
 
 from runparity._engine.attempt import Attempt, Failure
-from runparity._engine.cells import Outcome, conclude, judge_vector, new_cell, record_operators
+from runparity._engine.cells import (
+    SPOILING_KINDS,
+    Outcome,
+    conclude,
+    judge_vector,
+    new_cell,
+    record_operators,
+)
 from runparity._engine.column import Artifact, Column, Execution
 from runparity._engine.flatten import Call
 from runparity._engine.merging import merge
@@ -91,14 +98,14 @@ def evaluate_packed(
 def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outcome]:
     started = time.monotonic()
     digest = digest_of(member.subject.program.digest for member in pack)
-    program = Program(lambda: merge([member.subject.exported for member in pack]), digest, [])
+    program = Program(lambda: merge([member.subject.exported for member in pack]), digest)
     try:
         with column.compiled(program, attempt, first_recipe_only=True) as artifact:
             rounds = column.execute(artifact, _rounds(pack), attempt)
             outcomes = _judge(pack, column, artifact, rounds)
     finally:
         program.discard()
-    if any(outcome.cell.kind == "values" for outcome in outcomes):
+    if any(outcome.cell.kind in SPOILING_KINDS for outcome in outcomes):
         column.distrust_executor()
     for outcome in outcomes:
         outcome.cell.seconds = (time.monotonic() - started) / len(pack)
@@ -123,22 +130,32 @@ def _judge(
         if len(execution.outputs[0]) != sum(member.output_count for member in pack):
             raise Failure("mismatch", "the pack has another number of outputs.")
     notes, lowered = read_facts(artifact.folder)
-    outcomes, start = [], 0
+    outcomes, start, first_input = [], 0, 0
     for member in pack:
         subject, own = member.subject, range(start, start + member.output_count)
-        start = own.stop
+        inputs = range(first_input, first_input + len(subject.signature.positions))
+        start, first_input = own.stop, inputs.stop
         cell = new_cell(subject.row, column, subject)
         cell.packed, cell.recipe, cell.cached = True, artifact.recipe, artifact.cached
         cell.overrides = list(member.rules.overrides)
-        cell.notes = [f"of the whole pack: {note}" for note in notes]
+        cell.notes += [f"of the whole pack: {note}" for note in notes]
         record_operators(cell, [op for op in lowered if any(i in own for i in op.outputs)])
         if cell.delegation is None and any(op.delegated is not None for op in lowered):
             continue  # Only a compile alone can tell whether this cell is a fallback.
-        shares = [Execution([each.outputs[0][own.start : own.stop]]) for each in rounds]
+        shares = [_share(execution, inputs, own) for execution in rounds]
         pairs = zip(subject.vectors, shares, strict=False)
         conclude(cell, [judge_vector(subject, *pair, member.rules, column) for pair in pairs])
         outcomes.append(Outcome(cell, column.environment))
     return outcomes
+
+
+def _share(execution: Execution, inputs: range, outputs: range) -> Execution:
+    overwrites = [
+        each._replace(input=each.input - inputs.start)
+        for each in execution.overwrites
+        if each.input in inputs
+    ]
+    return Execution([execution.outputs[0][outputs.start : outputs.stop]], overwrites=overwrites)
 
 
 def _smaller(pack: list[Member], failure: Failure, log: str) -> list[list[Member]]:

@@ -19,8 +19,10 @@ from runparity._engine.export import exported_from
 from runparity._engine.export import state_of as state_of
 from runparity._engine.pool import Pool
 from runparity._errors import describe_exception
+from runparity._suites import Row
 from runparity._worker.fingerprint import installed_contents
 from runparity._worker.reexport import write_source
+from runparity._worker.registration import address_of
 from runparity._worker.tensors import dense, layout, raw_bytes
 
 _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
@@ -29,25 +31,32 @@ _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
 class Program:
     """Made and saved only when a compile needs it. Without a digest it is never cached."""
 
-    def __init__(
-        self, make: Callable[[], ExportedProgram], digest: str | None, imports: list[str]
-    ) -> None:
-        self._make, self.digest, self._imports = make, digest, imports
+    def __init__(self, make: Callable[[], ExportedProgram], digest: str | None) -> None:
+        self._make, self.digest = make, digest
+        # What a worker needs to register the operators, if torch does not bring them all.
+        self.registration: dict[str, Any] | None = None
+        self.is_strict = False
         self._path: Path | None = None
         self._source: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, exported: ExportedProgram, module: str = "") -> Program:
-        """`module` is the file or module of the case, which may define custom operators."""
-        libraries = sorted({op.namespace for op in operators(exported)} - _TORCH_NAMESPACES)
+    def of(cls, exported: ExportedProgram, row: Row, is_strict: bool = False) -> Program:
+        custom = [op for op in operators(exported) if op.namespace not in _TORCH_NAMESPACES]
+        libraries = sorted({op.namespace for op in custom})
         state = state_of(exported)
         subclasses = {type(t).__module__ for t in state if is_traceable_wrapper_subclass(t)}
         libraries += sorted({name.partition(".")[0] for name in subclasses})
         identities = [_identity(library) for library in libraries]
-        if None in identities:
-            return cls(lambda: exported, None, [*libraries, *filter(None, [module])])
         facts = [torch.__version__, *identities, *graph_facts(exported)]
-        return cls(lambda: exported, digest_of([*facts, *state]), libraries)
+        program = cls(lambda: exported, None if None in identities else digest_of([*facts, *state]))
+        program.is_strict = is_strict
+        if libraries:
+            program.registration = {
+                "imports": libraries + [row.module] * bool(row.module and not program.digest),
+                "operators": list(map(str, custom)),
+                "case": address_of(row) if row.module else None,
+            }
+        return program
 
     def request(self, pool: Pool) -> dict[str, Any]:
         """The arguments with which a worker gets a private copy."""
@@ -64,7 +73,7 @@ class Program:
         if self._source is None and any(d.has_other_torch for d in pool._descriptions.values()):
             self._source = self._write_source(self._path.with_name("tensors"))
         source = {"source": self._source} if self._source else {}
-        return {"program": str(self._path), "imports": self._imports, **source}
+        return {"program": str(self._path), **source}
 
     def discard(self) -> None:
         if self._path is not None:
@@ -74,7 +83,7 @@ class Program:
         exported = self._make()
         row = exported_from.get(exported)
         try:
-            return write_source(row, exported, file) if row and row.module else {}
+            return write_source(row, exported, file, self.is_strict) if row and row.module else {}
         except OSError as error:
             raise Failure("incomplete", f"the weights were not saved: {error}") from error
 
@@ -120,14 +129,14 @@ def graph_facts(program: ExportedProgram) -> Iterator[object]:
     yield sorted((str(symbol), str(bounds)) for symbol, bounds in program.range_constraints.items())
     for graph in graphs(program):
         for node in graph.nodes:
-            yield node.op, node.name, _named(node.target), node.args, dict(node.kwargs)
+            yield node.op, node.name, target_name(node.target), node.args, dict(node.kwargs)
             value = node.meta.get("val")
             if isinstance(value, torch.Tensor):
                 yield value.dtype, str(value.shape), str(value.stride())
     yield [layout(tensor) for tensor in program.example_inputs[0]]
 
 
-def _named(target: object) -> str:
+def target_name(target: object) -> str:
     """A function prints with its address, which differs between processes."""
     if isinstance(target, FunctionType):
         return f"{target.__module__}.{target.__qualname__}"

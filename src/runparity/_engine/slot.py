@@ -19,17 +19,23 @@ class Slot:
         self._first_attempt: Attempt | None = None
         self._last_attempt: Attempt | None = None
         self._settled_memory = 0
+        self._is_spent = False
 
     def worker(self, attempt: Attempt) -> Worker:
         if self._worker is not None and attempt is not self._last_attempt:
             self._settled_memory = self._settled_memory or self._worker.memory()
-            if self._worker.memory() > self._settled_memory + _MAX_GROWTH_BYTES:
+            if self._is_spent or self._worker.memory() > self._settled_memory + _MAX_GROWTH_BYTES:
                 self.empty()
         if self._worker is None or not self._worker.alive:
             self._worker = self._start(attempt)
             self._first_attempt, self._settled_memory = attempt, 0
+            self._is_spent = False
         self._last_attempt = attempt
         return self._worker
+
+    def spend(self) -> None:
+        """The worker serves no later cell."""
+        self._is_spent = True
 
     def served_others(self, attempt: Attempt) -> bool:
         return self._first_attempt is not attempt

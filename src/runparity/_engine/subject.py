@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 from torch._export.utils import _check_input_constraints_for_graph
+from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
@@ -24,6 +25,7 @@ from runparity._engine.attempt import NO_VECTOR, Failure
 from runparity._engine.export import build_case, export, inference
 from runparity._engine.flatten import Call, Flat, FlatVector, Signature
 from runparity._engine.programs import Program, digest_of, graph_facts, operators, state_of
+from runparity._engine.strictness import is_same_graph, may_differ
 from runparity._engine.trial import may_trap, require_survival
 from runparity._errors import UsageError, describe_exception
 from runparity._judge.error_model.expect import ModelFault, expect
@@ -43,6 +45,7 @@ class Invalid(Failure):
     """The case itself is at fault, or asks to be skipped. `details` go to the log."""
 
     details = ""
+    is_raised_by_pytorch = False
 
 
 class Subject:
@@ -60,8 +63,10 @@ class Subject:
         if not self.vectors:
             raise Invalid("skipped", f"{NO_VECTOR} {' or '.join(categories)}.")
         self._try_eager(vectors)
-        with self._blaming("export", "torch.export fails"):
-            self.exported = export(self.case, self.signature, vectors[0].calls[0])
+        self._example = vectors[0].calls[0]
+        self.is_strict = False
+        self.notes: list[str] = []
+        self.exported = self._export_either_way()
         self.ops = sorted(str(op) for op in operators(self.exported))
         self._state = state_of(self.exported)
         calls = [value for vector in self.vectors for call in vector.calls for value in call]
@@ -69,8 +74,32 @@ class Subject:
         with self._blaming("export", "the exported program is unusable"):
             self.inputs_digest = digest_of([*calls, *self._state])[:16]
             self.case_digest = self._digest_case(vectors)
-            self.program = Program.of(self.exported, row.module)
+            self.program = Program.of(self.exported, row, self.is_strict)
             self._check_exported()
+
+    @functools.cached_property
+    def strict(self) -> Subject | Invalid | None:
+        """The same case with a strict export, or why there is none. None if it is no different."""
+        if self.is_strict or not may_differ(self.exported):
+            return None
+        twin = copy.copy(self)
+        try:
+            twin.exported = self._export(strict=True)
+            if is_same_graph(self.exported, twin.exported):
+                return None
+            twin.is_strict, twin._state = True, state_of(twin.exported)
+            with self._blaming("export", "the exported program is unusable"):
+                twin.program = Program.of(twin.exported, self.row, is_strict=True)
+                twin._check_exported()
+        except Invalid as invalid:
+            return invalid
+        return twin
+
+    def discard(self) -> None:
+        """Remove what was saved for workers."""
+        self.program.discard()
+        if isinstance(twin := vars(self).get("strict"), Subject):
+            twin.discard()
 
     def make_module(self, model: Callable[..., Any] | None = None) -> torch.nn.Module:
         """A fresh instance. Large weights are shared with it, since modules only read them."""
@@ -109,6 +138,39 @@ class Subject:
         with self._blaming("export", f"the exported program fails on vector {vector.name!r}"):
             return _make_calls(graph, vector.calls)
 
+    def inputs_changed_by_pytorch(self, vector: FlatVector) -> set[int]:
+        changed: set[int] = set()
+
+        def watching(*inputs: torch.Tensor) -> Any:
+            before = [digest_of([tensor]) for tensor in inputs]
+            outputs = module(*inputs)
+            changed.update(i for i, tensor in enumerate(inputs) if digest_of([tensor]) != before[i])
+            return outputs
+
+        with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
+            module = self.make_module()
+            _make_calls(watching, vector.calls)
+        return changed
+
+    def _export(self, *, strict: bool) -> ExportedProgram:
+        with self._blaming("export", "torch.export fails"):
+            return export(self.case, self.signature, self._example, strict=strict)
+
+    def _export_either_way(self) -> ExportedProgram:
+        try:
+            return self._export(strict=False)
+        except Invalid as invalid:
+            if not invalid.is_raised_by_pytorch:
+                raise
+            try:
+                exported = self._export(strict=True)
+            except Invalid as second:
+                invalid.details += f"\nWith strict=True: {second}\n"
+                raise invalid from None
+            self.is_strict = True
+            self.notes.append("exported with strict=True, since torch.export fails without")
+            return exported
+
     def _digest_case(self, vectors: list[FlatVector]) -> str:
         """Of every vector, so that selecting some leaves it the same case."""
         tensors = self.inputs_digest
@@ -124,7 +186,10 @@ class Subject:
             with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
                 if may_trap(value for call in vector.calls for value in call):
                     require_survival(functools.partial(self.run_eager, vector))
+        generator = torch.get_rng_state()
         self.run_eager(dataclasses.replace(vectors[0], calls=vectors[0].calls[:1]))
+        with self._blaming("reference", "the case fails"):
+            _refuse_randomness(generator)
 
     def _check_exported(self) -> None:
         signature = self.exported.graph_signature
@@ -159,11 +224,7 @@ class Subject:
                 compute_dtype=declared.compute_dtype,
                 flushes_subnormals=declared.flushes_subnormals,
             )
-        if not torch.equal(generator, torch.get_rng_state()):
-            raise UsageError(
-                "the module draws random numbers, so no two runs agree. If it has dropout, "
-                "call .eval() on it."
-            )
+        _refuse_randomness(generator)
         if versions != [tensor._version for tensor in self._state]:
             raise UsageError(
                 "the module changes a weight or a captured tensor. Keep state in the registered "
@@ -187,6 +248,7 @@ class Subject:
             place = f"case {self.row.case} ({self.row.place})"
             invalid = Invalid("invalid", f"{place}: {problem[:_MAX_MESSAGE]}", stage)
             invalid.details = "" if isinstance(error, UsageError) else traceback.format_exc()
+            invalid.is_raised_by_pytorch = not is_ours
             raise invalid from None
 
 
@@ -214,6 +276,14 @@ def _deadline(seconds: float) -> Iterator[None]:
         left = pending and max(pending - (time.monotonic() - started), 1e-3)
         signal.setitimer(signal.ITIMER_REAL, left)
         signal.signal(signal.SIGALRM, handler)
+
+
+def _refuse_randomness(earlier_state: torch.Tensor) -> None:
+    if not torch.equal(earlier_state, torch.get_rng_state()):
+        raise UsageError(
+            "the module draws random numbers, so no two runs agree. If it has dropout, "
+            "call .eval() on it."
+        )
 
 
 def _make_calls(function: Callable[..., Any], calls: Sequence[Call]) -> Outputs:

@@ -63,6 +63,7 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
         "packages": list(inquiry.outcome.environment.versions),
         "versions": inquiry.outcome.environment.versions,
         "found": _FOUND,
+        "strict": ", strict=True" if cell.strict_export else "",
         "overwrites": cell.kind == "overwritten-input",
     }
     if worst and worst.worst and cell.status == "mismatch" and not facts["overwrites"]:
@@ -125,7 +126,8 @@ def _bare_calls(inquiry: Inquiry, trial: Trial) -> str | None:
     }
     worker = inquiry.pool.start(inquiry.spec, False, attempt)
     try:
-        facts: dict[str, Any] = {"dtypes": sorted(dtypes), "notes": trial.cell.notes}
+        notes = [*trial.cell.notes, *filter(None, [trial.cell.kind])]
+        facts: dict[str, Any] = {"dtypes": sorted(dtypes), "notes": notes}
         reply = worker.ask(attempt, "bare_calls", recipe=trial.cell.recipe, **facts)
     except Failure as failure:
         raise UsageError(f"runner {inquiry.spec.name}: bare_calls fails: {failure}") from None

@@ -140,7 +140,7 @@ def _adapter_sources(cls: type) -> Iterator[Path]:
 def _helpers(cls: type, modules: Iterable[ModuleType]) -> Iterator[Path]:
     """The files of the modules that no version stands for, and of the adapter's own package."""
     libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    installed = [Path(folder).resolve() for folder in (*libraries, *overlay.overlays())]
+    installed = [folder.resolve() for folder in (*map(Path, libraries), *overlay.overlays())]
     for module in modules:
         # Not getattr, which a lazy module answers by importing.
         facts = getattr(module, "__dict__", {})

@@ -1,25 +1,23 @@
 """Exporting a case again under another torch, with the host's inputs and weights."""
 
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 
-from runparity._cases import defined_cases
 from runparity._engine.export import build_case, export, state_of
 from runparity._engine.flatten import Signature
 from runparity._errors import describe_exception
-from runparity._imports import import_file
 from runparity._suites import Row
 from runparity._worker.failures import HarnessFault
 from runparity._worker.origins import torch_version
+from runparity._worker.registration import address_of, find_row
 from runparity._worker.tensors import decode, dense, encode
 
 
-def write_source(row: Row, program: ExportedProgram, file: Path) -> dict[str, Any]:
+def write_source(row: Row, program: ExportedProgram, file: Path, strict: bool) -> dict[str, Any]:
     """On the host: save the tensors in a form that any torch reads, and say where the case is."""
     inputs = program.example_inputs[0]
     layouts, blobs = encode([dense(t) for t in [*inputs, *_plain(state_of(program))]])
@@ -27,9 +25,8 @@ def write_source(row: Row, program: ExportedProgram, file: Path) -> dict[str, An
         stream.writelines(blobs)
     return {
         "torch": torch_version(),
-        "module": row.module,
-        "definition": [row.definition.name, row.definition.location],
-        "row": [row.label, row.dtype],
+        **address_of(row),
+        "strict": strict,
         "file": str(file),
         "layouts": layouts,
         "sizes": [blob.nbytes for blob in blobs],
@@ -40,7 +37,7 @@ def write_source(row: Row, program: ExportedProgram, file: Path) -> dict[str, An
 def export_again(source: dict[str, Any]) -> ExportedProgram | None:
     """None for a case that no file declares, since a program made it."""
     try:
-        row = _find_row(source)
+        row = find_row(source)
         if row is None:
             return None
         with open(source["file"], "rb") as stream:
@@ -48,21 +45,13 @@ def export_again(source: dict[str, Any]) -> ExportedProgram | None:
         tensors = decode(source["layouts"], blobs)
         case = build_case(row)
         signature = Signature(case.vectors[0].calls[0])
-        program = export(case, signature, tuple(tensors[: source["inputs"]]))
+        example = tuple(tensors[: source["inputs"]])
+        program = export(case, signature, example, strict=source["strict"])
     except Exception as error:
         problem = describe_exception(error)
         raise HarnessFault(f"torch {torch_version()} cannot export the case: {problem}") from error
     _set_weights(program, tensors[source["inputs"] :])
     return program
-
-
-def _find_row(source: dict[str, Any]) -> Row | None:
-    place = source["module"]
-    import_file(Path(place)) if place.endswith(".py") else import_module(place)
-    for definition in reversed(defined_cases):
-        if [definition.name, definition.location] == source["definition"]:
-            return Row("", "", place, definition, *source["row"])
-    return None
 
 
 def _set_weights(program: ExportedProgram, weights: list[torch.Tensor]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import json
 import math
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runparity._errors import describe_exception
-from runparity._imports import import_export, import_file, long_lived_objects
+from runparity._imports import import_export, long_lived_objects
 from runparity._runner import Runner
 from runparity._worker import adapters, overlay
 from runparity._worker.channel import Message
@@ -78,9 +77,17 @@ class Service:
         with long_lived_objects():
             self._runner.preload()
 
-    def compile(
-        self, program: str, imports: list[str], folder: str, recipe: str, source: Any = None
-    ) -> None:
+    def lacks(self, operators: list[str]) -> Reply:
+        from runparity._worker.registration import lacks
+
+        return {"lacks": lacks(operators)}, []
+
+    def register(self, imports: list[str], operators: list[str], case: Any) -> Reply:
+        from runparity._worker.registration import register
+
+        return {"ran_case": register(imports, operators, case)}, []
+
+    def compile(self, program: str, folder: str, recipe: str, source: Any = None) -> None:
         """`source` comes when some runner has another torch than the host."""
         loaded = None
         if source and not is_same_torch(source["torch"]):
@@ -89,7 +96,7 @@ class Service:
             loaded = export_again(source)
         notes = [] if loaded is None else [f"exported again under torch {torch_version()}"]
         if loaded is None:
-            loaded = _load_program(program, imports)
+            loaded = _load_program(program)
         self._runner.recipe = recipe or self._runner.recipe
         self._runner.compile(loaded, Path(folder))
         if notes:
@@ -107,16 +114,20 @@ class Service:
         self._instance = instance
 
     def call(self, layouts: list[Any], blobs: list[bytearray]) -> Reply:
+        """The reply holds the outputs, then each input that the call changed."""
         from runparity._worker.scramble import guarded
-        from runparity._worker.tensors import decode, dense, encode
+        from runparity._worker.tensors import decode, dense, encode, raw_bytes
 
         assert self._instance is not None
         inputs = decode(layouts, blobs)
         if self._pattern is not None:
             inputs = [guarded(tensor, self._pattern) for tensor in inputs]
+        # Taken now, since the instance could give a tensor another shape or storage.
+        memories = [raw_bytes(tensor) for tensor in inputs]
         outputs = self._tensors(self._instance(*inputs))
         layouts, raw = encode([dense(output) for output in outputs])
-        return {"layouts": layouts}, raw
+        changed = [index for index, memory in enumerate(memories) if blobs[index] != memory]
+        return {"layouts": layouts, "changed": changed}, [*raw, *(memories[i] for i in changed)]
 
     def unload(self) -> None:
         instance, self._instance = self._instance, None
@@ -143,13 +154,9 @@ class Service:
         return outputs
 
 
-def _load_program(path: str, imports: list[str]) -> torch.export.ExportedProgram:
-    """`imports` are the modules or files that may register the program's custom operators."""
+def _load_program(path: str) -> torch.export.ExportedProgram:
     import torch
 
-    for place in imports:
-        with contextlib.suppress(ImportError):
-            import_file(Path(place)) if place.endswith(".py") else import_module(place)
     try:
         program = torch.export.load(path)
     except Exception as error:

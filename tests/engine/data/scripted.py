@@ -51,6 +51,8 @@ class Scripted(runparity.Runner):
             for index, name in enumerate(names):
                 if inputs[index].max() > 1000:
                     self.act("huge", name)
+                if "_do_overwrite" in name:
+                    inputs[index].view(-1)[1] = 7.5
                 outputs[index] = self.spoil(outputs[index], name, alone=len(names) == 1)
             return outputs
 
@@ -61,6 +63,7 @@ class Scripted(runparity.Runner):
         self.served += fault == "unsteady"
         is_wrong = {
             "wrong": True,
+            "overwrite_wrong": True,
             "wrong_alone": alone,
             "wrong_in_pack": not alone,
             "unsteady": self.served == 4,
@@ -156,6 +159,35 @@ class Packing(Scripted):
 
 class Heir(Packing):
     """It inherits everything but the right to be cached."""
+
+
+class Plain(runparity.Runner):
+    """Refuses the operators that match `refuses`. With `scribbles` it negates its last input."""
+
+    name = "plain"
+
+    def __init__(self, refuses="nothing", scribbles=False):
+        self.refuses, self.scribbles = refuses, scribbles
+
+    def compile(self, program, folder):
+        import torch
+
+        if any(re.search(self.refuses, str(node.target)) for node in program.graph.nodes):
+            raise runparity.Unsupported(f"no {self.refuses}")
+        torch.export.save(program, folder / "program.pt2")
+
+    def load(self, folder):
+        import torch
+
+        module = torch.export.load(folder / "program.pt2").module()
+
+        def run(*inputs):
+            outputs = [output.clone() for output in module(*inputs)]
+            if self.scribbles:
+                inputs[-1].neg_()
+            return outputs
+
+        return run
 
 
 class Peeking(Scripted):
