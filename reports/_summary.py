@@ -118,7 +118,7 @@ def columns(run: Run) -> list[Column]:
 
 def headline(run: Run) -> str:
     """The one sentence for someone who reads nothing else."""
-    statuses = Counter(cell.status for cell in run.cells)
+    statuses = Counter[str](cell.status for cell in run.cells)
     failed = sum(cell.failed for cell in run.cells)
     unexpected = sum(cell.unexpected for cell in run.cells)
     parts = [counted(unexpected, "unexpected failure")] if unexpected else []
@@ -154,7 +154,7 @@ def notices(run: Run) -> list[str]:
         found.append(f"Incomplete: no verdict on {counted(left, 'cell')}.")
     if left := sum(cell.undecided for cell in run.cells):
         found.append(
-            f"Inconclusive: {counted(left, 'cell')} ran, but a wrong answer would have passed too."
+            f"Inconclusive, and in no baseline: {counted(left, 'cell')}. Wrong answers would pass too."
         )
     if run.shard:
         found.append(f"This is shard {run.shard.index}/{run.shard.count} alone.")
