@@ -154,7 +154,7 @@ def notices(run: Run) -> list[str]:
         found.append(f"Incomplete: no verdict on {counted(left, 'cell')}.")
     if left := sum(cell.undecided for cell in run.cells):
         found.append(
-            f"Inconclusive, and in no baseline: {counted(left, 'cell')}. Wrong answers would pass too."
+            f"Unexpectedly inconclusive: {counted(left, 'cell')}. Wrong answers would pass too."
         )
     if run.shard:
         found.append(f"This is shard {run.shard.index}/{run.shard.count} alone.")
