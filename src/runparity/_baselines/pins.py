@@ -33,8 +33,15 @@ def pin_of(results: Sequence[VectorResult]) -> Pin:
         error = first.finite_error
         if error is not None and math.isfinite(rounded := float(f"{error:.1e}")):
             error = rounded
-        figures = {"wrong": first.wrong_elements, "non_finite": first.non_finite_errors or 0}
-        return Pin(status=first.status, kind=first.kind, stage=first.stage, error=error, **figures)
+        wrong, lost = first.wrong_elements, first.non_finite_errors or 0
+        return Pin(
+            status=first.status,
+            kind=first.kind,
+            stage=first.stage,
+            error=error,
+            wrong=wrong,
+            non_finite=lost,
+        )
     is_one_status = all(failure.status == first.status for failure in failures)
     return Pin(unstable=True, status=first.status if is_one_status else None)
 

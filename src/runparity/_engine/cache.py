@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-import shutil
+import re
 import stat
 import time
 import uuid
@@ -17,6 +17,7 @@ DEFAULT_SIZE = 5 * 2**30
 _FOLDER = "artifacts-1"
 _RECORD = "entry.json"
 _FILES = "files"
+_OWN_NAME = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}")
 _ABANDONED_SECONDS = 24 * 3600
 _PRUNE_EVERY = 0.05
 
@@ -87,7 +88,8 @@ class Cache:
         for path in self.folder.glob(f"*/{pattern}"):
             with contextlib.suppress(OSError):
                 status = path.stat()
-                found.append(Stored(status.st_mtime, status.st_size, path))
+                if _OWN_NAME.fullmatch(path.stem):
+                    found.append(Stored(status.st_mtime, status.st_size, path))
         return sorted(found)
 
     def prune(self) -> None:
@@ -106,9 +108,6 @@ class Cache:
     def close(self) -> None:
         if self._written:
             self.prune()
-
-    def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.zip"

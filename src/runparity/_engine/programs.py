@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import io
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -63,7 +64,7 @@ class Program:
         if self._path is None or not self._path.exists():
             path = pool.make_folder() / "program.pt2"
             try:
-                torch.export.save(self._make(), path)
+                _save(self._make(), path)
             except OSError as error:
                 raise Failure("incomplete", f"the program was not saved: {error}") from error
             except Exception as error:
@@ -86,6 +87,28 @@ class Program:
             return write_source(row, exported, file, self.is_strict) if row and row.module else {}
         except OSError as error:
             raise Failure("incomplete", f"the weights were not saved: {error}") from error
+
+
+class _File(io.FileIO):
+    """torch aborts the process if a write fails, so the error is held back until it is done."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest and self.error is None:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(whole)
+
+
+def _save(program: ExportedProgram, path: Path) -> None:
+    with _File(path, "w") as file:
+        torch.export.save(program, file)
+    if file.error:
+        raise file.error
 
 
 def graphs(program: ExportedProgram) -> Iterator[torch.fx.Graph]:
