@@ -186,10 +186,7 @@ class Subject:
             with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
                 if may_trap(value for call in vector.calls for value in call):
                     require_survival(functools.partial(self.run_eager, vector))
-        generator = torch.get_rng_state()
         self.run_eager(dataclasses.replace(vectors[0], calls=vectors[0].calls[:1]))
-        with self._blaming("reference", "the case fails"):
-            _refuse_randomness(generator)
 
     def _check_exported(self) -> None:
         signature = self.exported.graph_signature
@@ -216,14 +213,19 @@ class Subject:
     def _refer(self, vector: FlatVector, declared: Declarations) -> References:
         generator = torch.get_rng_state()
         versions = [tensor._version for tensor in self._state]
-        with inference():
-            references = expect(
-                self.make_module,
-                self.exported,
-                vector.calls,
-                compute_dtype=declared.compute_dtype,
-                flushes_subnormals=declared.flushes_subnormals,
-            )
+        try:
+            with inference():
+                references = expect(
+                    self.make_module,
+                    self.exported,
+                    vector.calls,
+                    compute_dtype=declared.compute_dtype,
+                    flushes_subnormals=declared.flushes_subnormals,
+                )
+        except ModelFault:
+            # Random operators have no error model, and need none.
+            _refuse_randomness(generator)
+            raise
         _refuse_randomness(generator)
         if versions != [tensor._version for tensor in self._state]:
             raise UsageError(

@@ -15,6 +15,7 @@ from runparity._triage.source import PRELUDE, enclosed, modules_used
 from runparity._worker.tensors import dense, raw_bytes
 
 MAX_SPELLED_ELEMENTS = 256
+_DEFINED_IN = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed"}
 _TORCHS_OWN = {"aten", "prim", "prims", "higher_order"}
 _ALIGNMENT = 16
 _WIDTH = 72
@@ -52,6 +53,7 @@ class Literals:
         """Modules besides torch that the file needs. Ask when every tensor is spelled."""
         targets = [step.target for step in all_steps(sketch.steps)]
         libraries = {getattr(target, "namespace", "aten") for target in targets} - _TORCHS_OWN
+        libraries = {_DEFINED_IN.get(library, library) for library in libraries}
         for library in libraries:
             if importlib.util.find_spec(library) is None:
                 raise UsageError(
