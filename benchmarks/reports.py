@@ -16,8 +16,8 @@ from statistics import median
 from playwright.sync_api import sync_playwright
 
 from runparity import Cell, Environment, Run, VectorResult, load_run
-from runparity._cases import CATEGORIES
-from runparity._records import Element, Shard, worst_of
+from runparity._api.cases import CATEGORIES
+from runparity._api.records import Element, Shard, worst_of
 from runparity._runs.journal import Journal
 from runparity._runs.merge import merge
 from runparity._runs.store import save_run, write_reports

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runparity import case, load_run
 from runparity._engine.specs import RunnerSpec
-from runparity._suites import Row
+from runparity._cases.suites import Row
 
 ROOT = Path(__file__).parents[1]
 SCRIPTED_FILE = ROOT / "tests/engine/data/scripted.py"

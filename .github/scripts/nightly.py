@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from runparity import UsageError, load_run
-from runparity._files import full_disk, opening_of, write_atomically
+from runparity._base.files import full_disk, opening_of, write_atomically
 from runparity._runs.output import holds_run
 from runparity._runs.ownership import remove_reports, remove_run, require_own
 from runparity._runs.publish import require_room_for_site

@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from runparity._cases import Case, Previous, Vector, case
-from runparity._errors import UsageError
-from runparity._runner import CannotExecute, DeviceLost, LoweredOp, Runner, Unsupported
+from runparity._api.cases import Case, Previous, Vector, case
+from runparity._base.errors import UsageError
+from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Runner, Unsupported
 
 if TYPE_CHECKING:
     from runparity._certify.certificate import Certificate
     from runparity._judge.expected import Expected
-    from runparity._judge.tolerance import Tolerance
-    from runparity._records import STATUSES, Cell, Environment, Run, VectorResult
-    from runparity._rng import Rng
+    from runparity._api.tolerance import Tolerance
+    from runparity._api.records import STATUSES, Cell, Environment, Run, VectorResult
+    from runparity._api.rng import Rng
     from runparity._runs.history import History
     from runparity._runs.store import load_run
 
@@ -45,10 +45,10 @@ _LAZY = {
     "Certificate": "_certify.certificate",
     "Expected": "_judge.expected",
     "History": "_runs.history",
-    "Rng": "_rng",
-    "Tolerance": "_judge.tolerance",
+    "Rng": "_api.rng",
+    "Tolerance": "_api.tolerance",
     "load_run": "_runs.store",
-    **dict.fromkeys(("STATUSES", "Cell", "Environment", "Run", "VectorResult"), "_records"),
+    **dict.fromkeys(("STATUSES", "Cell", "Environment", "Run", "VectorResult"), "_api.records"),
 }
 
 if not TYPE_CHECKING:

@@ -4,8 +4,8 @@ from typing import Any
 
 import pytest
 
-from runparity._errors import UsageError
-from runparity._options import OPTIONS
+from runparity._base.errors import UsageError
+from runparity._setup.options import OPTIONS
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,7 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    from runparity._plugin.setup import set_up
+    from runparity._pytest.setup import set_up
 
     # --tx alone would otherwise run everything here, in silence.
     if config.getoption("tx", None) and config.getoption("dist") == "no":

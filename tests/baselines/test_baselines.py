@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from runparity import Cell, Environment, Run, UsageError, VectorResult, load_run
-from runparity._baselines.accept import accept
-from runparity._baselines.baseline import Baseline, Column, read_baselines
+from runparity._runs.baselines.accept import accept
+from runparity._runs.baselines.baseline import Baseline, Column, read_baselines
 
 HARDWARE = {"platform": "linux-x86_64", "features": ["avx2"]}
 ENTRY = """[[failure]]

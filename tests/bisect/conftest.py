@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from runparity._cli.main import main
-from runparity._releases.pool import SharingPool
+from runparity._setup.releases.pool import SharingPool
 
 DATA = Path(__file__).parent / "data"
 
@@ -87,7 +87,7 @@ def bisect(pool, toy_cases, monkeypatch):
     """The command, in this process."""
     import runparity._triage.bisect_git  # noqa: F401  It must bind the real Pool.
 
-    monkeypatch.setattr("runparity._releases.pool.SharingPool", lambda: pool)
+    monkeypatch.setattr("runparity._setup.releases.pool.SharingPool", lambda: pool)
     monkeypatch.setattr("runparity._engine.pool.Pool", lambda: pool)
 
     def call(*arguments, source=toy_cases):

@@ -6,7 +6,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from runparity._releases.companions import at_floor, in_step
+from runparity._setup.releases.companions import at_floor, in_step
 
 INDEX = {
     "toy-runtime": ["1.0.0", "1.1.0", "1.2.0"],

@@ -6,7 +6,7 @@ from runparity import case
 from runparity._check.cases import case_of, load_model
 from runparity._check.source import parse_source
 from runparity._engine.subject import Subject
-from runparity._suites import Row
+from runparity._cases.suites import Row
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from torch.export import Dim
 from runparity._check.cases import declare
 from runparity._check.source import parse_source
 from runparity._check.trial import try_model
-from runparity._imports import import_file
+from runparity._base.imports import import_file
 
 
 def outputs(subject, index=0):

@@ -12,7 +12,7 @@ from runparity.runners.coreml._program import Program
 from runparity.runners.coreml._simulator import Simulator
 
 from runparity import CannotExecute
-from runparity._runner import read_facts
+from runparity._api.runner import read_facts
 
 pytestmark = pytest.mark.coreml
 

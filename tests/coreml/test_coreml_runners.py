@@ -9,7 +9,7 @@ from runparity.runners.coreml import CoreMLSim, CoreMLSimFp16
 from runparity.runners.coreml._boundary import _restore
 
 from runparity import CannotExecute, Unsupported
-from runparity._runner import read_facts
+from runparity._api.runner import read_facts
 
 pytestmark = pytest.mark.coreml
 

@@ -11,7 +11,7 @@ from runparity.runners.devices import wheel_file
 
 from harness import ROOT, wait_until
 from runparity import DeviceLost, UsageError
-from runparity._runner import read_facts
+from runparity._api.runner import read_facts
 
 IREE = pytest.param("iree-aarch64", marks=pytest.mark.iree)
 TVM = pytest.param("tvm-aarch64", marks=pytest.mark.tvm)

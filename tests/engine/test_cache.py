@@ -12,7 +12,7 @@ from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, SCRIPTED_FILE, row_of, runparity, spec_of
 from runparity import Rng, Runner
 from runparity._engine.cache import Cache
-from runparity._imports import import_file
+from runparity._base.imports import import_file
 from runparity._worker.fingerprint import fingerprint
 
 X = torch.arange(6.0).reshape(2, 3)

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import SCRIPTED_FILE, spec_of
-from runparity._suites import find_rows
+from runparity._cases.suites import find_rows
 
 LIBRARY = """
 import torch

@@ -6,7 +6,7 @@ from harness import PACKING, row_of, spec_of
 from runparity import Case, Vector
 from runparity._engine.merging import merge
 from runparity._engine.packs import can_pack
-from runparity._plugin.batches import assign_batches, split_cell_id
+from runparity._pytest.batches import assign_batches, split_cell_id
 
 X = torch.arange(6.0).reshape(2, 3)
 

@@ -9,7 +9,7 @@ import torch
 
 from harness import row_of, spec_of
 from runparity import Case, Previous, Vector
-from runparity._worker.tensors import decode, dense, encode
+from runparity._base.tensors import decode, dense, encode
 
 EAGER = spec_of("runparity.runners.pytorch:Eager")
 X = torch.arange(6.0).reshape(2, 3)

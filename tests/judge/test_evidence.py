@@ -10,7 +10,7 @@ from runparity import Expected, Rng, Tolerance
 from runparity._judge.compare import judge
 from runparity._judge.error_model import rules as model_rules
 from runparity._judge.error_model.expect import ModelFault
-from runparity._records import Declarations, worst_of
+from runparity._api.records import Declarations, worst_of
 
 T = torch.tensor
 VALUES = Rng(0).normal(100) + 5

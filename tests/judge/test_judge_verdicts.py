@@ -10,7 +10,7 @@ from calibration.problems import flushed, ulps_off
 from judge.verdicts import reference, rules, verdict
 from runparity import Expected, Rng, Tolerance, VectorResult
 from runparity._judge.compare import judge
-from runparity._records import Declarations
+from runparity._api.records import Declarations
 
 T = torch.tensor
 NAN, INF = math.nan, math.inf

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import spec_of
-from runparity._suites import find_rows
+from runparity._cases.suites import find_rows
 
 pytestmark = [pytest.mark.executorch, pytest.mark.coreml, pytest.mark.slow]
 

@@ -9,11 +9,11 @@ import torch
 
 from harness import runparity
 from runparity import load_run
-from runparity._engine.export import build_case
-from runparity._engine.flatten import Flat, Signature
+from runparity._cases.export import build_case
+from runparity._cases.flatten import Flat, Signature
 from runparity._engine.subject import Subject, _make_calls
-from runparity._records import Declarations
-from runparity._suites import find_rows
+from runparity._api.records import Declarations
+from runparity._cases.suites import find_rows
 
 DEPLOYED = {
     "llama": "float32",
@@ -27,7 +27,7 @@ REDUCED = [row for row in ROWS if "full" not in row.definition.tags]
 
 COLLECT = """
 import sys, torch, torch.ao.quantization.fx._decomposed
-from runparity._suites import find_rows
+from runparity._cases.suites import find_rows
 
 class Refuse(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
@@ -40,9 +40,9 @@ assert "torchao" not in sys.modules
 
 DIGEST = """
 from torch.utils._pytree import tree_leaves
-from runparity._engine.export import build_case
+from runparity._cases.export import build_case
 from runparity._engine.programs import digest_of
-from runparity._suites import find_rows
+from runparity._cases.suites import find_rows
 for row in find_rows(["models"])[0]:
     if "full" not in row.definition.tags:
         case = build_case(row)

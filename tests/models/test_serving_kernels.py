@@ -9,8 +9,8 @@ from runparity.suites.models import _whisper_paging as paging
 from torch.testing import assert_close
 
 from runparity import Rng
-from runparity._engine.export import build_case
-from runparity._suites import find_rows
+from runparity._cases.export import build_case
+from runparity._cases.suites import find_rows
 
 
 def results(name):

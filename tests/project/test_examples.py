@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import ROOT, finish, runparity, start
-from runparity._contract import check_runner
+from runparity._contract.checks import check_runner
 from runparity._engine.specs import RunnerSpec
 
 SLOPPY = """

@@ -4,8 +4,8 @@ import pytest
 
 from made_runs import cell, cli, run, saved
 from runparity import load_run
-from runparity._cases import CATEGORIES
-from runparity._records import Shard
+from runparity._api.cases import CATEGORIES
+from runparity._api.records import Shard
 
 
 def shard(index, count=2, plan="p", **fields):

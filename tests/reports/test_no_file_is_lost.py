@@ -11,7 +11,7 @@ import pytest
 from harness import finish, runparity, start
 from made_runs import cell, cli, contents, run, saved, vector
 from runparity import load_run
-from runparity._options import RunOptions
+from runparity._setup.options import RunOptions
 from runparity._runs import ownership
 from runparity._runs.journal import Journal
 from runparity._runs.output import Output
@@ -137,7 +137,7 @@ def test_once_a_run_begins_no_old_report_is_left_and_no_other_file_is_touched(st
 
 def test_clearing_the_cache_spares_other_files(tmp_path, monkeypatch):
     from runparity._engine.cache import Cache
-    from runparity._releases.store import releases_folder
+    from runparity._setup.releases.store import releases_folder
 
     monkeypatch.setenv("RUNPARITY_CACHE_DIR", str(tmp_path))
     artifacts, releases = Cache().folder.name, releases_folder().name

@@ -19,7 +19,7 @@ from made_runs import (
     run_with_markup_everywhere,
     vector,
 )
-from runparity._records import Shard
+from runparity._api.records import Shard
 
 
 def csv_rows(made):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 import torch
 
-from runparity._runner import read_facts
+from runparity._api.runner import read_facts
 
 
 class Flat(torch.nn.Module):

@@ -11,8 +11,8 @@ from runparity.suites.opinfo import _database
 from runparity.suites.opinfo._left_out import LEFT_OUT
 
 from runparity import UsageError
-from runparity._engine.export import build_case
-from runparity._suites import find_rows
+from runparity._cases.export import build_case
+from runparity._cases.suites import find_rows
 
 pytest.importorskip("expecttest")
 

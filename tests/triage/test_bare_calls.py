@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from runparity._runners import registered_runners
+from runparity._setup.runners import registered_runners
 from runparity._worker.adapters import make_runner
 
 STATE = ["InitializedMutableBufferPass keeps the buffers' initial values"]

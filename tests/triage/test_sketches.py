@@ -6,11 +6,11 @@ import torch
 from harness import row_of
 from runparity import Cell
 from runparity._engine.subject import Subject
-from runparity._suites import find_rows
+from runparity._cases.suites import find_rows
 from runparity._triage.case_file import case_file
-from runparity._triage.cutting import cut, exposed
-from runparity._triage.literals import Literals
-from runparity._triage.reading import read_sketch
+from runparity._graph.cutting import cut, exposed
+from runparity._graph.literals import Literals
+from runparity._graph.reading import read_sketch
 
 
 def check_round_trip(row, path):

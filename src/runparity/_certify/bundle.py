@@ -25,8 +25,8 @@ from runparity._certify.signing import PrivateKey, statement_of
 from runparity._certify.tensors import pack, strides_of
 from runparity._certify.verify import changed_files
 from runparity._engine.cells import Outcome
-from runparity._errors import UsageError
-from runparity._files import write_atomically
+from runparity._base.errors import UsageError
+from runparity._base.files import write_atomically
 from runparity._runs.folders import writing_to
 
 # A digest's value tells a reader nothing.

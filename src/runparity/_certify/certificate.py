@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from runparity._cases import Category
+from runparity._api.cases import Category
 from runparity._certify.documents import Document, Extensible
-from runparity._records import Figure
-from runparity._runner import Execution
+from runparity._api.records import Figure
+from runparity._api.runner import Execution
 
 # Raise it for a new verdict, state or outcome, or a new rule from the vectors' statuses to those.
 # Other fields, figures, wording, pages and the judge may change without it.

@@ -11,7 +11,7 @@ from runparity._certify.bundle import Bundle, now
 from runparity._certify.certificate import Certificate, System, Waiver
 from runparity._certify.engine import ProfileEngine
 from runparity._certify.signing import PrivateKey
-from runparity._engine.host import host_hardware
+from runparity._base.host import host_hardware
 from runparity._terminal.progress import Display
 
 # A lost device fails every row, each after its own wait.

@@ -17,7 +17,7 @@ from runparity._certify.pages import draw_report
 from runparity._certify.profile import Profile
 from runparity._certify.signing import statement_of
 from runparity._certify.verification import Verification
-from runparity._records import Run
+from runparity._api.records import Run
 
 _LABELS: dict[str, Any] = {
     "headline": True,

@@ -24,8 +24,8 @@ from runparity._certify.profile import FrozenRow, Profile
 from runparity._certify.thaw import Thaw
 from runparity._certify.trials import Judged, judge_trial
 from runparity._certify.waivers import with_waivers
-from runparity._records import STATUSES, Cell, Environment, Run
-from runparity._runner import Execution
+from runparity._api.records import STATUSES, Cell, Environment, Run
+from runparity._api.runner import Execution
 
 _LEAST_REAL_FIRST: tuple[Execution, ...] = ("simulated", "emulated", "native")
 _ENVIRONMENT = "e1"

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from runparity._files import first_problem
+from runparity._base.files import first_problem
 
 MAX_JSON_BYTES = 32 * 2**20
 

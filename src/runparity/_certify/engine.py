@@ -15,14 +15,14 @@ from runparity._engine.attempt import Attempt
 from runparity._engine.cells import Outcome
 from runparity._engine.column import Artifact, Column
 from runparity._engine.engine import DEFAULT_CELL_TIMEOUT, Engine, EngineSettings
-from runparity._engine.flatten import FlatVector
+from runparity._cases.flatten import FlatVector
 from runparity._engine.pool import Pool
 from runparity._engine.programs import Program
 from runparity._engine.specs import RunnerSpec
 from runparity._engine.subject import Outputs, References, Subject
 from runparity._judge.policy import Rules
-from runparity._records import Declarations
-from runparity._suites import Row
+from runparity._api.records import Declarations
+from runparity._cases.suites import Row
 
 
 @dataclass

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt
 
 from runparity._certify.documents import Extensible
 from runparity._certify.profile import Profile
-from runparity._records import Cell
+from runparity._api.records import Cell
 
 REPEATS = 3
 

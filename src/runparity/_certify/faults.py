@@ -6,7 +6,7 @@ from runparity._certify.certificate import Accuracy, Fault
 from runparity._certify.evidence import COMPARED, REPEATS
 from runparity._certify.profile import FrozenRow
 from runparity._certify.trials import Judged
-from runparity._records import VectorResult, worst_of
+from runparity._api.records import VectorResult, worst_of
 
 _MAX_DETAIL = 300
 _OUTCOMES = {"compiled": "not executed", "skipped": "not executed"}

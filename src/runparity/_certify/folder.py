@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runparity._certify.documents import Flaw
 from runparity._certify.evidence import Files
-from runparity._sizes import format_size
+from runparity._base.sizes import format_size
 
 MAX_BUNDLE_BYTES = 2**30
 MAX_ENTRIES = 25_000

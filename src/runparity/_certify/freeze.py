@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from runparity._cases import Previous
+from runparity._api.cases import Previous
 from runparity._certify import profile as frozen
 from runparity._certify.documents import MAX_JSON_BYTES, Flaw, parse, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
@@ -14,20 +14,20 @@ from runparity._certify.program import freeze_program
 from runparity._certify.tensors import pack, strides_of
 from runparity._certify.thaw import Thaw
 from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
-from runparity._engine.flatten import FlatVector
+from runparity._cases.flatten import FlatVector
 from runparity._engine.programs import digest_of
 from runparity._engine.subject import Invalid, Subject
-from runparity._errors import UsageError
-from runparity._files import write_atomically
-from runparity._imports import import_export
+from runparity._base.errors import UsageError
+from runparity._base.files import write_atomically
+from runparity._base.imports import import_export
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
-from runparity._records import Declarations, worst_of
+from runparity._api.records import Declarations, worst_of
 from runparity._runs.folders import writing_to
-from runparity._sizes import format_size
-from runparity._triage.reading import read_sketch
-from runparity._worker.tensors import dense
+from runparity._base.sizes import format_size
+from runparity._graph.reading import read_sketch
+from runparity._base.tensors import dense
 
 
 def freeze(path: Path, out: Path | None, *, overwrite: bool) -> tuple[frozen.Profile, Path]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from runparity._certify import evidence
 from runparity._certify.certificate import Certificate
-from runparity._errors import UsageError
-from runparity._files import write_atomically
+from runparity._base.errors import UsageError
+from runparity._base.files import write_atomically
 from runparity._runs.folders import writing_to
 
 

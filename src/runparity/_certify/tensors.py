@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from runparity._certify.documents import Flaw
-from runparity._errors import describe_exception
+from runparity._base.errors import describe_exception
 
 _AS_PAIRS = ":complex"
 

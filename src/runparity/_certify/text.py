@@ -6,7 +6,7 @@ from typing import Any, get_args
 from rich.text import Text
 
 from runparity._certify.certificate import Certificate, State
-from runparity._terminal.text import columns, counted, printable
+from runparity._base.text import columns, counted, printable
 
 _MAX_DETAIL = 110
 

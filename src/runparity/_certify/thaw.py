@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from runparity._cases import Case, CaseDefinition, Previous, Vector
+from runparity._api.cases import Case, CaseDefinition, Previous, Vector
 from runparity._certify.profile import (
     INPUTS,
     REFERENCES,
@@ -15,9 +15,9 @@ from runparity._certify.profile import (
     Reference,
 )
 from runparity._certify.tensors import unpack, with_strides
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 from runparity._judge.expected import Expected
-from runparity._suites import Row
+from runparity._cases.suites import Row
 
 
 class Thaw:

@@ -16,7 +16,7 @@ from runparity._certify.thaw import Thaw
 from runparity._engine.overwrites import Overwrite, add_overwrites
 from runparity._engine.programs import digest_of
 from runparity._judge.compare import judge
-from runparity._records import Declarations, VectorResult, worst_of
+from runparity._api.records import Declarations, VectorResult, worst_of
 
 _FIGURES = {"elements", "wrong_elements", "max_abs_error", "max_ulps", "allowance_used"}
 

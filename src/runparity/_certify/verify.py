@@ -12,7 +12,7 @@ from runparity._certify.folder import MAX_BUNDLE_BYTES, read_bundle
 from runparity._certify.profile import Profile, installed_profiles, load_profile, locate_profile
 from runparity._certify.signing import check_signature, digests, listed_digests
 from runparity._certify.verification import Verification
-from runparity._errors import UsageError, describe_exception
+from runparity._base.errors import UsageError, describe_exception
 
 
 def verify(

@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from runparity._certify.certificate import MAX_REASON, Fault, Waivable, Waiver
 from runparity._certify.profile import FrozenRow, Profile
-from runparity._config import Names
-from runparity._errors import UsageError, unknown
-from runparity._files import Table, canonical_key, read_toml, validate
+from runparity._setup.config import Names
+from runparity._base.errors import UsageError, unknown
+from runparity._base.files import Table, canonical_key, read_toml, validate
 
 _SINGULARS = ("waiver", "row", "vector", "outcome")
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from runparity._check.source import Source
-from runparity._errors import UsageError
-from runparity._files import opening_of, write_atomically
-from runparity._options import RunOptions
+from runparity._base.errors import UsageError
+from runparity._base.files import opening_of, write_atomically
+from runparity._setup.options import RunOptions
 from runparity._runs.folders import writing_to
 from runparity._runs.output import Output, holds_run
 

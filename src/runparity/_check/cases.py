@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
-from runparity._cases import Case, CaseDefinition, case
+from runparity._api.cases import Case, CaseDefinition, case
 from runparity._check import TAG, from_function, from_hub, from_program
 from runparity._check.inputs import vectors_from
 from runparity._check.model import Model
 from runparity._check.source import Source, parse_source
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 
 
 def declare(model: str, *, inputs: Sequence[str], dtypes: Sequence[str]) -> CaseDefinition:

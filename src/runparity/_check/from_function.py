@@ -14,14 +14,14 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from runparity._cases import Case, CaseDefinition, Vector
+from runparity._api.cases import Case, CaseDefinition, Vector
 from runparity._check import from_program
 from runparity._check.model import Model, Slot, Tensors, cast_weights, spell
 from runparity._check.source import Source
 from runparity._check.tensor_files import are_unnamed
-from runparity._engine.flatten import Signature
-from runparity._errors import UsageError, describe_exception, unknown
-from runparity._imports import explain_import_error, import_file
+from runparity._cases.flatten import Signature
+from runparity._base.errors import UsageError, describe_exception, unknown
+from runparity._base.imports import explain_import_error, import_file
 
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)

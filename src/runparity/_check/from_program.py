@@ -13,10 +13,10 @@ from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
-from runparity._cases import Vector
+from runparity._api.cases import Vector
 from runparity._check.model import Model, Size, Slot, cast_weights, spell
-from runparity._errors import UsageError, describe_exception
-from runparity._rng import Rng
+from runparity._base.errors import UsageError, describe_exception
+from runparity._api.rng import Rng
 
 _GRAPH_FILE = re.compile(r"(^|/)(models/[^/]+|serialized_exported_program)\.json$")
 _EXPECTED = "Expected a whole .pt2 file, as torch.export.save writes it."

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from runparity._cases import Vector
+from runparity._api.cases import Vector
 
 Tensors = dict[str, torch.Tensor]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from runparity._dtypes import NATIVE
-from runparity._errors import UsageError
+from runparity._base.dtypes import NATIVE
+from runparity._base.errors import UsageError
 
 _FORMS = "Give FILE.pt2, FILE.py:function or hf:NAME."
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)

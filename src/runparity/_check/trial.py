@@ -10,16 +10,16 @@ from pathlib import Path
 import torch
 from torch.utils import _pytree as pytree
 
-from runparity._cases import Case, Vector, case
+from runparity._api.cases import Case, Vector, case
 from runparity._check import from_function
 from runparity._check.cases import case_of, load_model
 from runparity._check.model import Model, slot_of, spell
 from runparity._check.source import Source
-from runparity._engine.export import state_of
+from runparity._cases.export import state_of
 from runparity._engine.subject import Invalid, Outputs, Subject
-from runparity._errors import UsageError
-from runparity._imports import import_export
-from runparity._suites import Row
+from runparity._base.errors import UsageError
+from runparity._base.imports import import_export
+from runparity._cases.suites import Row
 
 _EXPORT_CURE = (
     "Expected a model that torch.export.export can trace: no Python branch, loop or NumPy call "

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from runparity._cli import commands
-from runparity._errors import UsageError, unknown
+from runparity._base.errors import UsageError, unknown
 
 _INCOMPLETE = 3
 
@@ -50,7 +50,7 @@ class _Commands(click.Group):
 
 
 def _full_disk(error: Exception) -> Exception | None:
-    from runparity._files import full_disk  # It imports pydantic, which --help does not need.
+    from runparity._base.files import full_disk  # It imports pydantic, which --help does not need.
 
     return full_disk(error)
 

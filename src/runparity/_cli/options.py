@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from runparity._options import OPTIONS
+from runparity._setup.options import OPTIONS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

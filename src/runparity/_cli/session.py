@@ -11,14 +11,14 @@ from typing import Any
 import pytest
 
 from runparity._engine.attempt import NO_VECTOR
-from runparity._errors import UsageError
-from runparity._options import RunOptions
-from runparity._plugin.recorder import NAME, Recorder
-from runparity._records import Cell, Run
-from runparity._selection import matches_keyword
+from runparity._base.errors import UsageError
+from runparity._setup.options import RunOptions
+from runparity._pytest.recorder import NAME, Recorder
+from runparity._api.records import Cell, Run
+from runparity._setup.selection import matches_keyword
 from runparity._terminal.progress import Display
 from runparity._terminal.summary import summarise
-from runparity._terminal.text import show
+from runparity._base.text import show
 
 PASSED, FAILED, INCOMPLETE = 0, 1, 3
 

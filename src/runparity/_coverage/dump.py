@@ -11,7 +11,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Protocol
 
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 
 MAX_TEXT_BYTES = 128 * 2**20
 MAX_OPERATORS = 20_000

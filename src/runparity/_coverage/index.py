@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runparity._config import data_folder
-from runparity._errors import UsageError
-from runparity._records import Run
+from runparity._setup.config import data_folder
+from runparity._base.errors import UsageError
+from runparity._api.records import Run
 
 FORMAT = 1
 EXPORTED = ""

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from runparity._baselines.baseline import file_name, read_baselines
-from runparity._baselines.entries import cell_key, parse_baseline
-from runparity._config import Config
-from runparity._errors import UsageError, unknown
-from runparity._records import FAILURES, STATUSES, Run, Status
-from runparity._runners import registered_runners
+from runparity._runs.baselines.baseline import file_name, read_baselines
+from runparity._runs.baselines.entries import cell_key, parse_baseline
+from runparity._setup.config import Config
+from runparity._base.errors import UsageError, unknown
+from runparity._api.records import FAILURES, STATUSES, Run, Status
+from runparity._setup.runners import registered_runners
 
 # An invalid case blames no runtime.
 RUNTIME_FAILURES = FAILURES - {"invalid"}

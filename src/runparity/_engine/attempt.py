@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from runparity._records import Stage, Status
+from runparity._api.records import Stage, Status
 
 NO_VECTOR = "the case has no vector of class"
 

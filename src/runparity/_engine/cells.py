@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from runparity._engine.attempt import Failure
 from runparity._engine.column import Column, Execution
-from runparity._records import Cell, Delegation, Environment, VectorResult, worst_of
-from runparity._runner import LoweredOp
-from runparity._suites import Row
+from runparity._api.records import Cell, Delegation, Environment, VectorResult, worst_of
+from runparity._api.runner import LoweredOp
+from runparity._cases.suites import Row
 
 if TYPE_CHECKING:
-    from runparity._engine.flatten import FlatVector
+    from runparity._cases.flatten import FlatVector
     from runparity._engine.subject import Outputs, Subject
     from runparity._judge.policy import Rules
 

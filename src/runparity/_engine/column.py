@@ -18,23 +18,23 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from runparity._cases import Previous
+from runparity._api.cases import Previous
 from runparity._engine.attempt import Attempt, Death, Failure
 from runparity._engine.cache import Cache
 from runparity._engine.device_watch import DeviceWatch
 from runparity._engine.harness import harness_digest
-from runparity._engine.host import host_hardware
+from runparity._base.host import host_hardware
 from runparity._engine.pool import STARTUP_SECONDS, Pool
 from runparity._engine.process import Worker
 from runparity._engine.slot import Slot
 from runparity._engine.specs import RunnerSpec
-from runparity._records import STATUSES, Environment, Stage
+from runparity._api.records import STATUSES, Environment, Stage
 
 if TYPE_CHECKING:
     import torch
 
     from runparity._engine.engine import EngineSettings
-    from runparity._engine.flatten import Call
+    from runparity._cases.flatten import Call
     from runparity._engine.overwrites import Overwrite
     from runparity._engine.programs import Program
 
@@ -317,9 +317,9 @@ def _register(program: Program, slot: Slot, attempt: Attempt) -> None:
 def _make_calls(
     worker: Worker, calls: Sequence[Call], execution: Execution, attempt: Attempt
 ) -> None:
-    from runparity._engine.flatten import like_example
+    from runparity._cases.flatten import like_example
     from runparity._engine.overwrites import Overwrite
-    from runparity._worker.tensors import decode, encode
+    from runparity._base.tensors import decode, encode
 
     outputs = execution.outputs
     for step, call in enumerate(calls):

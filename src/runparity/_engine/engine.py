@@ -18,11 +18,11 @@ from runparity._engine.cells import Outcome, fail, new_cell
 from runparity._engine.column import Column
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
-from runparity._errors import describe_exception
-from runparity._imports import import_export
+from runparity._base.errors import describe_exception
+from runparity._base.imports import import_export
 from runparity._judge.policy import Policy, load_policy
-from runparity._records import STATUSES
-from runparity._suites import Row
+from runparity._api.records import STATUSES
+from runparity._cases.suites import Row
 
 if TYPE_CHECKING:
     from runparity._engine.subject import Invalid, Subject

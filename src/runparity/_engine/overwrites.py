@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from runparity._records import Element, VectorResult
+from runparity._api.records import Element, VectorResult
 
 _SAMPLES = 5
 

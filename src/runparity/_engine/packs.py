@@ -19,12 +19,12 @@ from runparity._engine.cells import (
     record_operators,
 )
 from runparity._engine.column import Artifact, Column, Execution
-from runparity._engine.flatten import Call
+from runparity._cases.flatten import Call
 from runparity._engine.merging import merge
 from runparity._engine.programs import Program, digest_of, graphs, operators
 from runparity._engine.subject import Subject
 from runparity._judge.policy import Rules
-from runparity._runner import read_facts
+from runparity._api.runner import read_facts
 
 _LOG = logging.getLogger("runparity.packs")
 

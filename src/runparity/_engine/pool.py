@@ -18,7 +18,7 @@ from typing import Any
 from runparity._engine.attempt import Attempt, Failure
 from runparity._engine.process import Worker
 from runparity._engine.specs import Description, RunnerSpec
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 from runparity._worker.family import CAN_FORK
 
 STARTUP_SECONDS = 600

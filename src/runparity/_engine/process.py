@@ -21,7 +21,7 @@ from typing import Any
 import psutil
 
 from runparity._engine.attempt import Attempt, Death, Failure
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 from runparity._worker import boot
 from runparity._worker.channel import Channel, Received
 from runparity._worker.failures import describe_exit

@@ -16,15 +16,15 @@ from torch.export import ExportedProgram
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from runparity._engine.attempt import Failure
-from runparity._engine.export import exported_from
-from runparity._engine.export import state_of as state_of
+from runparity._cases.export import exported_from
+from runparity._cases.export import state_of as state_of
 from runparity._engine.pool import Pool
-from runparity._errors import describe_exception
-from runparity._suites import Row
+from runparity._base.errors import describe_exception
+from runparity._cases.suites import Row
 from runparity._worker.fingerprint import installed_contents
 from runparity._worker.reexport import write_source
 from runparity._worker.registration import address_of
-from runparity._worker.tensors import dense, layout, raw_bytes
+from runparity._base.tensors import dense, layout, raw_bytes
 
 _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
 

@@ -14,8 +14,8 @@ from runparity._engine.column import CachedRefusal, Column, Execution
 from runparity._engine.subject import Invalid, Subject
 from runparity._judge.compare import judge
 from runparity._judge.policy import Rules
-from runparity._records import Cell
-from runparity._runner import read_facts
+from runparity._api.records import Cell
+from runparity._api.runner import read_facts
 
 _NOT_TAKEN = ("unsupported", "error")
 _NOT_WRONG = ("pass", "inconclusive")

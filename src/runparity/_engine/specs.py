@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, model_validator
 
-from runparity._records import Declarations
+from runparity._api.records import Declarations
 from runparity._worker.origins import is_same_torch
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch.export import ExportedProgram
 
-from runparity._engine.export import state_of
+from runparity._cases.export import state_of
 from runparity._engine.programs import graphs, target_name
 
 

@@ -20,18 +20,18 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from runparity._cases import Previous
+from runparity._api.cases import Previous
 from runparity._engine.attempt import NO_VECTOR, Failure
-from runparity._engine.export import build_case, export, inference
-from runparity._engine.flatten import Call, Flat, FlatVector, Signature
+from runparity._cases.export import build_case, export, inference
+from runparity._cases.flatten import Call, Flat, FlatVector, Signature
 from runparity._engine.programs import Program, digest_of, graph_facts, operators, state_of
 from runparity._engine.strictness import is_same_graph, may_differ
 from runparity._engine.trial import may_trap, require_survival
-from runparity._errors import UsageError, describe_exception
+from runparity._base.errors import UsageError, describe_exception
 from runparity._judge.error_model.expect import ModelFault, expect
 from runparity._judge.expected import Expected
-from runparity._records import Declarations, Stage
-from runparity._suites import Row
+from runparity._api.records import Declarations, Stage
+from runparity._cases.suites import Row
 
 Outputs = list[list[torch.Tensor]]
 References = list[list[Expected]]

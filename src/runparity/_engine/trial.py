@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 from runparity._worker.failures import describe_exit
 from runparity._worker.family import CAN_FORK
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from runparity._records import Element, Kind
+from runparity._api.records import Element, Kind
 
 Array = npt.NDArray[Any]
 SAMPLES = 5

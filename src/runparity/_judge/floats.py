@@ -15,7 +15,7 @@ from runparity._judge.expected import Expected
 from runparity._judge.findings import SAMPLES, Array, Finding, count, dot, largest, position
 from runparity._judge.policy import Rules
 from runparity._judge.statistics import overall
-from runparity._records import Element
+from runparity._api.records import Element
 
 # A stretch fits the processor's cache, and is sample enough for the statistics.
 _STRETCH = 2**15

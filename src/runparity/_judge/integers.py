@@ -12,7 +12,7 @@ from runparity._judge.evidence import Evidence
 from runparity._judge.expected import Expected
 from runparity._judge.findings import SAMPLES, Array, Finding, count, largest, position
 from runparity._judge.statistics import rms
-from runparity._records import Element
+from runparity._api.records import Element
 
 
 def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from runparity._dtypes import dtype_name
-from runparity._errors import UsageError, unknown
-from runparity._files import Table, read_toml, validate
-from runparity._judge.tolerance import Tolerance
+from runparity._base.dtypes import dtype_name
+from runparity._base.errors import UsageError, unknown
+from runparity._base.files import Table, read_toml, validate
+from runparity._api.tolerance import Tolerance
 
 _FLOATS = ("float64", "float32", "float16", "bfloat16")
 _PLAIN = "torch-testing"

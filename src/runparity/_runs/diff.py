@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-from runparity._records import FAILURES, Cell, Change, Comparison, Run, VectorResult
+from runparity._api.records import FAILURES, Cell, Change, Comparison, Run, VectorResult
 from runparity._runs.diff_environment import (
     bisect_argv,
     cell_differences,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from runparity._records import Cell, Environment, Run
+from runparity._api.records import Cell, Environment, Run
 
 # CI machines get a new name every night, and the rest is covered by other fields.
 _IGNORED = {"host", "runner", "selector", "harness"}

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from runparity._records import Cell, VectorResult
+from runparity._api.records import Cell, VectorResult
 
 # A mismatch has changed when its error, or its count of elements, grew or shrank by this factor.
 ERROR_FACTOR = 10.0

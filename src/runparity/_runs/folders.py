@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 
 
 def folder_of(run: Path) -> Path:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from pydantic import BaseModel, Field
 
-from runparity._records import Cell, Environment, Run
+from runparity._api.records import Cell, Environment, Run
 from runparity._runs.diff import verdict
 from runparity._runs.diff_environment import bisect_argv
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import filelock
 
-from runparity._errors import UsageError
-from runparity._files import write_atomically
-from runparity._options import RunOptions
-from runparity._records import Cell, Run
+from runparity._base.errors import UsageError
+from runparity._base.files import write_atomically
+from runparity._setup.options import RunOptions
+from runparity._api.records import Cell, Run
 from runparity._runs.journal import JOURNAL_FILE, Journal
 from runparity._runs.ownership import log_name, remove_reports, remove_run, require_room_for_run
 from runparity._runs.store import RESULTS_FILE, load_run

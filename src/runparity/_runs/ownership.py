@@ -12,9 +12,9 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-from runparity._cases import CATEGORIES
-from runparity._errors import UsageError
-from runparity._files import opening_of
+from runparity._api.cases import CATEGORIES
+from runparity._base.errors import UsageError
+from runparity._base.files import opening_of
 from runparity._runs.journal import JOURNAL_FILE
 from runparity._runs.store import RESULTS_FILE, load_run
 

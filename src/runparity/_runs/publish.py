@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from runparity._errors import UsageError
-from runparity._files import write_atomically
-from runparity._records import Run
+from runparity._base.errors import UsageError
+from runparity._base.files import write_atomically
+from runparity._api.records import Run
 from runparity._runs.diff import compare
 from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.history import History, HistoryBuilder

@@ -2,7 +2,7 @@
 
 import json
 
-from runparity._records import FORMAT, Run
+from runparity._api.records import FORMAT, Run
 
 
 def results_schema() -> str:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from runparity._errors import UsageError
-from runparity._files import first_problem, write_atomically
-from runparity._records import FORMAT, Run
+from runparity._base.errors import UsageError
+from runparity._base.files import first_problem, write_atomically
+from runparity._api.records import FORMAT, Run
 from runparity._runs.journal import JOURNAL_FILE, read_journal
 from runparity._runs.upgrade import upgraded
 

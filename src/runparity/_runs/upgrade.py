@@ -2,7 +2,7 @@
 
 import math
 
-from runparity._records import FORMAT, Element, Run, VectorResult
+from runparity._api.records import FORMAT, Element, Run, VectorResult
 
 
 def upgraded(run: Run) -> Run:

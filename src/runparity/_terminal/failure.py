@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from runparity._records import Cell, Run, VectorResult
-from runparity._terminal.text import printable
+from runparity._api.records import Cell, Run, VectorResult
+from runparity._base.text import printable
 
 _MAX_MESSAGE_LINES = 6
 _MAX_LINE = 400

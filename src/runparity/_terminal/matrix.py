@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from runparity._records import STATUSES, Cell, Run
-from runparity._terminal.text import columns, printable
+from runparity._api.records import STATUSES, Cell, Run
+from runparity._base.text import columns, printable
 
 _STYLES = {
     "pass": "green",

@@ -7,7 +7,7 @@ import time
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from runparity._records import Cell
+from runparity._api.records import Cell
 
 _SECONDS_BETWEEN_LINES = 30
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import click
 
-from runparity._errors import UsageError
-from runparity._files import opening_of
-from runparity._imports import import_export
-from runparity._options import RunOptions
-from runparity._terminal.text import printable
+from runparity._base.errors import UsageError
+from runparity._base.files import opening_of
+from runparity._base.imports import import_export
+from runparity._setup.options import RunOptions
+from runparity._base.text import printable
 from runparity._triage.inquiry import Inquiry, open_inquiry
-from runparity._triage.literals import data_file, reads_data
+from runparity._graph.literals import data_file, reads_data
 from runparity._triage.symptom import Symptom
 from runparity._triage.target import find_target
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from packaging.version import Version
 
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 from runparity._triage.bisect_sighting import Sighting, is_same
 
 Verdict = Literal["found", "range", "ends-agree", "flaky"]

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from runparity._config import load_config
+from runparity._setup.config import load_config
 from runparity._engine.pool import Pool
-from runparity._errors import UsageError, unknown
-from runparity._records import FAILURES, KINDS, Cell
-from runparity._runners import locate_runner
+from runparity._base.errors import UsageError, unknown
+from runparity._api.records import FAILURES, KINDS, Cell
+from runparity._setup.runners import locate_runner
 from runparity._triage.bisect_releases import uncached_engine
 from runparity._triage.bisect_sighting import Sighting, is_same
 from runparity._triage.symptom import Symptom

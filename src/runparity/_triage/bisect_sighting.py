@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 
 from runparity._engine.engine import Engine
 from runparity._engine.specs import RunnerSpec
-from runparity._records import Cell, Environment
-from runparity._suites import Row
+from runparity._api.records import Cell, Environment
+from runparity._cases.suites import Row
 from runparity._triage.symptom import Symptom
 
 _NO_VERDICT = ("incomplete", "invalid", "skipped", "inconclusive")

@@ -10,7 +10,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from runparity._terminal.text import printable
+from runparity._base.text import printable
 from runparity._triage.bisect_releases import Finding
 from runparity._triage.bisect_sighting import Sighting
 from runparity._triage.symptom import Symptom

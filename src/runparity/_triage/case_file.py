@@ -4,12 +4,12 @@ import json
 import keyword
 import re
 
-from runparity._cases import CATEGORIES, Previous
+from runparity._api.cases import CATEGORIES, Previous
 from runparity._engine.subject import Subject
-from runparity._records import Cell
-from runparity._triage.literals import Literals
-from runparity._triage.sketch import Sample, Sketch
-from runparity._triage.source import (
+from runparity._api.records import Cell
+from runparity._graph.literals import Literals
+from runparity._graph.graph import Sample, Sketch
+from runparity._graph.source import (
     GLOBALS,
     Spell,
     call_tuples,

@@ -4,13 +4,13 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from runparity._errors import UsageError
-from runparity._suites import find_rows
-from runparity._terminal.text import counted
+from runparity._base.errors import UsageError
+from runparity._cases.suites import find_rows
+from runparity._base.text import counted
 from runparity._triage.answers import Answer
 from runparity._triage.case_file import case_file
 from runparity._triage.inquiry import Inquiry, Trial, progress
-from runparity._triage.literals import Literals
+from runparity._graph.literals import Literals
 from runparity._triage.reduce import reduce, size_of
 from runparity._triage.script import CANNOT_TELL, check_script, write_script
 from runparity._triage.symptom import Symptom

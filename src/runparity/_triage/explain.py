@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from runparity._engine.attempt import Failure
-from runparity._records import KINDS, STATUSES, Cell, VectorResult
-from runparity._triage.cutting import ancestors, cut, exposed, shown_as
+from runparity._api.records import KINDS, STATUSES, Cell, VectorResult
+from runparity._graph.cutting import ancestors, cut, exposed, shown_as
 from runparity._triage.inquiry import Inquiry, Trial, progress
-from runparity._triage.sketch import Sketch, Step
+from runparity._graph.graph import Sketch, Step
 from runparity._triage.symptom import Symptom
 
 Cause = Literal["operator", "combination", "accumulation", "boundary"]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from runparity._records import VectorResult
-from runparity._terminal.text import columns
+from runparity._api.records import VectorResult
+from runparity._base.text import columns
 from runparity._triage.explain import Explanation
-from runparity._triage.sketch import Step
+from runparity._graph.graph import Step
 
 _MAX_LAYERS = 24
 _FIGURES = {"status", "kind", "message", "max_abs_error", "max_ulps", "snr_db", "allowance_used"}

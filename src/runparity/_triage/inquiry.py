@@ -13,23 +13,23 @@ from typing import Any
 import torch
 
 import runparity
-from runparity._config import load_config
+from runparity._setup.config import load_config
 from runparity._engine.engine import Engine
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._engine.subject import Subject
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
-from runparity._plugin.settings import engine_settings
-from runparity._records import Cell, VectorResult
-from runparity._runners import require_available, resolve_runner
-from runparity._suites import Row
+from runparity._pytest.settings import engine_settings
+from runparity._api.records import Cell, VectorResult
+from runparity._setup.runners import require_available, resolve_runner
+from runparity._cases.suites import Row
 from runparity._triage.case_file import case_expression
-from runparity._triage.cutting import plainer_forms
-from runparity._triage.reading import read_sketch
-from runparity._triage.sketch import Sketch
-from runparity._triage.source import PRELUDE, model_class
+from runparity._graph.cutting import plainer_forms
+from runparity._graph.reading import read_sketch
+from runparity._graph.graph import Sketch
+from runparity._graph.source import PRELUDE, model_class
 from runparity._triage.symptom import Symptom
 from runparity._triage.target import Target
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from runparity._triage import shrinking
-from runparity._triage.cutting import cut
+from runparity._graph.cutting import cut
 from runparity._triage.inquiry import Inquiry, Trial, progress
-from runparity._triage.sketch import Sketch
+from runparity._graph.graph import Sketch
 
 
 class _OutOfTime(Exception):

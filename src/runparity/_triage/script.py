@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 import jinja2
 import torch
 
-from runparity._cases import Previous
+from runparity._api.cases import Previous
 from runparity._engine.attempt import Failure
 from runparity._engine.specs import RunnerSpec
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 from runparity._judge.expected import Expected
-from runparity._records import Element
+from runparity._api.records import Element
 from runparity._triage import source
 from runparity._triage.case_file import failure_comments
 from runparity._triage.inquiry import Inquiry, Trial
-from runparity._triage.literals import Literals
+from runparity._graph.literals import Literals
 
 # The script's exit status where it can show neither the defect nor its absence, as for git bisect.
 CANNOT_TELL = 125

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from runparity._triage.cutting import ancestors
+from runparity._graph.cutting import ancestors
 from runparity._triage.inquiry import Trial
-from runparity._triage.sketch import Sketch, Step, Weight
+from runparity._graph.graph import Sketch, Step, Weight
 
 # The axes of each tensor that shrink together.
 _Axes = Mapping[str, list[int]]

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from runparity._records import Cell, Kind, Stage, Status
+from runparity._api.records import Cell, Kind, Stage, Status
 
 _SIGNAL_OR_EXCEPTION = re.compile(r"\bSIG[A-Z]+\b|^\w+(?=:)")
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from runparity._errors import UsageError
-from runparity._options import RunOptions
-from runparity._records import Cell
+from runparity._base.errors import UsageError
+from runparity._setup.options import RunOptions
+from runparity._api.records import Cell
 from runparity._runs.output import holds_run
 from runparity._runs.store import load_run
-from runparity._selection import matches_keyword, select_rows
-from runparity._suites import Row, find_rows
+from runparity._setup.selection import matches_keyword, select_rows
+from runparity._cases.suites import Row, find_rows
 
 _MAX_LISTED = 8
 # The options on which a verdict depends.

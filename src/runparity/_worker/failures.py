@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
-from runparity._errors import UsageError, describe_exception
-from runparity._runner import CannotExecute, DeviceLost, Unsupported
+from runparity._base.errors import UsageError, describe_exception
+from runparity._api.runner import CannotExecute, DeviceLost, Unsupported
 
 _MAX_MESSAGE = 4000
 _FATAL_SIGNALS = [getattr(signal, f"SIG{n}") for n in ("ABRT", "BUS", "FPE", "ILL", "KILL", "SEGV")]

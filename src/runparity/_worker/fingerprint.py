@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from runparity._runner import Runner
+from runparity._api.runner import Runner
 from runparity._worker import overlay
 from runparity._worker.origins import is_editable, versions
 

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from runparity._engine.export import build_case, export, state_of
-from runparity._engine.flatten import Signature
-from runparity._errors import describe_exception
-from runparity._suites import Row
+from runparity._cases.export import build_case, export, state_of
+from runparity._cases.flatten import Signature
+from runparity._base.errors import describe_exception
+from runparity._cases.suites import Row
 from runparity._worker.failures import HarnessFault
 from runparity._worker.origins import torch_version
 from runparity._worker.registration import address_of, find_row
-from runparity._worker.tensors import decode, dense, encode
+from runparity._base.tensors import decode, dense, encode
 
 
 def write_source(row: Row, program: ExportedProgram, file: Path, strict: bool) -> dict[str, Any]:

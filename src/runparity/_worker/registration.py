@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from runparity._cases import defined_cases
-from runparity._engine.export import build_case, inference
-from runparity._engine.flatten import Flat, Signature
-from runparity._errors import describe_exception
-from runparity._imports import import_file
-from runparity._suites import Row
+from runparity._api.cases import defined_cases
+from runparity._cases.export import build_case, inference
+from runparity._cases.flatten import Flat, Signature
+from runparity._base.errors import describe_exception
+from runparity._base.imports import import_file
+from runparity._cases.suites import Row
 from runparity._worker.failures import HarnessFault
 
 # A torch.library.Library takes its operators away when it is collected.

@@ -12,9 +12,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity._errors import describe_exception
-from runparity._imports import import_export, long_lived_objects
-from runparity._runner import Runner
+from runparity._base.errors import describe_exception
+from runparity._base.imports import import_export, long_lived_objects
+from runparity._api.runner import Runner
 from runparity._worker import adapters, overlay
 from runparity._worker.channel import Message
 from runparity._worker.failures import HarnessFault
@@ -37,7 +37,7 @@ class Service:
     def warm(self) -> None:
         """Pay once, before forking, for the imports that every runner needs."""
         import_export()
-        import_module("runparity._worker.tensors")
+        import_module("runparity._base.tensors")
         gc.set_threshold(_YOUNG_OBJECTS)
 
     def can_overlay(self, folders: list[str]) -> Reply:
@@ -116,7 +116,7 @@ class Service:
     def call(self, layouts: list[Any], blobs: list[bytearray]) -> Reply:
         """The reply holds the outputs, then each input that the call changed."""
         from runparity._worker.scramble import guarded
-        from runparity._worker.tensors import decode, dense, encode, raw_bytes
+        from runparity._base.tensors import decode, dense, encode, raw_bytes
 
         assert self._instance is not None
         inputs = decode(layouts, blobs)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from runparity._cli.options import json_option, target_options
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 
 # git takes any status from 1 to 127 but 125 for a bad commit, and stops at the others.
 _STOP_GIT = 128
@@ -37,7 +37,7 @@ def _stopping_git(is_step: bool) -> Iterator[None]:
     except (Exception, KeyboardInterrupt) as error:
         if not is_step or isinstance(error, click.exceptions.Exit):
             raise
-        from runparity._files import full_disk
+        from runparity._base.files import full_disk
 
         if full := full_disk(error):
             click.echo(f"Error: {full}", err=True)
@@ -85,10 +85,10 @@ def command(git_step: bool, repeat: int | None, as_json: bool, **given: Any) -> 
 
 
 def _search(repeat: int | None, source: str, keyword: str, **given: Any) -> tuple[int, Any, str]:
-    from runparity._options import RunOptions
-    from runparity._releases.pip import as_version
-    from runparity._releases.pool import SharingPool
-    from runparity._terminal.text import printable
+    from runparity._setup.options import RunOptions
+    from runparity._setup.releases.pip import as_version
+    from runparity._setup.releases.pool import SharingPool
+    from runparity._base.text import printable
     from runparity._triage.bisect_releases import Search, bisect_releases
     from runparity._triage.bisect_text import as_json, as_text
     from runparity._triage.target import find_target
@@ -114,8 +114,8 @@ def _step(
     repeat: int, source: str, keyword: str, symptom: str | None, find_fix: bool, **given: Any
 ) -> tuple[int, Any, str]:
     from runparity._engine.pool import Pool
-    from runparity._options import RunOptions
-    from runparity._terminal.text import printable
+    from runparity._setup.options import RunOptions
+    from runparity._base.text import printable
     from runparity._triage.bisect_git import BAD, CANNOT_TELL, GOOD, git_step
     from runparity._triage.target import find_target
 

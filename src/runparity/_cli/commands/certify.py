@@ -35,12 +35,12 @@ def command(as_json: bool, out: Path, **given: Any) -> None:
     """
     import signal
 
-    from runparity._imports import import_export
+    from runparity._base.imports import import_export
 
     import_export()
     from runparity._certify import text
     from runparity._certify.certify import Unfinished
-    from runparity._terminal.text import show
+    from runparity._base.text import show
 
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -83,11 +83,11 @@ def _certify(
     from runparity._certify.profile import load_profile, locate_profile
     from runparity._certify.signing import PrivateKey
     from runparity._certify.waivers import read_waivers
-    from runparity._config import load_config
+    from runparity._setup.config import load_config
     from runparity._engine.pool import Pool
-    from runparity._options import RunOptions
-    from runparity._plugin.settings import engine_settings
-    from runparity._runners import require_available, resolve_runner
+    from runparity._setup.options import RunOptions
+    from runparity._pytest.settings import engine_settings
+    from runparity._setup.runners import require_available, resolve_runner
 
     options = RunOptions(**given)
     config = load_config(options.config)

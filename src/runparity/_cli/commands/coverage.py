@@ -27,9 +27,9 @@ def command(file: Path, runs: tuple[str, ...], as_json: bool, **given: Any) -> N
     graph log. Text may be gzipped, and hold up to 128 MiB. The file is parsed, never executed.
     """
     from runparity._coverage import report, text
-    from runparity._imports import long_lived_objects
-    from runparity._options import RunOptions
-    from runparity._terminal.text import show
+    from runparity._base.imports import long_lived_objects
+    from runparity._setup.options import RunOptions
+    from runparity._base.text import show
 
     options = RunOptions(**given)
     with long_lived_objects():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 
 
 @click.command()

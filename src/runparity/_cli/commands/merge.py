@@ -18,7 +18,7 @@ def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -
     Exits with 3 if a shard is missing, a cell is incomplete or unexpectedly inconclusive, or no
     cell has a verdict. The run is written all the same.
     """
-    from runparity._runs.diff_text import plain
+    from runparity._terminal.diff import plain
     from runparity._runs.merge import examples, merge, warnings
 
     findings = merge(runs, out, overwrite=overwrite)

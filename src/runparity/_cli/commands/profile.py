@@ -24,7 +24,7 @@ def command() -> None:
 def list_profiles(as_json: bool) -> None:
     """Show the installed profiles."""
     from runparity._certify.profile import installed_profiles, load_profile
-    from runparity._terminal.text import columns, show
+    from runparity._base.text import columns, show
 
     profiles = [_facts(load_profile(folder)) for folder in installed_profiles().values()]
     if as_json:
@@ -40,7 +40,7 @@ def list_profiles(as_json: bool) -> None:
 def show_profile(selector: str, as_json: bool) -> None:
     """Show the rows and vectors of an installed profile, or of one in a folder."""
     from runparity._certify.profile import load_profile, locate_profile
-    from runparity._terminal.text import columns, show
+    from runparity._base.text import columns, show
 
     profile = load_profile(locate_profile(selector))
     rows: list[dict[str, Any]] = [
@@ -84,8 +84,8 @@ def _facts(profile: Profile) -> dict[str, Any]:
 
 
 def _summary(profile: Profile) -> str:
-    from runparity._sizes import format_size
-    from runparity._terminal.text import counted
+    from runparity._base.sizes import format_size
+    from runparity._base.text import counted
 
     facts = _facts(profile)
     counts = f"{counted(facts['rows'], 'row')}, {counted(facts['vectors'], 'vector')}"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 
 _PATH = click.Path(path_type=Path)
 

@@ -20,9 +20,9 @@ def command(suites: tuple[str, ...], **given: Any) -> None:
     is incomplete or inconclusive, or none got one.
     """
     from runparity._cli.session import PytestOptions, run_session
-    from runparity._config import load_config
-    from runparity._errors import UsageError
-    from runparity._options import RunOptions
+    from runparity._setup.config import load_config
+    from runparity._base.errors import UsageError
+    from runparity._setup.options import RunOptions
     from runparity._runs.output import Output, holds_run
 
     extras = PytestOptions.take(given)

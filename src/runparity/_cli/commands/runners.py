@@ -10,7 +10,7 @@ import click
 from runparity._cli.options import json_option, run_options
 
 if TYPE_CHECKING:
-    from runparity._config import Config
+    from runparity._setup.config import Config
     from runparity._engine.pool import Pool
 
 
@@ -22,10 +22,10 @@ def command(check: str | None, config: str | None, as_json: bool) -> None:
     """Show the runners, their versions, and how to get the missing ones."""
     from contextlib import closing
 
-    from runparity._config import load_config
+    from runparity._setup.config import load_config
     from runparity._engine.pool import Pool
-    from runparity._runners import registered_runners
-    from runparity._terminal.text import columns, show
+    from runparity._setup.runners import registered_runners
+    from runparity._base.text import columns, show
 
     settings = load_config(config)
     if check is not None:
@@ -41,11 +41,11 @@ def command(check: str | None, config: str | None, as_json: bool) -> None:
 
 
 def _check(selector: str, config: Config, as_json: bool) -> int:
-    from runparity._contract import check_runner
+    from runparity._contract.checks import check_runner
     from runparity._engine.engine import Engine, EngineSettings
     from runparity._engine.pool import Pool
-    from runparity._runners import require_available, resolve_runner
-    from runparity._terminal.text import printable
+    from runparity._setup.runners import require_available, resolve_runner
+    from runparity._base.text import printable
 
     pool, checks = Pool(), []
     with Engine(EngineSettings(cache_size=0), pool) as engine:
@@ -71,8 +71,8 @@ def _check(selector: str, config: Config, as_json: bool) -> int:
 
 
 def _facts(name: str, config: Config, pool: Pool) -> dict[str, Any]:
-    from runparity._errors import UsageError
-    from runparity._runners import resolve_runner
+    from runparity._base.errors import UsageError
+    from runparity._setup.runners import resolve_runner
 
     facts = {"name": name, "default": name in config.default_runners}
     try:

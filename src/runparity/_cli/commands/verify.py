@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from runparity._cli.options import json_option
-from runparity._errors import UsageError
+from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
     from runparity._certify.verification import Verification
@@ -55,7 +55,7 @@ def command(
     from runparity._certify.pages import write_pages
     from runparity._certify.signing import read_public_key
     from runparity._certify.verify import verify
-    from runparity._sizes import parse_size
+    from runparity._base.sizes import parse_size
 
     folder, pages = folder.expanduser(), pages and pages.expanduser()
     if pages and pages.resolve().is_relative_to(folder.resolve()):
@@ -119,7 +119,7 @@ def _show(found: Verification, pages: Path | None, unmet: list[str]) -> None:
     from rich.text import Text
 
     from runparity._certify import text
-    from runparity._terminal.text import show
+    from runparity._base.text import show
 
     if found.disputes:
         show(map(Text, [_DISPUTED, *_listed(found.disputes), _DISPUTE_CURE]))

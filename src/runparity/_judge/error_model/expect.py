@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor
 
-from runparity._cases import Previous
-from runparity._errors import describe_exception
+from runparity._api.cases import Previous
+from runparity._base.errors import describe_exception
 from runparity._judge.error_model.calls import NoFloat64Form
 from runparity._judge.error_model.formats import Arithmetic, is_inexact
 from runparity._judge.error_model.replay import Replay

@@ -1,0 +1,210 @@
+"""What a suite's author writes: cases and their vectors."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, get_args, overload
+
+from runparity._base.dtypes import NATIVE, dtype_name
+from runparity._base.errors import UsageError, unknown
+
+if TYPE_CHECKING:
+    from runparity._api.tolerance import Tolerance
+
+Category = Literal["ordinary", "tiny", "huge", "boundary", "special"]
+CATEGORIES: tuple[Category, ...] = get_args(Category)
+
+
+@dataclass(frozen=True)
+class Previous:
+    """In a later call of a sequence: this flat output of the call before.
+
+    Each side gets its own output back, so the runtime carries its own state.
+    """
+
+    output: int
+
+
+class Vector:
+    """One named set of inputs, or with `calls` a sequence of them for one instance.
+
+    Inputs are a tuple of positional arguments, a dict of keyword arguments, or one tensor.
+    The category is the name if that is a category, and otherwise "ordinary".
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Any = None,
+        *,
+        category: Category | None = None,
+        calls: Iterable[Any] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise UsageError("a Vector's first argument is its name: Vector('tiny', (x,)).")
+        self.calls = [inputs] if calls is None else list(calls)
+        if (inputs is None) == (calls is None) or not self.calls:
+            raise UsageError(f"vector {name!r} needs either inputs or calls=[inputs, ...].")
+        if category is not None and category not in CATEGORIES:
+            raise UsageError(f"vector {name!r}: {unknown('category', category, CATEGORIES)}")
+        self.name = name
+        self.category: Category = category or (name if name in CATEGORIES else "ordinary")
+
+
+@dataclass
+class Case:
+    """A module or plain callable with its vectors. The first vector is the example for export.
+
+    `dynamic_shapes` is that of `torch.export.export`. `unquantised` is the model before
+    quantisation: it judges nothing, and shows what quantising cost.
+    """
+
+    module: Callable[..., Any]
+    vectors: Sequence[Vector]
+    dynamic_shapes: Any = None
+    tolerance: Tolerance | None = None
+    unquantised: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.module):
+            raise UsageError(
+                f"the case's module is a {type(self.module).__name__}. "
+                "Give a torch.nn.Module or a function."
+            )
+        vectors = list(self.vectors) if isinstance(self.vectors, Iterable) else []
+        if not vectors or not all(isinstance(vector, Vector) for vector in vectors):
+            raise UsageError("a Case needs a list of vectors: [Vector('ordinary', (x,)), ...].")
+        name, count = Counter(vector.name for vector in vectors).most_common(1)[0]
+        if count > 1:
+            raise UsageError(f"two vectors are named {name!r}. Rename one.")
+        self.vectors = vectors
+
+
+@dataclass(frozen=True)
+class CaseDefinition:
+    """What `@case` makes of a function. Nothing is built until a cell needs it."""
+
+    function: Callable[..., Any]
+    name: str
+    dtypes: tuple[str, ...]
+    params: Mapping[str, Mapping[str, Any]] = field(hash=False)
+    tags: tuple[str, ...]
+    location: str
+    # The globals of the module whose import defined the case, perhaps through a helper.
+    namespace: Mapping[str, Any] = field(compare=False, repr=False)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+
+# The suite loader reads this, so that a case shadowed by a later one of its name is noticed.
+defined_cases: list[CaseDefinition] = []
+
+_Params = Mapping[str, Mapping[str, Any]] | Sequence[Mapping[str, Any]]
+_Decorator = Callable[[Callable[..., Any]], CaseDefinition]
+
+
+@overload
+def case(function: Callable[..., Any], /) -> CaseDefinition: ...
+@overload
+def case(
+    *,
+    name: str | None = None,
+    dtypes: Iterable[object] | None = None,
+    params: _Params | None = None,
+    tags: Iterable[str] = (),
+) -> _Decorator: ...
+def case(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    dtypes: Iterable[object] | None = None,
+    params: _Params | None = None,
+    tags: Iterable[str] = (),
+) -> CaseDefinition | _Decorator:
+    """Declare a case: a function that returns `(module, inputs)` or a `Case`.
+
+    With `dtypes` the function takes `dtype`, a torch.dtype. `params` is a table of further
+    keyword arguments, as {label: arguments} or [arguments, ...]; each row is a case `name[label]`.
+    """
+
+    def define(function: Callable[..., Any]) -> CaseDefinition:
+        if not callable(function):
+            raise UsageError("@case takes keywords only, as in @case(dtypes=['float32']).")
+        definition = CaseDefinition(
+            function=function,
+            name=name or str(getattr(function, "__name__", "")),
+            dtypes=(NATIVE,) if dtypes is None else _dtype_names(dtypes),
+            params=_labelled(params),
+            tags=(tags,) if isinstance(tags, str) else tuple(tags),
+            location=_location(function),
+            namespace=_importing_namespace(),
+        )
+        _check(definition)
+        defined_cases.append(definition)
+        return definition
+
+    return define if function is None else define(function)
+
+
+def _dtype_names(dtypes: object) -> tuple[str, ...]:
+    listed = dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
+    names = tuple(dict.fromkeys(dtype_name(dtype) for dtype in listed))
+    if not names:
+        raise UsageError("dtypes is empty. Name a dtype, or leave the argument out.")
+    return names
+
+
+def _labelled(params: _Params | None) -> dict[str, Mapping[str, Any]]:
+    if params is None:
+        return {"": {}}
+    rows = list(params.values() if isinstance(params, Mapping) else params)
+    if not rows or not all(isinstance(row, Mapping) for row in rows):
+        raise UsageError("params takes rows of keyword arguments: [{'dim': 0}, {'dim': 1}].")
+    if isinstance(params, Mapping):
+        return {str(label): row for label, row in params.items()}
+    labels = ["_".join(f"{key}_{_label(value)}" for key, value in row.items()) for row in rows]
+    if len(set(labels)) < len(labels):
+        raise UsageError("two rows of params get one label. Name them: {'label': {...}, ...}.")
+    return dict(zip(labels, rows, strict=True))
+
+
+def _label(value: object) -> str:
+    """Spell a value so that it is the same in every process and pytest's -k accepts it."""
+    if isinstance(value, list | tuple):
+        return "x".join(_label(item) for item in value)
+    text = str(getattr(value, "__name__", value))
+    return re.sub(r"[^\w.+-]+", "_", type(value).__name__ if " at 0x" in text else text)
+
+
+def _location(function: Callable[..., Any]) -> str:
+    code = getattr(function, "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else repr(function)
+
+
+def _importing_namespace() -> Mapping[str, Any]:
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_globals if frame else {}
+
+
+def _check(definition: CaseDefinition) -> None:
+    for text in (definition.name, *definition.params):
+        if not definition.name or "::" in text or not text.isprintable():
+            raise UsageError(f"{text!r} cannot name a case. Use printable text without '::'.")
+    signature = inspect.signature(definition.function)
+    dtype = {} if definition.dtypes == (NATIVE,) else {"dtype": None}
+    for row in definition.params.values():
+        try:
+            signature.bind(**dtype, **row)
+        except TypeError as error:
+            raise UsageError(
+                f"case {definition.name!r} {error}. Its function takes `dtype` if the case "
+                "lists dtypes=[...], and the keys of params."
+            ) from None

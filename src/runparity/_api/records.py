@@ -1,0 +1,366 @@
+"""The stored form of a run: results.json."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import combinations
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+from runparity._api.cases import Category
+from runparity._api.runner import Execution
+
+FORMAT = 2
+# It runs the reference itself, so its pass does not vouch for a case.
+_CONTROL = "torch-eager"
+
+Status = Literal[
+    "incomplete",
+    "invalid",
+    "crash",
+    "timeout",
+    "error",
+    "mismatch",
+    "unsupported",
+    "inconclusive",
+    "compiled",
+    "skipped",
+    "pass",
+]
+Kind = Literal["structure", "overwritten-input", "values", "special-values", "precision"]
+Stage = Literal["reference", "export", "compile", "load", "run", "compare"]
+
+# Both are ordered worst first.
+STATUSES: tuple[Status, ...] = get_args(Status)
+KINDS: tuple[Kind, ...] = get_args(Kind)
+FAILURES: frozenset[Status] = frozenset(
+    ("invalid", "crash", "timeout", "error", "mismatch", "unsupported")
+)
+
+# Strict JSON has no NaN or infinity, so they are stored as strings.
+_NUMBER = WithJsonSchema(
+    {"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]}
+)
+Figure = Annotated[float, _NUMBER]
+Value = Annotated[int | float, _NUMBER]
+
+
+class Record(BaseModel):
+    # Fields of a later release are kept, so that merging its runs loses nothing.
+    model_config = ConfigDict(extra="allow", ser_json_inf_nan="strings")
+
+
+class Element(Record):
+    """One element of an output. Booleans are 0 and 1."""
+
+    index: list[int]
+    expected: Value
+    actual: Value
+    error: Figure
+    allowance: Figure
+
+
+class VectorResult(Record):
+    """The verdict on one vector. The figures cover all its calls and outputs.
+
+    `step` (from 0, for a sequence) and `output` locate `worst`: the first bad call's worst element.
+    `samples` are further elements of that output, for failures only.
+    """
+
+    name: str
+    category: Category = "ordinary"
+    status: Status
+    kind: Kind | None = None
+    stage: Stage | None = None
+    message: str = ""
+    step: int | None = None
+    output: int | None = None
+    elements: int | None = None
+    wrong_elements: int | None = None
+    non_finite_errors: int | None = Field(default=None, description="Finite on one side only.")
+    max_abs_error: Figure | None = None
+    max_finite_error: Figure | None = Field(
+        default=None, description="Of a mismatch, apart from its misplaced NaN and infinity."
+    )
+    max_ulps: Figure | None = None
+    snr_db: Figure | None = None
+    allowance_used: Figure | None = None
+    quantisation_snr_db: Figure | None = None
+    worst: Element | None = None
+    samples: list[Element] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    calls: int = 1
+    untested: list[tuple[int, int]] = Field(
+        default_factory=list, description="Each call and output where a wrong answer would pass."
+    )
+    flat_tolerance: bool = Field(
+        default=False, description="Whether an operator had no float64 form to be judged by."
+    )
+
+    @property
+    def finite_error(self) -> float | None:
+        """Format 1 left NaN and infinity out of `max_abs_error`."""
+        return self.max_abs_error if self.max_finite_error is None else self.max_finite_error
+
+
+class Delegation(Record):
+    delegated: int
+    total: int
+
+
+class Cell(Record):
+    """One case, dtype and runner. Its status, kind, stage and message are its worst vector's."""
+
+    id: str
+    case: str
+    dtype: str
+    runner: str
+    environment: str = ""
+    ops: list[str] = Field(default_factory=list)
+    status: Status
+    kind: Kind | None = None
+    stage: Stage | None = None
+    message: str = ""
+    vectors: list[VectorResult] = Field(default_factory=list)
+
+    source: str = Field(default="", description="The suite as the command line names it.")
+    tags: list[str] = Field(default_factory=list)
+    inputs_digest: str = Field(default="", description="Covers the inputs and the weights.")
+    case_digest: str = Field(default="", description="Covers the graph and tolerance too.")
+    strict_export: bool = Field(
+        default=False, description="Whether the runner got a strict export, as it took no other."
+    )
+    execution: Execution = "native"
+    recipe: str = ""
+    retried: bool = Field(
+        default=False, description="Whether the runner's first recipe was refused."
+    )
+    delegation: Delegation | None = None
+    placement: dict[str, int] = Field(default_factory=dict, description="Operators by device.")
+    lowered_ops: list[str] = Field(default_factory=list, description="In the toolchain's terms.")
+    packed: bool = False
+    cached: bool = False
+    flaky: bool = False
+    overrides: list[str] = Field(default_factory=list, description="Tolerances, with reasons.")
+    notes: list[str] = Field(default_factory=list)
+    baseline: Literal["known", "changed", "fixed"] | None = None
+    baseline_note: str = ""
+    seconds: float = 0.0
+    worker: str = Field(
+        default="", description="The pytest-xdist gateway, on the environment's host."
+    )
+    log: str = Field(default="", description="The log's path within the run's folder.")
+    log_tail: str = ""
+
+    @property
+    def suite(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def row(self) -> str:
+        """The id without the runner."""
+        return self.id.removesuffix(f"-{self.runner}")
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILURES
+
+    @property
+    def unexpected(self) -> bool:
+        """Whether this is a failure that no baseline accepts."""
+        return self.failed and self.baseline != "known"
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.failed or self.status == "pass"
+
+    @property
+    def undecided(self) -> bool:
+        """Whether this is inconclusive, and no baseline accepts that."""
+        return self.status == "inconclusive" and self.baseline != "known"
+
+    @property
+    def fallback(self) -> bool:
+        """Whether the delegate under test took none of the graph."""
+        return self.delegation is not None and self.delegation.delegated == 0
+
+    @property
+    def marks(self) -> list[str]:
+        """What a reader must know before trusting the status."""
+        applies = {
+            self.execution: self.execution != "native",
+            "fallback": self.fallback,
+            "flaky": self.flaky,
+            "override": bool(self.overrides),
+            "flat-tolerance": any(vector.flat_tolerance for vector in self.vectors),
+        }
+        return [mark for mark, holds in applies.items() if holds]
+
+    @property
+    def worst_vector(self) -> VectorResult | None:
+        return worst_of(self.vectors) if self.vectors else None
+
+
+class Declarations(Record):
+    """What a runner says of itself."""
+
+    execution: Execution = "native"
+    compute_dtype: str | None = None
+    flushes_subnormals: bool = False
+    boundary_dtypes: dict[str, str] = Field(default_factory=dict)
+
+    def phrases(self) -> list[str]:
+        """The declarations on precision, in words."""
+        found = [f"computes in {self.compute_dtype}"] if self.compute_dtype else []
+        found += ["flushes subnormals"] if self.flushes_subnormals else []
+        for carrier in dict.fromkeys(self.boundary_dtypes.values()):
+            carried = [name for name, to in self.boundary_dtypes.items() if to == carrier]
+            found.append(f"{' / '.join(carried)} as {carrier}")
+        return found
+
+
+class Environment(Record):
+    """One runner on one host."""
+
+    runner: str = ""
+    selector: str = Field(default="", description="What --runner takes to name it.")
+    options: dict[str, Any] = Field(default_factory=dict)
+    version: str = Field(default="", description="That of the runtime's main package.")
+    versions: dict[str, str] = Field(default_factory=dict)
+    declarations: Declarations = Field(default_factory=Declarations)
+    details: dict[str, Any] = Field(default_factory=dict, description="Flags and target.")
+    host: str = ""
+    hardware: dict[str, Any] = Field(
+        default_factory=dict, description="What executed: cpu, features, platform, os."
+    )
+    policy: str = Field(default="", description="The tolerance policy's name and digest.")
+    adapter: str = Field(default="", description="The runner's class, as MODULE:Class.")
+    fingerprint: str = Field(
+        default="", description="Covers the adapter's code and options, and its toolchain."
+    )
+    harness: str = Field(default="", description="Covers runparity's code, and torch's version.")
+    limits: dict[str, Any] = Field(
+        default_factory=dict, description="cell_timeout, memory_limit, vectors and repeat."
+    )
+
+
+class Shard(Record):
+    index: int
+    count: int
+    plan: str = Field(description="A digest of the cells that all the shards share out.")
+
+
+class Change(Record):
+    """How one cell differs from an earlier run. `context` is what else changed in the cell."""
+
+    kind: Literal["regression", "lost", "changed", "drift", "fix", "added"]
+    id: str
+    runner: str
+    before: str
+    after: str
+    marks: list[str] = Field(default_factory=list)
+    detail: str = ""
+    context: list[str] = Field(default_factory=list)
+    bisect: list[str] | None = None
+    explain: list[str] | None = None
+
+
+class Comparison(Record):
+    """A run's differences from an earlier one, worst first."""
+
+    old_started: str
+    environments: dict[str, list[str]] = Field(description="What changed, by runner.")
+    changes: list[Change]
+
+
+class Run(Record):
+    """The cells of a run, and the environments that they ran in."""
+
+    format: int = FORMAT
+    started: str = ""
+    finished: str = ""
+    selection: dict[str, Any] = Field(default_factory=dict, description="The run's options.")
+    shard: Shard | None = None
+    missing_shards: list[Shard] = Field(default_factory=list, description="Of a merged run.")
+    merged_shards: list[Shard] = Field(default_factory=list, description="Those that it holds.")
+    comparison: Comparison | None = Field(
+        default=None, exclude=True, description="For reports only."
+    )
+    stale_baseline_entries: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    environments: dict[str, Environment] = Field(default_factory=dict)
+    cells: list[Cell]
+
+    @property
+    def runners(self) -> list[str]:
+        return list(dict.fromkeys(cell.runner for cell in self.cells))
+
+    def rows(self) -> dict[str, dict[str, Cell]]:
+        """The matrix: cells by row and runner."""
+        rows: dict[str, dict[str, Cell]] = defaultdict(dict)
+        for cell in self.cells:
+            rows[cell.row][cell.runner] = cell
+        return dict(rows)
+
+    def suspect_rows(self) -> list[str]:
+        """Rows that several runners tried and all failed: suspect the case or the judge first."""
+        suspects = []
+        for row, cells in self.rows().items():
+            tried = [
+                cell
+                for runner, cell in cells.items()
+                if cell.failed or (cell.status in ("pass", "inconclusive") and runner != _CONTROL)
+            ]
+            if all(cell.failed for cell in tried) and self._are_independent(tried):
+                suspects.append(row)
+        return suspects
+
+    def _are_independent(self, cells: list[Cell]) -> bool:
+        """Whether two of the cells failed in different code."""
+
+        def toolchain(cell: Cell) -> str:
+            environment = self.environments.get(cell.environment)
+            return next(iter(environment.versions), "") if environment else ""
+
+        def share_code(a: Cell, b: Cell) -> bool:
+            if a.runner.partition("@")[0] == b.runner.partition("@")[0]:
+                return True
+            is_one_refusal = a.stage == "compile" and a.message and a.message == b.message
+            return toolchain(a) == toolchain(b) and bool(a.fallback or b.fallback or is_one_refusal)
+
+        return not all(share_code(*pair) for pair in combinations(cells, 2))
+
+    def command(self, cell: Cell, verb: str = "run") -> str:
+        """The shell command that applies `run`, `explain` or `bisect` to one cell."""
+        environment = self.environments.get(cell.environment)
+        runner = (environment.selector if environment else "") or cell.runner
+        words = [cell.source or cell.suite, "--case", cell.case, "--dtype", cell.dtype]
+        words += ["--runner", runner]
+        for option in ("config", "tolerances", "cell_timeout", "memory_limit"):
+            if value := self.selection.get(option):
+                words += [f"--{option.replace('_', '-')}", str(value)]
+        if isinstance(classes := self.selection.get("vectors"), list) and classes:
+            words += ["--vectors", ",".join(map(str, classes))]
+        return shlex.join(["runparity", verb, *words])
+
+
+def worst_of(vectors: Iterable[VectorResult]) -> VectorResult:
+    """The first vector with the worst status and kind, which gives its cell's status.
+
+    An inconclusive vector is passed over if another one passed, and all that it left untested
+    was tested by some vector.
+    """
+    listed = list(vectors)
+    passes = [vector for vector in listed if vector.status == "pass"]
+    judged = passes + [vector for vector in listed if vector.status == "inconclusive"]
+
+    def rank(vector: VectorResult) -> tuple[bool, int, int]:
+        is_made_up_for = vector.status == "inconclusive" and all(
+            any(place[0] < other.calls and place not in other.untested for other in judged)
+            for place in vector.untested
+        )
+        kind = KINDS.index(vector.kind or KINDS[0])
+        return is_made_up_for and bool(passes), STATUSES.index(vector.status), kind
+
+    return min(listed, key=rank)

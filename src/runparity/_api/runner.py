@@ -1,0 +1,179 @@
+"""The contract between the harness and a runtime's adapter."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from runparity._base.errors import UsageError
+
+if TYPE_CHECKING:
+    import torch
+
+Execution = Literal["native", "emulated", "simulated"]
+_FACTS_FILE = "runparity-build.json"
+
+
+class Unsupported(Exception):
+    """The toolchain declined the program, in words that the adapter recognises."""
+
+
+class CannotExecute(Exception):
+    """The program is built, but this machine cannot execute it."""
+
+
+class DeviceLost(Exception):
+    """The device went away. This is no verdict on the runtime."""
+
+
+class LoweredOp(NamedTuple):
+    """One operator of the built program, under the toolchain's name for it.
+
+    `outputs` are the program's outputs that depend on it, which tells the cases of a pack apart.
+    `delegated` and `device` say where it runs, for runtimes that choose.
+    """
+
+    name: str
+    outputs: Sequence[int]
+    delegated: bool | None = None
+    device: str | None = None
+
+
+class Runner:
+    """A runtime plus a recipe. A `name`, `compile` and `load` make a working runner.
+
+    Options are JSON-serialisable keywords of the constructor. Every method runs in a worker
+    process.
+    """
+
+    name: str
+
+    # The toolchain's distributions, the one that gives the runtime its version first.
+    packages: Sequence[str] = ()
+    install_hint: str = ""
+
+    # When `compile` raises, it is called again with `self.recipe` set to the next of these.
+    recipes: Sequence[str] = ()
+    recipe: str = ""
+
+    # Whether independent cases may be compiled as one graph.
+    packs: bool = False
+
+    # Whether programs execute in processes of their own, so that the worker, and with it a
+    # connection, can go on after an error or a wrong answer.
+    isolated: bool = False
+    # From `load` on: when the worker will be stopped, by `time.monotonic`.
+    deadline: float = math.inf
+
+    # Read after `hardware`, which may set it.
+    execution: Execution = "native"
+    # The narrowest floating type that the recipe computes in, if narrower than the program's.
+    compute_dtype: str | None = None
+    flushes_subnormals: bool = False
+    # Types that cross the boundary as another and are restored, such as {"int64": "int32"}.
+    boundary_dtypes: Mapping[str, str] = MappingProxyType({})
+
+    def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
+        """Write the artifact's files into folder."""
+        raise NotImplementedError
+
+    def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        """Return a fresh instance of the compiled program.
+
+        Its inputs are checked after each call. If the runtime computes from buffers of its own,
+        copy them back into the tensors that the instance was given.
+        """
+        raise NotImplementedError
+
+    def attach(self, device: Mapping[str, Any]) -> None:
+        """Take the [devices.NAME] table that the configuration names. Connect only on first use."""
+        raise UsageError(
+            f"{self.name} executes in Python, and cannot use device {device['name']}. Install "
+            "runparity on the device, and name it with --tx."
+        )
+
+    def unavailable(self) -> str | None:
+        """Say why the runner cannot work on this machine and what cures that, or return None."""
+        missing = [name for name in self.packages if not _is_installed(name)]
+        if not missing:
+            return None
+        cure = self.install_hint or f"pip install {' '.join(missing)}"
+        return f"{', '.join(missing)} is not installed. Run: {cure}"
+
+    def describe(self) -> Mapping[str, Any]:
+        """Return the flags and target that shape the artifact, as JSON. Part of the cache key."""
+        return {}
+
+    def cache_key(self) -> Any:
+        """Opt in to the cache: return, as JSON, whatever else shapes the artifact.
+
+        The options, `describe`, the contents of `packages` and the adapter's source are in the
+        key already. None means no caching. Only a class that defines this itself is cached.
+        """
+        return None
+
+    def hardware(self) -> Mapping[str, Any] | None:
+        """Describe the device that executes, as JSON, if it is not the host's CPU."""
+        return None
+
+    def preload(self) -> None:
+        """Import the toolchain. Workers are forked afterwards, so start no threads."""
+
+    def preload_runtime(self) -> None:
+        """Import only what `load` needs, so that a run from the cache imports no compiler."""
+
+    def close(self) -> None:
+        """Release what outlives an instance, such as a connection. The worker ends afterwards."""
+
+    def bare_calls(self, dtypes: Sequence[str], notes: Sequence[str]) -> str | None:
+        """Return Python that defines `build(program)` with the toolchain alone, for `repro`.
+
+        `build` does what `compile` and `load` do for `self.recipe`. `dtypes` are those of the
+        program's tensors, and `notes` those of its cell, with the kind of its mismatch. By default
+        this renders the Jinja template `repro.py.in` of the class's package, or
+        `NAME.repro.py.in` beside its module.
+        """
+        from jinja2 import Template
+
+        module = Path(inspect.getfile(type(self)))
+        prefix = "" if module.stem == "__init__" else f"{module.stem}."
+        path = module.with_name(f"{prefix}repro.py.in")
+        if not path.is_file():
+            return None
+        template = Template(path.read_text(encoding="utf-8"), trim_blocks=True, lstrip_blocks=True)
+        text: str = template.render(runner=self, dtypes=dtypes, notes=notes)
+        return text.strip() or None
+
+    def record(
+        self, folder: Path, *, notes: Iterable[str] = (), operators: Iterable[LoweredOp] = ()
+    ) -> None:
+        """From `compile` or `load`: put in the cell what the adapter did and what was built."""
+        known_notes, known_operators = read_facts(folder)
+        notes = [notes] if isinstance(notes, str) else notes
+        facts = {
+            "notes": list(dict.fromkeys([*known_notes, *notes])),
+            "operators": list(operators) or known_operators,
+        }
+        (folder / _FACTS_FILE).write_text(json.dumps(facts))
+
+
+def read_facts(folder: Path) -> tuple[list[str], list[LoweredOp]]:
+    path = folder / _FACTS_FILE
+    if not path.exists():
+        return [], []
+    facts = json.loads(path.read_text())
+    return facts["notes"], [LoweredOp(*fields) for fields in facts["operators"]]
+
+
+def _is_installed(distribution: str) -> bool:
+    try:
+        metadata.distribution(distribution)
+    except metadata.PackageNotFoundError:
+        return False
+    return True

@@ -1,0 +1,21 @@
+"""Sizes in bytes, as people write them."""
+
+import re
+
+from runparity._base.errors import UsageError
+
+_SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+) *(?:([kmgt])i?)?(b?)", re.IGNORECASE)
+_UNITS = "kmgt"
+
+
+def parse_size(value: object) -> int:
+    """Units are binary, and a bare number means GiB."""
+    match = _SIZE.fullmatch(str(value).strip())
+    if match is None or not float(match[1]):
+        raise UsageError(f"{value!r} is not a size. Write it as in 4GB or 500MB.")
+    power = _UNITS.index(match[2].lower()) + 1 if match[2] else 0 if match[3] else 3
+    return int(float(match[1]) * 1024**power)
+
+
+def format_size(size: int) -> str:
+    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.1f} MiB"

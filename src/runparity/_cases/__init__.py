@@ -1,0 +1,1 @@
+"""Finding, building, flattening and exporting cases."""

@@ -1,0 +1,222 @@
+"""A case as runners see it: tensors in, tensors out, and no input changed in place."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from runparity._api.cases import Case, Category, Previous, Vector
+from runparity._base.errors import UsageError
+from runparity._base.tensors import dense
+
+Call = tuple[torch.Tensor | Previous, ...]
+
+_SYMBOLS = {torch.SymBool: torch.bool, torch.SymInt: torch.int64, torch.SymFloat: torch.float64}
+
+
+@dataclasses.dataclass
+class FlatVector:
+    name: str
+    category: Category
+    calls: list[Call]
+
+
+class Signature:
+    """The shape of a case's arguments, and what exporting has shown of their use."""
+
+    def __init__(self, example: Any) -> None:
+        self.args, self.kwargs = _arguments(example)
+        self.leaves, self.tree = pytree.tree_flatten((self.args, self.kwargs))
+        self.positions = [i for i, leaf in enumerate(self.leaves) if isinstance(leaf, torch.Tensor)]
+        self.mutated: set[int] = set()
+        self.computed_numbers: dict[int, torch.dtype] = {}
+        for leaf in self.leaves:
+            if isinstance(leaf, np.ndarray):
+                raise UsageError("an input is a NumPy array. Convert it with torch.from_numpy.")
+            if isinstance(leaf, Previous):
+                raise UsageError(
+                    "the first call has no call before it. Give tensors, not Previous."
+                )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Signature":
+        return self
+
+    def flatten(self, vector: Vector, dynamic: bool) -> FlatVector:
+        try:
+            calls = [self._call(inputs, dynamic, step) for step, inputs in enumerate(vector.calls)]
+        except UsageError as error:
+            raise UsageError(f"vector {vector.name!r}: {error}") from None
+        return FlatVector(vector.name, vector.category, calls)
+
+    def unflatten(self, tensors: Sequence[torch.Tensor]) -> Any:
+        leaves = list(self.leaves)
+        for position, tensor in zip(self.positions, tensors, strict=True):
+            leaves[position] = tensor
+        return pytree.tree_unflatten(leaves, self.tree)
+
+    def dynamic_shapes(self, case: Case) -> Any:
+        """The case's `dynamic_shapes`, for the flat module."""
+        shapes = case.dynamic_shapes
+        if shapes is None:
+            return None
+        if hasattr(shapes, "dynamic_shapes"):
+            shapes = shapes.dynamic_shapes(case.module, self.args, self.kwargs)
+        values: Any = [*self.args, *self.kwargs.values()]
+        if isinstance(shapes, Mapping):
+            forward = getattr(case.module, "forward", case.module)
+            names = list(inspect.signature(forward).bind(*self.args, **self.kwargs).arguments)
+            positional = [name for name in names if name not in self.kwargs][: len(self.args)]
+            values = dict(zip([*positional, *self.kwargs], values, strict=False))
+        return {"inputs": tuple(_shapes_of(values, shapes))}
+
+    def _call(self, inputs: Any, dynamic: bool, step: int) -> Call:
+        args, kwargs = _arguments(inputs)
+        if kwargs.keys() == self.kwargs.keys():
+            kwargs = {name: kwargs[name] for name in self.kwargs}
+        leaves, tree = pytree.tree_flatten((args, kwargs))
+        if tree != self.tree:
+            raise UsageError("its arguments are not those of the first vector. Give the same ones.")
+        call: list[torch.Tensor | Previous] = []
+        for leaf, example in zip(leaves, self.leaves, strict=True):
+            if isinstance(example, torch.Tensor):
+                is_carried = isinstance(leaf, Previous) and step > 0
+                call.append(leaf if is_carried else _checked(leaf, example, len(call), dynamic))
+            elif leaf is not example and repr(leaf) != repr(example):
+                raise UsageError(
+                    f"it passes {leaf!r} where the first vector passes {example!r}. Only tensors "
+                    "can vary: make it a tensor, or a row of params."
+                )
+        return tuple(call)
+
+
+class Flat(torch.nn.Module):
+    """Returns the tensor outputs in tree order, then the inputs that the module changed."""
+
+    def __init__(self, model: Callable[..., Any], signature: Signature) -> None:
+        super().__init__()
+        owner = getattr(model, "__self__", None)
+        is_method = isinstance(owner, torch.nn.Module)
+        self.model: Any = owner if is_method else model
+        self.method = model.__name__ if is_method else "__call__"
+        self.signature = signature
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        mutated = sorted(self.signature.mutated)
+        tensors = [tensor.clone() if i in mutated else tensor for i, tensor in enumerate(inputs)]
+        # A strict export cannot read versions, and goes by what an eager call has shown.
+        watched = [] if torch.compiler.is_dynamo_compiling() else tensors
+        versions = [tensor._version for tensor in watched]
+        args, kwargs = self.signature.unflatten(tensors)
+        function = self.model if self.method == "__call__" else getattr(self.model, self.method)
+        buffers = [(m._buffers, *item) for m in self.modules() for item in m._buffers.items()]
+        outputs = list(self._tensors(function(*args, **kwargs)))
+        if torch.compiler.is_exporting():
+            outputs = _write_assigned_buffers(buffers, outputs)
+        if watched:
+            self.signature.mutated |= {
+                i for i, t in enumerate(watched) if t._version != versions[i]
+            }
+        return (*outputs, *(tensors[i] for i in mutated))
+
+    def _tensors(self, result: Any) -> Iterator[torch.Tensor]:
+        numbers = self.signature.computed_numbers
+        for index, leaf in enumerate(_leaves(result)):
+            if type(leaf) in _SYMBOLS:
+                numbers[index] = _SYMBOLS[type(leaf)]
+            if isinstance(leaf, torch.Tensor):
+                yield leaf
+            elif index in numbers:
+                yield torch.scalar_tensor(leaf, dtype=numbers[index])
+            elif not isinstance(leaf, None | int | float | str | torch.dtype | torch.device):
+                raise UsageError(
+                    f"the module returns a {type(leaf).__name__}, which cannot be compared. "
+                    "Return its tensors, in tuples, lists or dicts."
+                )
+
+
+def _write_assigned_buffers(
+    buffers: list[tuple[dict[str, Any], str, Any]], outputs: list[torch.Tensor]
+) -> list[torch.Tensor]:
+    """Export turns `self.buffer = value` into a write, but only for the outermost module."""
+    assigned = [
+        (owner, name, old, owner[name].clone())
+        for owner, name, old in buffers
+        if old is not None and owner.get(name) is not None and owner[name] is not old
+    ]
+    # An output may be the buffer's old value.
+    outputs = [output.clone() for output in outputs] if assigned else outputs
+    for owner, name, old, new in assigned:
+        owner[name] = old
+        if (new.shape, new.dtype) != (old.shape, old.dtype):
+            raise UsageError(f"buffer {name!r} changes its shape or dtype. Pass it in and out.")
+        old.copy_(new)
+    return outputs
+
+
+def like_example(tensor: torch.Tensor, example: Any) -> torch.Tensor:
+    """A copy of the tensor in the memory layout used at export."""
+    order = dense(example).dim_order() if not example.is_contiguous() else ()
+    if len(order) != tensor.dim() or not order:
+        return dense(tensor).clone(memory_format=torch.contiguous_format)
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype).copy_(tensor.detach())
+
+
+def _checked(leaf: Any, example: torch.Tensor, index: int, dynamic: bool) -> torch.Tensor:
+    if not isinstance(leaf, torch.Tensor):
+        raise UsageError(f"input {index} is a {type(leaf).__name__}. Give a tensor.")
+    if leaf.layout != torch.strided or leaf.is_nested or leaf.is_quantized or leaf.is_meta:
+        raise UsageError(f"input {index} is not a plain dense tensor. Give one.")
+    same_shape = leaf.dim() == example.dim() if dynamic else leaf.shape == example.shape
+    if leaf.dtype != example.dtype or not same_shape:
+        raise UsageError(
+            f"input {index} is {_describe(leaf)} and the first vector's is {_describe(example)}. "
+            "Vectors share one compiled program: match them, or declare dynamic_shapes."
+        )
+    if leaf.shape == example.shape and not example.is_contiguous():
+        return dense(example).copy_(leaf.detach())
+    return like_example(leaf, example)
+
+
+def _describe(tensor: torch.Tensor) -> str:
+    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
+
+
+def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if isinstance(inputs, torch.Tensor | Previous):
+        return (inputs,), {}
+    if isinstance(inputs, Mapping):
+        return (), dict(inputs)
+    if isinstance(inputs, tuple | list):
+        return tuple(inputs), {}
+    raise UsageError(
+        f"the inputs are a {type(inputs).__name__}. Give a tuple of arguments, as in (x,)."
+    )
+
+
+def _leaves(result: Any) -> Iterator[Any]:
+    for leaf in pytree.tree_leaves(result):
+        if dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
+            yield from _leaves([getattr(leaf, field.name) for field in dataclasses.fields(leaf)])
+        else:
+            yield leaf
+
+
+def _shapes_of(value: Any, shapes: Any) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor):
+        yield shapes
+    elif shapes is None:
+        yield from (None for leaf in pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor))
+    elif isinstance(value, Mapping) and isinstance(shapes, Mapping) and {*shapes} <= {*value}:
+        for key, item in value.items():
+            yield from _shapes_of(item, shapes.get(key))
+    elif isinstance(value, tuple | list) and isinstance(shapes, tuple | list):
+        if len(value) != len(shapes):
+            raise UsageError(f"dynamic_shapes has {len(shapes)} entries for {len(value)} inputs.")
+        for item, item_shapes in zip(value, shapes, strict=True):
+            yield from _shapes_of(item, item_shapes)
+    else:
+        raise UsageError("dynamic_shapes does not mirror the inputs. See torch.export.export.")

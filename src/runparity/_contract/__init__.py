@@ -1,0 +1,1 @@
+"""Checks an adapter against the runner contract."""

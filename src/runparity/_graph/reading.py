@@ -1,0 +1,187 @@
+"""From a case to its sketch."""
+
+import functools
+import linecache
+import operator
+import re
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+from torch.fx.proxy import TracerBase
+from torch.utils import _pytree as pytree
+from torch.utils._sympy.value_ranges import bound_sympy
+
+from runparity._engine import flatten
+from runparity._cases.export import export
+from runparity._engine.subject import Subject
+from runparity._base.errors import UsageError
+from runparity._graph.graph import Bounds, Branch, Origin, Ref, Sample, Sketch, Step, Weight
+
+_KINDS = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "constant"}
+_FRAME = re.compile(r'File "(.+)", line (\d+)')
+_TORCH = Path(torch.__file__).parent
+# Export puts these back by itself.
+_CHECKS = ("aten._assert_tensor_metadata.default",)
+
+
+def read_sketch(subject: Subject, vector: str) -> Sketch:
+    """The case with one of its vectors, after the example if that one gives other shapes."""
+    dynamic = subject.case.dynamic_shapes is not None
+    example = subject.signature.flatten(subject.case.vectors[0], dynamic)
+    # Export keeps only the frames of methods named `forward`, which loses functions' lines.
+    with mock.patch.object(TracerBase, "_filter_traceback_frames", _users_frame):
+        program = export(
+            subject.case, subject.signature, example.calls[0], strict=subject.is_strict
+        )
+    reader = _Reader(program, subject.row.definition.location)
+    inputs, weights = reader.placeholders()
+    steps, returns = reader.body(program.graph_module, [*map(Ref, reader.names)])
+    vectors = [example] if dynamic and example.name != vector else []
+    vectors += [each for each in subject.vectors if each.name == vector]
+    samples = [
+        Sample(v.name, v.category, [dict(zip(inputs, call, strict=True)) for call in v.calls])
+        for v in vectors
+    ]
+    positions = enumerate(program.graph_signature.output_specs)
+    outputs = tuple(returns[i].name for i, spec in positions if spec.kind.name == "USER_OUTPUT")
+    used = {*outputs, *(name for step in steps for name in step.reads)}
+    weights = {name: weight for name, weight in weights.items() if name in used}
+    scalars = frozenset(reader.scalars)
+    return Sketch(tuple(steps), outputs, weights, tuple(samples), scalars, reader.dynamic)
+
+
+def _users_frame(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
+    for frame in reversed(frames):
+        if frame.filename == flatten.__file__:
+            break
+        if not frame.filename.startswith("<") and not Path(frame.filename).is_relative_to(_TORCH):
+            return traceback.StackSummary.from_list([frame])
+    return traceback.StackSummary()
+
+
+class _Reader:
+    """`location` is that of the case, which stands in where no line of the user's makes a call."""
+
+    def __init__(self, program: ExportedProgram, location: str) -> None:
+        self._program, self._location = program, location
+        self._taken: set[str] = set()
+        self.names: list[str] = []
+        self.scalars: set[str] = set()
+        self.dynamic: dict[str, Bounds] = {}
+
+    def placeholders(self) -> tuple[list[str], dict[str, Weight]]:
+        program, inputs, weights = self._program, [], {}
+        stored: dict[Any, Any] = {**program.state_dict, **program.constants}
+        nodes = program.graph.find_nodes(op="placeholder")
+        for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
+            self.names.append(name := self._name(node))
+            if spec.kind.name == "USER_INPUT":
+                inputs.append(name)
+            elif spec.kind.name in _KINDS:
+                weights[name] = Weight(stored[spec.target].detach(), _KINDS[spec.kind.name])
+            else:
+                raise UsageError(
+                    f"the graph takes {node.name}, which is no tensor, so it cannot be taken "
+                    "apart. Write a case for the part of the model that does without it."
+                )
+        return inputs, weights
+
+    def body(self, module: GraphModule, inputs: Sequence[Any]) -> tuple[list[Step], Any]:
+        values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
+        steps: list[Step] = []
+        for node in module.graph.nodes:
+            if node.op == "get_attr":
+                values[node] = operator.attrgetter(node.target)(module)
+            elif node.op == "call_function" and node not in values:
+                steps += self._steps(node, values)
+        return steps, _plain(module.graph.output_node().args[0], values)
+
+    def _steps(self, node: Node, values: dict[Node, Any]) -> Iterator[Step]:
+        args, kwargs = _plain(node.args, values), _plain(node.kwargs, values)
+        parts = [user for user in node.users if user.target is operator.getitem]
+        picks: dict[Node, Any] = {part: part.args[1] for part in parts}
+        if (wrapped := _wrapped(node, args)) is not None:
+            steps, returns = self.body(wrapped[0], wrapped[1:])
+            values.update({part: returns[index] for part, index in picks.items()})
+            yield from steps
+            return
+        if str(node.target) in _CHECKS:
+            return
+        value = node.meta.get("val")
+        if unpacks := isinstance(value, tuple | list):
+            results = [""] * len(value)
+            for part, index in picks.items():
+                results[index] = results[index] or self._name(part, f"{node.name}_{index}")
+                values[part] = Ref(results[index])
+        else:
+            results = [self._name(node)] if value is not None or node.users else []
+            values[node] = Ref(results[0]) if results else None
+        args = pytree.tree_map_only(GraphModule, functools.partial(self._branch, node), args)
+        name = results[0] if results and not unpacks else self._fresh(node.name)
+        yield Step(name, node.target, args, kwargs, tuple(results), unpacks, self._origin(node))
+
+    def _branch(self, caller: Node, module: GraphModule) -> Branch:
+        inputs = [self._fresh("a") for _ in module.graph.find_nodes(op="placeholder")]
+        steps, returns = self.body(module, [*map(Ref, inputs)])
+        return Branch(self._fresh(f"{caller.name}_branch"), tuple(inputs), tuple(steps), returns)
+
+    def _name(self, node: Node, wish: str = "") -> str:
+        name, value = self._fresh(wish or node.name), node.meta.get("val")
+        if not isinstance(value, torch.Tensor):
+            self.scalars.add(name)
+        elif bounds := dict(self._bounds(value)):
+            self.dynamic[name] = bounds
+        return name
+
+    def _fresh(self, wish: str) -> str:
+        name, number = wish, 0
+        while name in self._taken:
+            number += 1
+            name = f"{wish}_{number}"
+        self._taken.add(name)
+        return name
+
+    def _bounds(self, value: torch.Tensor) -> Iterator[tuple[int, tuple[int, int | None]]]:
+        ranges = self._program.range_constraints
+        for axis, size in enumerate(value.shape):
+            if isinstance(size, torch.SymInt) and (symbols := size.node.expr.free_symbols):
+                span = bound_sympy(size.node.expr, {s: ranges[s] for s in symbols if s in ranges})
+                least = max(int(span.lower), 0) if span.lower.is_Integer else 0
+                yield axis, (least, int(span.upper) if span.upper.is_Integer else None)
+
+    def _origin(self, node: Node) -> Origin:
+        stack = node.meta.get("nn_module_stack", {}).values()
+        # The harness holds the user's module as its attribute `model`.
+        owned = [entry for entry in stack if entry[0].partition(".")[0] == "model"]
+        path, kind = owned[-1] if owned else ("", "")
+        module = (path.partition(".")[2], str(kind).rpartition(".")[2])
+        frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+        if frames and not Path(frames[-1][0]).is_relative_to(_TORCH):
+            file, line = frames[-1]
+            return Origin(*module, file, int(line), linecache.getline(file, int(line)).strip())
+        file, _, line = self._location.rpartition(":")
+        return Origin(*module, file, int(line)) if line.isdigit() else Origin(*module)
+
+
+def _wrapped(node: Node, args: Sequence[Any]) -> Sequence[Any] | None:
+    """The graph and operands of a `with` block that changes nothing at inference."""
+    name = getattr(node.target, "__name__", "")
+    if name == "wrap_with_set_grad_enabled":
+        return args[1:]
+    return args[4:] if name == "wrap_with_autocast" and not args[2] else None
+
+
+def _plain(argument: Any, values: dict[Node, Any]) -> Any:
+    """With values for nodes, and ordinary containers for those of FX."""
+    if isinstance(argument, dict):
+        return {key: _plain(item, values) for key, item in argument.items()}
+    if isinstance(argument, tuple | list):
+        items = [_plain(item, values) for item in argument]
+        return tuple(items) if isinstance(argument, tuple) else items
+    return values[argument] if isinstance(argument, Node) else argument

@@ -1,0 +1,104 @@
+"""Decides, as pytest reaches each cell, whether it is evaluated in a pack or alone."""
+
+import functools
+import math
+import random
+import traceback
+from collections.abc import Sequence
+
+from runparity._runs.baselines.baseline import Baseline
+from runparity._engine.cells import Outcome
+from runparity._engine.engine import Engine
+from runparity._engine.specs import RunnerSpec
+from runparity._pytest.batches import assign_batches
+from runparity._pytest.nodes import CellItem
+from runparity._pytest.settings import Settings
+from runparity._api.records import Cell
+
+RECHECK_ONE_IN = 50
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        items: Sequence[CellItem],
+        engine: Engine,
+        baseline: Baseline,
+        settings: Settings,
+        workers: int,
+    ) -> None:
+        self._engine, self._baseline, self._settings = engine, baseline, settings
+        numbers = assign_batches([item.row.id for item in items], settings.packing, workers)
+        batches: dict[int, list[CellItem]] = {}
+        for item in items:
+            batches.setdefault(numbers[item.row.id], []).append(item)
+        self._batch_of = {item: batch for batch in batches.values() for item in batch}
+        self._batch: list[CellItem] = []
+        self._previous: CellItem | None = None
+        self._packed_runners: set[str] = set()
+        self._passes: dict[str, Outcome] = {}
+        self._rechecks: set[str] = set()
+        self._packed_count = 0
+        self._random = random.Random(settings.seed)
+
+    def evaluate(self, item: CellItem) -> Outcome:
+        self._advance_to(item)
+        if item.spec.name not in self._packed_runners:
+            self._packed_runners.add(item.spec.name)
+            self._pack_from(item)
+        packed = self._passes.pop(item.name, None)
+        if packed is not None and item.name not in self._rechecks:
+            return packed
+        outcome = self._engine.evaluate(item.row, item.spec)
+        if packed is not None:
+            outcome.cell.notes.append(_recheck_note(outcome.cell))
+        every_vector_ran = not self._settings.options.vectors
+        self._baseline.mark(outcome.cell, outcome.environment.hardware, every_vector_ran)
+        return outcome
+
+    def _advance_to(self, item: CellItem) -> None:
+        if self._batch_of[item] is not self._batch:
+            self._engine.release({other.row for other in self._batch})
+            self._batch = self._batch_of[item]
+            self._packed_runners.clear()
+            self._passes.clear()
+        elif self._previous is not None and self._previous.row != item.row:
+            self._engine.release([self._previous.row])
+        self._previous = item
+
+    def _pack_from(self, item: CellItem) -> None:
+        if not self._packs(item.spec):
+            return
+        rows = [
+            other.row
+            for other in self._batch[self._batch.index(item) :]
+            if other.spec is item.spec and not self._baseline.wants_solo(other.name)
+        ]
+        try:
+            passes = self._engine.evaluate_packed(rows, item.spec) if len(rows) > 1 else []
+        except Exception:
+            traceback.print_exc()  # A fault in packing costs time only: the cells run alone.
+            return
+        self._passes.update((outcome.cell.id, outcome) for outcome in passes)
+        if item.spec is self._rechecked_runner:
+            before, self._packed_count = self._packed_count, self._packed_count + len(passes)
+            due = math.ceil(self._packed_count / RECHECK_ONE_IN) - math.ceil(
+                before / RECHECK_ONE_IN
+            )
+            self._rechecks.update(outcome.cell.id for outcome in self._random.sample(passes, due))
+
+    @functools.cached_property
+    def _rechecked_runner(self) -> RunnerSpec:
+        """One runner in each run, so that a warm run loads one compiler and not all."""
+        in_use = {item.spec.name: item.spec for item in self._batch_of}
+        return self._random.choice([spec for spec in in_use.values() if self._packs(spec)])
+
+    def _packs(self, spec: RunnerSpec) -> bool:
+        described = self._engine.column(spec).description
+        return self._settings.packing and described.packs and not described.unavailable
+
+
+def _recheck_note(cell: Cell) -> str:
+    if cell.failed:
+        return "it passed in a pack and fails alone: other packed passes may too, so try --solo"
+    return "it passed in a pack, and was rechecked alone"

@@ -1,0 +1,130 @@
+"""Which results of an earlier run still hold."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from runparity._runs.baselines.baseline import Baseline, Column
+from runparity._engine.attempt import Failure
+from runparity._engine.engine import Engine
+from runparity._engine.harness import harness_digest
+from runparity._engine.pool import Pool
+from runparity._base.errors import UsageError
+from runparity._pytest.settings import Settings
+from runparity._api.records import Cell, Environment, Run
+from runparity._cases.suites import Row, find_rows, is_shipped_suite
+from runparity._base.text import counted
+
+NOT_RUN = "not run"
+_LIMITS = ("cell_timeout", "memory_limit")
+
+
+def planned(row: str, runner: str) -> Cell:
+    case, _, dtype = row.partition("/")[2].rpartition("-")
+    fields = {"case": case, "dtype": dtype, "runner": runner, "message": NOT_RUN}
+    return Cell.model_validate({"id": f"{row}-{runner}", "status": "incomplete", **fields})
+
+
+def void_stale_cells(run: Run, settings: Settings, pool: Pool, is_remote: bool) -> None:
+    """Make the cells incomplete that would not be run in the same way now."""
+    # Not closed, which would close the pool. It compiles nothing.
+    review = _Review(settings, Engine(settings.engine, pool), is_remote)
+    causes = {
+        cell.id: cause
+        for cell in run.cells
+        if cell.status != "incomplete"
+        and (cause := review.change(cell, run.environments.get(cell.environment)))
+    }
+    _void(run, causes)
+    kept = [cell for cell in run.cells if cell.status != "incomplete"]
+    adapters = {name: environment.adapter for name, environment in run.environments.items()}
+    columns = {Column(c.suite, c.runner, c.source, adapters[c.environment]) for c in kept}
+    baseline = Baseline(settings.baselines, columns)
+    for cell in kept:
+        cell.baseline, cell.baseline_note = None, ""
+        hardware = run.environments[cell.environment].hardware
+        baseline.mark(cell, hardware, every_vector_ran=not settings.options.vectors)
+    settings.finished = [cell.id for cell in kept]
+    settings.unfinished_rows = sorted(
+        {cell.row for cell in run.cells if cell.status == "incomplete"}
+    )
+
+
+def void_superseded_cells(run: Run, now: Environment) -> None:
+    """Only a gateway can tell that its runner has changed, and it does so with its first cell."""
+    old = {
+        name
+        for name, then in run.environments.items()
+        if (then.runner, then.host) == (now.runner, now.host)
+        and then.fingerprint != now.fingerprint
+    }
+    cause = f"runner {now.runner} has changed on {now.host}"
+    _void(run, {cell.id: cause for cell in run.cells if cell.environment in old})
+
+
+def drop_cells(run: Run, is_gone: Callable[[Cell], bool]) -> None:
+    """Cells that can never be finished would leave the run incomplete for ever."""
+    gone = {cell.id for cell in run.cells if cell.status == "incomplete" and is_gone(cell)}
+    if gone:
+        run.cells[:] = [cell for cell in run.cells if cell.id not in gone]
+        run.notes.append(f"{counted(len(gone), 'cell')} dropped, as its case or runner is gone.")
+
+
+def _void(run: Run, causes: dict[str, str]) -> None:
+    run.cells[:] = [planned(c.row, c.runner) if c.id in causes else c for c in run.cells]
+    used = {cell.environment for cell in run.cells}
+    run.environments = {name: value for name, value in run.environments.items() if name in used}
+    for cause, count in Counter(causes.values()).items():
+        run.notes.append(f"{counted(count, 'earlier result')} dropped: {cause}.")
+
+
+class _Review:
+    def __init__(self, settings: Settings, engine: Engine, is_remote: bool) -> None:
+        self._settings, self._engine, self._is_remote = settings, engine, is_remote
+        self._specs = {spec.name: spec for spec in settings.runners}
+        self._rows: dict[str, dict[str, Row]] = {}
+        self._digests: dict[str, str] = {}
+
+    def change(self, cell: Cell, then: Environment | None) -> str:
+        return next(self._changes(cell, then), "")
+
+    def _changes(self, cell: Cell, then: Environment | None) -> Iterator[str]:
+        options, engine = self._settings.options, self._settings.engine
+        if then is None or then.harness != harness_digest():
+            yield "runparity or PyTorch has changed"
+            return
+        if then.policy != engine.policy.label:
+            yield "the tolerances have changed"
+        for name, was in then.limits.items():
+            now = getattr(engine, name)
+            is_raised = name in _LIMITS and was and now and now > was
+            if now != was and not (is_raised and all(v.status != "timeout" for v in cell.vectors)):
+                yield f"--{name.replace('_', '-')} has changed"
+        if (options.solo and cell.packed) or (options.no_cache and cell.cached):
+            yield "it came from a pack or the cache"
+        if spec := self._specs.get(cell.runner):
+            is_same = spec.options == then.options and (
+                self._is_remote
+                or self._engine.column(spec).environment.fingerprint == then.fingerprint
+            )
+            if not is_same:
+                yield f"runner {cell.runner} has changed"
+        # The shipped cases are part of runparity. Others are built again, and compared.
+        is_shipped = is_shipped_suite(cell.source)
+        if not cell.case_digest:
+            yield "it was skipped, or its case could not be built"
+        elif not is_shipped and self._digest(cell) != cell.case_digest:
+            yield "the case has changed"
+
+    def _digest(self, cell: Cell) -> str:
+        if cell.source not in self._rows:
+            self._rows[cell.source] = {}
+            with contextlib.suppress(UsageError):  # Collecting will say what is wrong with it.
+                self._rows[cell.source] = {row.id: row for row in find_rows([cell.source])[1]}
+        if cell.row not in self._digests and (row := self._rows[cell.source].get(cell.row)):
+            try:
+                self._digests[cell.row] = self._engine.subject(row).case_digest
+            except Failure:
+                self._digests[cell.row] = ""
+            self._engine.release([row])
+        return self._digests.get(cell.row, "")

@@ -1,0 +1,113 @@
+"""All that a run needs, settled once by the controller and sent to xdist's workers."""
+
+import random
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from runparity._runs.baselines.baseline import read_baselines
+from runparity._setup.config import Config, load_config
+from runparity._engine.engine import EngineSettings
+from runparity._engine.pool import Pool
+from runparity._engine.specs import RunnerSpec
+from runparity._judge.policy import load_policy
+from runparity._setup.options import RunOptions
+from runparity._api.records import Run
+from runparity._setup.runners import require_available, resolve_runners
+from runparity._base.sizes import parse_size
+
+# These belong to one call, and are neither stored nor taken over by --resume.
+PER_CALL = ("out", "resume", "overwrite", "time_budget")
+
+
+class Settings(BaseModel):
+    """`paths` has the controller's absolute path for each --suite that is one."""
+
+    options: RunOptions
+    paths: dict[str, str]
+    optional_suites: list[str]
+    optional_tags: list[str]
+    runners: list[RunnerSpec]
+    engine: EngineSettings
+    baselines: dict[str, str]
+    packing: bool
+    finished: list[str] = []
+    unfinished_rows: list[str] = []
+    seed: int
+
+    def suites(self) -> list[str]:
+        """A gateway may start in another folder, or have the files in another place."""
+        return [
+            self.paths[name] if name in self.paths and _is_moved(name, self.paths[name]) else name
+            for name in self.options.suite
+        ]
+
+
+def read_options(config: pytest.Config) -> RunOptions:
+    return RunOptions(
+        **{f.name: config.getoption(f"runparity_{f.name}") for f in fields(RunOptions)}
+    )
+
+
+def stored_options(run: Run) -> RunOptions:
+    names = {field.name for field in fields(RunOptions)} - {*PER_CALL}
+    return RunOptions(**{name: value for name, value in run.selection.items() if name in names})
+
+
+def resumed_options(options: RunOptions, earlier: Run, has_paths: bool) -> RunOptions:
+    """What is not given again stays as it was."""
+    stored = stored_options(earlier).given()
+    if has_paths:
+        stored.pop("suite", None)
+    if options.baseline or options.no_baseline:
+        stored = {name: value for name, value in stored.items() if "baseline" not in name}
+    return RunOptions(**{**stored, **options.given()})
+
+
+def settle(options: RunOptions, pool: Pool, is_remote: bool) -> Settings:
+    config = load_config(options.config)
+    defaults = [str(config.path(r)) if ".py:" in r else r for r in config.default_runners]
+    runners = resolve_runners(options.runner or defaults, config, pool)
+    may_pack = True
+    if options.runner and not is_remote:
+        for spec in runners:
+            require_available(spec, pool)
+        may_pack = any(pool.describe(spec).packs for spec in runners)
+    return Settings(
+        options=options,
+        paths={name: str(Path(name).absolute()) for name in options.suite if Path(name).exists()},
+        optional_suites=config.optional_suites,
+        optional_tags=config.optional_tags,
+        runners=runners,
+        engine=engine_settings(options, config),
+        baselines={} if options.no_baseline else read_baselines(baseline_paths(options, config)),
+        packing=may_pack and not options.solo and (options.repeat or 1) == 1,
+        seed=random.SystemRandom().getrandbits(32),
+    )
+
+
+def engine_settings(options: RunOptions, config: Config) -> EngineSettings:
+    policy = options.tolerances or (config.tolerances and config.path_or_name(config.tolerances))
+    chosen = {
+        "policy": load_policy(policy or None),
+        "cell_timeout": options.cell_timeout or config.cell_timeout,
+        "memory_limit": parse_size(options.memory_limit)
+        if options.memory_limit
+        else config.memory_limit,
+        "cache_size": 0 if options.no_cache else config.cache_size,
+        "vectors": options.vectors,
+        "repeat": options.repeat,
+    }
+    return EngineSettings.model_validate({k: v for k, v in chosen.items() if v is not None})
+
+
+def baseline_paths(options: RunOptions, config: Config) -> list[Path] | None:
+    if options.baseline:
+        return [Path(path).expanduser() for path in options.baseline]
+    return None if config.baseline is None else [config.path(path) for path in config.baseline]
+
+
+def _is_moved(written: str, absolute: str) -> bool:
+    return not Path(written).exists() and Path(absolute).exists()

@@ -1,0 +1,152 @@
+"""Holding cells against the known failures."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from runparity._runs.baselines.entries import (
+    Entry,
+    cell_key,
+    is_for,
+    parse_baseline,
+    without_release,
+)
+from runparity._runs.baselines.pins import beyond, failing_vectors
+from runparity._setup.config import data_folder
+from runparity._base.dtypes import is_dtype
+from runparity._base.errors import UsageError
+from runparity._base.files import read_text
+from runparity._api.records import Cell
+from runparity._setup.runners import is_shipped_runner, registered_runners
+from runparity._cases.suites import is_shipped_suite
+
+PROJECT_FOLDER = Path("references/baselines")
+_SHIPPED = "(shipped)/"
+
+
+def read_baselines(paths: Iterable[Path] | None) -> dict[str, str]:
+    """The texts of the files, and of those in the folders. By default, shipped and project's."""
+    is_default = paths is None
+    if paths is None:
+        paths = filter(Path.is_dir, [data_folder() / "baselines", PROJECT_FOLDER.absolute()])
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise UsageError(
+                f"there is no baseline {path}. Check the path, or write it with "
+                "`runparity accept RUN --baseline FILE`."
+            )
+        files += sorted(path.glob("*.toml")) if path.is_dir() else [path]
+    return {
+        _SHIPPED + file.name if is_default and is_shipped_file(file) else str(file): read_text(file)
+        for file in {file.resolve(): file for file in files}.values()
+    }
+
+
+def is_shipped_file(path: Path) -> bool:
+    """In a checkout, the project's own folder is that of the shipped baselines."""
+    suite, _, runner = path.stem.partition(".")
+    is_there = path.resolve().parent == (data_folder() / "baselines").resolve()
+    return is_there and is_shipped_suite(suite) and runner in registered_runners()
+
+
+class Column(NamedTuple):
+    """A suite on a runner, each with where it comes from."""
+
+    suite: str
+    runner: str
+    source: str = ""
+    adapter: str = ""
+
+    @property
+    def is_shipped(self) -> bool:
+        return is_shipped_suite(self.source) and is_shipped_runner(self.runner, self.adapter)
+
+
+def file_name(suite: str, runner: str) -> str:
+    return f"{suite}.{runner.partition('@')[0]}.toml"
+
+
+class Baseline:
+    """A file named SUITE.RUNNER.toml, for a registered runner, is read only for that column.
+
+    A shipped one is not read for a suite or a runner that merely has the same name.
+    """
+
+    def __init__(
+        self,
+        texts: Mapping[str, str],
+        columns: Collection[Column],
+        existing: Iterable[str] = (),
+    ) -> None:
+        self._existing = set(map(without_release, existing))
+        self._columns = columns
+        self._entries: dict[str, list[Entry]] = defaultdict(list)
+        self._solo: set[str] = set()
+        wanted = {file_name(column.suite, column.runner) for column in columns}
+        genuine = {_SHIPPED + file_name(c.suite, c.runner) for c in columns if c.is_shipped}
+        genuine -= {_SHIPPED + file_name(c.suite, c.runner) for c in columns if not c.is_shipped}
+        scoped = tuple(file_name("", runner) for runner in registered_runners())
+        for path, text in texts.items():
+            if path.startswith(_SHIPPED) and path not in genuine:
+                continue
+            if Path(path).name in wanted or not path.endswith(scoped):
+                parsed = parse_baseline(text, path)
+                self._solo.update(cell_key(solo.cell) for solo in parsed.solo)
+                for entry in parsed.failure:
+                    self._entries[cell_key(entry.cell)].append(entry)
+
+    def wants_solo(self, cell_id: str) -> bool:
+        key = cell_key(cell_id)
+        return key in self._entries or key in self._solo
+
+    def stale(self) -> list[str]:
+        """Entries of the run's suites and runners whose cell no longer exists."""
+        gone = self._entries.keys() - set(map(cell_key, self._existing))
+        return sorted(
+            self._entries[key][0].cell
+            for key in gone
+            if any(_is_in_column(key, c.suite, c.runner) for c in self._columns)
+        )
+
+    def mark(self, cell: Cell, hardware: Mapping[str, Any], every_vector_ran: bool) -> None:
+        entries = [
+            entry
+            for entry in self._entries.get(cell_key(cell.id), [])
+            if entry.applies_to(hardware) and is_for(entry.cell, cell.id, self._existing)
+        ]
+        if cell.status == "inconclusive":
+            # An entry for a failure does not say that a cell may go without a verdict.
+            if accepting := [entry for entry in entries if not difference(cell, entry)]:
+                cell.baseline, cell.baseline_note = "known", accepting[0].reason
+        elif entries and cell.failed:
+            change, entry = min(((difference(cell, e), e) for e in entries), key=lambda p: p[0])
+            cell.baseline = "changed" if change else "known"
+            cell.baseline_note = change or _known_note(cell, entry)
+        elif entries and cell.status == "pass":
+            ran = {vector.name for vector in cell.vectors}
+            if every_vector_ran or all(entry.vectors.keys() <= ran for entry in entries):
+                cell.baseline = "fixed"
+                cell.baseline_note = (
+                    f"it failed with {entries[0].seen_with or 'an earlier release'}"
+                )
+
+
+def difference(cell: Cell, entry: Entry) -> str:
+    """How the cell's failure goes beyond the entry, or nothing if it does not."""
+    for vector in failing_vectors(cell):
+        pin = entry.pin(vector.name)
+        if change := " is not known to fail" if pin is None else beyond(pin, vector):
+            return f"vector {vector.name!r}{change}"
+    return ""
+
+
+def _known_note(cell: Cell, entry: Entry) -> str:
+    fixed = [v.name for v in cell.vectors if v.status == "pass" and entry.pin(v.name)]
+    return f"now passes: {', '.join(fixed)}" if fixed else entry.reason
+
+
+def _is_in_column(key: str, suite: str, runner: str) -> bool:
+    row = key.removesuffix(cell_key(f"-{runner}"))
+    return row != key and row.startswith(cell_key(f"{suite}/")) and is_dtype(row.rpartition("-")[2])

@@ -1,0 +1,1 @@
+"""From options and configuration to rows, runners and settings."""

@@ -1,0 +1,152 @@
+"""From what --runner takes to a runner that can be started."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from runparity._setup.config import Config, RunnerTable
+from runparity._engine.pool import Pool
+from runparity._engine.specs import RunnerSpec
+from runparity._base.errors import UsageError, unknown
+from runparity._setup.releases.install import Releases
+from runparity._setup.releases.pip import as_version
+from runparity._worker.adapters import RUNNER_NAME
+
+
+def registered_runners() -> dict[str, str]:
+    return {point.name: point.value for point in entry_points(group="runparity.runners")}
+
+
+def is_shipped_runner(name: str, target: str) -> bool:
+    """Whether this is runparity's own runner of that name, in any release of its toolchain."""
+    own = registered_runners().get(name.partition("@")[0].lower(), "")
+    return own.startswith("runparity.") and own == target
+
+
+def resolve_runners(selectors: Iterable[str], config: Config, pool: Pool) -> list[RunnerSpec]:
+    specs: dict[str, RunnerSpec] = {}
+    for selector in selectors:
+        spec = resolve_runner(selector, config, pool)
+        other = specs.setdefault(spec.name, spec)
+        if other.model_dump(exclude={"selector"}) != spec.model_dump(exclude={"selector"}):
+            raise UsageError(
+                f"{other.selector} and {spec.selector} are both named {spec.name!r}. Rename one."
+            )
+    return list(specs.values())
+
+
+def resolve_runner(selector: str, config: Config, pool: Pool) -> RunnerSpec:
+    """A configured name, a registered name, or FILE.py:Class. @VERSION installs that release."""
+    spec, version = locate_runner(selector, config)
+    if not spec.name:
+        spec = spec.model_copy(update={"name": pool.describe(spec).name})
+    if version is None:
+        return spec
+    spec = at_release(spec, version, pool)
+    if _split_version(selector)[1] is None:
+        return spec
+    named = {"name": f"{spec.name}@{version}", "selector": f"{spec.selector}@{version}"}
+    return spec.model_copy(update=named)
+
+
+def locate_runner(selector: str, config: Config) -> tuple[RunnerSpec, Version | None]:
+    """The runner, and the release asked for. Nothing starts, so FILE.py:Class has no name yet."""
+    selector, version = _split_version(selector)
+    configured = {name.lower(): name for name in config.runners}
+    if name := configured.get(selector.strip().lower()):
+        use, pinned = _split_version(config.runners[name].use or "")
+        table = config.runners[name].model_copy(update={"use": use})
+        return _configured(name, table, config), version or pinned
+    if ":" not in selector and not selector.endswith(".py"):
+        return _registered(selector, config), version
+    return RunnerSpec(name="", selector=selector, target=_target(selector, Path())), version
+
+
+def at_release(spec: RunnerSpec, version: Version, pool: Pool) -> RunnerSpec:
+    packages = pool.describe(spec).packages
+    if not packages:
+        raise UsageError(
+            f"runner {spec.selector} does not say which package has release {version}. "
+            'Declare it in the class, as in: packages = ["my-toolchain"]'
+        )
+    return Releases(spec, packages[0], packages, pool).runner_at(version)
+
+
+def require_available(spec: RunnerSpec, pool: Pool) -> None:
+    """A device that does not answer is no wrong call: its cells are incomplete."""
+    described = pool.describe(spec)
+    if described.unavailable and not described.is_lost:
+        raise UsageError(f"runner {spec.name} is not available: {described.unavailable}")
+
+
+def _split_version(selector: str) -> tuple[str, Version | None]:
+    runner, at, written = selector.rpartition("@")
+    if not at or ":" in written or written.endswith(".py"):
+        return selector, None
+    if (version := as_version(written)) is None:
+        raise UsageError(f"{selector}: {written!r} is not a version. Write it as {runner}@1.2.0.")
+    return runner, version
+
+
+def _registered(name: str, config: Config) -> RunnerSpec:
+    registered = registered_runners()
+    for known, target in registered.items():
+        if known.lower() == name.strip().lower():
+            return RunnerSpec(name=known, selector=known, target=target)
+    problem = unknown("runner", name, {*registered, *config.runners})
+    raise UsageError(f"{problem} `runparity runners` lists them.")
+
+
+def _configured(name: str, table: RunnerTable, config: Config) -> RunnerSpec:
+    place = f"[runners.{name}]"
+    if not RUNNER_NAME.fullmatch(name):
+        raise UsageError(f"{place}: name the runner with letters, digits and hyphens.")
+    use = table.use or name
+    try:
+        json.dumps(table.options)
+        if ":" in use or use.endswith(".py"):
+            spec = RunnerSpec(name=name, selector=name, target=_target(use, config.path(".")))
+        else:
+            spec = _registered(use, config)
+    except (UsageError, TypeError) as error:
+        cure = "" if table.use else " Or set `use` to the runner that this one configures."
+        raise UsageError(f"{place}: {error}{cure}") from None
+    python = _python(table.python, config, place) if table.python else spec.python
+    settings = {"name": name, "selector": name, "options": table.options, "python": python}
+    device = None if table.device is None else _device(table.device, config, place)
+    return spec.model_copy(update={**settings, "device": device})
+
+
+def _device(written: str, config: Config, place: str) -> dict[str, Any]:
+    for name, table in config.devices.items():
+        if name.lower() == written.strip().lower():
+            return table.settings(name, config.path)
+    problem = unknown("device", written, config.devices)
+    raise UsageError(f"{place}: {problem} A [devices.NAME] table defines one.")
+
+
+def _python(written: str, config: Config, place: str) -> str:
+    # Not resolved: a virtual environment's python is a link that must be called by its own path.
+    found = shutil.which(config.path(written) if os.sep in written else written)
+    if found is None:
+        raise UsageError(f"{place}: python = {written!r} is not a program. Check the path.")
+    return os.path.abspath(found)
+
+
+def _target(selector: str, folder: Path) -> str:
+    place, _, name = selector.rpartition(":")
+    if not name.isidentifier():
+        file = selector.rstrip(":")
+        raise UsageError(f"{selector} names no class. Write it as {file}:MyRunner.")
+    if not place.endswith(".py"):
+        return selector
+    path = folder / Path(place).expanduser()
+    if not path.is_file():
+        raise UsageError(f"there is no file {place} for runner {selector}. Check the path.")
+    return f"{path.resolve()}:{name}"

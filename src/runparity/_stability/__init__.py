@@ -1,0 +1,1 @@
+"""Which parts of a failure are the same every time."""
