@@ -1,8 +1,6 @@
 """Grouping failures that probably have one cause."""
 
-import re
 from collections import defaultdict
-from functools import lru_cache
 from typing import NamedTuple
 
 from runparity import Cell, Run
@@ -10,8 +8,6 @@ from runparity import Cell, Run
 from ._summary import family
 from ._text import one_line
 
-# Paths, addresses, shapes and counters differ between two failures with one cause.
-_INCIDENTAL = re.compile(r"(?<![\w.])(?:/[\w.@+-]+){2,}|0x[0-9a-f]+|\d+(?:[x,:._ ]+\d+)*")
 _BY_URGENCY = ("mismatch", "crash", "timeout", "error", "invalid", "unsupported")
 
 
@@ -29,32 +25,27 @@ def causes(run: Run) -> list[Cause]:
 
     Causes with unexpected failures come first, and wrong answers before refusals.
     """
-    groups: dict[tuple[str | None, ...], list[Cell]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[Cell]] = defaultdict(list)
     for cell in run.cells:
         if cell.failed:
-            subject = family(cell) if cell.status == "mismatch" else _signature(cell.message)
-            groups[cell.runner, cell.status, cell.kind, cell.stage, subject].append(cell)
+            key = (cell.kind, family(cell)) if cell.status == "mismatch" else cell.how.key
+            groups[cell.runner, key].append(cell)
     found = [Cause(_title(cells[0]), cells) for cells in groups.values()]
     return sorted(found, key=lambda c: (not c.unexpected, _urgency(c.cells[0]), -len(c.cells)))
 
 
 def doubts(run: Run) -> list[Cause]:
     """Each runner's inconclusive cells, by their reason. Those that no baseline accepts first."""
-    groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[Cell]] = defaultdict(list)
     for cell in run.cells:
         if cell.status == "inconclusive":
-            groups[cell.runner, _signature(cell.message)].append(cell)
+            groups[cell.runner, cell.how.key].append(cell)
     found = [Cause(_title(cells[0]), cells) for cells in groups.values()]
     return sorted(found, key=lambda cause: (not cause.unexpected, -len(cause.cells)))
 
 
 def _urgency(cell: Cell) -> tuple[int, bool, bool]:
     return _BY_URGENCY.index(cell.status), cell.kind == "precision", cell.kind == "special-values"
-
-
-@lru_cache(maxsize=4096)
-def _signature(message: str) -> str:
-    return _INCIDENTAL.sub("#", one_line(message, 600))[:300]
 
 
 def _title(cell: Cell) -> str:

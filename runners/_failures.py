@@ -48,11 +48,13 @@ def origins(nodes: Iterable["Node"]) -> list[str]:
 def failure(cause: str, *, refused: bool, nodes: Iterable[str] = (), detail: str = "") -> Exception:
     """Build the error. Its first line is the same on every machine, so that reports can group."""
     lines = [" ".join(_VOLATILE.sub("", _OPERATOR.sub(r"\1", cause)).split())[:_MAX_CAUSE]]
-    if names := ", ".join(dict.fromkeys(nodes)):
-        lines.append(f"FX nodes: {names}")
+    if names := list(dict.fromkeys(nodes)):
+        lines.append(f"FX nodes: {', '.join(names)}")
     if detail.strip():
         lines.append(detail.strip()[:_MAX_DETAIL])
-    return (Unsupported if refused else ToolchainError)("\n".join(lines))
+    error = (Unsupported if refused else ToolchainError)("\n".join(lines))
+    vars(error)["nodes"] = names
+    return error
 
 
 @contextmanager

@@ -8,8 +8,9 @@ import time
 from pathlib import Path
 
 from runparity import case, load_run
-from runparity._engine.specs import RunnerSpec
 from runparity._cases.suites import Row
+from runparity._engine.job import Job
+from runparity._engine.specs import RunnerSpec
 
 ROOT = Path(__file__).parents[1]
 SCRIPTED_FILE = ROOT / "tests/engine/data/scripted.py"
@@ -53,9 +54,9 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def row_of(function, name="case", dtype="native"):
+def job_of(function, name="case", dtype="native"):
     definition = case(name=name, dtypes=None if dtype == "native" else [dtype])(function)
-    return Row("tests", "tests", "", definition, "", dtype)
+    return Job.of(Row("tests", "tests", "", definition, "", dtype))
 
 
 def spec_of(target, **options):

@@ -3,8 +3,8 @@
 from click.testing import CliRunner
 
 from runparity import Cell, Environment, Run, VectorResult
-from runparity._cli.main import main
 from runparity._api.records import worst_of
+from runparity._cli.main import main
 from runparity._runs.store import save_run
 
 # Active in HTML, Markdown, a spreadsheet, a shell, a terminal or XML.

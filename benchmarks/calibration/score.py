@@ -7,10 +7,10 @@ from functools import cache
 import torch
 
 from runparity import Rng, VectorResult
+from runparity._api.records import Declarations
 from runparity._judge.compare import judge
 from runparity._judge.error_model.expect import expect
 from runparity._judge.policy import load_policy
-from runparity._api.records import Declarations
 
 from . import elementwise, graphs, reductions
 from .problems import Variant

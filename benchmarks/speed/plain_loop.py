@@ -15,12 +15,12 @@ import time
 from pathlib import Path
 
 from runparity import STATUSES, Runner
-from runparity._engine.attempt import Failure
-from runparity._base.imports import import_export, long_lived_objects
-from runparity._judge.policy import load_policy
 from runparity._api.records import Declarations
-from runparity._setup.runners import registered_runners
+from runparity._base.imports import import_export, long_lived_objects
 from runparity._cases.suites import Row, find_rows
+from runparity._engine.attempt import Failure
+from runparity._judge.policy import load_policy
+from runparity._setup.runners import registered_runners
 from runparity._worker.adapters import make_runner
 from runparity._worker.failures import classify
 

@@ -21,8 +21,8 @@ from typing import Any
 from measure import Cost, measure
 
 from runparity import load_run
-from runparity._setup.config import load_config
 from runparity._cases.suites import find_rows
+from runparity._setup.config import load_config
 
 HERE = Path(__file__).parent.resolve()
 SAMPLE_ROWS = 300

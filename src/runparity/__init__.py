@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from runparity._api.cases import Case, Previous, Vector, case
-from runparity._base.errors import UsageError
 from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Runner, Unsupported
+from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
-    from runparity._certify.certificate import Certificate
-    from runparity._judge.expected import Expected
-    from runparity._api.tolerance import Tolerance
     from runparity._api.records import STATUSES, Cell, Environment, Run, VectorResult
     from runparity._api.rng import Rng
+    from runparity._api.tolerance import Tolerance
+    from runparity._certify.certificate import Certificate
+    from runparity._judge.expected import Expected
     from runparity._runs.history import History
     from runparity._runs.store import load_run
 

@@ -5,7 +5,7 @@ import pytest
 
 from runparity import Cell, Environment, Run, UsageError, VectorResult, load_run
 from runparity._runs.baselines.accept import accept
-from runparity._runs.baselines.baseline import Baseline, Column, read_baselines
+from runparity._runs.baselines.baseline import Baseline, Scope, read_baselines
 
 HARDWARE = {"platform": "linux-x86_64", "features": ["avx2"]}
 ENTRY = """[[failure]]
@@ -40,7 +40,7 @@ def run_of(*cells, **fields):
 
 
 def verdict(text, cell):
-    Baseline({"known.toml": text}, [Column("s", "npu")]).mark(cell, HARDWARE, every_vector_ran=True)
+    Baseline({"known.toml": text}, [Scope("s", "npu")]).mark(cell, HARDWARE, every_vector_ran=True)
     return cell.baseline
 
 
@@ -87,9 +87,9 @@ def test_releases_and_spellings_do_not_matter():
 
 
 def test_stale_entries_are_those_of_the_runs_own_columns():
-    assert Baseline({"k": ENTRY}, [Column("s", "npu")]).stale() == ["s/f-float16-npu"]
-    assert Baseline({"k": ENTRY}, [Column("s", "npu")], ["s/f-float16-npu"]).stale() == []
-    assert Baseline({"k": ENTRY}, [Column("s", "pu"), Column("t", "npu")]).stale() == []
+    assert Baseline({"k": ENTRY}, [Scope("s", "npu")]).stale() == ["s/f-float16-npu"]
+    assert Baseline({"k": ENTRY}, [Scope("s", "npu")], ["s/f-float16-npu"]).stale() == []
+    assert Baseline({"k": ENTRY}, [Scope("s", "pu"), Scope("t", "npu")]).stale() == []
 
 
 def test_accept_writes_what_then_matches_in_a_stable_order(tmp_path):
@@ -137,7 +137,7 @@ def test_cases_may_differ_only_in_letter_case(tmp_path):
     cells = [cell_of(wrong(), case="T"), cell_of(case="t")]
     accept(run_of(*cells), tmp_path / "k.toml", None, None)
     baseline = Baseline(
-        read_baselines([tmp_path]), [Column("s", "npu")], [cell.id for cell in cells]
+        read_baselines([tmp_path]), [Scope("s", "npu")], [cell.id for cell in cells]
     )
     for cell in cells:
         baseline.mark(cell, HARDWARE, every_vector_ran=True)
@@ -162,7 +162,7 @@ def test_a_bad_file_is_named_and_left_alone(tmp_path, text, words):
 def test_a_baseline_of_format_1_still_describes_its_run():
     folder = Path(__file__).parent / "data/format-1"
     run = load_run(folder / "run")
-    baseline = Baseline(read_baselines([folder]), [Column(c.suite, c.runner) for c in run.cells])
+    baseline = Baseline(read_baselines([folder]), [Scope(c.suite, c.runner) for c in run.cells])
     for cell in run.cells:
         baseline.mark(cell, HARDWARE, every_vector_ran=True)
     assert [cell.baseline for cell in run.cells if cell.failed] == ["known"] * 3
@@ -177,7 +177,7 @@ def test_a_baseline_of_format_1_still_describes_its_run():
     ],
 )
 def test_a_shipped_baseline_excuses_no_namesake(source, adapter, applies):
-    baseline = Baseline(read_baselines(None), [Column("smoke", "tvm-llvm", source, adapter)])
+    baseline = Baseline(read_baselines(None), [Scope("smoke", "tvm-llvm", source, adapter)])
     assert baseline.wants_solo("smoke/add_alpha-native-tvm-llvm") == applies
     assert bool(baseline.stale()) == applies
 

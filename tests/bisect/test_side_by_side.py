@@ -10,14 +10,14 @@ import pytest
 from click.testing import CliRunner
 
 from runparity import UsageError
+from runparity._cases.suites import find_rows
 from runparity._cli.main import main
-from runparity._setup.config import load_config
 from runparity._engine.engine import Engine, EngineSettings
 from runparity._engine.pool import Pool
+from runparity._setup.config import load_config
 from runparity._setup.releases import store
 from runparity._setup.releases.pip import Pip
 from runparity._setup.runners import resolve_runner
-from runparity._cases.suites import find_rows
 
 LIGHT_RUNNER = """
 import runparity

@@ -5,11 +5,11 @@ from copy import deepcopy
 import pytest
 import torch
 
+from runparity._api.records import Declarations, worst_of
+from runparity._cases.export import build_case, inference
 from runparity._certify.profile import installed_profiles, load_profile, locate_profile
 from runparity._certify.thaw import Thaw
-from runparity._cases.export import build_case, inference
 from runparity._judge.compare import judge
-from runparity._api.records import Declarations, worst_of
 
 # Certificates verify only against these very bytes. To change a profile, release a new version.
 RELEASED = {

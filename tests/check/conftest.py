@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 from runparity import case
+from runparity._cases.suites import Row
 from runparity._check.cases import case_of, load_model
 from runparity._check.source import parse_source
 from runparity._engine.subject import Subject
-from runparity._cases.suites import Row
 
 
 @pytest.fixture(scope="session")

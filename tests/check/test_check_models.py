@@ -6,10 +6,10 @@ import torch
 from safetensors.torch import save_file
 from torch.export import Dim
 
+from runparity._base.imports import import_file
 from runparity._check.cases import declare
 from runparity._check.source import parse_source
 from runparity._check.trial import try_model
-from runparity._base.imports import import_file
 
 
 def outputs(subject, index=0):

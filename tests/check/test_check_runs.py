@@ -8,9 +8,9 @@ import torch
 
 from harness import ROOT, runparity
 from runparity import load_run
+from runparity._cases.suites import declares_cases
 from runparity._engine.subject import Subject
 from runparity._setup.options import RunOptions
-from runparity._cases.suites import declares_cases
 from runparity._triage.target import find_target
 
 FAULTY = ROOT / "tests/check/data/off_by_one.py"

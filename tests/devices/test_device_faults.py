@@ -6,7 +6,7 @@ import psutil
 import pytest
 import torch
 
-from harness import ROOT, cells_by_case, finish, row_of, runparity, start, wait_until
+from harness import ROOT, cells_by_case, finish, job_of, runparity, start, wait_until
 from runparity import UsageError, load_run
 
 ECHO = f"{ROOT}/tests/devices/data/echo_runner.py:Echo"
@@ -15,7 +15,7 @@ FAULTS = ("none", "error", "segv", "hang", "shutdown", "wrong", "silence")
 
 def row(fault):
     inputs = (torch.tensor([float(FAULTS.index(fault)), 7.0]),)
-    return row_of(lambda: (lambda x: x.clone(), inputs), name=fault)
+    return job_of(lambda: (lambda x: x.clone(), inputs), name=fault)
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from engine.data.scripts import scripted
-from harness import PACKING, SCRIPTED, SCRIPTED_FILE, row_of, runparity, spec_of
+from harness import PACKING, SCRIPTED, SCRIPTED_FILE, job_of, runparity, spec_of
 from runparity import Rng, Runner
-from runparity._engine.cache import Cache
 from runparity._base.imports import import_file
+from runparity._engine.cache import Cache
 from runparity._worker.fingerprint import fingerprint
 
 X = torch.arange(6.0).reshape(2, 3)
@@ -32,7 +32,7 @@ def evaluate(make_engine, tmp_path):
         diary = tmp_path / "diary"
         diary.write_text("")
         spec = spec_of(target, diary=str(diary))
-        cell = make_engine(**settings).evaluate(row_of(lambda: scripted(fault)), spec).cell
+        cell = make_engine(**settings).evaluate(job_of(lambda: scripted(fault)), spec).cell
         return cell, {line.split()[0] for line in diary.read_text().splitlines()}
 
     return once
@@ -71,7 +71,7 @@ class Npu(runparity.Runner):
     )
     (tmp_path / "cc.sh").write_text("echo 1")
     (tmp_path / "helper.py").write_text("FACTOR = 1")
-    row, spec = row_of(lambda: (torch.neg, X)), spec_of(f"{package / 'npu.py'}:Npu")
+    row, spec = job_of(lambda: (torch.neg, X)), spec_of(f"{package / 'npu.py'}:Npu")
     assert make_engine().evaluate(row, spec).cell.status == "pass"
     (tmp_path / file).write_text(text)
     assert make_engine().evaluate(row, spec).cell.status == "mismatch"
@@ -121,7 +121,7 @@ def test_a_damaged_entry_is_rebuilt(evaluate, damage):
 
 def test_the_key_covers_the_program_and_not_the_inputs(make_engine):
     def digest(module, x=X):
-        return make_engine().subject(row_of(lambda: (module, (x,)))).program.digest
+        return make_engine().subject(job_of(lambda: (module, (x,)))).program.digest
 
     variants = [
         digest(lambda x: x + 1),
@@ -216,7 +216,7 @@ def test_operators_of_an_editable_package_are_never_cached(
         f"{library}::twice", lambda x: x * 2, mutates_args=(), schema="(Tensor x) -> Tensor"
     )
     twice.register_fake(torch.empty_like)
-    program = make_engine().subject(row_of(lambda: (lambda x: twice(x) + 1, (X,)))).program
+    program = make_engine().subject(job_of(lambda: (lambda x: twice(x) + 1, (X,)))).program
     assert (program.digest is None) == editable
 
 

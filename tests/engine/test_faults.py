@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from engine.data.scripts import scripted
-from harness import SCRIPTED, row_of, spec_of
+from harness import SCRIPTED, job_of, spec_of
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def diary(tmp_path):
 def evaluator(make_engine, diary):
     def make(**settings):
         engine, spec = make_engine(cache_size=0, **settings), spec_of(SCRIPTED, diary=str(diary))
-        return lambda fault: engine.evaluate(row_of(lambda: scripted(fault)), spec)
+        return lambda fault: engine.evaluate(job_of(lambda: scripted(fault)), spec)
 
     return make
 
@@ -119,7 +119,7 @@ def test_a_later_recipe_is_recorded(evaluator):
 def test_a_spent_time_budget_is_no_verdict(make_engine):
     engine = make_engine()
     engine.stop_at = 0
-    cell = engine.evaluate(row_of(lambda: scripted("compile_hang")), spec_of(SCRIPTED)).cell
+    cell = engine.evaluate(job_of(lambda: scripted("compile_hang")), spec_of(SCRIPTED)).cell
     assert cell.status == "incomplete"
 
 

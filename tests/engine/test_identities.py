@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from harness import ROOT, SCRIPTED, row_of, spec_of
+from harness import ROOT, SCRIPTED, job_of, spec_of
 from runparity import Case, Tolerance, Vector
 from runparity._engine import harness
 
@@ -43,7 +43,7 @@ def test_the_harness_is_the_core_the_suites_and_the_references():
 def test_a_case_changes_with_all_that_bears_on_its_verdict(make_engine):
     def digest(module=torch.neg, name="tiny", x=X, category=None, selected=(), **rest):
         case = Case(module, [Vector("first", X), Vector(name, x, category=category)], **rest)
-        return make_engine(vectors=selected).subject(row_of(lambda: case)).case_digest
+        return make_engine(vectors=selected).subject(job_of(lambda: case)).case_digest
 
     variants = [
         digest(),
@@ -60,12 +60,12 @@ def test_a_case_changes_with_all_that_bears_on_its_verdict(make_engine):
 def test_a_case_has_one_digest_in_every_process():
     script = """
 import torch
-from harness import row_of
+from harness import job_of
 from runparity import Case, Vector
 from runparity._engine.subject import Subject
 module = lambda x: x * torch.sym_max(x.shape[0], 3) * torch.sym_float(x.shape[0])
 case = Case(module, [Vector("a", torch.ones(4))], dynamic_shapes=({0: torch.export.Dim("n")},))
-print(Subject(row_of(lambda: case), 600).case_digest)
+print(Subject(job_of(lambda: case), 600).case_digest)
 """
     command = [sys.executable, "-c", script]
     assert len({subprocess.check_output(command, cwd=ROOT / "tests") for _ in range(2)}) == 1

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from engine.data.scripts import scripted
-from harness import PACKING, SCRIPTED, SCRIPTED_FILE, row_of, spec_of
+from harness import PACKING, SCRIPTED, SCRIPTED_FILE, job_of, spec_of
 from runparity import Case, Previous, Vector
 
 PLAIN = f"{SCRIPTED_FILE}:Plain"
@@ -12,7 +12,7 @@ SCRIBBLING = spec_of(PLAIN, scribbles=True)
 
 
 def test_the_message_names_the_input_and_an_element(make_engine):
-    cell = make_engine().evaluate(row_of(lambda: scripted("overwrite")), spec_of(SCRIPTED)).cell
+    cell = make_engine().evaluate(job_of(lambda: scripted("overwrite")), spec_of(SCRIPTED)).cell
     assert (cell.status, cell.kind) == ("mismatch", "overwritten-input")
     assert cell.message == "input 0 was overwritten: 2 became 7.5 at [1]; 1 of 3 changed"
     first = cell.vectors[0]
@@ -20,7 +20,7 @@ def test_the_message_names_the_input_and_an_element(make_engine):
 
 
 def test_wrong_outputs_are_not_hidden(make_engine):
-    row = row_of(lambda: scripted("overwrite_wrong"))
+    row = job_of(lambda: scripted("overwrite_wrong"))
     cell = make_engine().evaluate(row, spec_of(SCRIPTED)).cell
     assert (cell.kind, cell.vectors[0].wrong_elements) == ("overwritten-input", 4)
     assert "The outputs are wrong too (values): expected" in cell.message
@@ -38,7 +38,7 @@ def test_wrong_outputs_are_not_hidden(make_engine):
     ],
 )
 def test_any_changed_bit_fails_with_no_perfect_figure(make_engine, last):
-    row = row_of(lambda: ((lambda x, _: x + 1), (torch.ones(2), last)))
+    row = job_of(lambda: ((lambda x, _: x + 1), (torch.ones(2), last)))
     (vector,) = make_engine().evaluate(row, SCRIBBLING).cell.vectors
     assert vector.message.startswith("input 1 was overwritten")
     assert min(vector.max_abs_error, vector.finite_error, vector.max_ulps) > 0
@@ -50,14 +50,14 @@ def test_any_changed_bit_fails_with_no_perfect_figure(make_engine, last):
 def test_an_overwritten_previous_does_not_spoil_the_output_that_it_was(make_engine):
     x = torch.ones(2)
     calls = [(x, torch.zeros(2, dtype=torch.int64)), (x, Previous(0))]
-    row = row_of(lambda: Case(lambda x, total: total + x.long(), [Vector("steps", calls=calls)]))
+    row = job_of(lambda: Case(lambda x, total: total + x.long(), [Vector("steps", calls=calls)]))
     cell = make_engine().evaluate(row, SCRIBBLING).cell
     assert cell.message == "call 1: input 1 was overwritten: 1 became -1 at [0]; 2 of 2 changed"
 
 
 def test_only_the_guilty_member_leaves_a_pack(make_engine):
     faults = ("nothing", "overwrite", "nothing")
-    rows = [row_of(lambda f=f: scripted(f), f"case{i}") for i, f in enumerate(faults)]
+    rows = [job_of(lambda f=f: scripted(f), f"case{i}") for i, f in enumerate(faults)]
     passes = make_engine().evaluate_packed(rows, spec_of(PACKING))
     assert [outcome.cell.case for outcome in passes] == ["case0", "case2"]
 
@@ -67,5 +67,5 @@ def test_what_pytorch_itself_changes_blames_no_runtime(make_engine):
         return torch.nn.functional.batch_norm(x, mean, variance, training=True)
 
     inputs = torch.arange(6.0).reshape(3, 2), torch.zeros(2), torch.ones(2)
-    cell = make_engine().evaluate(row_of(lambda: (normalise, inputs)), spec_of(PLAIN)).cell
+    cell = make_engine().evaluate(job_of(lambda: (normalise, inputs)), spec_of(PLAIN)).cell
     assert cell.status == "pass", cell.message

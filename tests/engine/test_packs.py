@@ -1,10 +1,10 @@
 import pytest
 import torch
+from runparity._engine.merging import merge
 
 from engine.data.scripts import scripted
-from harness import PACKING, row_of, spec_of
+from harness import PACKING, job_of, spec_of
 from runparity import Case, Vector
-from runparity._engine.merging import merge
 from runparity._engine.packs import can_pack
 from runparity._pytest.batches import assign_batches, split_cell_id
 
@@ -16,7 +16,7 @@ def pack(make_engine, tmp_path):
     """Returns the passes by case, and each compile's size and recipe."""
 
     def evaluate(*faults):
-        rows = [row_of(lambda f=f: scripted(f), f"case{i}") for i, f in enumerate(faults)]
+        rows = [job_of(lambda f=f: scripted(f), f"case{i}") for i, f in enumerate(faults)]
         spec = spec_of(PACKING, diary=str(tmp_path / "diary"))
         passes = make_engine(cache_size=0).evaluate_packed(rows, spec)
         lines = map(str.split, (tmp_path / "diary").read_text().splitlines())
@@ -70,12 +70,12 @@ def test_a_pack_that_names_no_culprit_is_halved(pack, fault):
     ],
 )
 def test_what_company_could_hide_runs_alone(make_engine, function):
-    assert not can_pack(make_engine().subject(row_of(function)))
+    assert not can_pack(make_engine().subject(job_of(function)))
 
 
 def test_a_merged_program_computes_each_member(make_engine):
     members = [(torch.nn.Linear(3, 2), (X,)), (torch.max, (X, -X)), (lambda x: x * X, (X.half(),))]
-    programs = [make_engine().subject(row_of(lambda m=m: m)).exported for m in members]
+    programs = [make_engine().subject(job_of(lambda m=m: m)).exported for m in members]
     outputs = merge(programs).module()(*(x for _, inputs in members for x in inputs))
     torch.testing.assert_close(list(outputs), [module(*inputs) for module, inputs in members])
 

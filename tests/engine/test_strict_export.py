@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from harness import SCRIPTED_FILE, row_of, spec_of
+from harness import SCRIPTED_FILE, job_of, spec_of
 from runparity._engine import subject
 
 PLAIN = f"{SCRIPTED_FILE}:Plain"
@@ -42,7 +42,7 @@ def unexportable(x, y):
 @pytest.fixture
 def evaluate(make_engine):
     def once(strictly, otherwise, refuses="add"):
-        row = row_of(lambda: (TwoFaced(strictly, otherwise), X))
+        row = job_of(lambda: (TwoFaced(strictly, otherwise), X))
         return make_engine().evaluate(row, spec_of(PLAIN, refuses=refuses)).cell
 
     return once
@@ -87,7 +87,7 @@ def test_an_export_that_is_no_different_costs_little(
         "export",
         lambda *args, strict: modes.append(strict) or export(*args, strict=strict),
     )
-    engine, row = make_engine(), row_of(lambda: (module, X))
+    engine, row = make_engine(), job_of(lambda: (module, X))
     cells = [engine.evaluate(row, spec_of(PLAIN, refuses=r)).cell for r in ("aten", "add|relu")]
     assert [(cell.status, cell.notes) for cell in cells] == [("unsupported", [])] * 2
     assert modes == [False] + [True] * strict_exports

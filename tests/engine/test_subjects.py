@@ -7,7 +7,7 @@ import platform
 import pytest
 import torch
 
-from harness import row_of, spec_of
+from harness import job_of, spec_of
 from runparity import Case, Previous, Vector
 from runparity._base.tensors import decode, dense, encode
 
@@ -92,7 +92,7 @@ def captured_state():
     ],
 )
 def test_forms_of_case(make_engine, function, outputs):
-    outcome = make_engine().evaluate(row_of(function), EAGER)
+    outcome = make_engine().evaluate(job_of(function), EAGER)
     assert outcome.cell.status == "pass", outcome.cell.message
     assert len(outcome.executions[0].outputs[0]) == outputs
     assert X.sum() == 15, "the case's own tensor was changed"
@@ -128,7 +128,7 @@ def test_forms_of_case(make_engine, function, outputs):
     ],
 )
 def test_a_bad_case_blames_no_runtime(make_engine, function, stage, words):
-    cell = make_engine().evaluate(row_of(function), EAGER).cell
+    cell = make_engine().evaluate(job_of(function), EAGER).cell
     assert (cell.status, cell.stage) == ("invalid", stage), cell.message
     assert words in cell.message
     assert "test_subjects.py:" in cell.message
@@ -136,7 +136,7 @@ def test_a_bad_case_blames_no_runtime(make_engine, function, stage, words):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps")
 def test_a_trap_in_pytorch_does_not_end_the_run(make_engine):
-    row = row_of(
+    row = job_of(
         lambda: (
             functools.partial(torch.div, rounding_mode="trunc"),
             (torch.tensor([-(2**63)]), -1),
@@ -147,20 +147,20 @@ def test_a_trap_in_pytorch_does_not_end_the_run(make_engine):
 
 
 def test_a_case_can_skip_itself(make_engine):
-    cell = make_engine().evaluate(row_of(lambda: pytest.skip("needs a model")), EAGER).cell
+    cell = make_engine().evaluate(job_of(lambda: pytest.skip("needs a model")), EAGER).cell
     assert (cell.status, cell.message) == ("skipped", "needs a model")
 
 
 def test_the_seed_comes_from_the_name(make_engine):
     def digest(name):
-        row = row_of(lambda: (torch.nn.Linear(3, 2), (torch.randn(2, 3),)), name)
+        row = job_of(lambda: (torch.nn.Linear(3, 2), (torch.randn(2, 3),)), name)
         return make_engine().subject(row).inputs_digest
 
     assert digest("a") == digest("a") != digest("b")
 
 
 def test_only_the_chosen_classes_of_vector_run(make_engine):
-    row = row_of(lambda: Case(torch.neg, [Vector("ordinary", X), Vector("tiny", X / 9)]))
+    row = job_of(lambda: Case(torch.neg, [Vector("ordinary", X), Vector("tiny", X / 9)]))
     assert [v.name for v in make_engine(vectors=["tiny"]).evaluate(row, EAGER).cell.vectors] == [
         "tiny"
     ]
@@ -195,5 +195,5 @@ def test_a_size_derived_from_another_survives_the_way_to_the_worker(make_engine)
         return Case(lambda x: x.square(), vectors, dynamic_shapes={"x": {0: rows}})
 
     runner = spec_of("runparity.runners.executorch:Portable")
-    cell = make_engine().evaluate(row_of(thrice), runner).cell
+    cell = make_engine().evaluate(job_of(thrice), runner).cell
     assert cell.status == "pass", cell.message

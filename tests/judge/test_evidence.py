@@ -7,10 +7,10 @@ import torch
 
 from judge.verdicts import reference, rules, verdict
 from runparity import Expected, Rng, Tolerance
+from runparity._api.records import Declarations, worst_of
+from runparity._base.errors import HarnessFault
 from runparity._judge.compare import judge
 from runparity._judge.error_model import rules as model_rules
-from runparity._judge.error_model.expect import ModelFault
-from runparity._api.records import Declarations, worst_of
 
 T = torch.tensor
 VALUES = Rng(0).normal(100) + 5
@@ -127,5 +127,5 @@ def test_a_fault_in_a_rule_gives_no_weaker_check(monkeypatch, rule, swallows):
             return x
 
     monkeypatch.setitem(model_rules._RULES, "mm", rule)
-    with pytest.raises(ModelFault):
+    with pytest.raises(HarnessFault):
         reference(product, Rng(0).normal(4, 4))

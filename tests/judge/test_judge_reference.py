@@ -11,9 +11,9 @@ from torch import nn
 
 from judge.verdicts import reference, rules, straight_program, verdict
 from runparity import Previous, Rng
+from runparity._api.records import Declarations
 from runparity._judge.compare import judge
 from runparity._judge.error_model.expect import expect
-from runparity._api.records import Declarations
 
 
 def writes_through_views(x):

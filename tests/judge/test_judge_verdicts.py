@@ -9,8 +9,8 @@ from calibration.problems import flushed, ulps_off
 
 from judge.verdicts import reference, rules, verdict
 from runparity import Expected, Rng, Tolerance, VectorResult
-from runparity._judge.compare import judge
 from runparity._api.records import Declarations
+from runparity._judge.compare import judge
 
 T = torch.tensor
 NAN, INF = math.nan, math.inf

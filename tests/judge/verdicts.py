@@ -6,10 +6,10 @@ from functools import cache
 import torch
 from calibration.score import Flat
 
+from runparity._api.records import Declarations
 from runparity._judge.compare import judge
 from runparity._judge.error_model.expect import expect
 from runparity._judge.policy import load_policy
-from runparity._api.records import Declarations
 
 
 @cache

@@ -9,11 +9,11 @@ import torch
 
 from harness import runparity
 from runparity import load_run
+from runparity._api.records import Declarations
 from runparity._cases.export import build_case
 from runparity._cases.flatten import Flat, Signature
-from runparity._engine.subject import Subject, _make_calls
-from runparity._api.records import Declarations
 from runparity._cases.suites import find_rows
+from runparity._engine.subject import Subject, _make_calls
 
 DEPLOYED = {
     "llama": "float32",
@@ -41,7 +41,7 @@ assert "torchao" not in sys.modules
 DIGEST = """
 from torch.utils._pytree import tree_leaves
 from runparity._cases.export import build_case
-from runparity._engine.programs import digest_of
+from runparity._base.tensors import digest_of
 from runparity._cases.suites import find_rows
 for row in find_rows(["models"])[0]:
     if "full" not in row.definition.tags:

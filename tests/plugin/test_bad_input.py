@@ -6,10 +6,10 @@ import pytest
 
 from harness import SCRIPTED, runparity
 from runparity import UsageError
+from runparity._cases.suites import find_rows
 from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import require_available, resolve_runners
-from runparity._cases.suites import find_rows
 
 CASE = "@case\ndef one():\n    pass\n"
 HEAD = "from runparity import case\n"

@@ -11,10 +11,10 @@ import pytest
 from harness import finish, runparity, start
 from made_runs import cell, cli, contents, run, saved, vector
 from runparity import load_run
-from runparity._setup.options import RunOptions
 from runparity._runs import ownership
 from runparity._runs.journal import Journal
 from runparity._runs.output import Output
+from runparity._setup.options import RunOptions
 
 REPORTS = ["matrix.html", "matrix.md", "matrix.csv", "junit.xml", "badge.svg"]
 OF_A_RUN = ["results.json", "journal.jsonl", "logs", *REPORTS]

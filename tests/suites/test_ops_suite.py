@@ -9,7 +9,7 @@ import torch
 from runparity.suites.ops._excluded import EXCLUDED
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from runparity._engine.programs import operators
+from runparity._cases.programs import operators
 from runparity._cases.suites import find_rows
 
 aten = torch.ops.aten
@@ -179,7 +179,7 @@ def test_every_vector_runs_and_is_defined(cases):
 DIGEST = """
 from torch.utils._pytree import tree_leaves
 from runparity._cases.export import build_case
-from runparity._engine.programs import digest_of
+from runparity._base.tensors import digest_of
 from runparity._cases.suites import find_rows
 for row in find_rows(["smoke", "ops"])[0]:
     case = build_case(row)

@@ -13,14 +13,14 @@ from click.testing import CliRunner
 
 from runparity import Run, UsageError
 from runparity._cli.main import main
-from runparity._setup.config import load_config
 from runparity._engine.engine import Engine, EngineSettings
 from runparity._engine.pool import Pool
+from runparity._graph.literals import Literals
+from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import resolve_runner
 from runparity._triage import answers, deliver
 from runparity._triage.inquiry import Inquiry
-from runparity._graph.literals import Literals
 from runparity._triage.script import Check, check_script
 from runparity._triage.target import find_target
 

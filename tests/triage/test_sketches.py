@@ -3,14 +3,14 @@
 import pytest
 import torch
 
-from harness import row_of
+from harness import job_of
 from runparity import Cell
-from runparity._engine.subject import Subject
 from runparity._cases.suites import find_rows
-from runparity._triage.case_file import case_file
+from runparity._engine.subject import Subject
 from runparity._graph.cutting import cut, exposed
 from runparity._graph.literals import Literals
 from runparity._graph.reading import read_sketch
+from runparity._triage.case_file import case_file
 
 
 def check_round_trip(row, path):
@@ -45,5 +45,5 @@ def test_attention_with_a_mask_made_on_the_spot(tmp_path):
             mask = (steps[:, None] < steps) & (steps > 0)
             return self.heads(x, x, x, attn_mask=mask, need_weights=False)[0]
 
-    check_round_trip(row_of(lambda: (Attention(), (torch.randn(3, 16),))), tmp_path / "case.py")
+    check_round_trip(job_of(lambda: (Attention(), (torch.randn(3, 16),))), tmp_path / "case.py")
     assert (tmp_path / "case.bin").exists()

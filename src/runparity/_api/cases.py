@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
 
 from runparity._base.dtypes import NATIVE, dtype_name
 from runparity._base.errors import UsageError, unknown
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from runparity._api.tolerance import Tolerance
 
 Category = Literal["ordinary", "tiny", "huge", "boundary", "special"]
+_Value = TypeVar("_Value")
 CATEGORIES: tuple[Category, ...] = get_args(Category)
 
 
@@ -27,6 +28,21 @@ class Previous:
     """
 
     output: int
+
+
+def with_previous(inputs: Iterable[_Value | Previous], outputs: Sequence[_Value]) -> list[_Value]:
+    """A call's inputs, given the outputs of the call before."""
+    return [outputs[value.output] if isinstance(value, Previous) else value for value in inputs]
+
+
+def feed(
+    calls: Iterable[Iterable[_Value | Previous]], call: Callable[[list[_Value]], list[_Value]]
+) -> Iterator[list[_Value]]:
+    """Make the calls in turn, and yield the outputs of each."""
+    outputs: list[_Value] = []
+    for inputs in calls:
+        outputs = call(with_previous(inputs, outputs))
+        yield outputs
 
 
 class Vector:
@@ -59,15 +75,17 @@ class Vector:
 class Case:
     """A module or plain callable with its vectors. The first vector is the example for export.
 
+    `vectors` may be a generator, whose vectors are then made and judged one at a time.
     `dynamic_shapes` is that of `torch.export.export`. `unquantised` is the model before
     quantisation: it judges nothing, and shows what quantising cost.
     """
 
     module: Callable[..., Any]
-    vectors: Sequence[Vector]
+    vectors: Iterable[Vector]
     dynamic_shapes: Any = None
     tolerance: Tolerance | None = None
     unquantised: Callable[..., Any] | None = None
+    example: Vector = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not callable(self.module):
@@ -75,13 +93,28 @@ class Case:
                 f"the case's module is a {type(self.module).__name__}. "
                 "Give a torch.nn.Module or a function."
             )
-        vectors = list(self.vectors) if isinstance(self.vectors, Iterable) else []
-        if not vectors or not all(isinstance(vector, Vector) for vector in vectors):
-            raise UsageError("a Case needs a list of vectors: [Vector('ordinary', (x,)), ...].")
-        name, count = Counter(vector.name for vector in vectors).most_common(1)[0]
-        if count > 1:
-            raise UsageError(f"two vectors are named {name!r}. Rename one.")
-        self.vectors = vectors
+        given = self.vectors() if callable(self.vectors) else self.vectors
+        vectors = _checked(given if isinstance(given, Iterable) else [])
+        self.example = next(vectors)
+        if isinstance(given, Iterator):
+            self.vectors = itertools.chain([self.example], vectors)
+        else:
+            self.vectors = [self.example, *vectors]
+
+
+def _checked(vectors: Iterable[object]) -> Iterator[Vector]:
+    names = set()
+    for vector in vectors:
+        if not isinstance(vector, Vector):
+            break
+        if vector.name in names:
+            raise UsageError(f"two vectors are named {vector.name!r}. Rename one.")
+        names.add(vector.name)
+        yield vector
+    else:
+        if names:
+            return
+    raise UsageError("a Case needs a list of vectors: [Vector('ordinary', (x,)), ...].")
 
 
 @dataclass(frozen=True)
@@ -96,9 +129,18 @@ class CaseDefinition:
     location: str
     # The globals of the module whose import defined the case, perhaps through a helper.
     namespace: Mapping[str, Any] = field(compare=False, repr=False)
+    # Whether its suite holds only some of the cases that go by that suite's name.
+    is_one_of_many: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    def make(self, label: str, dtype: str) -> Any:
+        """What the function returns for one row."""
+        import torch
+
+        typed = {} if dtype == NATIVE else {"dtype": getattr(torch, dtype)}
+        return self.function(**typed, **self.params[label])
 
 
 # The suite loader reads this, so that a case shadowed by a later one of its name is noticed.
@@ -134,22 +176,34 @@ def case(
     """
 
     def define(function: Callable[..., Any]) -> CaseDefinition:
-        if not callable(function):
-            raise UsageError("@case takes keywords only, as in @case(dtypes=['float32']).")
-        definition = CaseDefinition(
-            function=function,
-            name=name or str(getattr(function, "__name__", "")),
-            dtypes=(NATIVE,) if dtypes is None else _dtype_names(dtypes),
-            params=_labelled(params),
-            tags=(tags,) if isinstance(tags, str) else tuple(tags),
-            location=_location(function),
-            namespace=_importing_namespace(),
-        )
-        _check(definition)
-        defined_cases.append(definition)
-        return definition
+        return define_case(function, name, dtypes, params, tags)
 
     return define if function is None else define(function)
+
+
+def define_case(
+    function: Callable[..., Any],
+    name: str | None,
+    dtypes: Iterable[object] | None,
+    params: _Params | None = None,
+    tags: Iterable[str] = (),
+    is_one_of_many: bool = False,
+) -> CaseDefinition:
+    if not callable(function):
+        raise UsageError("@case takes keywords only, as in @case(dtypes=['float32']).")
+    definition = CaseDefinition(
+        function=function,
+        name=name or str(getattr(function, "__name__", "")),
+        dtypes=(NATIVE,) if dtypes is None else _dtype_names(dtypes),
+        params=_labelled(params),
+        tags=(tags,) if isinstance(tags, str) else tuple(tags),
+        location=_location(function),
+        namespace=_importing_namespace(),
+        is_one_of_many=is_one_of_many,
+    )
+    _check(definition)
+    defined_cases.append(definition)
+    return definition
 
 
 def _dtype_names(dtypes: object) -> tuple[str, ...]:

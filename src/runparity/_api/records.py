@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from runparity._api.cases import Category
 from runparity._api.runner import Execution
+from runparity._api.signature import Signature
 
 FORMAT = 2
 # It runs the reference itself, so its pass does not vouch for a case.
@@ -122,6 +123,7 @@ class Cell(Record):
     kind: Kind | None = None
     stage: Stage | None = None
     message: str = ""
+    signature: Signature | None = Field(default=None, description="Of a failure.")
     vectors: list[VectorResult] = Field(default_factory=list)
 
     source: str = Field(default="", description="The suite as the command line names it.")
@@ -170,6 +172,14 @@ class Cell(Record):
     def unexpected(self) -> bool:
         """Whether this is a failure that no baseline accepts."""
         return self.failed and self.baseline != "known"
+
+    @property
+    def how(self) -> Signature:
+        """Its signature. Passes and format 1 store none, and a view of some vectors has another."""
+        stored = self.signature
+        if stored and stored.symptom[:3] == (self.status, self.kind, self.stage):
+            return stored
+        return Signature.of(self, self.ops)
 
     @property
     def has_verdict(self) -> bool:
@@ -326,7 +336,7 @@ class Run(Record):
         def share_code(a: Cell, b: Cell) -> bool:
             if a.runner.partition("@")[0] == b.runner.partition("@")[0]:
                 return True
-            is_one_refusal = a.stage == "compile" and a.message and a.message == b.message
+            is_one_refusal = a.stage == "compile" and a.message and a.how.equals(b.how)
             return toolchain(a) == toolchain(b) and bool(a.fallback or b.fallback or is_one_refusal)
 
         return not all(share_code(*pair) for pair in combinations(cells, 2))

@@ -24,3 +24,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 def describe_exception(error: BaseException) -> str:
     text = str(error).strip()
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+class HarnessFault(Exception):
+    """runparity could not do its own part. This is no verdict on a runtime or a case."""

@@ -1,9 +1,11 @@
 """Tensors as raw bytes, with their strides."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 Layout = list[Any]
 
@@ -38,3 +40,25 @@ def decode(layouts: Iterable[Layout], blobs: Iterable[bytearray]) -> list[torch.
             raw_bytes(tensor)[:] = blob
         tensors.append(tensor)
     return tensors
+
+
+def digest_of(parts: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        for piece in _pieces(part):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
+def _pieces(part: object) -> Iterator[bytes | memoryview]:
+    if not isinstance(part, torch.Tensor):
+        yield f"{part!r}\n".encode()
+    elif is_traceable_wrapper_subclass(part):
+        names, settings = part.__tensor_flatten__()
+        for inner in (type(part).__name__, settings, *(getattr(part, name) for name in names)):
+            yield from _pieces(inner)
+    else:
+        is_plain = part.is_cpu and part.is_contiguous() and not (part.is_conj() or part.is_neg())
+        tensor = part.detach() if is_plain else dense(part)
+        yield from _pieces(layout(tensor))
+        yield raw_bytes(tensor)

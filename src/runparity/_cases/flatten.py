@@ -25,7 +25,7 @@ class FlatVector:
     calls: list[Call]
 
 
-class Signature:
+class Arguments:
     """The shape of a case's arguments, and what exporting has shown of their use."""
 
     def __init__(self, example: Any) -> None:
@@ -42,7 +42,7 @@ class Signature:
                     "the first call has no call before it. Give tensors, not Previous."
                 )
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Signature":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Arguments":
         return self
 
     def flatten(self, vector: Vector, dynamic: bool) -> FlatVector:
@@ -96,34 +96,34 @@ class Signature:
 class Flat(torch.nn.Module):
     """Returns the tensor outputs in tree order, then the inputs that the module changed."""
 
-    def __init__(self, model: Callable[..., Any], signature: Signature) -> None:
+    def __init__(self, model: Callable[..., Any], arguments: Arguments) -> None:
         super().__init__()
         owner = getattr(model, "__self__", None)
         is_method = isinstance(owner, torch.nn.Module)
         self.model: Any = owner if is_method else model
         self.method = model.__name__ if is_method else "__call__"
-        self.signature = signature
+        self.arguments = arguments
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        mutated = sorted(self.signature.mutated)
+        mutated = sorted(self.arguments.mutated)
         tensors = [tensor.clone() if i in mutated else tensor for i, tensor in enumerate(inputs)]
         # A strict export cannot read versions, and goes by what an eager call has shown.
         watched = [] if torch.compiler.is_dynamo_compiling() else tensors
         versions = [tensor._version for tensor in watched]
-        args, kwargs = self.signature.unflatten(tensors)
+        args, kwargs = self.arguments.unflatten(tensors)
         function = self.model if self.method == "__call__" else getattr(self.model, self.method)
         buffers = [(m._buffers, *item) for m in self.modules() for item in m._buffers.items()]
         outputs = list(self._tensors(function(*args, **kwargs)))
         if torch.compiler.is_exporting():
             outputs = _write_assigned_buffers(buffers, outputs)
         if watched:
-            self.signature.mutated |= {
+            self.arguments.mutated |= {
                 i for i, t in enumerate(watched) if t._version != versions[i]
             }
         return (*outputs, *(tensors[i] for i in mutated))
 
     def _tensors(self, result: Any) -> Iterator[torch.Tensor]:
-        numbers = self.signature.computed_numbers
+        numbers = self.arguments.computed_numbers
         for index, leaf in enumerate(_leaves(result)):
             if type(leaf) in _SYMBOLS:
                 numbers[index] = _SYMBOLS[type(leaf)]

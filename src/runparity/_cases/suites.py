@@ -1,14 +1,12 @@
 """Finding suites, and the rows that their cases make."""
 
 import contextlib
-import functools
 import os
 import pkgutil
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +14,7 @@ from types import ModuleType
 from runparity._api.cases import CaseDefinition, defined_cases
 from runparity._base.errors import UsageError, unknown
 from runparity._base.imports import explain_import_error, import_file
+from runparity._base.plugins import registered as registered_plugins
 
 _DECLARES_CASES = re.compile(rb"^\s*@(\w+\.)?case\b|^from runparity import[^=:]*?\bcase\b", re.M)
 _NOT_CASES = ("_", ".", "conftest.py")
@@ -92,19 +91,8 @@ class Suite:
 
 
 def registered_suites() -> dict[str, Suite]:
-    points = entry_points(group="runparity.suites")
+    points = registered_plugins("suites").values()
     return {point.name: Suite(point.name, point.name, point.module) for point in points}
-
-
-def is_shipped_suite(source: str) -> bool:
-    """Whether a row's `source` names one of runparity's own suites, and no file of a user's."""
-    return source in _shipped_suites()
-
-
-@functools.cache
-def _shipped_suites() -> set[str]:
-    suites = registered_suites().values()
-    return {suite.name for suite in suites if str(suite.target).startswith("runparity.")}
 
 
 def suite_of_file(path: Path, registered: Iterable[Suite]) -> Suite:

@@ -10,12 +10,13 @@ from pathlib import Path
 import filelock
 import torch
 
+from runparity._base.errors import UsageError
+from runparity._base.files import write_atomically
 from runparity._certify import evidence
 from runparity._certify.certificate import Certificate, System, Waiver
 from runparity._certify.conclusions import conclude, judge_evidence, read_system
 from runparity._certify.differences import changes
 from runparity._certify.documents import Flaw, as_bytes
-from runparity._certify.engine import Observed
 from runparity._certify.evidence import Files, Trial
 from runparity._certify.folder import LOCK, read_bundle
 from runparity._certify.ownership import Stranger, is_torn, own_paths
@@ -25,8 +26,6 @@ from runparity._certify.signing import PrivateKey, statement_of
 from runparity._certify.tensors import pack, strides_of
 from runparity._certify.verify import changed_files
 from runparity._engine.cells import Outcome
-from runparity._base.errors import UsageError
-from runparity._base.files import write_atomically
 from runparity._runs.folders import writing_to
 
 # A digest's value tells a reader nothing.
@@ -73,27 +72,27 @@ class Bundle:
     def has(self, name: str) -> bool:
         return (self.folder / (name + evidence.RECORD)).exists()
 
-    def add(self, name: str, outcome: Outcome, observed: Observed) -> None:
+    def add(self, name: str, outcome: Outcome) -> None:
         """The record is written last, so a trial that has one is whole."""
         cell, counts, overwritten = outcome.cell, {}, defaultdict(list)
         tensors: dict[str, torch.Tensor] = {}
-        for vector, execution in zip(cell.vectors, outcome.executions, strict=False):
-            counts[vector.name] = [len(call) for call in execution.outputs]
-            for step, call in enumerate(execution.outputs):
+        for vector, response in zip(cell.vectors, outcome.responses, strict=False):
+            counts[vector.name] = [len(call) for call in response.outputs]
+            for step, call in enumerate(response.outputs):
                 tensors |= {
                     evidence.output_name(vector.name, step, n): t for n, t in enumerate(call)
                 }
-            for step, index, _, after in execution.overwrites:
+            for step, index, _, after in response.overwrites:
                 overwritten[vector.name].append((step, index))
                 tensors[evidence.overwritten_name(vector.name, step, index)] = after
         cell.log = name + evidence.LOG if outcome.log.strip() else ""
         trial = Trial(
             cell=cell,
-            artifacts=observed.artifacts,
+            artifacts=outcome.artifact,
             outputs=counts,
             strides=strides_of(tensors),
             overwritten=overwritten,
-            worker_died=observed.worker_died,
+            worker_died=outcome.worker_died,
         )
         self._remove(name + evidence.LOG, name + evidence.OUTPUTS)
         self._write({cell.log: outcome.log.encode(errors="replace")} if cell.log else {})

@@ -1,21 +1,26 @@
 """Running a profile on one runner, until every row has its repeats."""
 
-import contextlib
 import json
 import platform
 from collections.abc import Sequence
 from importlib import metadata
+from typing import Protocol
 
+from runparity._api.records import Cell
+from runparity._base.host import host_hardware
 from runparity._certify import evidence
 from runparity._certify.bundle import Bundle, now
 from runparity._certify.certificate import Certificate, System, Waiver
 from runparity._certify.engine import ProfileEngine
 from runparity._certify.signing import PrivateKey
-from runparity._base.host import host_hardware
-from runparity._terminal.progress import Display
 
 # A lost device fails every row, each after its own wait.
 _MAX_FAULTS_IN_A_ROW = 3
+
+
+class Display(Protocol):
+    def plan(self, total: int) -> None: ...
+    def advance(self, cell: Cell) -> None: ...
 
 
 class Unfinished(Exception):
@@ -26,13 +31,15 @@ class Unfinished(Exception):
 
 
 def certify(
-    engine: ProfileEngine, bundle: Bundle, waivers: Sequence[Waiver], key: PrivateKey | None
+    engine: ProfileEngine,
+    bundle: Bundle,
+    waivers: Sequence[Waiver],
+    key: PrivateKey | None,
+    display: Display,
 ) -> Certificate:
     """Raises Unfinished. Trials with a verdict are never run again, so none can be bettered."""
     with bundle.claimed(_system(engine, bundle)):
-        with contextlib.closing(Display()) as display:
-            unfinished = _run(engine, bundle, display)
-        if unfinished:
+        if unfinished := _run(engine, bundle, display):
             raise Unfinished(unfinished)
         return bundle.issue(waivers, key)
 
@@ -57,13 +64,13 @@ def _run(engine: ProfileEngine, bundle: Bundle, display: Display) -> list[str]:
     unfinished, in_a_row = [], 0
     for row, names in plan:
         for name in names:
-            outcome, observed = engine.run(row)
+            outcome = engine.run(row)
             display.advance(outcome.cell)
             if outcome.cell.status in evidence.NO_VERDICT:
                 unfinished.append(f"{outcome.cell.id}: {outcome.cell.message}")
                 in_a_row += 1
                 break
-            bundle.add(name, outcome, observed)
+            bundle.add(name, outcome)
             in_a_row = 0
         if in_a_row == _MAX_FAULTS_IN_A_ROW:
             break

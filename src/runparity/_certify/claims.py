@@ -7,6 +7,7 @@ names that very code, or if no judge and no drawing code could explain it.
 from collections.abc import Iterator
 from typing import Any
 
+from runparity._api.records import Run
 from runparity._certify import evidence
 from runparity._certify.certificate import Certificate, RowResult
 from runparity._certify.conclusions import conclude, judge_evidence
@@ -17,7 +18,6 @@ from runparity._certify.pages import draw_report
 from runparity._certify.profile import Profile
 from runparity._certify.signing import statement_of
 from runparity._certify.verification import Verification
-from runparity._api.records import Run
 
 _LABELS: dict[str, Any] = {
     "headline": True,

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from runparity._api.records import STATUSES, Cell, Environment, Run
+from runparity._api.runner import Execution
 from runparity._certify import evidence
 from runparity._certify.certificate import (
     Certificate,
@@ -24,8 +26,6 @@ from runparity._certify.profile import FrozenRow, Profile
 from runparity._certify.thaw import Thaw
 from runparity._certify.trials import Judged, judge_trial
 from runparity._certify.waivers import with_waivers
-from runparity._api.records import STATUSES, Cell, Environment, Run
-from runparity._api.runner import Execution
 
 _LEAST_REAL_FIRST: tuple[Execution, ...] = ("simulated", "emulated", "native")
 _ENVIRONMENT = "e1"

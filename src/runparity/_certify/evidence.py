@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from pydantic import Field, NonNegativeInt
 
+from runparity._api.records import Cell
 from runparity._certify.documents import Extensible
 from runparity._certify.profile import Profile
-from runparity._api.records import Cell
 
 REPEATS = 3
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from runparity._api import flakiness
+from runparity._api.records import VectorResult, worst_of
 from runparity._certify.certificate import Accuracy, Fault
 from runparity._certify.evidence import COMPARED, REPEATS
 from runparity._certify.profile import FrozenRow
 from runparity._certify.trials import Judged
-from runparity._api.records import VectorResult, worst_of
 
 _MAX_DETAIL = 300
 _OUTCOMES = {"compiled": "not executed", "skipped": "not executed"}
@@ -36,14 +37,15 @@ def faults_of(runs: Sequence[Judged]) -> Iterator[Fault]:
 
 def variation(runs: Sequence[Judged]) -> str:
     """How the runs differ, if they do."""
-    cells = [run.trial.cell for run in runs]
-    if len({tuple(vector.status for vector in run.vectors) for run in runs}) > 1:
-        return f"the runs fared differently: {', '.join(cell.status for cell in cells)}"
-    if len({run.bits for run in runs}) > 1:
-        return "the runs gave different outputs"
-    if any(r.trial.worker_died and r.trial.cell.status not in ("crash", "timeout") for r in runs):
-        return "a worker died in one of the runs, and a fresh one did not"
-    return ""
+    texts = {
+        "verdicts": f"the runs fared differently: {', '.join(r.trial.cell.status for r in runs)}",
+        "outputs": "the runs gave different outputs",
+        "death": "a worker died in one of the runs, and a fresh one did not",
+    }
+    way = flakiness.variation(
+        [flakiness.Repeat(r.vectors, r.bits, r.trial.worker_died) for r in runs]
+    )
+    return texts[way] if way else ""
 
 
 def accuracy_of(row: FrozenRow, runs: Sequence[Judged]) -> Iterator[Accuracy]:

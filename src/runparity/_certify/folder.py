@@ -5,9 +5,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from runparity._base.sizes import format_size
 from runparity._certify.documents import Flaw
 from runparity._certify.evidence import Files
-from runparity._base.sizes import format_size
 
 MAX_BUNDLE_BYTES = 2**30
 MAX_ENTRIES = 25_000

@@ -7,27 +7,28 @@ from pathlib import Path
 import torch
 
 from runparity._api.cases import Previous
+from runparity._api.records import Declarations, worst_of
+from runparity._base.errors import UsageError
+from runparity._base.files import write_atomically
+from runparity._base.imports import import_export
+from runparity._base.sizes import format_size
+from runparity._base.tensors import dense, digest_of
+from runparity._cases.flatten import FlatVector
 from runparity._certify import profile as frozen
 from runparity._certify.documents import MAX_JSON_BYTES, Flaw, parse, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
 from runparity._certify.program import freeze_program
 from runparity._certify.tensors import pack, strides_of
 from runparity._certify.thaw import Thaw
+from runparity._engine.blame import Invalid
 from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
-from runparity._cases.flatten import FlatVector
-from runparity._engine.programs import digest_of
-from runparity._engine.subject import Invalid, Subject
-from runparity._base.errors import UsageError
-from runparity._base.files import write_atomically
-from runparity._base.imports import import_export
+from runparity._engine.job import Job
+from runparity._engine.subject import Subject
+from runparity._graph.reading import read_sketch
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
-from runparity._api.records import Declarations, worst_of
 from runparity._runs.folders import writing_to
-from runparity._base.sizes import format_size
-from runparity._graph.reading import read_sketch
-from runparity._base.tensors import dense
 
 
 def freeze(path: Path, out: Path | None, *, overwrite: bool) -> tuple[frozen.Profile, Path]:
@@ -130,9 +131,11 @@ class _Freezer:
 
     def _row(self, chosen: Chosen) -> frozen.FrozenRow:
         row = chosen.row
-        subject = Subject(row, DEFAULT_CELL_TIMEOUT)
-        self.vector_names |= {vector.name for vector in subject.vectors}
-        vectors = [v for v in subject.vectors if self.outline.takes(v.name, v.category)]
+        subject = Subject(Job.of(row), DEFAULT_CELL_TIMEOUT)
+        self.vector_names |= {heading.name for heading in subject.headings}
+        vectors = [
+            v for group in subject.groups() for v in group if self.outline.takes(v.name, v.category)
+        ]
         if not vectors:
             raise UsageError(
                 "it has none of the chosen vectors. Leave it out, or change `vectors`."
@@ -182,7 +185,7 @@ def _check_thawed(profile: frozen.Profile) -> None:
     thaw = Thaw(profile)
     for row in profile.rows:
         try:
-            subject, results = Subject(thaw.row(row), DEFAULT_CELL_TIMEOUT), []
+            subject, results = Subject(thaw.job(row), DEFAULT_CELL_TIMEOUT), []
             for stored, vector in zip(row.vectors, subject.vectors, strict=True):
                 pair = thaw.expected(stored), subject.run_exported(vector)
                 own = judge(vector.name, vector.category, *pair, profile.rules(row), Declarations())

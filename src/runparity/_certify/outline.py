@@ -7,13 +7,13 @@ from typing import Annotated, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from runparity._api.cases import CATEGORIES, Category
-from runparity._certify.profile import MAX_ROWS, NAME
-from runparity._setup.config import Names
 from runparity._base.errors import UsageError, unknown
 from runparity._base.files import Table, read_toml, validate
+from runparity._cases.suites import Row, Suite, find_rows
+from runparity._certify.profile import MAX_ROWS, NAME
+from runparity._setup.config import Names
 from runparity._setup.options import RunOptions
 from runparity._setup.selection import select_rows
-from runparity._cases.suites import Row, Suite, find_rows
 
 # Cases that are package data, and so must not look like a module.
 _CASES_AS_DATA = ".py.in"

@@ -2,13 +2,14 @@
 
 import os
 from importlib import import_module
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
-from runparity._certify import evidence
-from runparity._certify.certificate import Certificate
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
+from runparity._base.plugins import registered
+from runparity._certify import evidence
+from runparity._certify.certificate import Certificate
 from runparity._runs.folders import writing_to
 
 
@@ -34,6 +35,6 @@ def write_pages(folder: Path, certificate: Certificate) -> None:
 
 
 def _writer(name: str) -> EntryPoint:
-    for writer in entry_points(group="runparity.certificates", name=name):
+    if writer := registered("certificates").get(name):
         return writer
     raise UsageError(f"no writer of {name} is registered. Install runparity again.")

@@ -8,11 +8,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from runparity._api.cases import Category
-from runparity._certify.documents import Document, Flaw, parse, sha256
-from runparity._setup.config import data_folder
 from runparity._base.errors import UsageError, unknown
-from runparity._judge.policy import Rules
+from runparity._base.plugins import data_folder
 from runparity._base.sizes import format_size
+from runparity._certify.documents import Document, Flaw, parse, sha256
+from runparity._judge.policy import Rules
 
 MANIFEST = "profile.json"
 INPUTS = "inputs.safetensors"

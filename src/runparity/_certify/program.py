@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from runparity._certify import profile
 from runparity._base.errors import UsageError
+from runparity._certify import profile
 from runparity._graph.graph import Branch, Ref, Sketch, Step
 
 _ON_SIZES = "add sub mul truediv floordiv mod pow neg eq ne lt le gt ge and_ or_"

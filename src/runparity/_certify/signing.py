@@ -14,11 +14,11 @@ from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import CryptoSigner, SSlibKey  # type: ignore[attr-defined]
 
+from runparity._base.errors import UsageError
+from runparity._base.files import read_text
 from runparity._certify.certificate import Certificate, Signer
 from runparity._certify.documents import Flaw, parse_json, sha256
 from runparity._certify.evidence import ENVELOPE, STATEMENT, Files
-from runparity._base.errors import UsageError
-from runparity._base.files import read_text
 
 PASSPHRASE = "RUNPARITY_KEY_PASSPHRASE"
 

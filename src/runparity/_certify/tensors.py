@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import safetensors.torch
 import torch
 
-from runparity._certify.documents import Flaw
 from runparity._base.errors import describe_exception
+from runparity._certify.documents import Flaw
 
 _AS_PAIRS = ":complex"
 

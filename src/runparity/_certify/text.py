@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 from rich.text import Text
 
-from runparity._certify.certificate import Certificate, State
 from runparity._base.text import columns, counted, printable
+from runparity._certify.certificate import Certificate, State
 
 _MAX_DETAIL = 110
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from runparity._api.cases import Case, CaseDefinition, Previous, Vector
+from runparity._api.cases import Case, Previous, Vector
+from runparity._base.errors import UsageError
 from runparity._certify.profile import (
     INPUTS,
     REFERENCES,
@@ -14,10 +15,10 @@ from runparity._certify.profile import (
     Profile,
     Reference,
 )
-from runparity._certify.tensors import unpack, with_strides
-from runparity._base.errors import UsageError
+from runparity._certify.tensors import unpack
+from runparity._engine.job import Job
 from runparity._judge.expected import Expected
-from runparity._cases.suites import Row
+from runparity._judge.oracle import Frozen
 
 
 class Thaw:
@@ -33,21 +34,19 @@ class Thaw:
                 f"({error}). Upgrade runparity."
             ) from None
 
-    def row(self, frozen: FrozenRow) -> Row:
+    def job(self, row: FrozenRow) -> Job:
         """It has the id of the suite's row, and needs nothing of the suite."""
-        definition = CaseDefinition(
-            function=lambda **_: self._case(frozen),
-            name=frozen.case,
-            dtypes=(frozen.dtype,),
-            params={"": {}},
-            tags=(frozen.family,),
-            location=f"profile {self.profile.label}",
-            namespace={},
+        return Job(
+            row.suite,
+            row.case,
+            row.dtype,
+            lambda: self._case(row),
+            place=f"profile {self.profile.label}",
+            source=row.source,
+            tags=[row.family],
+            oracle=Frozen({vector.name: self.expected(vector) for vector in row.vectors}),
+            rules=self.profile.rules(row),
         )
-        return Row(frozen.suite, frozen.source, "", definition, "", frozen.dtype)
-
-    def input(self, name: str) -> torch.Tensor:
-        return with_strides(self._inputs[name], self.profile.manifest.strides.get(name))
 
     def _expected(self, reference: Reference) -> Expected:
         tensors = {field: self._references[name] for field, name in reference.tensors.items()}

@@ -6,6 +6,8 @@ from typing import Self
 
 import torch
 
+from runparity._api.records import Declarations, VectorResult, worst_of
+from runparity._base.tensors import digest_of
 from runparity._certify import evidence
 from runparity._certify.differences import untruths
 from runparity._certify.documents import Flaw, parse
@@ -14,9 +16,7 @@ from runparity._certify.profile import FrozenRow, FrozenVector
 from runparity._certify.tensors import pack, unpack
 from runparity._certify.thaw import Thaw
 from runparity._engine.overwrites import Overwrite, add_overwrites
-from runparity._engine.programs import digest_of
 from runparity._judge.compare import judge
-from runparity._api.records import Declarations, VectorResult, worst_of
 
 _FIGURES = {"elements", "wrong_elements", "max_abs_error", "max_ulps", "allowance_used"}
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from runparity._base.errors import UsageError, describe_exception
 from runparity._certify import evidence
 from runparity._certify.certificate import Certificate, Signer
 from runparity._certify.documents import Flaw, parse
@@ -12,7 +13,6 @@ from runparity._certify.folder import MAX_BUNDLE_BYTES, read_bundle
 from runparity._certify.profile import Profile, installed_profiles, load_profile, locate_profile
 from runparity._certify.signing import check_signature, digests, listed_digests
 from runparity._certify.verification import Verification
-from runparity._base.errors import UsageError, describe_exception
 
 
 def verify(

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from runparity._base.errors import UsageError, unknown
+from runparity._base.files import Table, canonical_key, read_toml, validate
 from runparity._certify.certificate import MAX_REASON, Fault, Waivable, Waiver
 from runparity._certify.profile import FrozenRow, Profile
 from runparity._setup.config import Names
-from runparity._base.errors import UsageError, unknown
-from runparity._base.files import Table, canonical_key, read_toml, validate
 
 _SINGULARS = ("waiver", "row", "vector", "outcome")
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from runparity._check.source import Source
 from runparity._base.errors import UsageError
 from runparity._base.files import opening_of, write_atomically
-from runparity._setup.options import RunOptions
+from runparity._check.source import Source
 from runparity._runs.folders import writing_to
 from runparity._runs.output import Output, holds_run
+from runparity._setup.options import RunOptions
 
 FILE = "check.py"
 # It has no @case, so pytest passes it over when it collects a project that holds runs.

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
-from runparity._api.cases import Case, CaseDefinition, case
-from runparity._check import TAG, from_function, from_hub, from_program
+from runparity._api.cases import Case, CaseDefinition, define_case
+from runparity._base.errors import UsageError
+from runparity._check import from_function, from_hub, from_program
 from runparity._check.inputs import vectors_from
 from runparity._check.model import Model
 from runparity._check.source import Source, parse_source
-from runparity._base.errors import UsageError
 
 
 def declare(model: str, *, inputs: Sequence[str], dtypes: Sequence[str]) -> CaseDefinition:
@@ -24,7 +24,7 @@ def declare(model: str, *, inputs: Sequence[str], dtypes: Sequence[str]) -> Case
     def build(dtype: torch.dtype | None = None) -> Case:
         return case_of(load_model(source, dtype), inputs)
 
-    return case(name=source.name, dtypes=dtypes, tags=[TAG])(build)
+    return define_case(build, source.name, dtypes, tags=["own-model"], is_one_of_many=True)
 
 
 def load_model(source: Source, dtype: torch.dtype | None) -> Model:

@@ -15,13 +15,13 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, CaseDefinition, Vector
+from runparity._base.errors import UsageError, describe_exception, unknown
+from runparity._base.imports import explain_import_error, import_file
+from runparity._cases.flatten import Arguments
 from runparity._check import from_program
 from runparity._check.model import Model, Slot, Tensors, cast_weights, spell
 from runparity._check.source import Source
 from runparity._check.tensor_files import are_unnamed
-from runparity._cases.flatten import Signature
-from runparity._base.errors import UsageError, describe_exception, unknown
-from runparity._base.imports import explain_import_error, import_file
 
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
@@ -106,7 +106,7 @@ def _build(source: Source, dtype: torch.dtype | None) -> tuple[Any, bool]:
 
 
 def _with_examples(case: Case) -> Model:
-    signature = Signature(case.vectors[0].calls[0])
+    signature = Arguments(case.example.calls[0])
     slots = [
         Slot(name, leaf.dtype, tuple(leaf.shape), resizable=True)
         for name, leaf in zip(_leaf_names(case.module, signature), signature.leaves, strict=True)
@@ -120,7 +120,7 @@ def _with_examples(case: Case) -> Model:
     settings = {key: getattr(case, key) for key in ("dynamic_shapes", "tolerance", "unquantised")}
     is_dynamic = case.dynamic_shapes is not None
     return Model(
-        case.module, slots, case.vectors, arrange, keeps_example=is_dynamic, settings=settings
+        case.module, slots, list(case.vectors), arrange, keeps_example=is_dynamic, settings=settings
     )
 
 
@@ -156,7 +156,7 @@ def _parameters(
     return [parameter for parameter in signature.parameters.values() if parameter.kind in kinds]
 
 
-def _leaf_names(module: Callable[..., Any], signature: Signature) -> Iterator[str]:
+def _leaf_names(module: Callable[..., Any], signature: Arguments) -> Iterator[str]:
     """As torch.export names them: `x`, or `pair_0` for what is nested."""
     names = [p.name for p in _parameters(module) if p.kind in _POSITIONAL]
     names += [f"args_{index}" for index in range(len(signature.args))]

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from runparity._api.cases import Vector
-from runparity._check.model import Model, Size, Slot, Tensors
-from runparity._base.errors import UsageError, describe_exception
 from runparity._api.rng import Rng
+from runparity._base.errors import UsageError, describe_exception
+from runparity._check.model import Model, Size, Slot, Tensors
 
 TOKENS = 16
 DECODER_TOKENS = 4

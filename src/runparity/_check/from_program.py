@@ -14,9 +14,9 @@ from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Vector
-from runparity._check.model import Model, Size, Slot, cast_weights, spell
-from runparity._base.errors import UsageError, describe_exception
 from runparity._api.rng import Rng
+from runparity._base.errors import UsageError, describe_exception
+from runparity._check.model import Model, Size, Slot, cast_weights, spell
 
 _GRAPH_FILE = re.compile(r"(^|/)(models/[^/]+|serialized_exported_program)\.json$")
 _EXPECTED = "Expected a whole .pt2 file, as torch.export.save writes it."

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 
 from runparity._api.cases import Vector
+from runparity._base.errors import UsageError
 from runparity._check.model import Model, Size, Slot, Tensors, slot_of, spell
 from runparity._check.tensor_files import are_unnamed, read_tensors
-from runparity._base.errors import UsageError
 
 
 def vectors_from(files: Sequence[Path], model: Model) -> list[Vector]:

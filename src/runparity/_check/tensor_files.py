@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from runparity._check.model import Tensors
 from runparity._base.errors import UsageError, describe_exception
 from runparity._base.sizes import format_size
+from runparity._check.model import Tensors
 
 MAX_INPUT_BYTES = 2**30
 _WRITERS = {".npz": "numpy.savez", ".npy": "numpy.save", ".safetensors": "safetensors' save_file"}

@@ -10,16 +10,19 @@ from pathlib import Path
 import torch
 from torch.utils import _pytree as pytree
 
-from runparity._api.cases import Case, Vector, case
+from runparity._api.cases import Case, Vector
+from runparity._base.dtypes import NATIVE
+from runparity._base.errors import UsageError
+from runparity._base.imports import import_export
+from runparity._cases.programs import state_of
 from runparity._check import from_function
 from runparity._check.cases import case_of, load_model
 from runparity._check.model import Model, slot_of, spell
 from runparity._check.source import Source
-from runparity._cases.export import state_of
-from runparity._engine.subject import Invalid, Outputs, Subject
-from runparity._base.errors import UsageError
-from runparity._base.imports import import_export
-from runparity._cases.suites import Row
+from runparity._engine.attempt import Failure
+from runparity._engine.guard import guarded
+from runparity._engine.job import Job
+from runparity._engine.subject import Outputs, Subject
 
 _EXPORT_CURE = (
     "Expected a model that torch.export.export can trace: no Python branch, loop or NumPy call "
@@ -35,23 +38,26 @@ _MAX_PROBLEM = 500
 def try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float) -> list[str]:
     """Return the warnings."""
     import_export()
+    return guarded(lambda: _try_model(source, inputs, dtype, seconds))
+
+
+def _try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float) -> list[str]:
     loaded: list[Model] = []
 
-    def build(dtype: torch.dtype | None = None) -> Case:
-        loaded.append(load_model(source, dtype))
+    def build() -> Case:
+        loaded.append(load_model(source, None if dtype == NATIVE else getattr(torch, dtype)))
         return case_of(loaded[0], inputs)
 
-    definition = case(name=source.name, dtypes=[dtype])(build)
-    row = Row("check", "", "", definition, "", dtype)
+    job = Job("check", source.name, dtype, build)
     try:
         with _without_dumps():
             if source.kind == "function":
                 from_function.import_seeded(source)
-            subject = Subject(row, seconds)
+            subject = Subject(job, seconds)
             generator = torch.get_rng_state()
             blank = [v.name for v in subject.vectors if _is_blank(subject.run_eager(v))]
-    except Invalid as invalid:
-        problem = invalid.message.removeprefix(f"case {row.case} ({row.place}): ")
+    except Failure as invalid:
+        problem = invalid.message.removeprefix(f"{job.title}: ")
         if invalid.details and loaded:
             problem = _explain(problem, invalid, loaded[0], inputs, source)
         raise UsageError(problem) from None
@@ -91,7 +97,7 @@ def _require_cast(subject: Subject, model: Model, source: Source) -> None:
 
 
 def _explain(
-    problem: str, invalid: Invalid, model: Model, inputs: Sequence[str], source: Source
+    problem: str, invalid: Failure, model: Model, inputs: Sequence[str], source: Source
 ) -> str:
     headline = problem.partition("\n")[0][:_MAX_PROBLEM]
     lines = [f"{source.name}: {headline}"]
@@ -103,7 +109,7 @@ def _explain(
     elif "PyTorch fails" in headline:
         if inputs and model.examples:
             lines.append(f"  expected  inputs like {_describe(model, model.examples[0])}")
-        vectors = case_of(model, inputs).vectors
+        vectors = list(case_of(model, inputs).vectors)
         failed = next((v for v in vectors if f"vector {v.name!r}:" in headline), vectors[-1])
         lines.append(f"  found     {_describe(model, failed)}")
         lines.append("Give inputs that the model accepts in PyTorch.")

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from runparity._cli import commands
 from runparity._base.errors import UsageError, unknown
+from runparity._cli import commands
 
 _INCOMPLETE = 3
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import pytest
 
-from runparity._engine.attempt import NO_VECTOR
-from runparity._base.errors import UsageError
-from runparity._setup.options import RunOptions
-from runparity._pytest.recorder import NAME, Recorder
 from runparity._api.records import Cell, Run
+from runparity._base.errors import UsageError
+from runparity._base.text import show
+from runparity._engine.attempt import NO_VECTOR
+from runparity._pytest.recorder import NAME, Recorder
+from runparity._setup.options import RunOptions
 from runparity._setup.selection import matches_keyword
 from runparity._terminal.progress import Display
 from runparity._terminal.summary import summarise
-from runparity._base.text import show
 
 PASSED, FAILED, INCOMPLETE = 0, 1, 3
 

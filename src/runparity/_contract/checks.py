@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from runparity._runs.baselines.baseline import Baseline, Column, read_baselines
-from runparity._engine.engine import Engine
-from runparity._engine.specs import RunnerSpec
 from runparity._api.records import Cell
 from runparity._cases.suites import Row, find_rows
+from runparity._engine.engine import Engine
+from runparity._engine.job import Job
+from runparity._engine.specs import RunnerSpec
+from runparity._runs.baselines.baseline import Baseline, Scope, read_baselines
 
 _SUITE = "contract"
 
@@ -24,18 +25,17 @@ class Check(NamedTuple):
 def check_runner(engine: Engine, spec: RunnerSpec) -> Iterator[Check]:
     """A known failure is the runtime's own, as a baseline records."""
     column = engine.column(spec)
-    column.moves_artifacts = True
-    baseline = Baseline(read_baselines(None), [Column(_SUITE, spec.name, _SUITE, spec.adapter)])
+    baseline = Baseline(read_baselines(None), [Scope(_SUITE, spec.name, _SUITE, spec.adapter)])
     rows, _ = find_rows([_SUITE])
     packable = []
     for row in rows:
-        cell = engine.evaluate(row, spec).cell
+        cell = engine.evaluate(job := Job.of(row), spec).cell
         baseline.mark(cell, column.environment.hardware, every_vector_ran=True)
         verdict = _verdict(cell, row)
         advice = _advice(cell, row) if verdict == "FAILED" else ""
         name = row.id.partition("/")[2].removesuffix("-native")
         yield Check(name, verdict, cell.message.partition("\n")[0], advice)
-        packable += [row] if verdict == "ok" and row.definition.tags and not cell.retried else []
+        packable += [job] if verdict == "ok" and row.definition.tags and not cell.retried else []
     if column.description.packs and len(packable) > 2:
         if engine.evaluate_packed(packable, spec):
             yield Check("packing", "ok")

@@ -7,11 +7,11 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Collection, Sequence
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Protocol
 
 from runparity._base.errors import UsageError
+from runparity._base.plugins import registered
 
 MAX_TEXT_BYTES = 128 * 2**20
 MAX_OPERATORS = 20_000
@@ -52,7 +52,7 @@ class Dialect(Protocol):
 def read_dump(
     path: Path, recorded: Callable[[Dialect], Collection[str]]
 ) -> tuple[Dialect, Inventory]:
-    points = entry_points(group="runparity.dumps")
+    points = registered("dumps").values()
     dialects: list[Dialect] = [dialect for point in points for dialect in point.load()]
     if not (path.is_file() or path.is_dir()):
         raise UsageError(f"there is no file {path}. Check the path.")

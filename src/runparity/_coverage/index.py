@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runparity._setup.config import data_folder
-from runparity._base.errors import UsageError
 from runparity._api.records import Run
+from runparity._base.errors import UsageError
+from runparity._base.plugins import data_folder
 
 FORMAT = 1
 EXPORTED = ""

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
+from runparity._base.text import columns, counted, printable
 from runparity._coverage.links import Link
 from runparity._coverage.report import NOT_RUN, Report
 from runparity._coverage.verdicts import JUDGED, RUNTIME_FAILURES, Verdict
-from runparity._base.text import columns, counted, printable
 
 _MAX_NAMED = 3
 # A pass with one of these did not come the way that the runner tries first.

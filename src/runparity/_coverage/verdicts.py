@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from runparity._api.records import FAILURES, STATUSES, Run, Status
+from runparity._base.errors import UsageError, unknown
 from runparity._runs.baselines.baseline import file_name, read_baselines
 from runparity._runs.baselines.entries import cell_key, parse_baseline
 from runparity._setup.config import Config
-from runparity._base.errors import UsageError, unknown
-from runparity._api.records import FAILURES, STATUSES, Run, Status
 from runparity._setup.runners import registered_runners
 
 # An invalid case blames no runtime.

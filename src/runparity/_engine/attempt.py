@@ -3,13 +3,14 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from runparity._api.records import Stage, Status
 
 NO_VECTOR = "the case has no vector of class"
 
+BUDGET_SPENT = "the run's time budget ran out"
 _LOG_HEAD_BYTES = 64 * 2**10
 _LOG_TAIL_BYTES = 192 * 2**10
 
@@ -23,6 +24,10 @@ class Failure(Exception):
     stage: Stage | None = None
     lasting: bool = False
     recipe: str = ""
+    # The nodes of the exported graph that the toolchain blames.
+    nodes: Sequence[str] = ()
+    # For the log.
+    details: str = ""
 
     def __str__(self) -> str:
         return self.message
@@ -60,18 +65,32 @@ class Attempt:
         self.unconfirmed_death = False
         self.seconds = seconds
         self.stop_at = stop_at
+        self._stopped_at: float | None = None
         self.restart_clock()
 
     def restart_clock(self) -> None:
         self._deadline = time.monotonic() + self.seconds
 
+    def off_the_clock(self) -> contextlib.AbstractContextManager[None]:
+        return self._clock(runs=False)
+
+    def on_the_clock(self) -> contextlib.AbstractContextManager[None]:
+        return self._clock(runs=True)
+
     @contextlib.contextmanager
-    def off_the_clock(self) -> Iterator[None]:
-        started = time.monotonic()
+    def _clock(self, runs: bool) -> Iterator[None]:
+        ran = self._stopped_at is None
+        self._set_clock(runs)
         try:
             yield
         finally:
-            self._deadline += time.monotonic() - started
+            self._set_clock(ran)
+
+    def _set_clock(self, runs: bool) -> None:
+        now = time.monotonic()
+        if self._stopped_at is not None:
+            self._deadline += now - self._stopped_at
+        self._stopped_at = None if runs else now
 
     def seconds_left(self) -> float:
         return min(self._deadline, self.stop_at) - time.monotonic()
@@ -79,7 +98,7 @@ class Attempt:
     def check_clock(self) -> None:
         now = time.monotonic()
         if now >= self.stop_at:
-            raise Failure("incomplete", "the run's time budget ran out.")
+            raise Failure("incomplete", f"{BUDGET_SPENT}.")
         if now >= self._deadline:
             raise Failure(
                 "timeout",

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from runparity._engine.attempt import Failure
-from runparity._engine.column import Column, Execution
-from runparity._api.records import Cell, Delegation, Environment, VectorResult, worst_of
+from runparity._api.records import (
+    Cell,
+    Declarations,
+    Delegation,
+    Environment,
+    VectorResult,
+    worst_of,
+)
 from runparity._api.runner import LoweredOp
-from runparity._cases.suites import Row
+from runparity._api.signature import Signature
+from runparity._engine.attempt import Failure
+from runparity._engine.column import Column, Response
+from runparity._engine.job import Job
+from runparity._judge.oracle import References
 
 if TYPE_CHECKING:
     from runparity._cases.flatten import FlatVector
@@ -25,29 +34,34 @@ SPOILING_KINDS = ("values", "overwritten-input")
 
 @dataclass
 class Outcome:
-    """`executions` hold the raw outputs, one for each of the cell's vectors, if any ran.
-
-    `repeats` are the cells of all the repeats, of which `cell` is the worst.
-    """
+    """All that evaluating a cell showed."""
 
     cell: Cell
     environment: Environment
     log: str = ""
-    executions: list[Execution] = field(default_factory=list)
+    # For each of the cell's vectors, if any ran. A stream's are not kept.
+    responses: list[Response] = field(default_factory=list)
+    references: list[References] = field(default_factory=list)
+    # A digest of all the outputs, and the SHA-256 of each file of the artifact.
+    bits: str = ""
+    artifact: dict[str, str] = field(default_factory=dict)
+    # Whether a worker died, and was replaced to confirm that.
+    worker_died: bool = False
+    # The cells of all the repeats, of which `cell` is the worst.
     repeats: list[Cell] = field(default_factory=list)
 
 
-def new_cell(row: Row, column: Column, subject: Subject | None = None) -> Cell:
+def new_cell(job: Job, column: Column, subject: Subject | None = None) -> Cell:
     return Cell(
-        id=row.cell_id(column.spec.name),
-        case=row.case,
-        dtype=row.dtype,
+        id=f"{job.id}-{column.spec.name}",
+        case=job.case,
+        dtype=job.dtype,
         runner=column.spec.name,
         environment=column.environment_id,
         status="incomplete",
-        source=row.source,
-        tags=list(row.definition.tags),
-        execution=column.description.declarations.execution,
+        source=job.source,
+        tags=list(job.tags),
+        execution=column.environment.declarations.execution,
         ops=subject.ops if subject else [],
         inputs_digest=subject.inputs_digest if subject else "",
         case_digest=subject.case_digest if subject else "",
@@ -56,18 +70,39 @@ def new_cell(row: Row, column: Column, subject: Subject | None = None) -> Cell:
     )
 
 
-def fail(cell: Cell, failure: Failure, vectors: Iterable[FlatVector] = ()) -> None:
+def fail(cell: Cell, failure: Failure, subject: Subject | None = None) -> None:
     cell.status, cell.kind = failure.status, None
     cell.stage, cell.message = failure.stage, failure.message
-    headline = failure.message.partition("\n")[0]
-    cell.vectors = [_failed(v, failure).model_copy(update={"message": headline}) for v in vectors]
+    shared = {
+        "status": cell.status,
+        "stage": cell.stage,
+        "message": cell.message.partition("\n")[0],
+    }
+    cell.vectors = [
+        VectorResult.model_validate({"name": heading.name, "category": heading.category, **shared})
+        for heading in (subject.headings if subject else ())
+    ]
+    _sign(cell, subject, failure)
 
 
-def conclude(cell: Cell, vectors: list[VectorResult]) -> None:
+def conclude(
+    cell: Cell, vectors: list[VectorResult], subject: Subject, failures: Mapping[str, Failure]
+) -> None:
+    """`failures` are those of the vectors that gave no outputs, by name."""
     worst = worst_of(vectors)
     cell.vectors = vectors
     cell.status, cell.kind, cell.stage = worst.status, worst.kind, worst.stage
     cell.message = "" if worst.status == "pass" else worst.message
+    _sign(cell, subject, failures.get(worst.name))
+
+
+def _sign(cell: Cell, subject: Subject | None, failure: Failure | None) -> None:
+    blamed = {}
+    if subject and failure and failure.nodes:
+        calls = (n for n in subject.exported.graph.nodes if n.op == "call_function")
+        targets = {node.name: str(node.target) for node in calls}
+        blamed = {name: targets[name] for name in failure.nodes if name in targets}
+    cell.signature = Signature.of(cell, cell.ops, blamed) if cell.failed else None
 
 
 def record_operators(cell: Cell, operators: Sequence[LoweredOp]) -> None:
@@ -78,32 +113,31 @@ def record_operators(cell: Cell, operators: Sequence[LoweredOp]) -> None:
 
 
 def judge_vector(
-    subject: Subject, vector: FlatVector, execution: Execution, rules: Rules, column: Column
+    subject: Subject, vector: FlatVector, response: Response, rules: Rules, declared: Declarations
 ) -> VectorResult:
     from runparity._engine.overwrites import add_overwrites
     from runparity._judge.compare import judge
 
-    declared = column.description.declarations
-    failure = execution.failure
-    if failure and not execution.outputs:
+    failure = response.failure
+    if failure and not response.outputs:
         return _failed(vector, failure, step=0)
     expected = subject.expected(vector, declared)
-    result = judge(vector.name, vector.category, expected, execution.outputs, rules, declared)
+    result = judge(vector.name, vector.category, expected, response.outputs, rules, declared)
     result.step = result.step if len(vector.calls) > 1 else None
     if result.kind not in (None, "structure"):
         result.non_finite_errors = sum(
             int((reference.eager.isfinite() != actual.isfinite()).sum())
-            for call in zip(expected, execution.outputs, strict=False)
+            for call in zip(expected, response.outputs, strict=False)
             for reference, actual in zip(*call, strict=True)
         )
-    if execution.overwrites:
+    if response.overwrites:
         # PyTorch itself changes some inputs unannounced, such as batch_norm's running statistics.
         excused = subject.inputs_changed_by_pytorch(vector)
-        if overwrites := [each for each in execution.overwrites if each.input not in excused]:
+        if overwrites := [each for each in response.overwrites if each.input not in excused]:
             add_overwrites(result, overwrites, len(vector.calls))
     # State of the wrong shape makes the next call raise; the first bad step is the cause.
     if failure and not (result.kind == "structure" and failure.status == "error"):
-        failed = _failed(vector, failure, step=min(len(execution.outputs), len(vector.calls) - 1))
+        failed = _failed(vector, failure, step=min(len(response.outputs), len(vector.calls) - 1))
         if result.status != "pass":
             failed.notes.append(f"before that: {result.message}")
         return failed

@@ -18,25 +18,26 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from runparity._api.cases import Previous
+from runparity._api.cases import Previous, with_previous
+from runparity._api.records import STATUSES, Environment, Stage
+from runparity._base.emulation import host_emulator
+from runparity._base.host import host_hardware
 from runparity._engine.attempt import Attempt, Death, Failure
 from runparity._engine.cache import Cache
 from runparity._engine.device_watch import DeviceWatch
 from runparity._engine.harness import harness_digest
-from runparity._base.host import host_hardware
 from runparity._engine.pool import STARTUP_SECONDS, Pool
 from runparity._engine.process import Worker
 from runparity._engine.slot import Slot
 from runparity._engine.specs import RunnerSpec
-from runparity._api.records import STATUSES, Environment, Stage
 
 if TYPE_CHECKING:
     import torch
 
-    from runparity._engine.engine import EngineSettings
     from runparity._cases.flatten import Call
+    from runparity._engine.engine import EngineSettings
     from runparity._engine.overwrites import Overwrite
-    from runparity._engine.programs import Program
+    from runparity._engine.parcel import Parcel
 
 _LIMITS = {"cell_timeout", "memory_limit", "vectors", "repeat"}
 
@@ -46,11 +47,11 @@ class Artifact:
     folder: Path
     recipe: str
     cached: bool
-    program: Program
+    parcel: Parcel
 
 
 @dataclass
-class Execution:
+class Response:
     """One vector's outputs by call, up to the failure if there was one."""
 
     outputs: list[list[torch.Tensor]] = field(default_factory=list)
@@ -63,8 +64,7 @@ class Column:
         self, spec: RunnerSpec, pool: Pool, cache: Cache | None, settings: EngineSettings
     ) -> None:
         self.spec = spec
-        # As the cache and other machines do. On when checking an adapter.
-        self.moves_artifacts = False
+        self._moves_artifacts = settings.moves_artifacts
         self.description = described = pool.describe(spec)
         is_remote = spec.device is not None or described.isolated or described.is_lost
         self._device = DeviceWatch(spec, pool) if is_remote else None
@@ -79,18 +79,20 @@ class Column:
             host=platform.node(),
             hardware=described.hardware
             or ({"device": "not reached"} if is_remote else host_hardware()),
-            policy=settings.policy.label,
+            policy=settings.rules_label or settings.policy.label,
             adapter=spec.adapter,
             fingerprint=described.identity
             and _digest(described.identity, spec.options, spec.device)[:16],
             harness=harness_digest(),
             limits=settings.model_dump(include=_LIMITS),
         )
+        if not (is_remote or described.hardware) and (emulator := host_emulator()):
+            _label_emulated(self.environment, emulator)
         self.environment_id = "e" + _digest(self.environment.model_dump())[:8]
         self._pool = pool
         self._memory_limit = settings.memory_limit or psutil.virtual_memory().total // 2
         self._pattern: int | None = None
-        self._kept: dict[tuple[Program, str], Artifact | Failure] | None = None
+        self._kept: dict[tuple[Parcel, str], Artifact | Failure] | None = None
         self._cache = cache if described.fingerprint else None
         self._identity = _digest(
             [spec.target.rpartition(":")[2], spec.options],
@@ -102,18 +104,18 @@ class Column:
 
     @contextlib.contextmanager
     def compiled(
-        self, program: Program, attempt: Attempt, *, first_recipe_only: bool = False
+        self, parcel: Parcel, attempt: Attempt, recipes: Sequence[str] = ()
     ) -> Iterator[Artifact]:
         """Yield the artifact of the first recipe that compiles, or raise the worst Failure."""
         if self._device:
             self._device.check()
-        recipes = self.description.recipes[: 1 if first_recipe_only else None] or [""]
+        recipes = recipes or self.description.recipes or [""]
         refusals: list[Failure] = []
         for recipe in recipes:
             folder = self._pool.make_folder()
             try:
                 try:
-                    artifact = self._build_once(program, recipe, folder, attempt)
+                    artifact = self._build_once(parcel, recipe, folder, attempt)
                 except Failure as failure:
                     failure.stage, failure.recipe = failure.stage or "compile", recipe
                     if failure.status not in ("unsupported", "error"):
@@ -122,7 +124,7 @@ class Column:
                     refusals.append(failure)
                     continue
                 attempt.notes += map(_refusal_note, refusals)
-                if self.moves_artifacts:
+                if self._moves_artifacts:
                     artifact.folder = folder = folder.rename(f"{folder}-moved")
                 yield artifact
                 return
@@ -135,12 +137,12 @@ class Column:
 
     def execute(
         self, artifact: Artifact, vectors: Sequence[Sequence[Call]], attempt: Attempt
-    ) -> list[Execution]:
+    ) -> list[Response]:
         """Run each vector's calls on a fresh instance. A crash costs only its own vector."""
-        executions = self._executor.confirming(
+        responses = self._executor.confirming(
             attempt, lambda: [self._execute(artifact, calls, attempt) for calls in vectors]
         )
-        failures = [execution.failure for execution in executions if execution.failure]
+        failures = [response.failure for response in responses if response.failure]
         # A dead connection or a device's sticky error must not become the next cell's.
         spoiling = ("incomplete",) if self.description.isolated else ("incomplete", "error")
         if any(failure.status in spoiling for failure in failures):
@@ -149,7 +151,7 @@ class Column:
         if late and self._device and (silence := self._device.silence()):
             for failure in late:
                 failure.status, failure.message = "incomplete", silence
-        return executions
+        return responses
 
     @contextlib.contextmanager
     def compiling_once(self) -> Iterator[None]:
@@ -199,36 +201,34 @@ class Column:
                 )
         return worker
 
-    def _build_once(
-        self, program: Program, recipe: str, folder: Path, attempt: Attempt
-    ) -> Artifact:
+    def _build_once(self, parcel: Parcel, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
         if self._kept is None:
-            return self._build(program, recipe, folder, attempt)
-        if (program, recipe) not in self._kept:
+            return self._build(parcel, recipe, folder, attempt)
+        if (parcel, recipe) not in self._kept:
             original = self._pool.make_folder()
             try:
-                self._kept[program, recipe] = self._build(program, recipe, original, attempt)
+                self._kept[parcel, recipe] = self._build(parcel, recipe, original, attempt)
             except Failure as failure:
-                self._kept[program, recipe] = failure
+                self._kept[parcel, recipe] = failure
                 shutil.rmtree(original, ignore_errors=True)
-        kept = self._kept[program, recipe]
+        kept = self._kept[parcel, recipe]
         if isinstance(kept, Failure):
             raise kept
         shutil.copytree(kept.folder, folder, symlinks=True, dirs_exist_ok=True)
         return replace(kept, folder=folder)
 
-    def _build(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
-        cache = self._cache if program.digest else None
-        key = _digest(self._identity, program.digest, recipe)
+    def _build(self, parcel: Parcel, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
+        cache = self._cache if parcel.digest else None
+        key = _digest(self._identity, parcel.digest, recipe)
         if cache and (entry := cache.fetch(key, folder)):
             attempt.log.write(entry["log"])
             if entry["failure"]:
                 raise CachedRefusal(**entry["failure"])
-            return Artifact(folder, recipe, cached=True, program=program)
+            return Artifact(folder, recipe, cached=True, parcel=parcel)
         logged, failure = len(str(attempt.log)), None
         try:
             self._compiler.confirming(
-                attempt, lambda: self._compile(program, recipe, folder, attempt)
+                attempt, lambda: self._compile(parcel, recipe, folder, attempt)
             )
         except Failure as error:
             failure = error
@@ -236,17 +236,17 @@ class Column:
             entry = {"log": str(attempt.log)[logged:], "failure": failure and asdict(failure)}
             cache.store(key, entry, None if failure else folder)
         if failure is None:
-            return Artifact(folder, recipe, cached=False, program=program)
+            return Artifact(folder, recipe, cached=False, parcel=parcel)
         if failure.status == "incomplete":
             self._compiler.empty()
         raise failure
 
-    def _compile(self, program: Program, recipe: str, folder: Path, attempt: Attempt) -> None:
+    def _compile(self, parcel: Parcel, recipe: str, folder: Path, attempt: Attempt) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         with attempt.off_the_clock():
-            request = program.request(self._pool)
-        _register(program, self._compiler, attempt)
+            request = parcel.request(self._pool, self.description.has_other_torch)
+        _register(parcel, self._compiler, attempt)
         worker = self._compiler.worker(attempt)
         worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, **request)
 
@@ -260,28 +260,28 @@ class Column:
         try:
             load()
         except Failure as failure:
-            needs = artifact.program.registration
+            needs = artifact.parcel.registration
             if not (needs and failure.status in ("error", "unsupported")):
                 raise
             if not worker.ask(attempt, "lacks", operators=needs["operators"]).message["lacks"]:
                 raise
             attempt.log.write("\n[runparity] Loading again, with the case's operators.\n")
-            _register(artifact.program, self._executor, attempt)
+            _register(artifact.parcel, self._executor, attempt)
             load()
 
-    def _execute(self, artifact: Artifact, calls: Sequence[Call], attempt: Attempt) -> Execution:
-        execution = Execution()
+    def _execute(self, artifact: Artifact, calls: Sequence[Call], attempt: Attempt) -> Response:
+        response = Response()
         stage: Stage = "load"
         try:
             attempt.check_clock()
         except Failure as failure:
-            return Execution(failure=Failure(failure.status, f"not run: {failure}", "run"))
+            return Response(failure=Failure(failure.status, f"not run: {failure}", "run"))
         try:
             worker = self._executor.worker(attempt)
             self._load(worker, artifact, attempt)
             stage = "run"
             try:
-                _make_calls(worker, calls, execution, attempt)
+                _make_calls(worker, calls, response, attempt)
             finally:
                 if worker.alive:
                     worker.ask(attempt, "unload")
@@ -289,22 +289,29 @@ class Column:
             if isinstance(failure, Death) and self._executor.served_others(attempt):
                 raise
             failure.stage = stage
-            execution.failure = failure
-        return execution
+            response.failure = failure
+        return response
 
 
 class CachedRefusal(Failure):
     """A compile-time failure that was read from the cache."""
 
 
-def _register(program: Program, slot: Slot, attempt: Attempt) -> None:
+def _label_emulated(environment: Environment, emulator: str) -> None:
+    """A runner that executes on the host does not know what the host is."""
+    environment.hardware = {**environment.hardware, "emulator": emulator}
+    if (declared := environment.declarations).execution == "native":
+        environment.declarations = declared.model_copy(update={"execution": "emulated"})
+
+
+def _register(parcel: Parcel, slot: Slot, attempt: Attempt) -> None:
     """This runs the case's code and none of the runner's, so a failure is no verdict."""
-    if not program.registration:
+    if not parcel.registration:
         return
     worker, own = slot.worker(attempt), Attempt(STARTUP_SECONDS, attempt.stop_at)
     try:
         with attempt.off_the_clock():
-            reply = worker.ask(own, "register", **program.registration)
+            reply = worker.ask(own, "register", **parcel.registration)
     except Failure as failure:
         slot.empty()
         attempt.log.write(str(own.log))
@@ -315,29 +322,29 @@ def _register(program: Program, slot: Slot, attempt: Attempt) -> None:
 
 
 def _make_calls(
-    worker: Worker, calls: Sequence[Call], execution: Execution, attempt: Attempt
+    worker: Worker, calls: Sequence[Call], response: Response, attempt: Attempt
 ) -> None:
+    from runparity._base.tensors import decode, encode
     from runparity._cases.flatten import like_example
     from runparity._engine.overwrites import Overwrite
-    from runparity._base.tensors import decode, encode
 
-    outputs = execution.outputs
+    outputs = response.outputs
     for step, call in enumerate(calls):
-        inputs = []
-        for value, example in zip(call, calls[0], strict=True):
-            if not isinstance(value, Previous):
-                inputs.append(value)
-            elif -len(outputs[-1]) <= value.output < len(outputs[-1]):
-                inputs.append(like_example(outputs[-1][value.output], example))
-            else:
-                return  # The judge will report the missing output.
+        try:
+            given = with_previous(call, outputs[-1] if outputs else [])
+        except IndexError:
+            return  # The judge will report the missing output.
+        inputs = [
+            like_example(tensor, example) if isinstance(value, Previous) else tensor
+            for tensor, value, example in zip(given, call, calls[0], strict=True)
+        ]
         layouts, blobs = encode(inputs)
         reply = worker.ask(attempt, "call", blobs, layouts=layouts)
         count, changed = len(reply.message["layouts"]), reply.message["changed"]
         outputs.append(decode(reply.message["layouts"], reply.blobs[:count]))
         left = decode([layouts[index] for index in changed], reply.blobs[count:])
         for index, after in zip(changed, left, strict=True):
-            execution.overwrites.append(Overwrite(step, index, inputs[index], after))
+            response.overwrites.append(Overwrite(step, index, inputs[index], after))
 
 
 def _refusal_note(failure: Failure) -> str:

@@ -9,6 +9,12 @@ from dataclasses import dataclass
 
 import torch
 
+from runparity._api.runner import read_facts
+from runparity._api.signature import base_name, operators_named
+from runparity._base.tensors import digest_of
+from runparity._cases.flatten import Call
+from runparity._cases.merging import merge
+from runparity._cases.programs import graphs, operators
 from runparity._engine.attempt import Attempt, Failure
 from runparity._engine.cells import (
     SPOILING_KINDS,
@@ -18,13 +24,10 @@ from runparity._engine.cells import (
     new_cell,
     record_operators,
 )
-from runparity._engine.column import Artifact, Column, Execution
-from runparity._cases.flatten import Call
-from runparity._engine.merging import merge
-from runparity._engine.programs import Program, digest_of, graphs, operators
+from runparity._engine.column import Artifact, Column, Response
+from runparity._engine.parcel import Parcel
 from runparity._engine.subject import Subject
 from runparity._judge.policy import Rules
-from runparity._api.runner import read_facts
 
 _LOG = logging.getLogger("runparity.packs")
 
@@ -36,7 +39,6 @@ _MEMBERS_PER_TRY = 3
 _MAX_NODES = 64
 _MAX_BYTES = 4 * 2**20
 _MEMBER_NODE = re.compile(r"(?<![A-Za-z0-9])m(\d+)_[a-z_]")
-_OPERATOR = re.compile(r"aten(?:::|\.|_)+([a-z]\w*)|\b([a-z]\w*)\.(?:default|[A-Z]\w*)\b")
 
 
 @dataclass
@@ -58,14 +60,15 @@ def can_pack(subject: Subject) -> bool:
     return (
         subject.size <= _MAX_BYTES
         and len(nodes) <= _MAX_NODES
-        and subject.program.digest is not None
+        and not subject.is_streamed
+        and subject.parcel.digest is not None
         and subject.case.dynamic_shapes is None
         and not program.range_constraints
         and all(len(vector.calls) == 1 for vector in subject.vectors)
         and len(list(graphs(program))) == 1
         and all(op.namespace == "aten" and not op._schema.is_mutable for op in operators(program))
         and all(type(tensor) is torch.nn.Parameter for tensor in program.parameters())
-        and bool(subject.signature.positions)
+        and bool(subject.arguments.positions)
         and all(node.users for node in inputs)
         and len(set(results) - set(inputs)) == len(results)
         and all(value.numel() for value in values if isinstance(value, torch.Tensor))
@@ -76,7 +79,7 @@ def evaluate_packed(
     members: Sequence[Member], column: Column, new_attempt: Callable[[], Attempt]
 ) -> list[Outcome]:
     """Return the cells that passed in a pack. All others are for the caller to evaluate alone."""
-    ordered = sorted(members, key=lambda member: member.subject.row.dtype)
+    ordered = sorted(members, key=lambda member: member.subject.job.dtype)
     count = math.ceil(len(ordered) / MAX_MEMBERS)
     size = len(ordered)
     pending = [(ordered[size * i // count : size * (i + 1) // count], 1) for i in range(count)]
@@ -97,14 +100,14 @@ def evaluate_packed(
 
 def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outcome]:
     started = time.monotonic()
-    digest = digest_of(member.subject.program.digest for member in pack)
-    program = Program(lambda: merge([member.subject.exported for member in pack]), digest)
+    digest = digest_of(member.subject.parcel.digest for member in pack)
+    parcel = Parcel(lambda: merge([member.subject.exported for member in pack]), digest)
     try:
-        with column.compiled(program, attempt, first_recipe_only=True) as artifact:
+        with column.compiled(parcel, attempt, column.description.recipes[:1]) as artifact:
             rounds = column.execute(artifact, _rounds(pack), attempt)
             outcomes = _judge(pack, column, artifact, rounds)
     finally:
-        program.discard()
+        parcel.discard()
     if any(outcome.cell.kind in SPOILING_KINDS for outcome in outcomes):
         column.distrust_executor()
     for outcome in outcomes:
@@ -122,46 +125,56 @@ def _rounds(pack: list[Member]) -> list[list[Call]]:
 
 
 def _judge(
-    pack: list[Member], column: Column, artifact: Artifact, rounds: list[Execution]
+    pack: list[Member], column: Column, artifact: Artifact, rounds: list[Response]
 ) -> list[Outcome]:
-    for execution in rounds:
-        if execution.failure:
-            raise execution.failure
-        if len(execution.outputs[0]) != sum(member.output_count for member in pack):
+    for response in rounds:
+        if response.failure:
+            raise response.failure
+        if len(response.outputs[0]) != sum(member.output_count for member in pack):
             raise Failure("mismatch", "the pack has another number of outputs.")
     notes, lowered = read_facts(artifact.folder)
     outcomes, start, first_input = [], 0, 0
     for member in pack:
         subject, own = member.subject, range(start, start + member.output_count)
-        inputs = range(first_input, first_input + len(subject.signature.positions))
+        inputs = range(first_input, first_input + len(subject.arguments.positions))
         start, first_input = own.stop, inputs.stop
-        cell = new_cell(subject.row, column, subject)
+        cell = new_cell(subject.job, column, subject)
         cell.packed, cell.recipe, cell.cached = True, artifact.recipe, artifact.cached
         cell.overrides = list(member.rules.overrides)
         cell.notes += [f"of the whole pack: {note}" for note in notes]
         record_operators(cell, [op for op in lowered if any(i in own for i in op.outputs)])
         if cell.delegation is None and any(op.delegated is not None for op in lowered):
             continue  # Only a compile alone can tell whether this cell is a fallback.
-        shares = [_share(execution, inputs, own) for execution in rounds]
+        shares = [_share(response, inputs, own) for response in rounds]
         pairs = zip(subject.vectors, shares, strict=False)
-        conclude(cell, [judge_vector(subject, *pair, member.rules, column) for pair in pairs])
+        conclude(
+            cell,
+            [
+                judge_vector(subject, *pair, member.rules, column.environment.declarations)
+                for pair in pairs
+            ],
+            subject,
+            {},
+        )
         outcomes.append(Outcome(cell, column.environment))
     return outcomes
 
 
-def _share(execution: Execution, inputs: range, outputs: range) -> Execution:
+def _share(response: Response, inputs: range, outputs: range) -> Response:
     overwrites = [
         each._replace(input=each.input - inputs.start)
-        for each in execution.overwrites
+        for each in response.overwrites
         if each.input in inputs
     ]
-    return Execution([execution.outputs[0][outputs.start : outputs.stop]], overwrites=overwrites)
+    return Response([response.outputs[0][outputs.start : outputs.stop]], overwrites=overwrites)
 
 
 def _smaller(pack: list[Member], failure: Failure, log: str) -> list[list[Member]]:
     """The pack without the members that the toolchain blames, or else its halves."""
     # A refusal lists its nodes. An error stops at the first, and its other dtypes would be next.
-    named = _by_node(pack, failure.message, with_kin=failure.status != "unsupported")
+    named = _by_node(
+        pack, " ".join(failure.nodes) or failure.message, with_kin=failure.status != "unsupported"
+    )
     named = named or _by_operator(pack, failure.message.partition("\n")[0])
     # Further down, operators are also named in dumps of the whole graph.
     hints = [
@@ -178,18 +191,14 @@ def _smaller(pack: list[Member], failure: Failure, log: str) -> list[list[Member
 
 def _by_node(pack: list[Member], text: str, with_kin: bool) -> set[int]:
     named = set(map(int, _MEMBER_NODE.findall(text))) & set(range(len(pack)))
-    cases = {pack[index].subject.row.case for index in named if with_kin}
-    return named | {i for i, member in enumerate(pack) if member.subject.row.case in cases}
+    cases = {pack[index].subject.job.case for index in named if with_kin}
+    return named | {i for i, member in enumerate(pack) if member.subject.job.case in cases}
 
 
 def _by_operator(pack: list[Member], text: str) -> set[int]:
-    named = {_base(first or second) for first, second in _OPERATOR.findall(text)}
+    named = operators_named(text)
     return {
         index
         for index, member in enumerate(pack)
-        if named & {_base(op.split(".")[1]) for op in member.subject.ops}
+        if named & set(map(base_name, member.subject.ops))
     }
-
-
-def _base(operator: str) -> str:
-    return operator.strip("_").removesuffix("_copy")

@@ -15,15 +15,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from runparity._base.errors import UsageError
 from runparity._engine.attempt import Attempt, Failure
 from runparity._engine.process import Worker
 from runparity._engine.specs import Description, RunnerSpec
-from runparity._base.errors import UsageError
 from runparity._worker.family import CAN_FORK
 
 STARTUP_SECONDS = 600
 
-_Step = tuple[str, dict[str, Any]]
+_Request = tuple[str, dict[str, Any]]
 
 
 class Pool:
@@ -54,7 +54,7 @@ class Pool:
     ) -> Worker:
         """A fresh worker with the runner open. Starting is not on the cell's clock."""
         startup = Attempt(STARTUP_SECONDS, attempt.stop_at)
-        levels: list[list[_Step]] = [[("warm", {})], [_opening(spec), ("preload_runtime", {})]]
+        levels: list[list[_Request]] = [[("warm", {})], [_opening(spec), ("preload_runtime", {})]]
         levels += [[("preload", {})]] if compiles else []
         shared = (len(levels) if preloads else 1) if CAN_FORK else 0
         with attempt.off_the_clock():
@@ -84,7 +84,7 @@ class Pool:
             self._roots[key] = Worker.launch(*key)
         return self._roots[key]
 
-    def _parent(self, above: Worker, steps: list[_Step], attempt: Attempt) -> Worker:
+    def _parent(self, above: Worker, steps: list[_Request], attempt: Attempt) -> Worker:
         key = (above.pid, repr(steps))
         if key not in self._parents or not self._parents[key].alive:
             with _new(above, steps, attempt) as worker:
@@ -92,12 +92,12 @@ class Pool:
         return self._parents[key]
 
 
-def _opening(spec: RunnerSpec) -> _Step:
+def _opening(spec: RunnerSpec) -> _Request:
     return "open", {"target": spec.target, "options": spec.options, "device": spec.device}
 
 
 @contextmanager
-def _new(parent: Worker, steps: list[_Step], attempt: Attempt) -> Iterator[Worker]:
+def _new(parent: Worker, steps: list[_Request], attempt: Attempt) -> Iterator[Worker]:
     worker = parent.branch()
     try:
         for do, arguments in steps:

@@ -13,15 +13,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from runparity._engine.attempt import Attempt, Death, Failure
 from runparity._base.errors import UsageError
+from runparity._base.plugins import registered
+from runparity._engine.attempt import Attempt, Death, Failure
 from runparity._worker import boot
 from runparity._worker.channel import Channel, Received
 from runparity._worker.failures import describe_exit
@@ -227,7 +227,7 @@ def _wait_for_root(process: subprocess.Popen[bytes]) -> int:
 
 def _host_packages() -> dict[str, str]:
     """Where runparity's parts lie. In a checkout the plug-in folders are outside the package."""
-    points = [*entry_points(group="runparity.runners"), *entry_points(group="runparity.suites")]
+    points = [*registered("runners").values(), *registered("suites").values()]
     parts = {".".join(point.module.split(".")[:2]) for point in points}
     names = {"runparity", *(name for name in parts if name.startswith("runparity."))}
     return {name: spec.origin for name in names if (spec := find_spec(name)) and spec.origin}

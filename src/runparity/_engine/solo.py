@@ -1,6 +1,15 @@
 """Evaluating one cell, compiled alone."""
 
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from runparity._api.records import Cell, VectorResult
+from runparity._api.runner import read_facts
+from runparity._base.tensors import digest_of
+from runparity._cases.flatten import FlatVector
 from runparity._engine.attempt import Attempt, Failure
+from runparity._engine.blame import Invalid
 from runparity._engine.cells import (
     SPOILING_KINDS,
     Outcome,
@@ -10,30 +19,28 @@ from runparity._engine.cells import (
     new_cell,
     record_operators,
 )
-from runparity._engine.column import CachedRefusal, Column, Execution
-from runparity._engine.subject import Invalid, Subject
+from runparity._engine.column import Artifact, CachedRefusal, Column
+from runparity._engine.subject import Subject
 from runparity._judge.compare import judge
 from runparity._judge.policy import Rules
-from runparity._api.records import Cell
-from runparity._api.runner import read_facts
 
 _NOT_TAKEN = ("unsupported", "error")
-_NOT_WRONG = ("pass", "inconclusive")
 
 
 def evaluate_alone(subject: Subject, column: Column, rules: Rules, attempt: Attempt) -> Outcome:
     """A toolchain is blamed for not taking a program only if it takes neither mode of export."""
-    first = _evaluate(subject, column, rules, attempt)
+    first = _Evaluation(subject, column, rules, attempt).run()
     if first.cell.status not in _NOT_TAKEN or (strict := subject.strict) is None:
         return first
     if isinstance(strict, Invalid):
         return _noting(first, "there is no strict export to try", f"{strict}\n{strict.details}")
-    if fault := _unfaithfulness(strict, column, rules):
+    again = _Evaluation(strict, column, rules, attempt)
+    if fault := again.unfaithfulness():
         return _noting(first, "a strict export was not tried, as it differs from the module", fault)
     attempt.notes = []
     attempt.restart_clock()
     attempt.log.write("\n[runparity] Trying a strict export.\n")
-    second = _evaluate(strict, column, rules, attempt)
+    second = again.run()
     if second.cell.failed and second.cell.status != "mismatch":
         first.log = second.log
         return _noting(first, f"a strict export {_ending(second.cell)}")
@@ -41,75 +48,101 @@ def evaluate_alone(subject: Subject, column: Column, rules: Rules, attempt: Atte
     return second
 
 
-def _evaluate(subject: Subject, column: Column, rules: Rules, attempt: Attempt) -> Outcome:
-    cell = new_cell(subject.row, column, subject)
-    cell.overrides = list(rules.overrides)
-    executions: list[Execution] = []
-    try:
-        # PyTorch goes first, so that a bad case blames no runtime.
-        with attempt.off_the_clock():
-            for vector in subject.vectors:
-                subject.expected(vector, column.description.declarations)
-        executions = _execute(subject, column, cell, attempt)
-        pairs = zip(subject.vectors, executions, strict=True)
-        conclude(cell, [judge_vector(subject, *pair, rules, column) for pair in pairs])
-        _check_export(subject, column, cell, rules)
-    except Failure as failure:
-        fail(cell, failure, subject.vectors)
-        cell.recipe = failure.recipe or cell.recipe
-        cell.cached = cell.cached or isinstance(failure, CachedRefusal)
-        attempt.log.write(failure.details if isinstance(failure, Invalid) else "")
-    if attempt.unconfirmed_death and cell.status not in ("crash", "timeout"):
-        attempt.notes.append("a worker that had served other cells died; a fresh one did not")
-    if any(vector.kind in SPOILING_KINDS for vector in cell.vectors):
-        column.distrust_executor()
-    cell.notes += attempt.notes
-    return Outcome(cell, column.environment, str(attempt.log), executions)
+class _Evaluation:
+    def __init__(self, subject: Subject, column: Column, rules: Rules, attempt: Attempt) -> None:
+        self._subject, self._column, self._rules, self._attempt = subject, column, rules, attempt
+        self._declared = column.environment.declarations
+        self._outcome = Outcome(new_cell(subject.job, column, subject), column.environment)
+        self._is_export_checked = not subject.job.oracle.asks_pytorch
 
-
-def _execute(subject: Subject, column: Column, cell: Cell, attempt: Attempt) -> list[Execution]:
-    with column.compiled(subject.program, attempt) as artifact:
-        cell.recipe, cell.cached = artifact.recipe, artifact.cached
-        cell.retried = artifact.recipe in column.description.recipes[1:]
-        executions = column.execute(artifact, [v.calls for v in subject.vectors], attempt)
-        notes, operators = read_facts(artifact.folder)
-    attempt.notes += notes
-    record_operators(cell, operators)
-    return executions
-
-
-def _check_export(subject: Subject, column: Column, cell: Cell, rules: Rules) -> None:
-    """A runtime is not to blame for what export lost, such as state in a Python attribute."""
-    declared = column.description.declarations
-    for vector, result in zip(subject.vectors, cell.vectors, strict=True):
-        if result.status != "mismatch":
-            continue
-        expected, outputs = subject.expected(vector, declared), subject.run_exported(vector)
-        own = judge(vector.name, vector.category, expected, outputs, rules, declared)
-        if own.status in _NOT_WRONG:
-            return
-        raise Invalid(
-            "invalid",
-            f"case {cell.case} ({subject.row.place}): the exported program differs from the "
-            f"module on vector {vector.name!r}, in PyTorch itself: {own.message}. Export sees "
-            "only tensors: keep state in buffers.",
-            "export",
-        )
-
-
-def _unfaithfulness(strict: Subject, column: Column, rules: Rules) -> str | None:
-    declared = column.description.declarations
-    for vector in strict.vectors:
+    def run(self) -> Outcome:
+        subject, attempt, cell = self._subject, self._attempt, self._outcome.cell
+        cell.overrides = list(self._rules.overrides)
         try:
-            # Not an override, which may stand for a check that only the default export has had.
-            outputs = Subject.run_exported(strict, vector)
+            # PyTorch goes first, so that a bad case blames no runtime.
+            self._refer(subject.vectors)
+            with self._column.compiled(subject.parcel, attempt, subject.job.recipes) as artifact:
+                self._execute(artifact)
+        except Failure as failure:
+            fail(cell, failure, subject)
+            cell.recipe = failure.recipe or cell.recipe
+            cell.cached = cell.cached or isinstance(failure, CachedRefusal)
+            attempt.log.write(failure.details)
+        if attempt.unconfirmed_death and cell.status not in ("crash", "timeout"):
+            attempt.notes.append("a worker that had served other cells died; a fresh one did not")
+        if any(vector.kind in SPOILING_KINDS for vector in cell.vectors):
+            self._column.distrust_executor()
+        cell.notes += attempt.notes
+        self._outcome.log, self._outcome.worker_died = str(attempt.log), attempt.unconfirmed_death
+        return self._outcome
+
+    def unfaithfulness(self) -> str | None:
+        try:
+            vectors = (vector for group in self._subject.groups() for vector in group)
+            return next(filter(None, map(self._export_fault, vectors)), None)
         except Invalid as invalid:
             return invalid.message
-        expected = strict.expected(vector, declared)
-        own = judge(vector.name, vector.category, expected, outputs, rules, declared)
-        if own.status not in _NOT_WRONG:
-            return f"vector {vector.name!r}: {own.message}"
-    return None
+
+    def _execute(self, artifact: Artifact) -> None:
+        subject, attempt, outcome = self._subject, self._attempt, self._outcome
+        outcome.cell.recipe, outcome.cell.cached = artifact.recipe, artifact.cached
+        outcome.cell.retried = artifact.recipe in self._column.description.recipes[1:]
+        results: list[VectorResult] = []
+        failures: dict[str, Failure] = {}
+        with attempt.off_the_clock():
+            outcome.artifact = _digests(artifact.folder)
+            for vectors in subject.groups():
+                self._refer(vectors)
+                with attempt.on_the_clock():
+                    responses = self._column.execute(artifact, [v.calls for v in vectors], attempt)
+                for vector, response in zip(vectors, responses, strict=True):
+                    results.append(
+                        judge_vector(subject, vector, response, self._rules, self._declared)
+                    )
+                    self._check_export(vector, results[-1])
+                    failures |= {vector.name: response.failure} if response.failure else {}
+                    outputs = (output for call in response.outputs for output in call)
+                    outcome.bits = digest_of([outcome.bits, *outputs])
+                if not subject.is_streamed:
+                    outcome.responses = responses
+                    outcome.references = [subject.expected(v, self._declared) for v in vectors]
+        notes, operators = read_facts(artifact.folder)
+        attempt.notes += notes
+        record_operators(outcome.cell, operators)
+        conclude(outcome.cell, results, subject, failures)
+
+    def _refer(self, vectors: Sequence[FlatVector]) -> None:
+        with self._attempt.off_the_clock():
+            for vector in vectors:
+                self._subject.expected(vector, self._declared)
+
+    def _check_export(self, vector: FlatVector, result: VectorResult) -> None:
+        """A runtime is not to blame for what export lost, such as state in a Python attribute."""
+        if result.status != "mismatch" or self._is_export_checked:
+            return
+        self._is_export_checked = True
+        if fault := self._export_fault(vector):
+            raise Invalid(
+                "invalid",
+                f"{self._subject.job.title}: the exported program differs from the module on "
+                f"{fault}. Export sees only tensors: keep state in buffers.",
+                "export",
+            )
+
+    def _export_fault(self, vector: FlatVector) -> str | None:
+        subject, declared = self._subject, self._declared
+        expected, outputs = subject.expected(vector, declared), subject.run_exported(vector)
+        own = judge(vector.name, vector.category, expected, outputs, self._rules, declared)
+        is_wrong = own.status == "mismatch"
+        return f"vector {vector.name!r}, in PyTorch itself: {own.message}" if is_wrong else None
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    found = {}
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        with path.open("rb") as file:
+            found[str(path.relative_to(folder))] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
 
 
 def _noting(outcome: Outcome, note: str, details: str = "") -> Outcome:

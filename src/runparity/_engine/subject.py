@@ -1,18 +1,13 @@
-"""A row made ready: built, exported and given its references, once for all runners."""
+"""A job made ready: built, exported and given its references, once for all runners."""
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
 import functools
-import signal
-import threading
-import time
-import traceback
-import unittest
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import torch
 from torch._export.utils import _check_input_constraints_for_graph
@@ -20,62 +15,88 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from runparity._api.cases import Previous
-from runparity._engine.attempt import NO_VECTOR, Failure
-from runparity._cases.export import build_case, export, inference
-from runparity._cases.flatten import Call, Flat, FlatVector, Signature
-from runparity._engine.programs import Program, digest_of, graph_facts, operators, state_of
-from runparity._engine.strictness import is_same_graph, may_differ
-from runparity._engine.trial import may_trap, require_survival
-from runparity._base.errors import UsageError, describe_exception
-from runparity._judge.error_model.expect import ModelFault, expect
-from runparity._judge.expected import Expected
+from runparity._api.cases import Category, Previous, feed
 from runparity._api.records import Declarations, Stage
-from runparity._cases.suites import Row
+from runparity._base.errors import UsageError
+from runparity._base.plugins import registered
+from runparity._base.tensors import digest_of
+from runparity._cases.building import Stream, build_case, bytes_of
+from runparity._cases.export import export, inference
+from runparity._cases.flatten import Arguments, Call, Flat, FlatVector
+from runparity._cases.programs import graph_facts, operators, state_of
+from runparity._cases.strictness import is_same_graph, may_differ
+from runparity._engine.attempt import NO_VECTOR
+from runparity._engine.blame import Invalid, blaming
+from runparity._engine.job import Job
+from runparity._engine.parcel import Parcel
+from runparity._judge.oracle import Question, References
 
 Outputs = list[list[torch.Tensor]]
-References = list[list[Expected]]
 
 _SHARED_PARAMETER_ELEMENTS = 2**18
-_MAX_MESSAGE = 2000
-_MAX_TIMER_SECONDS = 10**8
 
 
-class Invalid(Failure):
-    """The case itself is at fault, or asks to be skipped. `details` go to the log."""
+class Heading(NamedTuple):
+    """What is kept of a vector when its tensors are not."""
 
-    details = ""
-    is_raised_by_pytorch = False
+    name: str
+    category: Category
+    calls: int
+    digest: str
 
 
 class Subject:
     """`seconds` limits each step that runs the case's own code. Raises Invalid."""
 
-    def __init__(self, row: Row, seconds: float, categories: Sequence[str] = ()) -> None:
-        self.row, self._seconds = row, seconds
+    def __init__(self, job: Job, seconds: float, categories: Sequence[str] = ()) -> None:
+        self.job, self._seconds, self._categories = job, seconds, categories
         self._references: dict[tuple[str, str | None, bool], References] = {}
         with self._blaming("reference", "the case fails"):
-            self.case = build_case(row)
-            self.signature = Signature(self.case.vectors[0].calls[0])
-            dynamic = self.case.dynamic_shapes is not None
-            vectors = [self.signature.flatten(vector, dynamic) for vector in self.case.vectors]
-        self.vectors = [v for v in vectors if not categories or v.category in categories]
-        if not self.vectors:
+            self.case = build_case(job.case, job.build)
+            self.arguments = Arguments(self.case.example.calls[0])
+            self.example = self._flatten(self.case.example)
+        self.is_streamed = isinstance(self.case.vectors, Stream)
+        # Those of the chosen classes. A stream's are never kept.
+        self.vectors: list[FlatVector] = []
+        self._every = self._read_vectors()
+        self.headings = [heading for heading in self._every if self._is_chosen(heading.category)]
+        if not self.headings:
             raise Invalid("skipped", f"{NO_VECTOR} {' or '.join(categories)}.")
-        self._try_eager(vectors)
-        self._example = vectors[0].calls[0]
+        self._try_eager()
         self.is_strict = False
         self.notes: list[str] = []
         self.exported = self._export_either_way()
         self.ops = sorted(str(op) for op in operators(self.exported))
         self._state = state_of(self.exported)
-        calls = [value for vector in self.vectors for call in vector.calls for value in call]
-        self.size = sum(_bytes(value) for value in [*calls, *self._state])
+        inputs = [value for vector in self.vectors for call in vector.calls for value in call]
+        self.size = sum(map(bytes_of, [*inputs, *self._state]))
         with self._blaming("export", "the exported program is unusable"):
-            self.inputs_digest = digest_of([*calls, *self._state])[:16]
-            self.case_digest = self._digest_case(vectors)
-            self.program = Program.of(self.exported, row, self.is_strict)
-            self._check_exported()
+            streamed = self.headings if self.is_streamed else []
+            self.inputs_digest = digest_of([*inputs, *streamed, *self._state])[:16]
+            # Of every vector, so that selecting some leaves it the same case.
+            facts = [*graph_facts(self.exported), self._every, self.case.tolerance]
+            self.case_digest = digest_of([*facts, *self._state])[:16]
+            self.parcel = Parcel.of(self.exported, job, self.is_strict)
+            self._check_exported(self.vectors)
+
+    def groups(self) -> Iterator[list[FlatVector]]:
+        """The vectors, all at once. A stream's come one at a time, and are then forgotten."""
+        if not self.is_streamed:
+            yield self.vectors
+            return
+        vectors = self._each_vector()
+        for heading in self._every:
+            vector = next(vectors, None)
+            with self._blaming("reference", "the case fails"):
+                if vector is None or _heading(vector) != heading:
+                    raise UsageError(
+                        "its vectors differ when it is built again. Make their iterator inside "
+                        "the case's function, and draw from runparity.Rng."
+                    )
+                self._check_exported([vector])
+            if self._is_chosen(vector.category):
+                self._references.clear()
+                yield [vector]
 
     @functools.cached_property
     def strict(self) -> Subject | Invalid | None:
@@ -89,21 +110,21 @@ class Subject:
                 return None
             twin.is_strict, twin._state = True, state_of(twin.exported)
             with self._blaming("export", "the exported program is unusable"):
-                twin.program = Program.of(twin.exported, self.row, is_strict=True)
-                twin._check_exported()
+                twin.parcel = Parcel.of(twin.exported, self.job, is_strict=True)
+                twin._check_exported(self.vectors)
         except Invalid as invalid:
             return invalid
         return twin
 
     def discard(self) -> None:
         """Remove what was saved for workers."""
-        self.program.discard()
+        self.parcel.discard()
         if isinstance(twin := vars(self).get("strict"), Subject):
             twin.discard()
 
     def make_module(self, model: Callable[..., Any] | None = None) -> torch.nn.Module:
         """A fresh instance. Large weights are shared with it, since modules only read them."""
-        module = Flat(model or self.case.module, self.signature)
+        module = Flat(model or self.case.module, self.arguments)
         shared: dict[int, Any] = {
             id(weight): torch.nn.Parameter(weight.detach(), weight.requires_grad)
             for weight in module.parameters()
@@ -118,12 +139,12 @@ class Subject:
     def expected(self, vector: FlatVector, declared: Declarations) -> References:
         key = (vector.name, declared.compute_dtype, declared.flushes_subnormals)
         if key not in self._references:
-            with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
+            with self._running(vector):
                 self._references[key] = self._refer(vector, declared)
         return self._references[key]
 
     def run_eager(self, vector: FlatVector, model: Callable[..., Any] | None = None) -> Outputs:
-        with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
+        with self._running(vector):
             return _make_calls(self.make_module(model), vector.calls)
 
     def run_exported(self, vector: FlatVector) -> Outputs:
@@ -147,14 +168,39 @@ class Subject:
             changed.update(i for i, tensor in enumerate(inputs) if digest_of([tensor]) != before[i])
             return outputs
 
-        with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
+        with self._running(vector):
             module = self.make_module()
             _make_calls(watching, vector.calls)
         return changed
 
+    def _is_chosen(self, category: Category) -> bool:
+        return not self._categories or category in self._categories
+
+    def _flatten(self, vector: Any) -> FlatVector:
+        return self.arguments.flatten(vector, self.case.dynamic_shapes is not None)
+
+    def _each_vector(self) -> Iterator[FlatVector]:
+        with self._blaming("reference", "the case fails"):
+            vectors = iter(self.case.vectors)
+        while True:
+            with self._blaming("reference", "the case fails"):
+                vector = next(vectors, None)
+                flat = vector and self._flatten(vector)
+            if flat is None:
+                return
+            yield flat
+
+    def _read_vectors(self) -> list[Heading]:
+        headings = []
+        for vector in self._each_vector():
+            headings.append(_heading(vector))
+            if not self.is_streamed and self._is_chosen(vector.category):
+                self.vectors.append(vector)
+        return headings
+
     def _export(self, *, strict: bool) -> ExportedProgram:
         with self._blaming("export", "torch.export fails"):
-            return export(self.case, self.signature, self._example, strict=strict)
+            return export(self.case, self.arguments, self.example.calls[0], strict=strict)
 
     def _export_either_way(self) -> ExportedProgram:
         try:
@@ -171,24 +217,11 @@ class Subject:
             self.notes.append("exported with strict=True, since torch.export fails without")
             return exported
 
-    def _digest_case(self, vectors: list[FlatVector]) -> str:
-        """Of every vector, so that selecting some leaves it the same case."""
-        tensors = self.inputs_digest
-        if len(vectors) != len(self.vectors):
-            calls = [value for vector in vectors for call in vector.calls for value in call]
-            tensors = digest_of([*calls, *self._state])[:16]
-        outline = [(vector.name, vector.category, len(vector.calls)) for vector in vectors]
-        return digest_of([*graph_facts(self.exported), outline, tensors, self.case.tolerance])[:16]
-
-    def _try_eager(self, vectors: list[FlatVector]) -> None:
+    def _try_eager(self) -> None:
         """Before export, which would take the blame, and fill the module's caches with fakes."""
-        for vector in vectors:
-            with self._blaming("reference", f"PyTorch fails on vector {vector.name!r}"):
-                if may_trap(value for call in vector.calls for value in call):
-                    require_survival(functools.partial(self.run_eager, vector))
-        self.run_eager(dataclasses.replace(vectors[0], calls=vectors[0].calls[:1]))
+        self.run_eager(dataclasses.replace(self.example, calls=self.example.calls[:1]))
 
-    def _check_exported(self) -> None:
+    def _check_exported(self, vectors: Sequence[FlatVector]) -> None:
         signature = self.exported.graph_signature
         if not signature.user_outputs:
             raise UsageError("the module returns no tensor, so nothing could be compared.")
@@ -196,37 +229,28 @@ class Subject:
             return
         nodes = zip(self.exported.graph.nodes, signature.input_specs, strict=False)
         inputs = [node for node, spec in nodes if spec.kind == InputKind.USER_INPUT]
-        for vector in self.vectors:
-            for call in vector.calls:
-                if any(isinstance(value, Previous) for value in call):
-                    continue
-                leaves, _ = pytree.tree_flatten_with_path((call, {}))
-                try:
-                    _check_input_constraints_for_graph(
-                        inputs, leaves, self.exported.range_constraints
-                    )
-                except RuntimeError as error:
-                    raise UsageError(
-                        f"vector {vector.name!r} lies outside dynamic_shapes: {error}"
-                    ) from None
+        for vector, call in ((each, call) for each in vectors for call in each.calls):
+            if any(isinstance(value, Previous) for value in call):
+                continue
+            leaves, _ = pytree.tree_flatten_with_path((call, {}))
+            try:
+                _check_input_constraints_for_graph(inputs, leaves, self.exported.range_constraints)
+            except RuntimeError as error:
+                raise UsageError(
+                    f"vector {vector.name!r} lies outside dynamic_shapes: {error}"
+                ) from None
 
     def _refer(self, vector: FlatVector, declared: Declarations) -> References:
         generator = torch.get_rng_state()
         versions = [tensor._version for tensor in self._state]
+        run_eager = functools.partial(self.run_eager, vector)
+        question = Question(vector.name, vector.calls, run_eager, self.make_module, self.exported)
         try:
             with inference():
-                references = expect(
-                    self.make_module,
-                    self.exported,
-                    vector.calls,
-                    compute_dtype=declared.compute_dtype,
-                    flushes_subnormals=declared.flushes_subnormals,
-                )
-        except ModelFault:
-            # Random operators have no error model, and need none.
+                references = self.job.oracle.expect(question, declared)
+        finally:
+            # Also when the error model failed: random operators have none, and need none.
             _refuse_randomness(generator)
-            raise
-        _refuse_randomness(generator)
         if versions != [tensor._version for tensor in self._state]:
             raise UsageError(
                 "the module changes a weight or a captured tensor. Keep state in the registered "
@@ -234,50 +258,16 @@ class Subject:
             )
         return references
 
-    @contextlib.contextmanager
-    def _blaming(self, stage: Stage, what: str) -> Iterator[None]:
-        try:
-            with _deadline(self._seconds):
-                yield
-        except (KeyboardInterrupt, ModelFault):
-            raise
-        except BaseException as error:
-            # pytest's own skip is no Exception, and only its name is public.
-            if isinstance(error, unittest.SkipTest) or type(error).__name__ == "Skipped":
-                raise Invalid("skipped", str(error)) from None
-            is_ours = isinstance(error, UsageError | _Overdue)
-            problem = str(error) if is_ours else f"{what}: {describe_exception(error)}"
-            place = f"case {self.row.case} ({self.row.place})"
-            invalid = Invalid("invalid", f"{place}: {problem[:_MAX_MESSAGE]}", stage)
-            invalid.details = "" if isinstance(error, UsageError) else traceback.format_exc()
-            invalid.is_raised_by_pytorch = not is_ours
-            raise invalid from None
+    def _running(self, vector: FlatVector) -> AbstractContextManager[None]:
+        return self._blaming("reference", f"PyTorch fails on vector {vector.name!r}")
+
+    def _blaming(self, stage: Stage, what: str) -> AbstractContextManager[None]:
+        return blaming(self.job, self._seconds, stage, what)
 
 
-class _Overdue(BaseException):
-    """No Exception, so that the code that it interrupts does not swallow it."""
-
-
-@contextlib.contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def interrupt(*_: object) -> None:
-        raise _Overdue(
-            f"it ran for {seconds:g} s in PyTorch. If it needs more, raise --cell-timeout."
-        )
-
-    started = time.monotonic()
-    handler = signal.signal(signal.SIGALRM, interrupt)
-    pending, _ = signal.setitimer(signal.ITIMER_REAL, min(seconds, _MAX_TIMER_SECONDS))
-    try:
-        yield
-    finally:
-        left = pending and max(pending - (time.monotonic() - started), 1e-3)
-        signal.setitimer(signal.ITIMER_REAL, left)
-        signal.signal(signal.SIGALRM, handler)
+def _heading(vector: FlatVector) -> Heading:
+    digest = digest_of(value for call in vector.calls for value in call)[:16]
+    return Heading(vector.name, vector.category, len(vector.calls), digest)
 
 
 def _refuse_randomness(earlier_state: torch.Tensor) -> None:
@@ -289,14 +279,11 @@ def _refuse_randomness(earlier_state: torch.Tensor) -> None:
 
 
 def _make_calls(function: Callable[..., Any], calls: Sequence[Call]) -> Outputs:
-    outputs: Outputs = []
     with inference():
-        for call in calls:
-            inputs = [outputs[-1][v.output] if isinstance(v, Previous) else v for v in call]
-            results = function(*(tensor.clone() for tensor in inputs))
-            outputs.append([result.detach().clone() for result in results])
-    return outputs
+        return list(feed(calls, functools.partial(_reference(), function)))
 
 
-def _bytes(value: object) -> int:
-    return value.numel() * value.element_size() if isinstance(value, torch.Tensor) else 0
+@functools.cache
+def _reference() -> Callable[..., list[torch.Tensor]]:
+    call: Callable[..., list[torch.Tensor]] = registered("references")["pytorch"].load()
+    return call

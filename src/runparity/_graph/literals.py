@@ -10,9 +10,9 @@ import torch
 
 from runparity._base.errors import UsageError
 from runparity._base.files import opening_of, write_atomically
+from runparity._base.tensors import dense, raw_bytes
 from runparity._graph.graph import Sketch, all_steps
 from runparity._graph.source import PRELUDE, enclosed, modules_used
-from runparity._base.tensors import dense, raw_bytes
 
 MAX_SPELLED_ELEMENTS = 256
 _DEFINED_IN = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed"}

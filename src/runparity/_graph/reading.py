@@ -17,10 +17,10 @@ from torch.fx.proxy import TracerBase
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.value_ranges import bound_sympy
 
-from runparity._engine import flatten
+from runparity._base.errors import UsageError
+from runparity._cases import flatten
 from runparity._cases.export import export
 from runparity._engine.subject import Subject
-from runparity._base.errors import UsageError
 from runparity._graph.graph import Bounds, Branch, Origin, Ref, Sample, Sketch, Step, Weight
 
 _KINDS = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "constant"}
@@ -33,17 +33,19 @@ _CHECKS = ("aten._assert_tensor_metadata.default",)
 def read_sketch(subject: Subject, vector: str) -> Sketch:
     """The case with one of its vectors, after the example if that one gives other shapes."""
     dynamic = subject.case.dynamic_shapes is not None
-    example = subject.signature.flatten(subject.case.vectors[0], dynamic)
+    example = subject.example
     # Export keeps only the frames of methods named `forward`, which loses functions' lines.
     with mock.patch.object(TracerBase, "_filter_traceback_frames", _users_frame):
         program = export(
-            subject.case, subject.signature, example.calls[0], strict=subject.is_strict
+            subject.case, subject.arguments, example.calls[0], strict=subject.is_strict
         )
-    reader = _Reader(program, subject.row.definition.location)
+    reader = _Reader(
+        program, subject.job.origin.definition.location if subject.job.origin else subject.job.place
+    )
     inputs, weights = reader.placeholders()
     steps, returns = reader.body(program.graph_module, [*map(Ref, reader.names)])
     vectors = [example] if dynamic and example.name != vector else []
-    vectors += [each for each in subject.vectors if each.name == vector]
+    vectors += [next(each for group in subject.groups() for each in group if each.name == vector)]
     samples = [
         Sample(v.name, v.category, [dict(zip(inputs, call, strict=True)) for call in v.calls])
         for v in vectors

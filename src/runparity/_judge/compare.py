@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import torch
 
 from runparity._api.cases import Category
+from runparity._api.records import KINDS, Declarations, Element, VectorResult
 from runparity._judge.expected import Expected
 from runparity._judge.findings import Finding
 from runparity._judge.floats import compare_floats
 from runparity._judge.integers import compare_integers
 from runparity._judge.policy import Rules
-from runparity._api.records import KINDS, Declarations, Element, VectorResult
 
 
 def judge(

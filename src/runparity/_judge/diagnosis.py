@@ -7,10 +7,10 @@ import math
 import numpy as np
 import torch
 
+from runparity._api.records import Kind
 from runparity._judge.allowance import Output, Stretch
 from runparity._judge.findings import Array, dot
 from runparity._judge.statistics import rms
-from runparity._api.records import Kind
 
 _COARSEST_EPS = torch.finfo(torch.bfloat16).eps
 _SINGLE_EPS = torch.finfo(torch.float32).eps

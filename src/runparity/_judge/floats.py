@@ -8,6 +8,7 @@ from collections import Counter
 import numpy as np
 import torch
 
+from runparity._api.records import Element
 from runparity._judge.allowance import Output, Stretch
 from runparity._judge.diagnosis import diagnose
 from runparity._judge.evidence import Evidence
@@ -15,7 +16,6 @@ from runparity._judge.expected import Expected
 from runparity._judge.findings import SAMPLES, Array, Finding, count, dot, largest, position
 from runparity._judge.policy import Rules
 from runparity._judge.statistics import overall
-from runparity._api.records import Element
 
 # A stretch fits the processor's cache, and is sample enough for the statistics.
 _STRETCH = 2**15

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from runparity._api.records import Element
 from runparity._judge.evidence import Evidence
 from runparity._judge.expected import Expected
 from runparity._judge.findings import SAMPLES, Array, Finding, count, largest, position
 from runparity._judge.statistics import rms
-from runparity._api.records import Element
 
 
 def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:

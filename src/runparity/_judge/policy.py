@@ -3,16 +3,16 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from importlib import metadata, resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
+from runparity._api.tolerance import Tolerance
 from runparity._base.dtypes import dtype_name
 from runparity._base.errors import UsageError, unknown
 from runparity._base.files import Table, read_toml, validate
-from runparity._api.tolerance import Tolerance
+from runparity._base.plugins import data_folder
 
 _FLOATS = ("float64", "float32", "float16", "bfloat16")
 _PLAIN = "torch-testing"
@@ -157,9 +157,8 @@ def load_policy(name_or_path: str | Path | None) -> Policy:
 
 
 def _shipped() -> Policy:
-    (package,) = {e.value for e in metadata.entry_points(group="runparity.references", name="data")}
-    with resources.as_file(resources.files(package) / "tolerances.toml") as path:
-        return validate(Policy, read_toml(path), path)
+    path = data_folder() / "tolerances.toml"
+    return validate(Policy, read_toml(path), path)
 
 
 def _layered(shipped: Policy, own: Policy, path: Path) -> Policy:

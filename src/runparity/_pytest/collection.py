@@ -11,12 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from runparity._engine.specs import RunnerSpec
 from runparity._base.errors import UsageError
 from runparity._base.imports import long_lived_objects
-from runparity._pytest.nodes import CaseFile, CellItem
-from runparity._pytest.settings import Settings
-from runparity._setup.selection import select_rows, using_operators
 from runparity._cases.suites import (
     Row,
     Suite,
@@ -27,6 +23,10 @@ from runparity._cases.suites import (
     rows_in_file,
     suite_of_file,
 )
+from runparity._engine.specs import RunnerSpec
+from runparity._pytest.nodes import CaseFile, CellItem
+from runparity._pytest.settings import Settings
+from runparity._setup.selection import select_rows, using_operators
 
 _DECLARES_TESTS = re.compile(rb"^((async )?def test|class Test)", re.MULTILINE)
 

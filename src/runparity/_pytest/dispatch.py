@@ -6,14 +6,15 @@ import random
 import traceback
 from collections.abc import Sequence
 
-from runparity._runs.baselines.baseline import Baseline
+from runparity._api.records import Cell
 from runparity._engine.cells import Outcome
 from runparity._engine.engine import Engine
+from runparity._engine.job import Job
 from runparity._engine.specs import RunnerSpec
 from runparity._pytest.batches import assign_batches
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.settings import Settings
-from runparity._api.records import Cell
+from runparity._runs.baselines.baseline import Baseline
 
 RECHECK_ONE_IN = 50
 
@@ -33,6 +34,8 @@ class Dispatcher:
         for item in items:
             batches.setdefault(numbers[item.row.id], []).append(item)
         self._batch_of = {item: batch for batch in batches.values() for item in batch}
+        self._items = {item.name: item for item in items}
+        self._job = functools.cache(Job.of)
         self._batch: list[CellItem] = []
         self._previous: CellItem | None = None
         self._packed_runners: set[str] = set()
@@ -41,7 +44,12 @@ class Dispatcher:
         self._packed_count = 0
         self._random = random.Random(settings.seed)
 
-    def evaluate(self, item: CellItem) -> Outcome:
+    def evaluate(self, cell_id: str) -> Outcome:
+        """Without the tensors, since it goes to another process."""
+        outcome = self._evaluate(self._items[cell_id])
+        return Outcome(outcome.cell, outcome.environment, outcome.log)
+
+    def _evaluate(self, item: CellItem) -> Outcome:
         self._advance_to(item)
         if item.spec.name not in self._packed_runners:
             self._packed_runners.add(item.spec.name)
@@ -49,7 +57,7 @@ class Dispatcher:
         packed = self._passes.pop(item.name, None)
         if packed is not None and item.name not in self._rechecks:
             return packed
-        outcome = self._engine.evaluate(item.row, item.spec)
+        outcome = self._engine.evaluate(self._job(item.row), item.spec)
         if packed is not None:
             outcome.cell.notes.append(_recheck_note(outcome.cell))
         every_vector_ran = not self._settings.options.vectors
@@ -58,24 +66,24 @@ class Dispatcher:
 
     def _advance_to(self, item: CellItem) -> None:
         if self._batch_of[item] is not self._batch:
-            self._engine.release({other.row for other in self._batch})
+            self._engine.release({self._job(other.row) for other in self._batch})
             self._batch = self._batch_of[item]
             self._packed_runners.clear()
             self._passes.clear()
         elif self._previous is not None and self._previous.row != item.row:
-            self._engine.release([self._previous.row])
+            self._engine.release([self._job(self._previous.row)])
         self._previous = item
 
     def _pack_from(self, item: CellItem) -> None:
         if not self._packs(item.spec):
             return
-        rows = [
-            other.row
+        jobs = [
+            self._job(other.row)
             for other in self._batch[self._batch.index(item) :]
             if other.spec is item.spec and not self._baseline.wants_solo(other.name)
         ]
         try:
-            passes = self._engine.evaluate_packed(rows, item.spec) if len(rows) > 1 else []
+            passes = self._engine.evaluate_packed(jobs, item.spec) if len(jobs) > 1 else []
         except Exception:
             traceback.print_exc()  # A fault in packing costs time only: the cells run alone.
             return

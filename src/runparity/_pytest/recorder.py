@@ -14,17 +14,18 @@ from typing import Any, NoReturn
 
 import pytest
 
+from runparity._api.records import Cell, Environment, Run, Shard
 from runparity._base.errors import UsageError
 from runparity._base.files import DiskFull, full_disk, tells_of_full_disk
+from runparity._engine.attempt import BUDGET_SPENT
 from runparity._pytest.batches import split_cell_id
-from runparity._pytest.execution import BUDGET_SPENT
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import NOT_RUN, drop_cells, planned, void_superseded_cells
-from runparity._pytest.settings import PER_CALL, Settings
-from runparity._api.records import Cell, Environment, Run, Shard
+from runparity._pytest.settings import Settings
 from runparity._runs.journal import Journal
 from runparity._runs.output import Output
 from runparity._runs.store import save_run, write_reports
+from runparity._setup.settings import PER_CALL
 from runparity._terminal.summary import summarise
 
 NAME = "runparity-recorder"

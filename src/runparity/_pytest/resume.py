@@ -4,16 +4,18 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from runparity._runs.baselines.baseline import Baseline, Column
-from runparity._engine.attempt import Failure
-from runparity._engine.engine import Engine
-from runparity._engine.harness import harness_digest
-from runparity._engine.pool import Pool
-from runparity._base.errors import UsageError
-from runparity._pytest.settings import Settings
 from runparity._api.records import Cell, Environment, Run
-from runparity._cases.suites import Row, find_rows, is_shipped_suite
+from runparity._base.errors import UsageError
+from runparity._base.plugins import is_shipped
 from runparity._base.text import counted
+from runparity._cases.suites import Row, find_rows
+from runparity._engine.engine import Engine
+from runparity._engine.guard import Guard
+from runparity._engine.harness import harness_digest
+from runparity._engine.job import Job
+from runparity._engine.pool import Pool
+from runparity._pytest.settings import Settings
+from runparity._runs.baselines.baseline import Baseline, Scope
 
 NOT_RUN = "not run"
 _LIMITS = ("cell_timeout", "memory_limit")
@@ -35,10 +37,11 @@ def void_stale_cells(run: Run, settings: Settings, pool: Pool, is_remote: bool) 
         if cell.status != "incomplete"
         and (cause := review.change(cell, run.environments.get(cell.environment)))
     }
+    review.guard.close()
     _void(run, causes)
     kept = [cell for cell in run.cells if cell.status != "incomplete"]
     adapters = {name: environment.adapter for name, environment in run.environments.items()}
-    columns = {Column(c.suite, c.runner, c.source, adapters[c.environment]) for c in kept}
+    columns = {Scope(c.suite, c.runner, c.source, adapters[c.environment]) for c in kept}
     baseline = Baseline(settings.baselines, columns)
     for cell in kept:
         cell.baseline, cell.baseline_note = None, ""
@@ -84,6 +87,7 @@ class _Review:
         self._specs = {spec.name: spec for spec in settings.runners}
         self._rows: dict[str, dict[str, Row]] = {}
         self._digests: dict[str, str] = {}
+        self.guard = Guard[tuple[str, str], str](lambda: contextlib.nullcontext(self._build))
 
     def change(self, cell: Cell, then: Environment | None) -> str:
         return next(self._changes(cell, then), "")
@@ -110,21 +114,21 @@ class _Review:
             if not is_same:
                 yield f"runner {cell.runner} has changed"
         # The shipped cases are part of runparity. Others are built again, and compared.
-        is_shipped = is_shipped_suite(cell.source)
         if not cell.case_digest:
             yield "it was skipped, or its case could not be built"
-        elif not is_shipped and self._digest(cell) != cell.case_digest:
+        elif not is_shipped("suites", cell.source) and self._digest(cell) != cell.case_digest:
             yield "the case has changed"
 
     def _digest(self, cell: Cell) -> str:
-        if cell.source not in self._rows:
-            self._rows[cell.source] = {}
+        if cell.row not in self._digests:
+            self._digests[cell.row] = self.guard((cell.source, cell.row))
+        return self._digests[cell.row]
+
+    def _build(self, request: tuple[str, str]) -> str:
+        source, row_id = request
+        if source not in self._rows:
+            self._rows[source] = {}
             with contextlib.suppress(UsageError):  # Collecting will say what is wrong with it.
-                self._rows[cell.source] = {row.id: row for row in find_rows([cell.source])[1]}
-        if cell.row not in self._digests and (row := self._rows[cell.source].get(cell.row)):
-            try:
-                self._digests[cell.row] = self._engine.subject(row).case_digest
-            except Failure:
-                self._digests[cell.row] = ""
-            self._engine.release([row])
-        return self._digests.get(cell.row, "")
+                self._rows[source] = {row.id: row for row in find_rows([source])[1]}
+        row = self._rows[source].get(row_id)
+        return self._engine.case_digest(Job.of(row)) if row else ""

@@ -7,19 +7,15 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from runparity._runs.baselines.baseline import read_baselines
-from runparity._setup.config import Config, load_config
+from runparity._api.records import Run
 from runparity._engine.engine import EngineSettings
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
-from runparity._judge.policy import load_policy
+from runparity._runs.baselines.baseline import read_baselines
+from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions
-from runparity._api.records import Run
 from runparity._setup.runners import require_available, resolve_runners
-from runparity._base.sizes import parse_size
-
-# These belong to one call, and are neither stored nor taken over by --resume.
-PER_CALL = ("out", "resume", "overwrite", "time_budget")
+from runparity._setup.settings import baseline_paths, engine_settings, stored_options
 
 
 class Settings(BaseModel):
@@ -49,11 +45,6 @@ def read_options(config: pytest.Config) -> RunOptions:
     return RunOptions(
         **{f.name: config.getoption(f"runparity_{f.name}") for f in fields(RunOptions)}
     )
-
-
-def stored_options(run: Run) -> RunOptions:
-    names = {field.name for field in fields(RunOptions)} - {*PER_CALL}
-    return RunOptions(**{name: value for name, value in run.selection.items() if name in names})
 
 
 def resumed_options(options: RunOptions, earlier: Run, has_paths: bool) -> RunOptions:
@@ -86,27 +77,6 @@ def settle(options: RunOptions, pool: Pool, is_remote: bool) -> Settings:
         packing=may_pack and not options.solo and (options.repeat or 1) == 1,
         seed=random.SystemRandom().getrandbits(32),
     )
-
-
-def engine_settings(options: RunOptions, config: Config) -> EngineSettings:
-    policy = options.tolerances or (config.tolerances and config.path_or_name(config.tolerances))
-    chosen = {
-        "policy": load_policy(policy or None),
-        "cell_timeout": options.cell_timeout or config.cell_timeout,
-        "memory_limit": parse_size(options.memory_limit)
-        if options.memory_limit
-        else config.memory_limit,
-        "cache_size": 0 if options.no_cache else config.cache_size,
-        "vectors": options.vectors,
-        "repeat": options.repeat,
-    }
-    return EngineSettings.model_validate({k: v for k, v in chosen.items() if v is not None})
-
-
-def baseline_paths(options: RunOptions, config: Config) -> list[Path] | None:
-    if options.baseline:
-        return [Path(path).expanduser() for path in options.baseline]
-    return None if config.baseline is None else [config.path(path) for path in config.baseline]
 
 
 def _is_moved(written: str, absolute: str) -> bool:

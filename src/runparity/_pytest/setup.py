@@ -9,11 +9,11 @@ from typing import Any
 
 import pytest
 
-from runparity._engine.pool import Pool
 from runparity._base.errors import UsageError
+from runparity._engine.pool import Pool
 from runparity._pytest import recorder
 from runparity._pytest.collection import Collection
-from runparity._pytest.execution import Execution
+from runparity._pytest.evaluation import Evaluation
 from runparity._pytest.resume import void_stale_cells
 from runparity._pytest.settings import Settings, read_options, resumed_options, settle
 from runparity._runs.output import Output
@@ -93,9 +93,9 @@ class _Controller:
 
 def _add_workers_parts(
     config: pytest.Config, settings: Any, has_suite_option: bool, pool: Pool, stop_at: float
-) -> Execution:
+) -> Evaluation:
     collection = Collection(settings, has_suite_option)
-    execution = Execution(settings, collection, pool, stop_at)
+    evaluation = Evaluation(settings, collection, pool, stop_at)
     config.pluginmanager.register(collection)
-    config.pluginmanager.register(execution)
-    return execution
+    config.pluginmanager.register(evaluation)
+    return evaluation

@@ -1,38 +1,21 @@
 """How a failure changed, when its status, kind and stage did not."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from runparity._api.records import Cell, VectorResult
+from runparity._api.signature import Signature, headline
 
 # A mismatch has changed when its error, or its count of elements, grew or shrank by this factor.
 ERROR_FACTOR = 10.0
 COUNT_FACTOR = 1.25
 
-_INCIDENTAL = re.compile(
-    r"""
-    (?P<code> \b(?:status|signal|code|errno|error)[ :=]+-?(?:0x[0-9a-f]{1,4}|\d{1,4})\b )
-    | [\w.@+~-]*(?:[/\\][\w.@+~-]+)+                    # A path.
-    | \b(?:tmp|temp|runparity-)[\w.-]{6,}               # A temporary name.
-    | 0x[0-9a-f]+ | (?<![0-9a-z])[0-9a-f][0-9a-f-]{7,}  # An address or a digest.
-    | (?P<dtype> \b(?:b?float|u?int|complex|[su]?i|b?f|fp)\d{1,3}\b )
-    | \d+(?:\.\d+)*
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_MAX_HEADLINE = 600
-
 
 def message_changes(old: Cell | VectorResult, new: Cell | VectorResult) -> Iterator[str]:
     """Another exception, signal, exit status or refusal, or another wrong shape."""
-    was, now = _headline(old.message), _headline(new.message)
-    if new.status != "mismatch":
-        is_same = _gist(was) == _gist(now)
-    else:
-        is_same = was == now or new.kind != "structure"
-    if not is_same:
-        yield f"{now} (was: {was})"
+    was, now = (r.how if isinstance(r, Cell) else Signature.of(r) for r in (old, new))
+    if not was.equals(now):
+        yield f"{headline(new.message)} (was: {headline(old.message)})"
 
 
 def mismatch_changes(old: VectorResult, new: VectorResult) -> Iterator[str]:
@@ -66,17 +49,3 @@ def _moved(old: float, new: float, factor: float) -> bool:
 def _is_only_special(vector: VectorResult) -> bool:
     wrong, special = vector.wrong_elements or 0, vector.non_finite_errors or 0
     return vector.kind == "special-values" and 0 < wrong <= special
-
-
-def _headline(message: str) -> str:
-    """The first line, with the next if it only leads up to that. The rest is a log."""
-    first, _, rest = message.strip().partition("\n")
-    if first.rstrip().endswith(":"):
-        first += " " + rest.strip().partition("\n")[0]
-    return first.strip()
-
-
-def _gist(headline: str) -> str:
-    """Without what differs between two runs of one failure."""
-    text = _INCIDENTAL.sub(lambda m: m["code"] or m["dtype"] or "#", headline[: 4 * _MAX_HEADLINE])
-    return text[:_MAX_HEADLINE]

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from runparity._api.records import FORMAT, Cell, Environment, Record, Run
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
-from runparity._api.records import FORMAT, Cell, Environment, Record, Run
 
 JOURNAL_FILE = "journal.jsonl"
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from runparity._api.cases import CATEGORIES
-from runparity._base.errors import UsageError
 from runparity._api.records import STATUSES, Cell, Environment, Run, Shard
+from runparity._base.errors import UsageError
 from runparity._runs.diff import verdict
 from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.merge_checks import check_parts

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from runparity._base.errors import UsageError
 from runparity._api.records import Environment, Run
+from runparity._base.errors import UsageError
 
 _CURE = "Run the older part again, or leave it out."
 

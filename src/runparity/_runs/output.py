@@ -3,13 +3,13 @@
 import os
 from datetime import datetime
 from pathlib import Path
+from typing import Protocol
 
 import filelock
 
+from runparity._api.records import Cell, Run
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
-from runparity._setup.options import RunOptions
-from runparity._api.records import Cell, Run
 from runparity._runs.journal import JOURNAL_FILE, Journal
 from runparity._runs.ownership import log_name, remove_reports, remove_run, require_room_for_run
 from runparity._runs.store import RESULTS_FILE, load_run
@@ -25,10 +25,18 @@ def holds_run(folder: Path) -> bool:
     return any(os.path.exists(folder / name) for name in (RESULTS_FILE, JOURNAL_FILE))
 
 
+class Wishes(Protocol):
+    """The options that say where a run goes."""
+
+    out: str | None
+    resume: bool
+    overwrite: bool
+
+
 class Output:
     """Nothing on disk changes before `claim`. `earlier` is the run to resume."""
 
-    def __init__(self, options: RunOptions) -> None:
+    def __init__(self, options: Wishes) -> None:
         self._options = options
         self._lock: filelock.BaseFileLock | None = None
         chosen = Path(options.out).expanduser() if options.out else None

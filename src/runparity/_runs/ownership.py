@@ -9,12 +9,13 @@ import os
 import re
 from collections.abc import Iterable
 from importlib import import_module
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 from runparity._api.cases import CATEGORIES
 from runparity._base.errors import UsageError
 from runparity._base.files import opening_of
+from runparity._base.plugins import registered
 from runparity._runs.journal import JOURNAL_FILE
 from runparity._runs.store import RESULTS_FILE, load_run
 
@@ -44,7 +45,7 @@ def require_room_for_run(folder: Path) -> None:
 
 def require_room_for_reports(folder: Path, suffix: str = "") -> None:
     own = _own_reports(folder)
-    for report in entry_points(group="runparity.reports"):
+    for report in registered("reports").values():
         if report.name.endswith(suffix):
             require_own(folder / report.name, folder / report.name in own)
 
@@ -52,8 +53,8 @@ def require_room_for_reports(folder: Path, suffix: str = "") -> None:
 def require_room_for_history(folder: Path) -> None:
     is_site = bool(_HISTORY.match(opening_of(folder / HISTORY_FILE)))
     require_own(folder / HISTORY_FILE, is_site)
-    own = _recognised(folder, entry_points(group="runparity.history"), is_site)
-    for page in entry_points(group="runparity.history"):
+    own = _recognised(folder, registered("history").values(), is_site)
+    for page in registered("history").values():
         require_own(folder / page.name, folder / page.name in own)
 
 
@@ -97,7 +98,7 @@ def _holds_own_run(folder: Path) -> bool:
 
 
 def _own_reports(folder: Path) -> list[Path]:
-    return _recognised(folder, entry_points(group="runparity.reports"), _holds_own_run(folder))
+    return _recognised(folder, registered("reports").values(), _holds_own_run(folder))
 
 
 def _recognised(folder: Path, formats: Iterable[EntryPoint], is_own_folder: bool) -> list[Path]:

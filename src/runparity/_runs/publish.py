@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from importlib.metadata import entry_points
 from pathlib import Path
 
+from runparity._api.records import Run
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
-from runparity._api.records import Run
+from runparity._base.plugins import registered
 from runparity._runs.diff import compare
 from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.history import History, HistoryBuilder
@@ -65,7 +65,7 @@ def publish_history(paths: Sequence[Path], out: Path, category: str | None) -> H
         _write_copy(run, out / "latest")
         history = builder.build()
         write_atomically(out / HISTORY_FILE, history.model_dump_json())
-        for page in entry_points(group="runparity.history"):
+        for page in registered("history").values():
             write_atomically(out / page.name, page.load()(history))
     return history
 

@@ -6,14 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import entry_points
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from runparity._api.records import FORMAT, Run
 from runparity._base.errors import UsageError
 from runparity._base.files import first_problem, write_atomically
-from runparity._api.records import FORMAT, Run
+from runparity._base.plugins import registered
 from runparity._runs.journal import JOURNAL_FILE, read_journal
 from runparity._runs.upgrade import upgraded
 
@@ -87,6 +87,6 @@ def save_run(run: Run, folder: Path) -> None:
 @_collector_paused()
 def write_reports(run: Run, folder: Path, suffix: str = "") -> None:
     """Write every registered report with that suffix. An entry point's name is its file's."""
-    for report in entry_points(group="runparity.reports"):
+    for report in registered("reports").values():
         if report.name.endswith(suffix):
             write_atomically(folder / report.name, report.load()(run))

@@ -1,8 +1,8 @@
 """A run as it looks when only one class of vector counts."""
 
 from runparity._api.cases import CATEGORIES
-from runparity._base.errors import UsageError, unknown
 from runparity._api.records import STATUSES, Cell, Run, worst_of
+from runparity._base.errors import UsageError, unknown
 
 
 def canonical_class(name: str) -> str:

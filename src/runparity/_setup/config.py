@@ -1,16 +1,15 @@
 """runparity.toml, or [tool.runparity] in pyproject.toml."""
 
-from importlib import resources
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from runparity._setup.device_table import DeviceTable
 from runparity._base.errors import UsageError
 from runparity._base.files import Table, canonical_key, read_text, read_toml, validate
+from runparity._base.plugins import data_folder
 from runparity._base.sizes import parse_size
+from runparity._setup.device_table import DeviceTable
 
 CONFIG_FILE = "runparity.toml"
 _PYPROJECT = "pyproject.toml"
@@ -68,12 +67,6 @@ class Config(Table):
 
     def path_or_name(self, written: str) -> str:
         return str(self.path(written)) if self.path(written).exists() else written
-
-
-def data_folder() -> Path:
-    """The shipped defaults, tolerances, baselines and profiles."""
-    module = entry_points(group="runparity.references")["data"].module
-    return Path(str(resources.files(module)))
 
 
 def load_config(path: str | None = None) -> Config:

@@ -4,29 +4,23 @@ import json
 import os
 import shutil
 from collections.abc import Iterable
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
-from runparity._setup.config import Config, RunnerTable
+from runparity._base.errors import UsageError, unknown
+from runparity._base.plugins import registered as registered_plugins
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
-from runparity._base.errors import UsageError, unknown
+from runparity._setup.config import Config, RunnerTable
 from runparity._setup.releases.install import Releases
 from runparity._setup.releases.pip import as_version
 from runparity._worker.adapters import RUNNER_NAME
 
 
 def registered_runners() -> dict[str, str]:
-    return {point.name: point.value for point in entry_points(group="runparity.runners")}
-
-
-def is_shipped_runner(name: str, target: str) -> bool:
-    """Whether this is runparity's own runner of that name, in any release of its toolchain."""
-    own = registered_runners().get(name.partition("@")[0].lower(), "")
-    return own.startswith("runparity.") and own == target
+    return {point.name: point.value for point in registered_plugins("runners").values()}
 
 
 def resolve_runners(selectors: Iterable[str], config: Config, pool: Pool) -> list[RunnerSpec]:

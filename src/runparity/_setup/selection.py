@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import closing, nullcontext
 
 from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import import_export
-from runparity._setup.options import RunOptions
 from runparity._cases.suites import Row
+from runparity._engine.attempt import Failure
+from runparity._engine.guard import Guard
+from runparity._engine.job import Job
+from runparity._setup.options import RunOptions
 
 
 def select_rows(
@@ -49,20 +53,23 @@ def using_operators(rows: Iterable[Row], wanted: Sequence[str]) -> list[Row]:
     """This has to export each case. One that does not export has no operators."""
     import_export()
     names = [_operator_name(name) for name in wanted]
-    return [
-        row
-        for row in rows
-        if any(f"{op}.".startswith(f"{name}.") for op in _operators(row) for name in names)
-    ]
+    listed = list(rows)
+    guard = Guard[int, list[str]](lambda: nullcontext(lambda index: _operators(listed[index])))
+    with closing(guard):
+        return [
+            row
+            for index, row in enumerate(listed)
+            if any(f"{op}.".startswith(f"{name}.") for op in guard(index) for name in names)
+        ]
 
 
 def _operators(row: Row) -> list[str]:
     from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
-    from runparity._engine.subject import Invalid, Subject
+    from runparity._engine.subject import Subject
 
     try:
-        return Subject(row, DEFAULT_CELL_TIMEOUT).ops
-    except Invalid:
+        return Subject(Job.of(row), DEFAULT_CELL_TIMEOUT).ops
+    except Failure:
         return []
 
 

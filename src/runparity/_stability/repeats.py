@@ -5,15 +5,16 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from runparity._setup.config import Config
-from runparity._engine.engine import Engine
-from runparity._engine.pool import Pool
-from runparity._base.errors import UsageError
-from runparity._setup.options import RunOptions
-from runparity._pytest.settings import engine_settings, stored_options
 from runparity._api.records import Cell, Run
-from runparity._setup.runners import require_available, resolve_runner
+from runparity._base.errors import UsageError
 from runparity._cases.suites import Row, find_rows
+from runparity._engine.engine import Engine
+from runparity._engine.job import Job
+from runparity._engine.pool import Pool
+from runparity._setup.config import Config
+from runparity._setup.options import RunOptions
+from runparity._setup.runners import require_available, resolve_runner
+from runparity._setup.settings import engine_settings, stored_options
 
 REPEATS = 6
 
@@ -63,7 +64,7 @@ class _Repeater:
     def __init__(self, run: Run, config: Config, engine: Engine, pool: Pool) -> None:
         self._run, self._config, self._engine, self._pool = run, config, engine, pool
         self._rows: dict[str, dict[str, Row]] = {}
-        self._held: list[Row] = []
+        self._held: list[Job] = []
 
     def repeat(self, cell: Cell) -> list[Cell]:
         then = self._run.environments.get(cell.environment)
@@ -76,20 +77,20 @@ class _Repeater:
             if getattr(then, what) != getattr(now, what):
                 name = "runner" if what == "fingerprint" else what
                 raise UsageError(f"the {name} of {cell.runner} is not that of the run.")
-        repeats = self._engine.evaluate(self._row(cell), spec).repeats
+        repeats = self._engine.evaluate(self._job(cell), spec).repeats
         if any(repeat.case_digest != cell.case_digest for repeat in repeats) or not repeats:
             raise UsageError("the case has changed since the run.")
         if lost := next((r for r in repeats if r.status == "incomplete"), None):
             raise UsageError(lost.message)
         return repeats
 
-    def _row(self, cell: Cell) -> Row:
+    def _job(self, cell: Cell) -> Job:
         source = cell.source or cell.suite
         if source not in self._rows:
             self._rows[source] = {row.id: row for row in find_rows([source])[1]}
         if (row := self._rows[source].get(cell.row)) is None:
             raise UsageError("the case no longer exists.")
-        if row not in self._held:
+        if not self._held or self._held[0].origin is not row:
             self._engine.release(self._held)
-            self._held = [row]
-        return row
+            self._held = [Job.of(row)]
+        return self._held[0]

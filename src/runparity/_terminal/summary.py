@@ -8,9 +8,9 @@ from pathlib import Path
 from rich.text import Text
 
 from runparity._api.records import Run
+from runparity._base.text import counted, printable
 from runparity._terminal.failure import explain_failure
 from runparity._terminal.matrix import draw_matrix
-from runparity._base.text import counted, printable
 
 _MAX_ROWS = 60
 _MAX_EXPLAINED = 10

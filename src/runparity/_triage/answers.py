@@ -14,11 +14,10 @@ import click
 from runparity._base.errors import UsageError
 from runparity._base.files import opening_of
 from runparity._base.imports import import_export
-from runparity._setup.options import RunOptions
 from runparity._base.text import printable
-from runparity._triage.inquiry import Inquiry, open_inquiry
 from runparity._graph.literals import data_file, reads_data
-from runparity._triage.symptom import Symptom
+from runparity._setup.options import RunOptions
+from runparity._triage.inquiry import Inquiry, open_inquiry
 from runparity._triage.target import find_target
 
 # How the files of `reduce` and of `repro` begin.
@@ -45,11 +44,11 @@ def answer(
         with open_inquiry(target) as inquiry:
             cell = inquiry.cell
             found = work(inquiry) if cell.failed else Answer(if_passing, [])
-    lines = [f"{cell.id}: {Symptom.of(cell)}", "  " + cell.message.partition("\n")[0], ""]
+    lines = [f"{cell.id}: {cell.how}", "  " + cell.message.partition("\n")[0], ""]
     if not cell.failed:
         lines = [f"{cell.id} passes, so there is no failure to look into."]
-    if target.stored and Symptom.of(target.stored) != Symptom.of(cell):
-        lines.insert(1, f"  In the stored run it was {Symptom.of(target.stored)}.")
+    if target.stored and target.stored.how.symptom != cell.how.symptom:
+        lines.insert(1, f"  In the stored run it was {target.stored.how}.")
     if cell.execution != "native":
         lines.insert(1, f"  {cell.execution}, not run on the real target")
     fields = {"id", "status", "kind", "stage", "message", "execution"}

@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from runparity._setup.config import load_config
-from runparity._engine.pool import Pool
-from runparity._base.errors import UsageError, unknown
 from runparity._api.records import FAILURES, KINDS, Cell
+from runparity._base.errors import UsageError, unknown
+from runparity._engine.pool import Pool
+from runparity._setup.config import load_config
 from runparity._setup.runners import locate_runner
 from runparity._triage.bisect_releases import uncached_engine
 from runparity._triage.bisect_sighting import Sighting, is_same
-from runparity._triage.symptom import Symptom
 from runparity._triage.target import Target
 
 GOOD, BAD, CANNOT_TELL = 0, 1, 125
@@ -35,7 +34,7 @@ def git_step(target: Target, symptom: str | None, repeats: int, pool: Pool) -> S
     with uncached_engine(target, pool) as engine:
         try:
             spec = spec.model_copy(update={"name": spec.name or pool.describe(spec).name})
-            sighting.evaluate(engine, target.row, spec, repeats)
+            sighting.evaluate(engine, target.job, spec, repeats)
         except UsageError as error:  # This commit's toolchain may not even import.
             sighting.problem = str(error)
     if not sighting.is_steady:
@@ -45,7 +44,7 @@ def git_step(target: Target, symptom: str | None, repeats: int, pool: Pool) -> S
     cell = sighting.cell
     if is_same(cell, stored) if stored else symptom in (cell.status, cell.kind):
         return Step(BAD, str(sighting))
-    followed = Symptom.of(stored) if stored else symptom
+    followed = stored.how if stored else symptom
     return Step(CANNOT_TELL, f"{sighting}\nThat is not the {followed} being followed (--symptom).")
 
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from runparity._setup.config import load_config
+from runparity._base.errors import UsageError
+from runparity._base.files import full_disk
 from runparity._engine.engine import Engine
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
-from runparity._base.errors import UsageError
-from runparity._base.files import full_disk
-from runparity._pytest.settings import engine_settings
+from runparity._setup.config import load_config
 from runparity._setup.releases.install import Releases
 from runparity._setup.releases.pip import InstallError
 from runparity._setup.runners import locate_runner
+from runparity._setup.settings import engine_settings
 from runparity._triage.bisect import Bisection, Verdict
 from runparity._triage.bisect_sighting import Sighting
 from runparity._triage.target import Target
@@ -67,7 +67,7 @@ def bisect_releases(
                 specs[version] = spec.model_copy(
                     update={"name": spec.name or pool.describe(spec).name}
                 )
-            sighting.evaluate(engine, target.row, specs[version], times)
+            sighting.evaluate(engine, target.job, specs[version], times)
         except InstallError as error:
             if full_disk(error):  # No fault of this release, and the next would fare no better.
                 raise

@@ -13,7 +13,6 @@ from packaging.version import Version
 from runparity._base.text import printable
 from runparity._triage.bisect_releases import Finding
 from runparity._triage.bisect_sighting import Sighting
-from runparity._triage.symptom import Symptom
 
 _MAX_MESSAGE_LINES = 12
 
@@ -50,7 +49,7 @@ def summary(found: Finding) -> str:
     if found.verdict == "ends-agree":
         return (
             f"The ends agree: {package} {search.old} and {search.new} both give "
-            f"{Symptom.of(search.sightings[search.old].cell)}, so there is no change to find. "
+            f"{search.sightings[search.old].cell.how}, so there is no change to find. "
             "Widen the range, or try another package with --package."
         )
     flaky = ", ".join(str(v) for v in sorted(search.sightings) if search.sightings[v].flaky)
@@ -106,8 +105,8 @@ def _paragraphs(found: Finding) -> Iterator[str]:
     when = f"in {first}" if found.verdict == "found" else f"after {last}, by {first}"
     yield f"### {_change(found).capitalize()} in {found.package} {when}: {_code(row.case)}"
     yield (
-        f"Against PyTorch on the CPU, the case below gives **{Symptom.of(before.cell)}** with "
-        f"{found.package} {last} and **{Symptom.of(after.cell)}** with {first}. Both got the "
+        f"Against PyTorch on the CPU, the case below gives **{before.cell.how}** with "
+        f"{found.package} {last} and **{after.cell.how}** with {first}. Both got the "
         f"same inputs and weights. Evaluations of each: {len(after.cells)}."
     )
     yield _block("\n".join(_failure(failed)), "text")
@@ -136,7 +135,7 @@ def _table(found: Finding) -> Iterator[str]:
         if found.bisection.side(version) == "skipped":
             outcome = "not judged: " + _code(" ".join(str(sighting).split())).replace("|", "\\|")
         else:
-            outcome = str(Symptom.of(sighting.cell))
+            outcome = str(sighting.cell.how)
         yield f"| {version} | {outcome} |"
 
 

@@ -5,10 +5,10 @@ import keyword
 import re
 
 from runparity._api.cases import CATEGORIES, Previous
-from runparity._engine.subject import Subject
 from runparity._api.records import Cell
-from runparity._graph.literals import Literals
+from runparity._engine.subject import Subject
 from runparity._graph.graph import Sample, Sketch
+from runparity._graph.literals import Literals
 from runparity._graph.source import (
     GLOBALS,
     Spell,
@@ -19,7 +19,6 @@ from runparity._graph.source import (
     indented,
     model_class,
 )
-from runparity._triage.symptom import Symptom
 
 _MAX_HEADLINE = 300
 
@@ -49,7 +48,7 @@ def case_file(
         "Vector": returned.startswith("Case"),
         "case": True,
     }
-    name = re.sub(r"\W+", "_", subject.row.case, flags=re.ASCII).strip("_")
+    name = re.sub(r"\W+", "_", subject.job.case, flags=re.ASCII).strip("_")
     is_free = name.isidentifier() and not keyword.iskeyword(name) and name not in GLOBALS
     lines = [
         comment(f"Reduced from {original.id}."),
@@ -71,7 +70,7 @@ def case_file(
 def failure_comments(cell: Cell) -> list[str]:
     headline = cell.message.partition("\n")[0][:_MAX_HEADLINE]
     how = "" if cell.execution == "native" else f", {cell.execution}"
-    return [comment(f"On {cell.runner}{how}: {Symptom.of(cell)}."), comment(headline)]
+    return [comment(f"On {cell.runner}{how}: {cell.how}."), comment(headline)]
 
 
 def _vector(sample: Sample, spell: Spell) -> str:

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from runparity._base.errors import UsageError
-from runparity._cases.suites import find_rows
 from runparity._base.text import counted
+from runparity._cases.suites import find_rows
+from runparity._engine.job import Job
+from runparity._graph.literals import Literals
 from runparity._triage.answers import Answer
 from runparity._triage.case_file import case_file
 from runparity._triage.inquiry import Inquiry, Trial, progress
-from runparity._graph.literals import Literals
 from runparity._triage.reduce import reduce, size_of
 from runparity._triage.script import CANNOT_TELL, check_script, write_script
-from runparity._triage.symptom import Symptom
 
 
 def write_reduced(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
@@ -24,7 +24,7 @@ def write_reduced(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
     # A copy, since a file is imported only once, and never as part of a folder's suite.
     folder = inquiry.pool.make_folder()
     (row,), _ = find_rows([str(literals.write(text, folder)[0])])
-    cell = inquiry.engine.evaluate(row, inquiry.spec).cell
+    cell = inquiry.engine.evaluate(Job.of(row), inquiry.spec).cell
     is_same = inquiry.fails_alike(cell)
     lines.append(f"Wrote {' and '.join(map(str, files))}.")
     if is_same:
@@ -32,7 +32,7 @@ def write_reduced(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
         words += inquiry.target.judging_words()
         lines.append(f"It fails the same way: {shlex.join(words)}")
     else:
-        lines.append(f"But read back, it is {Symptom.of(cell)}: the failure may be flaky.")
+        lines.append(f"But read back, it is {cell.how}: the failure may be flaky.")
     facts |= {"files": [*map(str, files)], "case": row.case, "reproduces": is_same}
     return Answer(facts, lines, int(not is_same))
 

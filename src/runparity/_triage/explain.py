@@ -1,22 +1,19 @@
 """Finding the first operator at fault."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from runparity._engine.attempt import Failure
 from runparity._api.records import KINDS, STATUSES, Cell, VectorResult
+from runparity._engine.attempt import Failure
 from runparity._graph.cutting import ancestors, cut, exposed, shown_as
-from runparity._triage.inquiry import Inquiry, Trial, progress
 from runparity._graph.graph import Sketch, Step
-from runparity._triage.symptom import Symptom
+from runparity._triage.inquiry import Inquiry, Trial, progress
 
 Cause = Literal["operator", "combination", "accumulation", "boundary"]
 
 # The judge holds several float64 copies of each output.
 MAX_EXPOSED_ELEMENTS = 2**25
-_HINT = re.compile(r"^FX nodes: (.+)", re.MULTILINE)
 _MAX_HINTS = 3
 
 
@@ -35,10 +32,6 @@ class Explanation:
 
 def explain(inquiry: Inquiry) -> Explanation:
     cell = inquiry.cell
-    if cell.retried and cell.stage != "compile":
-        # A part of the graph might compile with an earlier recipe, and so miss the fault.
-        column = inquiry.engine.column(inquiry.spec)
-        column.description = column.description.model_copy(update={"recipes": [cell.recipe]})
     is_plain = len(inquiry.forms) == 1
     search = _Search(inquiry, inquiry.forms[0] if is_plain else inquiry.plainest().sketch)
     shows_in_outputs = cell.status == "mismatch" and cell.kind != "overwritten-input"
@@ -65,7 +58,7 @@ class _Search:
 
     def by_hint(self) -> Explanation | None:
         """Adapters name the nodes that a toolchain complained of, where they can tell."""
-        named = ", ".join(_HINT.findall(self.inquiry.cell.message)).split(", ")
+        named = self.inquiry.cell.how.nodes
         suspects = [step for step in self.sketch.operators if step.name in named]
         return next(filter(None, map(self._alone, suspects[:_MAX_HINTS])), None)
 
@@ -82,7 +75,7 @@ class _Search:
             self.notes.append(
                 "Returning every intermediate hides the fault: it changes what is fused."
                 if verdicts
-                else f"With every intermediate returned, the program is {Symptom.of(trial.cell)}."
+                else f"With every intermediate returned, the program is {trial.cell.how}."
             )
             return None
         layers = list(_layers(sketch, verdicts))

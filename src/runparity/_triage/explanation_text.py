@@ -8,8 +8,8 @@ from typing import Any
 
 from runparity._api.records import VectorResult
 from runparity._base.text import columns
-from runparity._triage.explain import Explanation
 from runparity._graph.graph import Step
+from runparity._triage.explain import Explanation
 
 _MAX_LAYERS = 24
 _FIGURES = {"status", "kind", "message", "max_abs_error", "max_ulps", "snr_db", "allowance_used"}

@@ -4,37 +4,34 @@ import contextlib
 import functools
 import math
 import operator
-import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-import runparity
-from runparity._setup.config import load_config
+from runparity._api import cases, tolerance
+from runparity._api.records import Cell, VectorResult
+from runparity._base.errors import UsageError
 from runparity._engine.engine import Engine
+from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._engine.subject import Subject
-from runparity._base.errors import UsageError
+from runparity._graph.cutting import plainer_forms
+from runparity._graph.graph import Sketch
+from runparity._graph.reading import read_sketch
+from runparity._graph.source import PRELUDE, model_class
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
-from runparity._pytest.settings import engine_settings
-from runparity._api.records import Cell, VectorResult
+from runparity._setup.config import load_config
 from runparity._setup.runners import require_available, resolve_runner
-from runparity._cases.suites import Row
+from runparity._setup.settings import engine_settings
 from runparity._triage.case_file import case_expression
-from runparity._graph.cutting import plainer_forms
-from runparity._graph.reading import read_sketch
-from runparity._graph.graph import Sketch
-from runparity._graph.source import PRELUDE, model_class
-from runparity._triage.symptom import Symptom
 from runparity._triage.target import Target
 
-_WORD = re.compile(r"[A-Za-z_]{3,}")
-_OF_CASES = ("Case", "Previous", "Tolerance", "Vector")
+_OF_CASES = ("Case", "Previous", "Vector")
 
 
 @dataclass
@@ -50,7 +47,7 @@ class Trial:
 class Inquiry:
     def __init__(self, engine: Engine, pool: Pool, spec: RunnerSpec, target: Target) -> None:
         self.engine, self.pool, self.spec, self.target = engine, pool, spec, target
-        self.outcome = engine.evaluate(target.row, spec)
+        self.outcome = engine.evaluate(target.job, spec)
         self.cell = self.outcome.cell
         self.trials = 0
         if self.cell.status == "invalid" or not self.cell.has_verdict:
@@ -58,7 +55,7 @@ class Inquiry:
                 f"{self.cell.id} is {self.cell.status}, which is no verdict on the runtime: "
                 f"{self.cell.message}"
             )
-        self.subject = engine.subject(target.row)
+        self.subject = engine.subject(target.job)
         if self.cell.strict_export and isinstance(strict := self.subject.strict, Subject):
             self.subject = strict
 
@@ -76,29 +73,28 @@ class Inquiry:
                 return trial
         headline = trial.cell.message.partition("\n")[0]
         raise UsageError(
-            f"{self.cell.id} is {Symptom.of(self.cell)}, but its exported graph, written out and "
-            f"run again, is {Symptom.of(trial.cell)}, so it cannot be taken apart. See whether "
+            f"{self.cell.id} is {self.cell.how}, but its exported graph, written out and "
+            f"run again, is {trial.cell.how}, so it cannot be taken apart. See whether "
             f"the cell is flaky with `runparity run --repeat 5`. {headline}".strip()
         )
 
     def fails_alike(self, cell: Cell) -> bool:
-        """The same symptom. A refusal or an error must also say nothing that the first did not."""
-        if Symptom.of(cell) != Symptom.of(self.cell):
-            return False
-        return cell.status not in ("unsupported", "error") or _words(cell) <= _words(self.cell)
+        return cell.how.is_part_of(self.cell.how)
 
     def attempt(self, sketch: Sketch) -> Trial:
         self.trials += 1
-        with self._row(sketch) as row:
-            outcome = self.engine.evaluate(row, self.spec)
-            if not outcome.executions:
-                return Trial(sketch, outcome.cell)
-            return Trial(sketch, outcome.cell, self._expected(row), outcome.executions[-1].outputs)
+        with self._job(sketch) as job:
+            outcome = self.engine.evaluate(job, self.spec)
+        if not outcome.responses:
+            return Trial(sketch, outcome.cell)
+        return Trial(sketch, outcome.cell, outcome.references[-1], outcome.responses[-1].outputs)
 
     def unexecuted(self, sketch: Sketch, actual: Sequence[Sequence[torch.Tensor]]) -> Trial:
         """Pair outputs that the runtime gave elsewhere with this sketch's references."""
-        with self._row(sketch) as row:
-            return Trial(sketch, self.cell, self._expected(row), actual)
+        with self._job(sketch) as job:
+            subject = self.engine.subject(job)
+            expected = subject.expected(subject.vectors[-1], self.outcome.environment.declarations)
+            return Trial(sketch, self.cell, expected, actual)
 
     def verdicts(self, trial: Trial) -> dict[str, VectorResult]:
         """The judge's word on each output by itself; nothing if the outputs cannot be matched."""
@@ -115,13 +111,8 @@ class Inquiry:
 
         return {name: verdict(index) for index, name in enumerate(names)}
 
-    def _expected(self, row: Row) -> Sequence[Sequence[Expected]]:
-        subject = self.engine.subject(row)
-        return subject.expected(subject.vectors[-1], self.outcome.environment.declarations)
-
     @contextlib.contextmanager
-    def _row(self, sketch: Sketch) -> Iterator[Row]:
-        """It has the case's id, so that the same overrides of the tolerances apply."""
+    def _job(self, sketch: Sketch) -> Iterator[Job]:
         tensors: list[torch.Tensor] = []
 
         def spell(tensor: torch.Tensor) -> str:
@@ -131,16 +122,18 @@ class Inquiry:
         text = f"{PRELUDE}\n{model_class(sketch, spell)}\ndef build(**_):\n"
         text += f"    return {case_expression(sketch, spell, self.subject)}"
         namespace: dict[str, Any] = {"math": math, "operator": operator, "torch": torch}
-        namespace |= {name: getattr(runparity, name) for name in _OF_CASES} | {"tensors": tensors}
+        namespace |= {name: getattr(cases, name) for name in _OF_CASES} | {
+            "tensors": tensors,
+            "Tolerance": tolerance.Tolerance,
+        }
         exec(compile(text, "<sketch>", "exec"), namespace)
-        original = self.target.row
-        row = replace(
-            original, definition=replace(original.definition, function=namespace["build"])
-        )
+        # A part of the graph might compile with an earlier recipe, and so miss the fault.
+        is_pinned = self.cell.retried and self.cell.stage != "compile"
+        job = self.target.job.variant(namespace["build"], [self.cell.recipe] * is_pinned)
         try:
-            yield row
+            yield job
         finally:
-            self.engine.release([row])
+            self.engine.release([job])
 
 
 @contextlib.contextmanager
@@ -155,9 +148,3 @@ def open_inquiry(target: Target) -> Iterator[Inquiry]:
 def progress(text: str) -> None:
     if sys.stderr.isatty():
         print(text, file=sys.stderr, flush=True)
-
-
-def _words(cell: Cell) -> set[str]:
-    """Without numbers and the names of values, which change as the graph shrinks."""
-    headline = re.sub(r"\b(inputs|[pbc]_model)_\w+|_\d+\b", "", cell.message.partition("\n")[0])
-    return set(_WORD.findall(headline))

@@ -5,10 +5,10 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
-from runparity._triage import shrinking
 from runparity._graph.cutting import cut
-from runparity._triage.inquiry import Inquiry, Trial, progress
 from runparity._graph.graph import Sketch
+from runparity._triage import shrinking
+from runparity._triage.inquiry import Inquiry, Trial, progress
 
 
 class _OutOfTime(Exception):

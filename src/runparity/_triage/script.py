@@ -13,15 +13,15 @@ import jinja2
 import torch
 
 from runparity._api.cases import Previous
+from runparity._api.records import Element
+from runparity._base.errors import UsageError
 from runparity._engine.attempt import Failure
 from runparity._engine.specs import RunnerSpec
-from runparity._base.errors import UsageError
+from runparity._graph.literals import Literals
 from runparity._judge.expected import Expected
-from runparity._api.records import Element
 from runparity._triage import source
 from runparity._triage.case_file import failure_comments
 from runparity._triage.inquiry import Inquiry, Trial
-from runparity._graph.literals import Literals
 
 # The script's exit status where it can show neither the defect nor its absence, as for git bisect.
 CANNOT_TELL = 125

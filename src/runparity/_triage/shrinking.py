@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from runparity._graph.cutting import ancestors
-from runparity._triage.inquiry import Trial
 from runparity._graph.graph import Sketch, Step, Weight
+from runparity._triage.inquiry import Trial
 
 # The axes of each tensor that shrink together.
 _Axes = Mapping[str, list[int]]

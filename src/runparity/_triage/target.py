@@ -1,17 +1,19 @@
 """The one cell that a triage command works on."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from runparity._base.errors import UsageError
-from runparity._setup.options import RunOptions
 from runparity._api.records import Cell
+from runparity._base.errors import UsageError
+from runparity._cases.suites import Row, find_rows
+from runparity._engine.job import Job
 from runparity._runs.output import holds_run
 from runparity._runs.store import load_run
+from runparity._setup.options import RunOptions
 from runparity._setup.selection import matches_keyword, select_rows
-from runparity._cases.suites import Row, find_rows
 
 _MAX_LISTED = 8
 # The options on which a verdict depends.
@@ -27,6 +29,10 @@ class Target:
     row: Row
     options: RunOptions
     stored: Cell | None = None
+
+    @functools.cached_property
+    def job(self) -> Job:
+        return Job.of(self.row)
 
     def judging_words(self) -> list[str]:
         """What another command needs to reach the same verdict."""

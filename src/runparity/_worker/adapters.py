@@ -8,10 +8,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, get_args
 
+from runparity._api.runner import DeviceLost, Execution, Runner
 from runparity._base.dtypes import dtype_name
 from runparity._base.errors import UsageError, unknown
 from runparity._base.imports import explain_import_error, import_file
-from runparity._api.runner import DeviceLost, Execution, Runner
 from runparity._worker import overlay
 from runparity._worker.fingerprint import fingerprint
 from runparity._worker.origins import versions

@@ -7,16 +7,12 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
-from runparity._base.errors import UsageError, describe_exception
 from runparity._api.runner import CannotExecute, DeviceLost, Unsupported
+from runparity._base.errors import HarnessFault, UsageError, describe_exception
 
 _MAX_MESSAGE = 4000
 _FATAL_SIGNALS = [getattr(signal, f"SIG{n}") for n in ("ABRT", "BUS", "FPE", "ILL", "KILL", "SEGV")]
 _OF_THE_MOMENT = re.compile(r"No space left|Cannot allocate|bad_alloc|Too many open files")
-
-
-class HarnessFault(Exception):
-    """The harness could not do its own part. This is no verdict on the runtime."""
 
 
 def classify(error: Exception) -> dict[str, Any]:
@@ -33,6 +29,7 @@ def classify(error: Exception) -> dict[str, Any]:
     return {
         "status": status,
         "message": message.encode(errors="replace").decode(),
+        "nodes": [str(node) for node in getattr(error, "nodes", ())],
         "lasting": lasting and not _OF_THE_MOMENT.search(str(error)),
     }
 

@@ -24,6 +24,11 @@ def flush_output() -> None:
     _libc.fflush(None)
 
 
+def end_with_parent() -> None:
+    if CAN_FORK:
+        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
 class Family:
     def __init__(self) -> None:
         self._workers: set[int] = set()
@@ -48,7 +53,7 @@ class Family:
         if not CAN_FORK:
             os.set_inheritable(channel, True)
             os.execv(sys.executable, [*sys.orig_argv[:-1], json.dumps(launch)])
-        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        end_with_parent()
         return 0
 
     def reap(self, pid: int) -> int:

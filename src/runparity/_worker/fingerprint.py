@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import inspect
 import itertools
 import json
 import os
@@ -10,7 +11,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -24,8 +25,6 @@ _CORE = Path(__file__).resolve().parents[1]
 _INSTALL_SECONDS = 2
 # Some wheels ship these by mistake. Python itself has a `test`, and so have many projects.
 _STRAY_FOLDERS = {"test", "tests", "docs", "examples", "benchmarks", "scripts"}
-# The code of ours that hands a program to the adapter, or builds a pack.
-_COMPILE_SIDE = ("_runner.py", "_worker/*.py", "_engine/export.py", "_engine/merging.py")
 # Not parsed with `packaging`, which a runner's own Python need not have.
 _REQUIREMENT = re.compile(r"(?!.*\bextra\s*==)[\w.-]+")
 
@@ -53,8 +52,14 @@ def fingerprint(runner: Runner, modules: Iterable[ModuleType] = ()) -> Fingerpri
     opts_in = "cache_key" in vars(cls) and stated is not None
     if not opts_in or has_editable or None in contents:
         return Fingerprint(identity, None)
-    core = (file for pattern in _COMPILE_SIDE for file in sorted(_CORE.glob(pattern)))
-    return Fingerprint(identity, _digest(identity, list(map(_file_digest, core))))
+    return Fingerprint(identity, _digest(identity, list(map(_file_digest, _compile_side()))))
+
+
+def _compile_side() -> list[Path]:
+    """Our code that builds a pack or hands a program to the adapter, found by its names."""
+    packages = ("runparity._worker", "runparity._cases", "runparity.kit")
+    folders = [Path(inspect.getfile(import_module(name))).parent for name in packages]
+    return [Path(inspect.getfile(Runner)), *(f for d in folders for f in sorted(d.glob("*.py")))]
 
 
 def installed_contents(name: str) -> str | None:

@@ -7,26 +7,23 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from runparity._cases.export import build_case, export, state_of
-from runparity._cases.flatten import Signature
-from runparity._base.errors import describe_exception
-from runparity._cases.suites import Row
-from runparity._worker.failures import HarnessFault
-from runparity._worker.origins import torch_version
-from runparity._worker.registration import address_of, find_row
+from runparity._base.errors import HarnessFault, describe_exception
 from runparity._base.tensors import decode, dense, encode
+from runparity._cases.export import export
+from runparity._cases.flatten import Arguments
+from runparity._cases.programs import state_of
+from runparity._worker.origins import torch_version
+from runparity._worker.registration import build_at
 
 
-def write_source(row: Row, program: ExportedProgram, file: Path, strict: bool) -> dict[str, Any]:
-    """On the host: save the tensors in a form that any torch reads, and say where the case is."""
+def write_source(program: ExportedProgram, file: Path) -> dict[str, Any]:
+    """On the host: save the tensors in a form that any torch reads."""
     inputs = program.example_inputs[0]
     layouts, blobs = encode([dense(t) for t in [*inputs, *_plain(state_of(program))]])
     with file.open("wb") as stream:
         stream.writelines(blobs)
     return {
         "torch": torch_version(),
-        **address_of(row),
-        "strict": strict,
         "file": str(file),
         "layouts": layouts,
         "sizes": [blob.nbytes for blob in blobs],
@@ -37,16 +34,14 @@ def write_source(row: Row, program: ExportedProgram, file: Path, strict: bool) -
 def export_again(source: dict[str, Any]) -> ExportedProgram | None:
     """None for a case that no file declares, since a program made it."""
     try:
-        row = find_row(source)
-        if row is None:
+        if (case := build_at(source)) is None:
             return None
         with open(source["file"], "rb") as stream:
             blobs = [bytearray(stream.read(size)) for size in source["sizes"]]
         tensors = decode(source["layouts"], blobs)
-        case = build_case(row)
-        signature = Signature(case.vectors[0].calls[0])
+        arguments = Arguments(case.example.calls[0])
         example = tuple(tensors[: source["inputs"]])
-        program = export(case, signature, example, strict=source["strict"])
+        program = export(case, arguments, example, strict=source["strict"])
     except Exception as error:
         problem = describe_exception(error)
         raise HarnessFault(f"torch {torch_version()} cannot export the case: {problem}") from error

@@ -1,39 +1,41 @@
 """Registering a program's own operators in a worker, in the way that the host got them."""
 
 import contextlib
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from runparity._api.cases import defined_cases
-from runparity._cases.export import build_case, inference
-from runparity._cases.flatten import Flat, Signature
-from runparity._base.errors import describe_exception
+from runparity._api.cases import Case, defined_cases
+from runparity._base.errors import HarnessFault, describe_exception
 from runparity._base.imports import import_file
+from runparity._cases.building import build_case
+from runparity._cases.export import inference
+from runparity._cases.flatten import Arguments, Flat
 from runparity._cases.suites import Row
-from runparity._worker.failures import HarnessFault
 
 # A torch.library.Library takes its operators away when it is collected.
 _kept_cases: list[object] = []
 
 
 def address_of(row: Row) -> dict[str, Any]:
-    """On the host: what `find_row` needs."""
+    """On the host: what `build_at` needs."""
     return {
         "module": row.module,
         "definition": [row.definition.name, row.definition.location],
+        "name": row.case,
         "row": [row.label, row.dtype],
     }
 
 
-def find_row(address: dict[str, Any]) -> Row | None:
+def build_at(address: dict[str, Any]) -> Case | None:
     """None for a case that no file declares, since a program made it."""
     _import(address["module"])
     for definition in reversed(defined_cases):
         if [definition.name, definition.location] == address["definition"]:
-            return Row("", "", address["module"], definition, *address["row"])
+            return build_case(address["name"], partial(definition.make, *address["row"]))
     return None
 
 
@@ -55,14 +57,14 @@ def register(imports: list[str], operators: list[str], case: dict[str, Any] | No
     if not (case and lacks(operators)):
         return False
     try:
-        if (row := find_row(case)) is None:
+        if (built := build_at(case)) is None:
             return False
-        _kept_cases.append(built := build_case(row))
+        _kept_cases.append(built)
         if lacks(operators):
-            signature = Signature(built.vectors[0].calls[0])
-            example: Any = signature.flatten(built.vectors[0], dynamic=True).calls[0]
+            arguments = Arguments(built.example.calls[0])
+            example: Any = arguments.flatten(built.example, dynamic=True).calls[0]
             with inference():
-                Flat(built.module, signature)(*example)
+                Flat(built.module, arguments)(*example)
     except Exception as error:
         problem = describe_exception(error)
         raise HarnessFault(

@@ -12,12 +12,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity._base.errors import describe_exception
-from runparity._base.imports import import_export, long_lived_objects
 from runparity._api.runner import Runner
+from runparity._base.errors import HarnessFault, describe_exception
+from runparity._base.imports import import_export, long_lived_objects
 from runparity._worker import adapters, overlay
 from runparity._worker.channel import Message
-from runparity._worker.failures import HarnessFault
 from runparity._worker.origins import is_same_torch, torch_version
 
 if TYPE_CHECKING:
@@ -88,7 +87,7 @@ class Service:
         return {"ran_case": register(imports, operators, case)}, []
 
     def compile(self, program: str, folder: str, recipe: str, source: Any = None) -> None:
-        """`source` comes when some runner has another torch than the host."""
+        """`source` comes when the runner has another torch than the host."""
         loaded = None
         if source and not is_same_torch(source["torch"]):
             from runparity._worker.reexport import export_again
@@ -115,8 +114,8 @@ class Service:
 
     def call(self, layouts: list[Any], blobs: list[bytearray]) -> Reply:
         """The reply holds the outputs, then each input that the call changed."""
-        from runparity._worker.scramble import guarded
         from runparity._base.tensors import decode, dense, encode, raw_bytes
+        from runparity._worker.scramble import guarded
 
         assert self._instance is not None
         inputs = decode(layouts, blobs)

@@ -30,15 +30,15 @@ def command(
 
     New and changed failures run again a few times, so that only what is stable is pinned.
     """
+    from runparity._base.errors import UsageError
+    from runparity._base.text import counted, printable
     from runparity._runs.baselines.accept import accept
     from runparity._runs.baselines.baseline import PROJECT_FOLDER
-    from runparity._stability.repeats import REPEATS, repeat_failures
-    from runparity._setup.config import load_config
-    from runparity._base.errors import UsageError
-    from runparity._setup.options import RunOptions
-    from runparity._pytest.settings import baseline_paths
     from runparity._runs.store import load_run
-    from runparity._base.text import counted, printable
+    from runparity._setup.config import load_config
+    from runparity._setup.options import RunOptions
+    from runparity._setup.settings import baseline_paths
+    from runparity._stability.repeats import REPEATS, repeat_failures
 
     run = load_run(folder)
     options = RunOptions(baseline=[baseline] if baseline else run.selection.get("baseline", []))

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from runparity._cli.options import json_option, target_options
 from runparity._base.errors import UsageError
+from runparity._cli.options import json_option, target_options
 
 # git takes any status from 1 to 127 but 125 for a bad commit, and stops at the others.
 _STOP_GIT = 128
@@ -85,10 +85,10 @@ def command(git_step: bool, repeat: int | None, as_json: bool, **given: Any) -> 
 
 
 def _search(repeat: int | None, source: str, keyword: str, **given: Any) -> tuple[int, Any, str]:
+    from runparity._base.text import printable
     from runparity._setup.options import RunOptions
     from runparity._setup.releases.pip import as_version
     from runparity._setup.releases.pool import SharingPool
-    from runparity._base.text import printable
     from runparity._triage.bisect_releases import Search, bisect_releases
     from runparity._triage.bisect_text import as_json, as_text
     from runparity._triage.target import find_target
@@ -113,9 +113,9 @@ def _search(repeat: int | None, source: str, keyword: str, **given: Any) -> tupl
 def _step(
     repeat: int, source: str, keyword: str, symptom: str | None, find_fix: bool, **given: Any
 ) -> tuple[int, Any, str]:
+    from runparity._base.text import printable
     from runparity._engine.pool import Pool
     from runparity._setup.options import RunOptions
-    from runparity._base.text import printable
     from runparity._triage.bisect_git import BAD, CANNOT_TELL, GOOD, git_step
     from runparity._triage.target import find_target
 

@@ -38,9 +38,9 @@ def command(as_json: bool, out: Path, **given: Any) -> None:
     from runparity._base.imports import import_export
 
     import_export()
+    from runparity._base.text import show
     from runparity._certify import text
     from runparity._certify.certify import Unfinished
-    from runparity._base.text import show
 
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -83,11 +83,12 @@ def _certify(
     from runparity._certify.profile import load_profile, locate_profile
     from runparity._certify.signing import PrivateKey
     from runparity._certify.waivers import read_waivers
-    from runparity._setup.config import load_config
     from runparity._engine.pool import Pool
+    from runparity._setup.config import load_config
     from runparity._setup.options import RunOptions
-    from runparity._pytest.settings import engine_settings
     from runparity._setup.runners import require_available, resolve_runner
+    from runparity._setup.settings import engine_settings
+    from runparity._terminal.progress import Display
 
     options = RunOptions(**given)
     config = load_config(options.config)
@@ -101,5 +102,8 @@ def _certify(
         if (described := pool.describe(spec)).is_lost:
             raise Unfinished([f"{spec.name}: {described.unavailable}"])
         require_available(spec, pool)
-        with closing(ProfileEngine(frozen, spec, settings, pool)) as engine:
-            return certify(engine, bundle, admitted, signing_key)
+        with (
+            closing(ProfileEngine(frozen, spec, settings, pool)) as engine,
+            closing(Display()) as display,
+        ):
+            return certify(engine, bundle, admitted, signing_key, display)

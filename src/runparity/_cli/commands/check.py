@@ -34,10 +34,10 @@ def command(model: str, inputs: tuple[str, ...], **given: Any) -> None:
     from runparity._check.case_file import case_text, placed, require_room
     from runparity._check.source import parse_source
     from runparity._cli.session import PytestOptions, run_session
+    from runparity._runs.output import Output
     from runparity._setup.config import load_config
     from runparity._setup.options import RunOptions
     from runparity._setup.runners import locate_runner
-    from runparity._runs.output import Output
 
     extras, options = PytestOptions.take(given), RunOptions(**given)
     source, config, output = parse_source(model), load_config(options.config), Output(options)

@@ -26,10 +26,10 @@ def command(file: Path, runs: tuple[str, ...], as_json: bool, **given: Any) -> N
     FILE is a .pt2, an .mlpackage, MIL text, torch or ONNX-dialect MLIR, TVMScript or an ExecuTorch
     graph log. Text may be gzipped, and hold up to 128 MiB. The file is parsed, never executed.
     """
-    from runparity._coverage import report, text
     from runparity._base.imports import long_lived_objects
-    from runparity._setup.options import RunOptions
     from runparity._base.text import show
+    from runparity._coverage import report, text
+    from runparity._setup.options import RunOptions
 
     options = RunOptions(**given)
     with long_lived_objects():

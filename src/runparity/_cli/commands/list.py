@@ -18,11 +18,11 @@ def command(suites: tuple[str, ...], keyword: str, as_json: bool, **given: Any) 
     import contextlib
     import sys
 
+    from runparity._base.text import columns, counted, show
+    from runparity._cases.suites import find_rows, registered_suites
     from runparity._setup.config import load_config
     from runparity._setup.options import RunOptions
     from runparity._setup.selection import matches_keyword, select_rows, using_operators
-    from runparity._cases.suites import find_rows, registered_suites
-    from runparity._base.text import columns, counted, show
 
     options = RunOptions(**given)
     config = load_config(options.config)

@@ -18,8 +18,8 @@ def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -
     Exits with 3 if a shard is missing, a cell is incomplete or unexpectedly inconclusive, or no
     cell has a verdict. The run is written all the same.
     """
-    from runparity._terminal.diff import plain
     from runparity._runs.merge import examples, merge, warnings
+    from runparity._terminal.diff import plain
 
     findings = merge(runs, out, overwrite=overwrite)
     if as_json:

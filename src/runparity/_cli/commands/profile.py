@@ -23,8 +23,8 @@ def command() -> None:
 @json_option
 def list_profiles(as_json: bool) -> None:
     """Show the installed profiles."""
-    from runparity._certify.profile import installed_profiles, load_profile
     from runparity._base.text import columns, show
+    from runparity._certify.profile import installed_profiles, load_profile
 
     profiles = [_facts(load_profile(folder)) for folder in installed_profiles().values()]
     if as_json:
@@ -39,8 +39,8 @@ def list_profiles(as_json: bool) -> None:
 @json_option
 def show_profile(selector: str, as_json: bool) -> None:
     """Show the rows and vectors of an installed profile, or of one in a folder."""
-    from runparity._certify.profile import load_profile, locate_profile
     from runparity._base.text import columns, show
+    from runparity._certify.profile import load_profile, locate_profile
 
     profile = load_profile(locate_profile(selector))
     rows: list[dict[str, Any]] = [

@@ -19,11 +19,11 @@ def command(suites: tuple[str, ...], **given: Any) -> None:
     unexpectedly, 1 when something did, 2 for a wrong call and 3 when a verdict is missing: a cell
     is incomplete or inconclusive, or none got one.
     """
-    from runparity._cli.session import PytestOptions, run_session
-    from runparity._setup.config import load_config
     from runparity._base.errors import UsageError
-    from runparity._setup.options import RunOptions
+    from runparity._cli.session import PytestOptions, run_session
     from runparity._runs.output import Output, holds_run
+    from runparity._setup.config import load_config
+    from runparity._setup.options import RunOptions
 
     extras = PytestOptions.take(given)
     options = RunOptions(suite=list(suites), **given)

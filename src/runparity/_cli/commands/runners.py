@@ -10,8 +10,8 @@ import click
 from runparity._cli.options import json_option, run_options
 
 if TYPE_CHECKING:
-    from runparity._setup.config import Config
     from runparity._engine.pool import Pool
+    from runparity._setup.config import Config
 
 
 @click.command()
@@ -22,10 +22,10 @@ def command(check: str | None, config: str | None, as_json: bool) -> None:
     """Show the runners, their versions, and how to get the missing ones."""
     from contextlib import closing
 
-    from runparity._setup.config import load_config
-    from runparity._engine.pool import Pool
-    from runparity._setup.runners import registered_runners
     from runparity._base.text import columns, show
+    from runparity._engine.pool import Pool
+    from runparity._setup.config import load_config
+    from runparity._setup.runners import registered_runners
 
     settings = load_config(config)
     if check is not None:
@@ -41,14 +41,14 @@ def command(check: str | None, config: str | None, as_json: bool) -> None:
 
 
 def _check(selector: str, config: Config, as_json: bool) -> int:
+    from runparity._base.text import printable
     from runparity._contract.checks import check_runner
     from runparity._engine.engine import Engine, EngineSettings
     from runparity._engine.pool import Pool
     from runparity._setup.runners import require_available, resolve_runner
-    from runparity._base.text import printable
 
     pool, checks = Pool(), []
-    with Engine(EngineSettings(cache_size=0), pool) as engine:
+    with Engine(EngineSettings(cache_size=0, moves_artifacts=True), pool) as engine:
         spec = resolve_runner(selector, config, pool)
         require_available(spec, pool)
         for check in check_runner(engine, spec):

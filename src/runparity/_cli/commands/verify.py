@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from runparity._cli.options import json_option
 from runparity._base.errors import UsageError
+from runparity._cli.options import json_option
 
 if TYPE_CHECKING:
     from runparity._certify.verification import Verification
@@ -51,11 +51,11 @@ def command(
 
     Exits 0 if it is intact and its verdict follows from the evidence, and 1 if not.
     """
+    from runparity._base.sizes import parse_size
     from runparity._certify import text
     from runparity._certify.pages import write_pages
     from runparity._certify.signing import read_public_key
     from runparity._certify.verify import verify
-    from runparity._base.sizes import parse_size
 
     folder, pages = folder.expanduser(), pages and pages.expanduser()
     if pages and pages.resolve().is_relative_to(folder.resolve()):
@@ -118,8 +118,8 @@ def _limits(found: Verification, pages: Path | None) -> Iterator[str]:
 def _show(found: Verification, pages: Path | None, unmet: list[str]) -> None:
     from rich.text import Text
 
-    from runparity._certify import text
     from runparity._base.text import show
+    from runparity._certify import text
 
     if found.disputes:
         show(map(Text, [_DISPUTED, *_listed(found.disputes), _DISPUTE_CURE]))

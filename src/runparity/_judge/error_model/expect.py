@@ -1,31 +1,27 @@
-"""The reference: what PyTorch gives on the CPU, and how far an honest runtime may be from it."""
+"""How far an honest runtime may be from what eager PyTorch gave."""
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from runparity._api.cases import Previous
-from runparity._base.errors import describe_exception
+from runparity._api.cases import Previous, feed
+from runparity._base.errors import HarnessFault, describe_exception
 from runparity._judge.error_model.calls import NoFloat64Form
 from runparity._judge.error_model.formats import Arithmetic, is_inexact
 from runparity._judge.error_model.replay import Replay
 from runparity._judge.expected import NO_FLOAT64, Expected
 
-_Calls = Sequence[tuple[Tensor | Previous, ...]]
+_Calls = Sequence[Sequence[Tensor | Previous]]
 _CONTROL_FLOW = ("cond", "while_loop", "map_impl", "scan")
 
 
-class ModelFault(Exception):
-    """The error model failed where PyTorch did not. No weaker check takes its place."""
-
-
 def expect(
+    eager: Sequence[Sequence[Tensor]],
     make_module: Callable[[], torch.nn.Module],
     program: torch.export.ExportedProgram,
     calls: _Calls,
@@ -33,37 +29,28 @@ def expect(
     compute_dtype: str | None = None,
     flushes_subnormals: bool = False,
 ) -> list[list[Expected]]:
-    """Return what to expect of each output of each call. Errors of eager PyTorch propagate."""
-    eager = [[output.detach().clone() for output in step] for step in _run(make_module(), calls)]
+    """Return what to expect of each output of each call, given eager PyTorch's."""
     narrowest = getattr(torch, compute_dtype) if compute_dtype else None
     replay = Replay(Arithmetic(narrowest, flushes_subnormals))
+
+    def replayed_call(inputs: list[Tensor]) -> list[Tensor]:
+        with torch.no_grad(), replay.active():
+            return list(module(*(tensor.clone() for tensor in inputs)))
+
     try:
         # In eager, control flow goes through the compiler, which no replay can follow.
         module = copy.deepcopy(program.module()) if _has_control_flow(program) else make_module()
         return [
             [_expected(*pair, replay) for pair in zip(wanted, replayed, strict=True)]
-            for wanted, replayed in zip(eager, _run(module, calls, replay.active), strict=True)
+            for wanted, replayed in zip(eager, feed(calls, replayed_call), strict=True)
         ]
     except NoFloat64Form as lack:
         note = f"{NO_FLOAT64} {lack}: judged by the base tolerance"
         return [[_unreplayed(output, replay, note) for output in step] for step in eager]
     except Exception as error:
-        raise ModelFault(
+        raise HarnessFault(
             f"no allowance could be worked out: {describe_exception(error)}"
         ) from error
-
-
-def _run(
-    module: torch.nn.Module,
-    calls: _Calls,
-    context: Callable[[], AbstractContextManager[None]] = nullcontext,
-) -> Iterator[list[Tensor]]:
-    outputs: list[Tensor] = []
-    for call in calls:
-        with torch.no_grad(), context():
-            inputs = [(outputs[x.output] if isinstance(x, Previous) else x).clone() for x in call]
-            outputs = list(module(*inputs))
-        yield outputs
 
 
 def _has_control_flow(program: torch.export.ExportedProgram) -> bool:

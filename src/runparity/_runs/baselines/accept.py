@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runparity._runs.baselines.baseline import Column, difference, file_name, is_shipped_file
+from runparity._api.records import Cell, Environment, Run
+from runparity._base.errors import UsageError
+from runparity._runs.baselines.baseline import Scope, difference, file_name, is_shipped_file
 from runparity._runs.baselines.document import Block, Document
 from runparity._runs.baselines.entries import (
     EVERY_VECTOR,
@@ -17,8 +19,6 @@ from runparity._runs.baselines.entries import (
     without_release,
 )
 from runparity._runs.baselines.pins import MAX_GROWTH, failing_vectors, pin_of
-from runparity._base.errors import UsageError
-from runparity._api.records import Cell, Environment, Run
 
 _MAX_REASON = 160
 
@@ -60,7 +60,7 @@ def accept(
         environment = run.environments.get(cell.environment, Environment())
         if environment.adapter and document.path.name == file_name(cell.suite, cell.runner):
             _require_own_file(
-                document.path, Column(cell.suite, cell.runner, cell.source, environment.adapter)
+                document.path, Scope(cell.suite, cell.runner, cell.source, environment.adapter)
             )
         same_key = document.blocks.get(cell_key(cell.id), [])
         blocks = [block for block in same_key if is_for(block.entry.cell, cell.id, existing)]
@@ -77,7 +77,7 @@ def accept(
 
 
 @functools.cache
-def _require_own_file(path: Path, column: Column) -> None:
+def _require_own_file(path: Path, column: Scope) -> None:
     if is_shipped_file(path) and not column.is_shipped:
         raise UsageError(
             f"{path} is for runparity's own {column.suite} on its own {column.runner}. Name a file "

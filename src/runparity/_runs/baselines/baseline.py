@@ -5,6 +5,11 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from runparity._api.records import Cell
+from runparity._base.dtypes import is_dtype
+from runparity._base.errors import UsageError
+from runparity._base.files import read_text
+from runparity._base.plugins import data_folder, is_shipped, registered
 from runparity._runs.baselines.entries import (
     Entry,
     cell_key,
@@ -13,13 +18,6 @@ from runparity._runs.baselines.entries import (
     without_release,
 )
 from runparity._runs.baselines.pins import beyond, failing_vectors
-from runparity._setup.config import data_folder
-from runparity._base.dtypes import is_dtype
-from runparity._base.errors import UsageError
-from runparity._base.files import read_text
-from runparity._api.records import Cell
-from runparity._setup.runners import is_shipped_runner, registered_runners
-from runparity._cases.suites import is_shipped_suite
 
 PROJECT_FOLDER = Path("references/baselines")
 _SHIPPED = "(shipped)/"
@@ -48,10 +46,10 @@ def is_shipped_file(path: Path) -> bool:
     """In a checkout, the project's own folder is that of the shipped baselines."""
     suite, _, runner = path.stem.partition(".")
     is_there = path.resolve().parent == (data_folder() / "baselines").resolve()
-    return is_there and is_shipped_suite(suite) and runner in registered_runners()
+    return is_there and is_shipped("suites", suite) and runner in registered("runners")
 
 
-class Column(NamedTuple):
+class Scope(NamedTuple):
     """A suite on a runner, each with where it comes from."""
 
     suite: str
@@ -61,7 +59,9 @@ class Column(NamedTuple):
 
     @property
     def is_shipped(self) -> bool:
-        return is_shipped_suite(self.source) and is_shipped_runner(self.runner, self.adapter)
+        name = self.runner.partition("@")[0].lower()
+        is_own = is_shipped("runners", name) and registered("runners")[name].value == self.adapter
+        return is_own and is_shipped("suites", self.source)
 
 
 def file_name(suite: str, runner: str) -> str:
@@ -77,7 +77,7 @@ class Baseline:
     def __init__(
         self,
         texts: Mapping[str, str],
-        columns: Collection[Column],
+        columns: Collection[Scope],
         existing: Iterable[str] = (),
     ) -> None:
         self._existing = set(map(without_release, existing))
@@ -87,7 +87,7 @@ class Baseline:
         wanted = {file_name(column.suite, column.runner) for column in columns}
         genuine = {_SHIPPED + file_name(c.suite, c.runner) for c in columns if c.is_shipped}
         genuine -= {_SHIPPED + file_name(c.suite, c.runner) for c in columns if not c.is_shipped}
-        scoped = tuple(file_name("", runner) for runner in registered_runners())
+        scoped = tuple(file_name("", runner) for runner in registered("runners"))
         for path, text in texts.items():
             if path.startswith(_SHIPPED) and path not in genuine:
                 continue

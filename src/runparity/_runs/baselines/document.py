@@ -9,9 +9,9 @@ from pathlib import Path
 import tomlkit
 from tomlkit.items import InlineTable
 
-from runparity._runs.baselines.entries import Entry, Pin, Solo, cell_key, parse_baseline
 from runparity._base.errors import UsageError
 from runparity._base.files import read_text, write_atomically
+from runparity._runs.baselines.entries import Entry, Pin, Solo, cell_key, parse_baseline
 
 _PREAMBLE = "# Known failures. `runparity accept` rewrites entries and keeps comments.\nformat = 1"
 _FORMAT_LINE = re.compile(r"^([ \t]*format *= *)\d+", re.M | re.I)

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from runparity._api.records import Kind, Stage, Status
 from runparity._base.dtypes import dtype_name, is_dtype
 from runparity._base.errors import UsageError
 from runparity._base.files import Table, validate
-from runparity._api.records import Kind, Stage, Status
 
 FORMAT = 2
 EVERY_VECTOR = "*"

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from runparity._runs.baselines.entries import Pin
 from runparity._api.records import Cell, VectorResult
+from runparity._runs.baselines.entries import Pin
 
 # Errors differ between CPUs, so only another order of magnitude is another failure.
 MAX_GROWTH = 10

@@ -13,10 +13,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from runparity._base.errors import UsageError
 from runparity._engine.attempt import Attempt, Failure
 from runparity._engine.pool import STARTUP_SECONDS, Pool
 from runparity._engine.specs import RunnerSpec
-from runparity._base.errors import UsageError
 from runparity._setup.releases import store
 from runparity._setup.releases.companions import at_floor, in_step, is_met, requirements_in
 from runparity._setup.releases.pip import InstallError, Pip, Wheel, check_name, is_release

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch.export import ExportedProgram
 
-from runparity._cases.export import state_of
-from runparity._engine.programs import graphs, target_name
+from runparity._cases.programs import graphs, state_of, target_name
 
 
 def may_differ(program: ExportedProgram) -> bool:

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import pytest
 
-from runparity import _check
-from runparity._runs.baselines.baseline import Baseline, Column
-from runparity._engine.engine import Engine
-from runparity._engine.pool import Pool
+from runparity._api.records import Environment, Run
 from runparity._base.errors import UsageError
+from runparity._cases.suites import Row
+from runparity._engine.attempt import BUDGET_SPENT
+from runparity._engine.cells import Outcome
+from runparity._engine.engine import Engine
+from runparity._engine.guard import Guard, Lost
+from runparity._engine.pool import Pool
 from runparity._pytest.collection import Collection
 from runparity._pytest.dispatch import Dispatcher
 from runparity._pytest.nodes import CellItem
+from runparity._pytest.resume import planned
 from runparity._pytest.settings import Settings
-from runparity._api.records import Run
-from runparity._cases.suites import Row
+from runparity._runs.baselines.baseline import Baseline, Scope
 from runparity._terminal.failure import explain_failure
 
-BUDGET_SPENT = "the run's time budget ran out"
 
-
-class Execution:
+class Evaluation:
     """`findings` are what only collecting can tell the controller."""
 
     def __init__(
@@ -34,7 +36,7 @@ class Execution:
     ) -> None:
         self._settings, self._collection = settings, collection
         self._pool, self._stop_at = pool, stop_at
-        self._engine: Engine | None = None
+        self._guard: Guard[str, Outcome] | None = None
         self.findings: dict[str, Any] = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -45,15 +47,14 @@ class Execution:
         settings = self._settings()
         suites = {(row.suite, row.source) for row in known}
         columns = {
-            Column(s, r.name, source, r.adapter) for s, source in suites for r in settings.runners
+            Scope(s, r.name, source, r.adapter) for s, source in suites for r in settings.runners
         }
         existing = (row.cell_id(spec.name) for row in known for spec in settings.runners)
         try:
             baseline = Baseline(settings.baselines, columns, existing)
         except UsageError as error:
             raise pytest.UsageError(str(error)) from None
-        # The entries of other checked models, and of other dtypes, are not stale.
-        partial = tuple({f"{row.suite}/" for row in known if _check.TAG in row.definition.tags})
+        partial = tuple({f"{row.suite}/" for row in known if row.definition.is_one_of_many})
         stale = [cell for cell in baseline.stale() if not cell.startswith(partial)]
         self.findings = {
             "plan": self._collection.plan,
@@ -63,11 +64,18 @@ class Execution:
         worker = getattr(session.config, "workerinput", {})
         getattr(session.config, "workeroutput", {})["runparity"] = self.findings
         self._worker = worker.get("workerid", "")
-        self._engine = Engine(settings.engine, self._pool)
-        self._engine.stop_at = self._stop_at
         items = [item for item in session.items if isinstance(item, CellItem)]
         workers = worker.get("workercount", 1)
-        self._dispatcher = Dispatcher(items, self._engine, baseline, settings, workers)
+
+        @contextlib.contextmanager
+        def start() -> Iterator[Callable[[str], Outcome]]:
+            with Engine(settings.engine, self._pool) as engine:
+                engine.stop_at = self._stop_at
+                yield Dispatcher(items, engine, baseline, settings, workers).evaluate
+
+        # The child starts workers of its own, and inherits what the runners said of themselves.
+        self._pool.close()
+        self._guard = Guard(start, self._stop_at)
         for item in items:
             item.evaluate = self._evaluate
 
@@ -84,16 +92,20 @@ class Execution:
         return report
 
     def pytest_sessionfinish(self) -> None:
-        if self._engine is not None:
-            self._engine.close()
+        if self._guard is not None:
+            self._guard.close()
 
     def _evaluate(self, item: CellItem) -> None:
         _stop_capturing_traces()
+        assert self._guard is not None
         try:
-            item.outcome = outcome = self._dispatcher.evaluate(item)
+            outcome = self._guard(item.name)
+        except Lost as loss:
+            outcome = Outcome(planned(item.row.id, item.spec.name), Environment())
+            outcome.cell.message = str(loss)
         except UsageError as error:
             pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
-        cell = outcome.cell
+        item.outcome, cell = outcome, outcome.cell
         cell.worker = self._worker
         if cell.unexpected or cell.undecided or cell.status == "incomplete":
             environments = {cell.environment: outcome.environment}

@@ -1,5 +1,6 @@
 """Whether software stands in for this machine's processor. A device answers that for itself."""
 
+import functools
 import os
 import platform
 import re
@@ -17,6 +18,7 @@ _MODELS = re.compile(r"qemu|dummy-virt|riscv-virtio|\bfvp\b|gem5|ranchu|goldfish
 _HYPERVISORS = {"kvm", "amazon", "google", "apple", "microsoft", "vmware", "xen", "parallels"}
 
 
+@functools.cache
 def host_emulator() -> str:
     """Name the emulator, or return "" if nothing shows one."""
     if sys.platform == "darwin":

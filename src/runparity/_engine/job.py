@@ -1,0 +1,59 @@
+"""What the engine is asked to evaluate."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from runparity._cases.suites import Row
+from runparity._judge.oracle import Oracle, Replayed
+from runparity._judge.policy import Rules
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`build` returns what the function of a case does. Without `rules`, the policy gives them."""
+
+    suite: str
+    case: str
+    dtype: str
+    build: Callable[[], Any]
+    place: str = ""
+    source: str = ""
+    tags: Sequence[str] = ()
+    oracle: Oracle = field(default_factory=Replayed)
+    rules: Rules | None = None
+    # The runner's recipes to try, if not all.
+    recipes: Sequence[str] = ()
+    # The declared case from which a worker can learn the program's own operators.
+    origin: Row | None = None
+    # Whether the job is that very case, so that another torch can export it again.
+    is_original: bool = False
+
+    @classmethod
+    def of(cls, row: Row) -> Job:
+        return cls(
+            row.suite,
+            row.case,
+            row.dtype,
+            functools.partial(row.definition.make, row.label, row.dtype),
+            place=row.place,
+            source=row.source,
+            tags=row.definition.tags,
+            origin=row if row.module else None,
+            is_original=bool(row.module),
+        )
+
+    @property
+    def id(self) -> str:
+        return f"{self.suite}/{self.case}-{self.dtype}"
+
+    @property
+    def title(self) -> str:
+        return f"case {self.case} ({self.place})" if self.place else f"case {self.case}"
+
+    def variant(self, build: Callable[[], Any], recipes: Sequence[str] = ()) -> Job:
+        """Another program under the same id, so that the same tolerances apply."""
+        return replace(self, build=build, recipes=recipes, is_original=False)
