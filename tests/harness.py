@@ -59,6 +59,12 @@ def job_of(function, name="case", dtype="native"):
     return Job.of(Row("tests", "tests", "", definition, "", dtype))
 
 
+def build_row(row):
+    from runparity._cases.building import build_case
+
+    return build_case(row.case, Job.of(row).build)
+
+
 def spec_of(target, **options):
     return RunnerSpec(name="scripted", selector=target, target=target, options=options)
 

@@ -121,7 +121,7 @@ def test_a_damaged_entry_is_rebuilt(evaluate, damage):
 
 def test_the_key_covers_the_program_and_not_the_inputs(make_engine):
     def digest(module, x=X):
-        return make_engine().subject(job_of(lambda: (module, (x,)))).program.digest
+        return make_engine().subject(job_of(lambda: (module, (x,)))).parcel.digest
 
     variants = [
         digest(lambda x: x + 1),
@@ -216,7 +216,7 @@ def test_operators_of_an_editable_package_are_never_cached(
         f"{library}::twice", lambda x: x * 2, mutates_args=(), schema="(Tensor x) -> Tensor"
     )
     twice.register_fake(torch.empty_like)
-    program = make_engine().subject(job_of(lambda: (lambda x: twice(x) + 1, (X,)))).program
+    program = make_engine().subject(job_of(lambda: (lambda x: twice(x) + 1, (X,)))).parcel
     assert (program.digest is None) == editable
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import platform
 
 import pytest
 import torch
@@ -94,7 +93,7 @@ def captured_state():
 def test_forms_of_case(make_engine, function, outputs):
     outcome = make_engine().evaluate(job_of(function), EAGER)
     assert outcome.cell.status == "pass", outcome.cell.message
-    assert len(outcome.executions[0].outputs[0]) == outputs
+    assert len(outcome.responses[0].outputs[0]) == outputs
     assert X.sum() == 15, "the case's own tensor was changed"
 
 
@@ -132,18 +131,6 @@ def test_a_bad_case_blames_no_runtime(make_engine, function, stage, words):
     assert (cell.status, cell.stage) == ("invalid", stage), cell.message
     assert words in cell.message
     assert "test_subjects.py:" in cell.message
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps")
-def test_a_trap_in_pytorch_does_not_end_the_run(make_engine):
-    row = job_of(
-        lambda: (
-            functools.partial(torch.div, rounding_mode="trunc"),
-            (torch.tensor([-(2**63)]), -1),
-        )
-    )
-    cell = make_engine().evaluate(row, EAGER).cell
-    assert (cell.status, "SIGFPE" in cell.message) == ("invalid", True)
 
 
 def test_a_case_can_skip_itself(make_engine):

@@ -7,12 +7,12 @@ import sys
 import pytest
 import torch
 
-from harness import runparity
+from harness import build_row, runparity
 from runparity import load_run
 from runparity._api.records import Declarations
-from runparity._cases.export import build_case
-from runparity._cases.flatten import Flat, Signature
+from runparity._cases.flatten import Arguments, Flat
 from runparity._cases.suites import find_rows
+from runparity._engine.job import Job
 from runparity._engine.subject import Subject, _make_calls
 
 DEPLOYED = {
@@ -40,12 +40,12 @@ assert "torchao" not in sys.modules
 
 DIGEST = """
 from torch.utils._pytree import tree_leaves
-from runparity._cases.export import build_case
+from harness import build_row
 from runparity._base.tensors import digest_of
 from runparity._cases.suites import find_rows
 for row in find_rows(["models"])[0]:
     if "full" not in row.definition.tags:
-        case = build_case(row)
+        case = build_row(row)
         state = getattr(case.module, "state_dict", dict)()
         print(row.id, digest_of(tree_leaves([state, [vector.calls for vector in case.vectors]])))
 """
@@ -71,11 +71,11 @@ def test_each_family_comes_in_float32_and_its_deployed_dtype(family, scope):
 def test_every_vector_runs_and_the_tags_tell_the_truth():
     pytest.importorskip("torchao")
     for row in REDUCED:
-        case, tags = build_case(row), row.definition.tags
+        case, tags = build_row(row), row.definition.tags
         assert ("dynamic" in tags) == (case.dynamic_shapes is not None), row.id
         assert ("state" in tags) == any(len(v.calls) > 1 for v in case.vectors), row.id
         assert "quantised" in tags or case.unquantised is None, row.id
-        signature = Signature(case.vectors[0].calls[0])
+        signature = Arguments(case.vectors[0].calls[0])
         for vector in case.vectors:
             calls = signature.flatten(vector, "dynamic" in tags).calls
             outputs = _make_calls(Flat(case.module, signature), calls)[-1]
@@ -87,13 +87,15 @@ def test_a_quantised_case_is_skipped_without_torchao(monkeypatch):
     monkeypatch.setitem(sys.modules, "torchao.quantization", None)
     row = next(row for row in ROWS if row.case == "tts_linear_int8")
     with pytest.raises(Exception, match="pip install torchao") as raised:
-        Subject(row, seconds=300)
+        Subject(Job.of(row), seconds=300)
     assert raised.value.status == "skipped"
 
 
 @pytest.mark.slow
 def test_the_quantised_decode_is_judged_far_below_the_cost_of_quantising():
-    subject = Subject(next(row for row in ROWS if row.case == "llama_decode_8da4w"), seconds=300)
+    subject = Subject(
+        Job.of(next(row for row in ROWS if row.case == "llama_decode_8da4w")), seconds=300
+    )
     for vector in subject.vectors:
         unquantised = subject.run_eager(vector, subject.case.unquantised)
         for (logits, *_), (plain, *_) in zip(

@@ -8,14 +8,14 @@ import torch
 from runparity.suites.models import _whisper_paging as paging
 from torch.testing import assert_close
 
+from harness import build_row
 from runparity import Rng
-from runparity._cases.export import build_case
 from runparity._cases.suites import find_rows
 
 
 def results(name):
     """The inputs of each vector's first call, with what the case gives for them."""
-    case = build_case(next(row for row in find_rows(["models"])[0] if row.case == name))
+    case = build_row(next(row for row in find_rows(["models"])[0] if row.case == name))
     return [(vector.calls[0], case.module(*vector.calls[0])) for vector in case.vectors]
 
 

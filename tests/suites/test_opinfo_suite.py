@@ -10,8 +10,8 @@ import torch
 from runparity.suites.opinfo import _database
 from runparity.suites.opinfo._left_out import LEFT_OUT
 
+from harness import build_row
 from runparity import UsageError
-from runparity._cases.export import build_case
 from runparity._cases.suites import find_rows
 
 pytest.importorskip("expecttest")
@@ -49,7 +49,7 @@ def test_the_left_out_operators_exist():
 def test_an_id_means_the_same_inputs_under_any_cap(rows):
     fewer = collect(" 1 ")
     assert fewer.keys() == {name for name, row in rows.items() if row.label == "0"}
-    first, again = (build_case(r["addmm[0]-float32"]).vectors[0].calls[0] for r in (rows, fewer))
+    first, again = (build_row(r["addmm[0]-float32"]).vectors[0].calls[0] for r in (rows, fewer))
     assert all(torch.equal(a, b) and a.numel() > 1 for a, b in zip(first, again, strict=True))
 
 
@@ -67,7 +67,7 @@ def test_a_case_calls_its_operator_on_portable_inputs(rows):
 
 def test_a_sample_that_does_not_export_is_skipped(rows):
     with pytest.raises(SkipTest, match="does not export"):
-        build_case(rows["cov[0]-float32"])
+        build_row(rows["cov[0]-float32"])
 
 
 def test_loading_leaves_torch_settings_open(rows):

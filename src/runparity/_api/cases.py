@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Category = Literal["ordinary", "tiny", "huge", "boundary", "special"]
 _Value = TypeVar("_Value")
+# A generator that gives no more than this becomes a list, which can share references and packs.
+_MAX_KEPT_VECTORS = 64
+_MAX_KEPT_BYTES = 8 * 2**20
 CATEGORIES: tuple[Category, ...] = get_args(Category)
 
 
@@ -95,11 +98,24 @@ class Case:
             )
         given = self.vectors() if callable(self.vectors) else self.vectors
         vectors = _checked(given if isinstance(given, Iterable) else [])
-        self.example = next(vectors)
-        if isinstance(given, Iterator):
-            self.vectors = itertools.chain([self.example], vectors)
-        else:
-            self.vectors = [self.example, *vectors]
+        kept = list(_first_few(vectors) if isinstance(given, Iterator) else vectors)
+        self.example, following = kept[0], next(vectors, None)
+        self.vectors = itertools.chain(kept, [following], vectors) if following else kept
+
+
+def _first_few(vectors: Iterator[Vector]) -> Iterator[Vector]:
+    size = 0
+    for vector in itertools.islice(vectors, _MAX_KEPT_VECTORS):
+        yield vector
+        if (size := size + bytes_of(vector.calls)) > _MAX_KEPT_BYTES:
+            return
+
+
+def bytes_of(inputs: object) -> int:
+    if isinstance(inputs, Mapping | list | tuple):
+        return sum(map(bytes_of, inputs.values() if isinstance(inputs, Mapping) else inputs))
+    tensor: Any = inputs
+    return int(tensor.numel() * tensor.element_size()) if hasattr(tensor, "element_size") else 0
 
 
 def _checked(vectors: Iterable[object]) -> Iterator[Vector]:

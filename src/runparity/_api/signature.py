@@ -98,8 +98,8 @@ class Signature(BaseModel):
         """The same failure in another release, which may word it otherwise."""
         if not self._agrees(other) or self.status not in _WORDED:
             return self._agrees(other)
-        words = (s.wording.removeprefix(f"{s.cause}:").lower().split() for s in (self, other))
-        return SequenceMatcher(None, *words).ratio() >= _LIKE_WORDS
+        own, theirs = (s.wording.removeprefix(f"{s.cause}:").lower().split() for s in (self, other))
+        return SequenceMatcher(None, own, theirs).ratio() >= _LIKE_WORDS
 
     def is_part_of(self, whole: Self) -> bool:
         """The same failure in a part of the program: it says nothing that the whole did not."""

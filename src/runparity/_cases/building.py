@@ -3,18 +3,14 @@
 import hashlib
 import random
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, Vector
 from runparity._base.errors import UsageError
-
-# An iterator that gives no more than this is kept as a list, which can share references and packs.
-_MAX_KEPT_VECTORS = 64
-_MAX_KEPT_BYTES = 8 * 2**20
 
 
 class Stream:
@@ -30,21 +26,9 @@ class Stream:
 def build_case(name: str, function: Callable[[], Any]) -> Case:
     """Its vectors are a list, or a Stream."""
     case = _seeded(name, function)
-    if isinstance(case.vectors, list):
-        return case
-    kept, size = [], 0
-    for vector in case.vectors:
-        kept.append(vector)
-        size += sum(map(bytes_of, pytree.tree_leaves(vector.calls)))
-        if len(kept) > _MAX_KEPT_VECTORS or size > _MAX_KEPT_BYTES:
-            case.vectors = Stream(lambda: _seeded(name, function))
-            return case
-    case.vectors = kept
+    if not isinstance(case.vectors, list):
+        case.vectors = Stream(lambda: _seeded(name, function))
     return case
-
-
-def bytes_of(value: object) -> int:
-    return value.numel() * value.element_size() if isinstance(value, torch.Tensor) else 0
 
 
 def _seeded(name: str, function: Callable[[], Any]) -> Case:
@@ -60,7 +44,8 @@ def _seeded(name: str, function: Callable[[], Any]) -> Case:
     if isinstance(built, tuple | list) and len(built) == 2 and built[1] is not None:
         built = Case(built[0], [Vector("ordinary", built[1])])
     if isinstance(built, Case):
-        return built
+        # A copy, checked again, since the function may have changed it or may keep it.
+        return Case(**{each.name: getattr(built, each.name) for each in fields(Case) if each.init})
     raise UsageError(
         f"it returns {_what(built)}. Return (module, inputs), as in `return torch.relu, (x,)`, "
         "or a Case."

@@ -152,7 +152,7 @@ class Guard(Generic[Request, Reply]):
             with self._start() as function:
                 while (request := pipe.recv()) is not StopIteration:
                     try:
-                        reply = None, function(request)
+                        reply: tuple[Exception | None, Reply | None] = None, function(request)
                     except Exception as error:
                         error.add_note(traceback.format_exc())
                         reply = error, None

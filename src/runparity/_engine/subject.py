@@ -15,12 +15,12 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from runparity._api.cases import Category, Previous, feed
+from runparity._api.cases import Category, Previous, bytes_of, feed
 from runparity._api.records import Declarations, Stage
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
 from runparity._base.tensors import digest_of
-from runparity._cases.building import Stream, build_case, bytes_of
+from runparity._cases.building import Stream, build_case
 from runparity._cases.export import export, inference
 from runparity._cases.flatten import Arguments, Call, Flat, FlatVector
 from runparity._cases.programs import graph_facts, operators, state_of
@@ -69,7 +69,7 @@ class Subject:
         self.ops = sorted(str(op) for op in operators(self.exported))
         self._state = state_of(self.exported)
         inputs = [value for vector in self.vectors for call in vector.calls for value in call]
-        self.size = sum(map(bytes_of, [*inputs, *self._state]))
+        self.size = bytes_of([inputs, self._state])
         with self._blaming("export", "the exported program is unusable"):
             streamed = self.headings if self.is_streamed else []
             self.inputs_digest = digest_of([*inputs, *streamed, *self._state])[:16]

@@ -19,10 +19,10 @@ def command(old: Path, new: Path, vectors: str | None, show_all: bool, as_json: 
 
     Exits with 1 if a cell regressed, vanished or lost its verdict.
     """
-    from runparity._runs import diff_text
     from runparity._runs.diff import BAD_NEWS, compare
     from runparity._runs.store import load_run
     from runparity._runs.vector_class import canonical_class, narrow
+    from runparity._terminal import diff as diff_text
 
     runs = [load_run(old), load_run(new)]
     if vectors:
