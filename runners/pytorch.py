@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runparity import CannotExecute, Runner
+from runparity.kit import compiler_version, explained, variables
 
-from ._failures import explained
-from ._surroundings import compiler_version, variables
 from .devices import local_record, with_gpu
 
 if TYPE_CHECKING:
@@ -81,7 +80,7 @@ class Eager(Runner):
     def _on_device(self, function: Callable[..., Any]) -> Callable[..., Sequence[torch.Tensor]]:
         import torch
 
-        from ._arrays import to_numpy, write_back
+        from runparity.kit import to_numpy, write_back
 
         def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
             with torch.no_grad(), explained():

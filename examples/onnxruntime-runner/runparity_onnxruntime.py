@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import runparity
+from runparity import kit
 
 if TYPE_CHECKING:
     import torch
@@ -31,12 +32,10 @@ class OnnxRuntime(runparity.Runner):
         return {}
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        import torch
-
-        program = program.run_decompositions({})
-        if program.graph_signature.buffers_to_mutate:
+        model = kit.export_onnx(program, folder / MODEL)
+        if model.mutated_buffers:
             raise runparity.Unsupported("an ONNX model keeps no state between calls")
-        torch.onnx.export(program, f=folder / MODEL, verbose=False)
+        self.record(folder, notes=model.notes, operators=model.operators)
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         import onnxruntime
@@ -53,8 +52,12 @@ class OnnxRuntime(runparity.Runner):
 
         def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
             if any(tensor.dtype == torch.bfloat16 for tensor in inputs):
-                raise runparity.CannotExecute("this adapter passes NumPy arrays: no bfloat16")
-            feed = {name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)}
-            return [torch.as_tensor(output) for output in session.run(None, feed)]
+                raise runparity.CannotExecute("InferenceSession.run takes no bfloat16")
+            arrays = [kit.to_numpy(tensor) for tensor in inputs]
+            with kit.explained():
+                outputs = session.run(None, dict(zip(names, arrays, strict=True)))
+            for tensor, array in zip(inputs, arrays, strict=True):
+                kit.write_back(tensor, array)
+            return [kit.from_numpy(output) for output in outputs]
 
         return run

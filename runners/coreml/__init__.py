@@ -46,7 +46,8 @@ class _CoreML(Runner):
         from . import _boundary, _convert, _package  # noqa: F401
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        from .._programs import quantisation_notes
+        from runparity.kit.programs import quantisation_notes
+
         from ._boundary import Boundary
         from ._convert import convert, prepare
         from ._package import read_package

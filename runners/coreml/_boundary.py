@@ -12,8 +12,9 @@ import torch
 from safetensors.numpy import load_file, save_file
 from torch.export import ExportedProgram
 
-from .._arrays import from_numpy, to_numpy, write_back
-from .._programs import user_outputs
+from runparity.kit import from_numpy, spell_dtype, to_numpy, write_back
+from runparity.kit.programs import user_outputs
+
 from ._program import Array, Arrays, Program
 
 # Takes the inputs by name and returns the outputs in order, as Core ML would deliver them.
@@ -33,7 +34,7 @@ class Boundary:
     @classmethod
     def of(cls, program: ExportedProgram) -> Boundary:
         examples = [node.meta["val"] for node in user_outputs(program)]
-        outputs = [(str(tensor.dtype).removeprefix("torch."), tensor.dim()) for tensor in examples]
+        outputs = [(spell_dtype(tensor.dtype), tensor.dim()) for tensor in examples]
         mutated = set(program.graph_signature.buffers_to_mutate.values())
         buffers = dict(program.named_buffers())
         # coremltools makes a state of each mutated buffer, in the signature's order.

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-from .._programs import core_decompositions, user_outputs
+from runparity.kit.programs import core_decompositions, user_outputs
+
 from ._failures import check_input_types, explained
 
 _PROGRESS_BAR = re.compile(r"(\r(Converting PyTorch Frontend|Running MIL)[^\r\n]*)+\n?")

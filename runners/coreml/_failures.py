@@ -11,6 +11,7 @@ from torch.export import ExportedProgram
 from torch.fx import Node
 
 from runparity import Unsupported
+from runparity.kit import ToolchainError
 
 _REFUSAL = re.compile(
     r"not (yet |currently )?(supported|implemented|handled)|unsupported|(does not|only) supports?"
@@ -31,7 +32,7 @@ _CULPRIT_VARIABLES = {
 }
 
 
-class ConversionError(Exception):
+class ConversionError(ToolchainError):
     """coremltools failed, in words that are no refusal."""
 
 
@@ -45,21 +46,23 @@ def check_input_types(program: ExportedProgram) -> None:
     }
     if refused:
         kinds = " or ".join(dict.fromkeys(map(str, refused.values())))
-        raise Unsupported(f"coremltools takes no input of {kinds}: {_listed(refused)}")
+        words = f"coremltools takes no input of {kinds}: {_listed(refused)}"
+        raise Unsupported(words, nodes=map(_origin, refused))
 
 
 def explained(error: Exception, program: ExportedProgram) -> Exception:
     text = " ".join(str(error).split())
     if text.startswith(_NO_CONVERTER):
         # coremltools stops at the first, and all of them are worth knowing.
-        missing = filter(_has_no_converter, program.graph.nodes)
-        return Unsupported(f"coremltools has no converter for {_listed(missing)}")
-    place = _place(error, program)
+        missing = list(filter(_has_no_converter, program.graph.nodes))
+        words = f"coremltools has no converter for {_listed(missing)}"
+        return Unsupported(words, nodes=map(_origin, missing))
+    place, nodes = _place(error, program)
     if isinstance(error, KeyError) and error.args and isinstance(error.args[0], torch.dtype):
-        return Unsupported(f"{place}coremltools has no type for {error.args[0]}")
+        return Unsupported(f"{place}coremltools has no type for {error.args[0]}", nodes=nodes)
     if isinstance(error, NotImplementedError) or _is_refusal(error, text):
-        return Unsupported(f"{place}{text}")
-    return ConversionError(f"{place}{type(error).__name__}: {text}")
+        return Unsupported(f"{place}{text}", nodes=nodes)
+    return ConversionError(f"{place}{type(error).__name__}: {text}", nodes=nodes)
 
 
 def _has_no_converter(node: Node) -> bool:
@@ -84,7 +87,7 @@ def _is_refusal(error: Exception, text: str) -> bool:
     return _REFUSAL.search(text) is not None
 
 
-def _place(error: Exception, program: ExportedProgram) -> str:
+def _place(error: Exception, program: ExportedProgram) -> tuple[str, list[str]]:
     """Name the node or the pass at fault. coremltools' exceptions do not, but its frames do."""
     nodes = {node.name: node for node in program.graph.nodes}
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
@@ -92,16 +95,19 @@ def _place(error: Exception, program: ExportedProgram) -> str:
         culprit = frame.f_locals.get(variable)
         name = getattr(culprit, "name", culprit)
         if variable == "pass_name":
-            return f"pass {name}: "
+            return f"pass {name}: ", []
         if name in nodes:
-            return f"{_describe(nodes[name])}: "
-    return ""
+            return f"{_describe(nodes[name])}: ", [_origin(nodes[name])]
+    return "", []
 
 
 def _describe(node: Node) -> str:
     if node.op == "placeholder":
         return f"input {node.name}"
-    # Decomposing renames nodes; the caller knows the one that this came from.
-    origin = next(iter(node.meta.get("from_node", ())), node)
     is_operator = isinstance(node.target, torch._ops.OpOverload)
-    return f"{node.target} at node {origin.name}" if is_operator else f"node {origin.name}"
+    return f"{node.target} at node {_origin(node)}" if is_operator else f"node {_origin(node)}"
+
+
+def _origin(node: Node) -> str:
+    """Decomposing renames nodes; the caller knows the one that this came from."""
+    return next(iter(node.meta.get("from_node", ())), node).name

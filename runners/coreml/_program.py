@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from runparity import LoweredOp
-
-from .._dataflow import dependent_outputs
+from runparity.kit import dependent_outputs
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]

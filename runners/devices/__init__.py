@@ -1,5 +1,6 @@
 """Executing a native program on a device that has a POSIX shell, and saying what that device is."""
 
+from ._attached import Attachable
 from ._device import Device
 from ._facts import PROBE, Facts, is_software, local_record, machine_name, with_gpu
 from ._remote import Remote, Tool, died_of
@@ -9,6 +10,7 @@ from ._wheels import FETCH, wheel_file
 __all__ = [
     "FETCH",
     "PROBE",
+    "Attachable",
     "Device",
     "Facts",
     "Remote",

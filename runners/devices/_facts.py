@@ -6,22 +6,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from runparity.kit import command_emulator, machine_emulator
+
 from ._device import Device
 
 PROBE = Path(__file__).with_name("probe.sh")
 
 _ALIASES = {"arm64": "aarch64", "amd64": "x86_64"}
-_SYSTEM_MODELS = re.compile(
-    r"qemu|dummy-virt|riscv-virtio|\bfvp\b|gem5|ranchu|goldfish|bochs", re.I
-)
-# These run a guest's instructions on the real processor.
-_HYPERVISORS = {"kvm", "amazon", "google", "apple", "microsoft", "vmware", "xen", "parallels"}
 # PoCL calls its device after its driver, as in pthread-NAME or cpu-NAME.
 _SOFTWARE_GPUS = re.compile(
     r"llvmpipe|lavapipe|softpipe|swiftshader|basic render|\bpocl\b|^(pthread|basic|cpu)(-|$)", re.I
 )
-# These run a program of the machine's own architecture, on a processor that they imitate.
-_PREFIX_EMULATORS = {"sde", "sde64", "armie", "valgrind"}
 
 
 def machine_name(written: str) -> str:
@@ -89,15 +84,13 @@ class Facts:
     def _emulator(self, device: Device, machine: str) -> str:
         if (parent := self["parent"].rpartition("/")[2]).startswith("qemu-"):
             return parent
-        for word in device.command:
-            if (name := word.rpartition("/")[2]) in _PREFIX_EMULATORS:
-                return name
+        if prefix := command_emulator(device.command):
+            return prefix
         if self._is_foreign(machine):
             return "a program on another architecture"
         names = (self["board"], self["vendor"], self["hypervisor"], self._cpu()[0])
-        model = next((name for name in names if _SYSTEM_MODELS.search(name)), "")
-        if model and self["hypervisor"] not in _HYPERVISORS:
-            return f"a model of a machine ({model})"
+        if model := machine_emulator(names, self["hypervisor"]):
+            return model
         return "something that the configuration declares" if device.emulated else ""
 
     def can_start(self, machine: str) -> bool:

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runparity import CannotExecute, Runner
-
-from .._options import one_of
-from .._surroundings import variables
+from runparity.kit import one_of, variables
 
 if TYPE_CHECKING:
     import torch

@@ -10,10 +10,8 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from runparity import LoweredOp
-
-from .._dataflow import dependent_outputs
-from .._failures import origins
-from .._programs import calls, user_outputs
+from runparity.kit import dependent_outputs, origins
+from runparity.kit.programs import calls, user_outputs
 
 _DELEGATE = "delegate"
 # A step without a name only passes values on.

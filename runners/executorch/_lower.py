@@ -16,9 +16,8 @@ from torch.export import ExportedProgram
 from torch.fx import Node
 
 from runparity import LoweredOp
+from runparity.kit import DECLINES, explained, failure, label, labels_in, origins, programs
 
-from .. import _programs
-from .._failures import DECLINES, explained, failure, label, labels_in, origins
 from ._graphs import instruction_origins, kernel_name, lowered_operators, operator_name
 from ._runtime import MANIFEST, PROGRAM, is_accepted_layout, kernels
 
@@ -26,7 +25,7 @@ _REFUSALS = rf"{DECLINES}|must be contiguous|0 in strides"
 
 
 def warm_up() -> None:
-    _programs.aten_decompositions()
+    programs.aten_decompositions()
     _operators_with_kernels()
 
 
@@ -34,26 +33,26 @@ def lower(
     program: ExportedProgram, partitioners: list[Any], folder: Path
 ) -> tuple[list[str], list[LoweredOp]]:
     """Write the program into folder. Return notes on what it took, and its operators."""
-    label(_programs.calls(program.graph_module))
+    label(programs.calls(program.graph_module))
     notes = []
     unbounded = any(math.isinf(float(span.upper)) for span in program.range_constraints.values())
     if _pack_inputs(program):
         notes.append("inputs are passed contiguous: ExecuTorch takes no other strides")
     with explained(_REFUSALS):
-        if not partitioners and (table := _programs.quantisation_decompositions(program)):
-            quantised, program = program, _programs.decompose(program, table)
-            notes += _programs.quantisation_notes(quantised, program)
+        if not partitioners and (table := programs.quantisation_decompositions(program)):
+            quantised, program = program, programs.decompose(program, table)
+            notes += programs.quantisation_notes(quantised, program)
         edge = _to_edge(program, partitioners)
         lowered = edge.exported_program()
         operators = lowered_operators(lowered, delegating=bool(partitioners))
-        if beyond := _names(filter(_is_beyond_core, _programs.calls(lowered.graph_module))):
+        if beyond := _names(filter(_is_beyond_core, programs.calls(lowered.graph_module))):
             notes.append(f"operators outside Core ATen that have a kernel are allowed: {beyond}")
         # The pass matches parts of placeholders' names, so "" stands for every buffer.
-        passes = [InitializedMutableBufferPass([""])] if _programs.mutated_buffers(lowered) else []
+        passes = [InitializedMutableBufferPass([""])] if programs.mutated_buffers(lowered) else []
         if passes:
             notes.append("InitializedMutableBufferPass keeps the buffers' initial values")
         # It folds every constant, so other programs would test fewer kernels with it.
-        fuses = any(map(_is_quantisation, _programs.calls(lowered.graph_module)))
+        fuses = any(map(_is_quantisation, programs.calls(lowered.graph_module)))
         if fuses:
             notes.append("do_quant_fusion_and_const_prop fuses quantised operators")
         config = exir.ExecutorchBackendConfig(passes=passes, do_quant_fusion_and_const_prop=fuses)
@@ -109,9 +108,9 @@ def _stranded(program: ExportedProgram, error: Exception) -> Exception | None:
     else:
         return None
     # Export's own operators, which unpack tensor subclasses, do not outlive the lowering.
-    custom = {op for op in _programs.operators(program) if op.namespace not in ("aten", "export")}
+    custom = {op for op in programs.operators(program) if op.namespace not in ("aten", "export")}
     if missing := sorted(op._schema.name for op in custom if not _has_out_variant(op)):
-        nodes = _programs.calls(program.graph_module)
+        nodes = programs.calls(program.graph_module)
         return _refusal(f"{words}. Missing out variants, to run without it", missing, nodes)
     return None
 
@@ -126,15 +125,15 @@ def _has_out_variant(operator: torch._ops.OpOverload) -> bool:
 
 def _beyond_core(program: ExportedProgram, first: str) -> Exception:
     """The verifier stops at the first such operator. Larger programs get the whole list."""
-    if len(_programs.user_outputs(program)) > 3:
-        program = _programs.decompose(program, _programs.core_decompositions(program))
+    if len(programs.user_outputs(program)) > 3:
+        program = programs.decompose(program, programs.core_decompositions(program))
         nodes = [
             node
-            for node in _programs.calls(program.graph_module)
+            for node in programs.calls(program.graph_module)
             if _is_beyond_core(node) and node.target not in _operators_with_kernels()
         ]
     else:
-        nodes = [n for n in _programs.calls(program.graph_module) if operator_name(n) == first]
+        nodes = [n for n in programs.calls(program.graph_module) if operator_name(n) == first]
     cause = f"not in the Core ATen opset, and without a kernel: {_names(nodes) or first}"
     return failure(cause, refused=True, nodes=origins(nodes))
 
@@ -147,7 +146,7 @@ def _mismatched_dtypes(text: str) -> Exception:
 
 
 def _to_executorch(edge: Any, config: Any) -> Any:
-    nodes = list(_programs.calls(edge.exported_program().graph_module))
+    nodes = list(programs.calls(edge.exported_program().graph_module))
     try:
         return edge.to_executorch(config)
     except Exception as error:
@@ -162,7 +161,7 @@ def _check_kernels(built: Any) -> None:
     """Refuse now what the runtime would refuse at load, where it names no node."""
     needed = set(map(kernel_name, built.executorch_program.execution_plan[0].operators))
     if missing := sorted(needed - kernels()):
-        nodes = _programs.calls(built.exported_program().graph_module)
+        nodes = programs.calls(built.exported_program().graph_module)
         raise _refusal("the runtime has no kernel for", missing, nodes)
 
 

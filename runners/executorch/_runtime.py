@@ -13,9 +13,7 @@ import torch
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 
-from .._arrays import to_numpy, write_back
-from .._diagnostics import watch_stderr
-from .._failures import DECLINES, failure
+from runparity.kit import DECLINES, failure, to_numpy, watch_stderr, write_back
 
 # It registers the quantised kernels, and links against the runtime, which must come first.
 import_module("executorch.kernels.quantized")

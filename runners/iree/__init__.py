@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runparity import CannotExecute, UsageError
+from runparity.kit import flag_list, variables
 
-from .._attached import Attachable
-from .._options import flag_list
-from .._surroundings import variables
-from ..devices import Device
+from ..devices import Attachable, Device
 from ._tool import RunModule
 
 if TYPE_CHECKING:
@@ -107,7 +105,8 @@ class IreeCpu(Attachable):
             from . import _runtime  # noqa: F401
 
     def preload(self) -> None:
-        from .._programs import aten_decompositions
+        from runparity.kit.programs import aten_decompositions
+
         from . import _compile, _from_torch, _runtime  # noqa: F401
 
         aten_decompositions()
@@ -118,7 +117,8 @@ class IreeCpu(Attachable):
         return to_mlir(program, self.recipe or self.recipes[0])
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        from .._programs import mutated_buffers, mutates
+        from runparity.kit.programs import mutated_buffers, mutates
+
         from ._artifact import MODULE, STATEFUL, write_interface
         from ._compile import build
 

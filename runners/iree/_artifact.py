@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 
 from runparity import LoweredOp
-
-from .._programs import user_outputs
+from runparity.kit import spell_dtype
+from runparity.kit.programs import user_outputs
 
 MODULE = "model.vmfb"
 # An empty file, for what executes each call in a new process.
@@ -35,7 +35,7 @@ class Interface(NamedTuple):
 
     def restore_sign(self, index: int, output: torch.Tensor) -> torch.Tensor:
         """MLIR's integers have no sign, so IREE may swap int8 and uint8. No bit changes."""
-        given = _name(output.dtype)
+        given = spell_dtype(output.dtype)
         declared = self.dtypes[index] if index < len(self.dtypes) else given
         signless = declared.removeprefix("u") == given.removeprefix("u")
         return output.view(getattr(torch, declared)) if signless else output
@@ -43,14 +43,10 @@ class Interface(NamedTuple):
 
 def write_interface(folder: Path, function: str, program: torch.export.ExportedProgram) -> None:
     outputs = [node.meta["val"] for node in user_outputs(program)]
-    dtypes = [_name(output.dtype) for output in outputs]
+    dtypes = [spell_dtype(output.dtype) for output in outputs]
     shapes = [[n if isinstance(n, int) else None for n in output.shape] for output in outputs]
     (folder / _INTERFACE).write_text(json.dumps(Interface(function, dtypes, shapes)._asdict()))
 
 
 def read_interface(folder: Path) -> Interface:
     return Interface(**json.loads((folder / _INTERFACE).read_text()))
-
-
-def _name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")

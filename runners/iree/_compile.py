@@ -9,7 +9,8 @@ from pathlib import Path
 
 from iree.compiler.tools.binaries import find_tool
 
-from .._failures import DECLINES, failure, labels_in
+from runparity.kit import DECLINES, failure, labels_in
+
 from ._artifact import Source
 
 # None of these changes the code that is generated.

@@ -9,10 +9,8 @@ from iree.turbine import aot
 from torch.export import ExportedProgram
 
 from runparity import LoweredOp
+from runparity.kit import DECLINES, dependent_outputs, explained, failure, label, origins, programs
 
-from .. import _programs
-from .._dataflow import dependent_outputs
-from .._failures import DECLINES, explained, failure, label, origins
 from ._artifact import Source
 
 _FUNCTION = "main"
@@ -23,7 +21,7 @@ _INLINE_ELEMENTS = 1024
 
 
 def to_mlir(program: ExportedProgram, recipe: str) -> Source:
-    label(_programs.calls(program.graph_module))
+    label(programs.calls(program.graph_module))
     notes = []
     with explained(_REFUSALS):
         if recipe == "as-exported":
@@ -31,12 +29,12 @@ def to_mlir(program: ExportedProgram, recipe: str) -> Source:
                 notes.append("detach_, which export puts after a tensor literal, is read as detach")
             _refuse_in_place(program)
         else:
-            core = _programs.core_decompositions(program) if recipe == "core-aten" else {}
+            core = programs.core_decompositions(program) if recipe == "core-aten" else {}
             # Turbine's table is kept throughout: IREE lowers no Core ATen batch norm.
             table = {**core, **aot.current_aot_decompositions()}
-            exported, program = program, _programs.decompose(program, table)
-            notes += _programs.quantisation_notes(exported, program)
-        if _has_large_bfloat16(program) and not _programs.mutated_buffers(program):
+            exported, program = program, programs.decompose(program, table)
+            notes += programs.quantisation_notes(exported, program)
+        if _has_large_bfloat16(program) and not programs.mutated_buffers(program):
             importer = FxImporter()
             importer.import_frozen_program(program, func_name=_FUNCTION)
             module = importer.module_op
@@ -50,9 +48,7 @@ def to_mlir(program: ExportedProgram, recipe: str) -> Source:
 
 def _detach_out_of_place(program: ExportedProgram) -> bool:
     """It touches no value, and would cost the program its first recipe. Say if any was found."""
-    nodes = [
-        n for n in _programs.in_place_nodes(program) if str(n.target) == "aten.detach_.default"
-    ]
+    nodes = [n for n in programs.in_place_nodes(program) if str(n.target) == "aten.detach_.default"]
     for node in nodes:
         node.target = torch.ops.aten.detach.default
     return bool(nodes)
@@ -60,7 +56,7 @@ def _detach_out_of_place(program: ExportedProgram) -> bool:
 
 def _refuse_in_place(program: ExportedProgram) -> None:
     """Imported as they stand, writes to a view or a buffer would be lost."""
-    if nodes := _programs.in_place_nodes(program):
+    if nodes := programs.in_place_nodes(program):
         names = ", ".join(sorted({str(node.target) for node in nodes}))
         cause = f"the importer takes only functional programs, and these write in place: {names}"
         raise failure(cause, refused=True, nodes=origins(nodes))

@@ -9,9 +9,16 @@ import numpy as np
 import torch
 
 from runparity import CannotExecute, DeviceLost, Unsupported
+from runparity.kit import (
+    DECLINES,
+    failure,
+    from_bytes,
+    from_numpy,
+    spell_dtype,
+    to_numpy,
+    write_back,
+)
 
-from .._arrays import from_bytes, from_numpy, to_numpy, write_back
-from .._failures import DECLINES, failure
 from ..devices import Result
 from ._artifact import MODULE, STATEFUL, read_interface
 from ._replay import FUNCTION, replaying_module
@@ -90,7 +97,7 @@ class Instance:
 
 
 def _type_of(tensor: torch.Tensor) -> str:
-    dtype = str(tensor.dtype).removeprefix("torch.")
+    dtype = spell_dtype(tensor.dtype)
     if not (element := _ELEMENTS.get(dtype) or _RAW_ELEMENTS.get(dtype)):
         raise Unsupported(f"iree-run-module has no element type for {dtype}")
     return "x".join([*map(str, tensor.shape), element])

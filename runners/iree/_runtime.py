@@ -6,9 +6,8 @@ import iree.runtime as rt
 import torch
 
 from runparity import CannotExecute
+from runparity.kit import DECLINES, explained, from_numpy, to_numpy, write_back
 
-from .._arrays import from_numpy, to_numpy, write_back
-from .._failures import DECLINES, explained
 from ._artifact import MODULE, read_interface
 
 _NO_DEVICE = ("HAL device `", "HAL driver", "INCOMPATIBLE")

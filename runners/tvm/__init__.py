@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runparity import Runner, UsageError
+from runparity.kit import compiler_version
 
-from .._attached import Attachable
-from .._surroundings import compiler_version
-from ..devices import FETCH, local_record, machine_name, with_gpu
+from ..devices import FETCH, Attachable, local_record, machine_name, with_gpu
 from ._helper import Target, decode, encode, parse_device
 
 if TYPE_CHECKING:
@@ -100,7 +99,8 @@ class TvmLlvm(Attachable):
             from . import _over_rpc  # noqa: F401
 
     def preload(self) -> None:
-        from .._programs import aten_decompositions
+        from runparity.kit.programs import aten_decompositions
+
         from . import _compile, _runtime  # noqa: F401
 
         aten_decompositions()
@@ -121,7 +121,7 @@ class TvmLlvm(Attachable):
 
     def _call_on_device(self, built: Path, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """Each call has a VM of its own: the front end gives a program no state to keep."""
-        from .._arrays import to_numpy, write_back
+        from runparity.kit import to_numpy, write_back
 
         request = encode(self._target, self._link.name_of(built), inputs)
         tensors = decode(*self._link.execute(built, request, self.deadline))

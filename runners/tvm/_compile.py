@@ -12,10 +12,9 @@ from tvm import relax
 from tvm.relax.frontend.torch import from_exported_program
 
 from runparity import LoweredOp
+from runparity.kit import DECLINES, dependent_outputs, explained, failure, label, origins, programs
 
-from .. import _programs
-from .._dataflow import dependent_outputs
-from .._failures import DECLINES, explained, failure, label, origins
+from ._failures import shorten
 
 _REFUSALS = (
     rf"{DECLINES}|CodeGenVM cannot handle this intrinsic|(?:Unresolved|unknown) intrinsic"
@@ -25,13 +24,13 @@ _REFUSALS = (
 
 def to_relax(program: ExportedProgram) -> tuple[Any, list[str], list[LoweredOp]]:
     """Return the IRModule, notes on what it took, and its operators."""
-    label(_programs.calls(program.graph_module))
-    with explained(_REFUSALS):
+    label(programs.calls(program.graph_module))
+    with explained(_REFUSALS, shorten):
         # The front end's own first step, done here to know which nodes it then refuses.
-        core = _programs.decompose(program, _programs.core_decompositions(program))
+        core = programs.decompose(program, programs.core_decompositions(program))
         module = _convert(core)
-    notes = _programs.quantisation_notes(program, core)
-    if _programs.mutated_buffers(core):
+    notes = programs.quantisation_notes(program, core)
+    if programs.mutated_buffers(core):
         notes.append("the front end binds buffers as constants: writes last for one call only")
     return module, notes, _operators(module["main"])
 
@@ -40,7 +39,7 @@ def build(
     module: Any, target: Any, flags: Mapping[str, Any], linker: str | None, folder: Path
 ) -> None:
     path = folder / "model.so"
-    with explained(_REFUSALS), tvm.transform.PassContext(config=dict(flags)):
+    with explained(_REFUSALS, shorten), tvm.transform.PassContext(config=dict(flags)):
         built = tvm.compile(module, target=tvm.target.Target(target))
         built.export_library(str(path), **({"cc": linker} if linker else {}))
     # The loader returns the old code for a path that it has open, so content decides the name.
@@ -56,7 +55,7 @@ def _convert(program: ExportedProgram) -> Any:
         if not str(error).startswith("Unsupported function types"):
             raise
         missing = sorted(re.findall(r"'([^']+)'", str(error)))
-        nodes = _programs.calls(program.graph_module)
+        nodes = programs.calls(program.graph_module)
         culprits = [node for node in nodes if getattr(node.target, "__name__", "") in missing]
         cause = f"Unsupported function types: {', '.join(missing)}"
         raise failure(cause, refused=True, nodes=origins(culprits)) from error

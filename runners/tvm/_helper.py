@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from runparity import CannotExecute, Unsupported, UsageError
+from runparity.kit import DECLINES, failure, spell_dtype
 
-from .._failures import DECLINES, failure
+from ._failures import shorten
 
 if TYPE_CHECKING:
     import torch
@@ -73,11 +74,11 @@ def build_helper(compiler: str, flags: Sequence[str]) -> bytes:
 
 
 def encode(target: Target, library: str, inputs: Sequence[torch.Tensor]) -> bytes:
-    from .._arrays import to_numpy
+    from runparity.kit import to_numpy
 
     parts = [f"{target.device_type} {target.ordinal} {library} {len(inputs)}\n".encode()]
     for tensor in inputs:
-        dtype = str(tensor.dtype).removeprefix("torch.")
+        dtype = spell_dtype(tensor.dtype)
         if dtype not in _DTYPES:
             raise Unsupported(f"DLPack has no type for {dtype}")
         numbers = [*_DTYPES[dtype], 1, tensor.dim(), *tensor.shape]
@@ -87,11 +88,12 @@ def encode(target: Target, library: str, inputs: Sequence[torch.Tensor]) -> byte
 
 def decode(status: int, reply: bytes) -> list[torch.Tensor]:
     """The reply's tensors, for the status SUCCEEDED. For RAISED, it raises TVM's error."""
-    from .._arrays import from_bytes
+    from runparity.kit import from_bytes
 
     if status == RAISED:
         cause, _, detail = reply.decode(errors="replace").strip().partition("\n")
-        raise failure(cause, refused=re.search(DECLINES, cause, re.I) is not None, detail=detail)
+        refused = re.search(DECLINES, cause, re.I) is not None
+        raise failure(shorten(cause), refused=refused, detail=detail)
     names = {numbers: name for name, numbers in _DTYPES.items()}
     stream, outputs = io.BytesIO(reply), []
     while line := stream.readline():

@@ -8,9 +8,9 @@ import tvm
 from tvm.runtime.vm import VirtualMachine
 
 from runparity import CannotExecute
+from runparity.kit import explained, from_numpy, to_numpy, write_back
 
-from .._arrays import from_numpy, to_numpy, write_back
-from .._failures import explained
+from ._failures import shorten
 
 _ELF_MACHINE = slice(18, 20)
 
@@ -21,7 +21,7 @@ class Instance:
         os.environ.setdefault("TVM_NUM_THREADS", str(torch.get_num_threads()))
         if _is_foreign(library):
             raise CannotExecute("the library is built for another architecture")
-        with explained():
+        with explained(reword=shorten):
             self._device = tvm.device(device)
             if not self._device.exist:
                 raise CannotExecute(f"TVM has no device {device!r} here")
@@ -29,7 +29,7 @@ class Instance:
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         arrays = [to_numpy(tensor) for tensor in inputs]
-        with explained():
+        with explained(reword=shorten):
             # Copied, since TVM borrows only memory that is aligned to 64 bytes.
             buffers = [tvm.runtime.tensor(array, self._device) for array in arrays]
             outputs = [from_numpy(output.numpy()) for output in self._machine["main"](*buffers)]

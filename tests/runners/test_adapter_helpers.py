@@ -1,9 +1,8 @@
 import pytest
 import torch
-from runparity.runners import _programs
-from runparity.runners._failures import ToolchainError, explained, failure
 
 from runparity import CannotExecute, Unsupported
+from runparity.kit import ToolchainError, explained, failure, programs
 
 
 def test_a_cause_loses_paths_and_addresses_and_keeps_the_rest():
@@ -24,9 +23,7 @@ def test_the_innermost_cause_decides_between_refusal_and_error():
 )
 def test_only_a_program_with_nothing_to_decompose_skips_the_retrace(module, retraced):
     program = torch.export.export(module, (torch.ones(2, 2, 2),))
-    assert (
-        _programs.decompose(program, _programs.aten_decompositions()) is not program
-    ) == retraced
+    assert (programs.decompose(program, programs.aten_decompositions()) is not program) == retraced
 
 
 def test_eager_on_a_missing_device_cannot_execute(build):

@@ -20,7 +20,17 @@ Execution = Literal["native", "emulated", "simulated"]
 _FACTS_FILE = "runparity-build.json"
 
 
-class Unsupported(Exception):
+class Blaming(Exception):
+    """`nodes` names the nodes at fault, in the program that `compile` was given."""
+
+    nodes: Sequence[str] = ()
+
+    def __init__(self, *args: object, nodes: Iterable[str] = ()) -> None:
+        super().__init__(*args)
+        self.nodes = [nodes] if isinstance(nodes, str) else list(dict.fromkeys(nodes))
+
+
+class Unsupported(Blaming):
     """The toolchain declined the program, in words that the adapter recognises."""
 
 

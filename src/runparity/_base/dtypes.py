@@ -3,8 +3,9 @@
 from runparity._base.errors import UsageError, unknown
 
 NATIVE = "native"
+FLOATS = ("float64", "float32", "float16", "bfloat16")
 DTYPES = (
-    *("float64", "float32", "float16", "bfloat16"),
+    *FLOATS,
     *("int64", "int32", "int16", "int8", "uint8", "bool"),
     *("complex128", "complex64"),
 )
@@ -18,8 +19,13 @@ _ALIASES = {
 }
 
 
+def spell_dtype(dtype: object) -> str:
+    """Return "float16" for torch.float16, and likewise for any other of PyTorch's dtypes."""
+    return str(dtype).removeprefix("torch.")
+
+
 def dtype_name(dtype: object) -> str:
-    """Return "float16" for torch.float16, "torch.float16", "FP16" or "half"."""
+    """Read what a user wrote: torch.float16, "FP16" and "half" all give "float16"."""
     if not is_dtype(dtype):
         raise UsageError(unknown("dtype", str(dtype), (*DTYPES, NATIVE)))
     return _spelling(dtype)
@@ -30,5 +36,5 @@ def is_dtype(dtype: object) -> bool:
 
 
 def _spelling(dtype: object) -> str:
-    name = str(dtype).strip().lower().removeprefix("torch.")
+    name = spell_dtype(str(dtype).strip().lower())
     return _ALIASES.get(name, name)

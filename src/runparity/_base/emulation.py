@@ -1,4 +1,4 @@
-"""Whether software stands in for this machine's processor. A device answers that for itself."""
+"""The emulators and hypervisors that are known, and whether this machine is emulated."""
 
 import functools
 import os
@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 _NAMES = (
@@ -16,6 +17,22 @@ _NAMES = (
 _MODELS = re.compile(r"qemu|dummy-virt|riscv-virtio|\bfvp\b|gem5|ranchu|goldfish|bochs", re.I)
 # A guest of one of these executes on the real processor.
 _HYPERVISORS = {"kvm", "amazon", "google", "apple", "microsoft", "vmware", "xen", "parallels"}
+# These run a program of the machine's own architecture, on a processor that they imitate.
+_PREFIXES = {"sde", "sde64", "armie", "valgrind"}
+
+
+def machine_emulator(names: Iterable[str], hypervisor: str) -> str:
+    """Name the emulator that a machine's names show, or return "".
+
+    `hypervisor` is what `systemd-detect-virt --vm` prints there.
+    """
+    model = next(filter(_MODELS.search, names), "")
+    return f"a model of a machine ({model})" if model and hypervisor not in _HYPERVISORS else ""
+
+
+def command_emulator(command: Iterable[str]) -> str:
+    """Name the emulator of the machine's own architecture that a command starts, or return ""."""
+    return next((name for word in command if (name := Path(word).name) in _PREFIXES), "")
 
 
 @functools.cache
@@ -30,8 +47,7 @@ def host_emulator() -> str:
     if _read("/proc/sys/kernel/arch") not in ("", platform.machine()):
         return "a program on another architecture"
     hypervisor = _printed("systemd-detect-virt", "--vm")
-    model = next(filter(_MODELS.search, [*map(_read, _NAMES), hypervisor]), "")
-    return f"a model of a machine ({model})" if model and hypervisor not in _HYPERVISORS else ""
+    return machine_emulator([*map(_read, _NAMES), hypervisor], hypervisor)
 
 
 def _read(path: str) -> str:

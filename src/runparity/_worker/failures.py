@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
-from runparity._api.runner import CannotExecute, DeviceLost, Unsupported
+from runparity._api.runner import Blaming, CannotExecute, DeviceLost, Unsupported
 from runparity._base.errors import HarnessFault, UsageError, describe_exception
 
 _MAX_MESSAGE = 4000
@@ -29,7 +29,7 @@ def classify(error: Exception) -> dict[str, Any]:
     return {
         "status": status,
         "message": message.encode(errors="replace").decode(),
-        "nodes": [str(node) for node in getattr(error, "nodes", ())],
+        "nodes": list(map(str, error.nodes)) if isinstance(error, Blaming) else [],
         "lasting": lasting and not _OF_THE_MOMENT.search(str(error)),
     }
 

@@ -1,1 +1,66 @@
-"""Helpers for adapters."""
+"""Helpers for adapters. The built-in runners use only these and the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from runparity._base.dtypes import spell_dtype
+from runparity._base.emulation import command_emulator, machine_emulator
+from runparity.kit._dataflow import dependent_outputs
+from runparity.kit._diagnostics import watch_stderr
+from runparity.kit._failures import (
+    DECLINES,
+    ToolchainError,
+    explained,
+    failure,
+    label,
+    labels_in,
+    origins,
+)
+from runparity.kit._options import flag_list, one_of
+from runparity.kit._surroundings import compiler_version, variables
+
+if TYPE_CHECKING:
+    from runparity.kit import programs
+    from runparity.kit._arrays import from_bytes, from_numpy, to_numpy, write_back
+    from runparity.kit._onnx import OnnxModel, export_onnx
+
+__all__ = [
+    "DECLINES",
+    "OnnxModel",
+    "ToolchainError",
+    "command_emulator",
+    "compiler_version",
+    "dependent_outputs",
+    "explained",
+    "export_onnx",
+    "failure",
+    "flag_list",
+    "from_bytes",
+    "from_numpy",
+    "label",
+    "labels_in",
+    "machine_emulator",
+    "one_of",
+    "origins",
+    "programs",
+    "spell_dtype",
+    "to_numpy",
+    "variables",
+    "watch_stderr",
+    "write_back",
+]
+
+# These import torch, so they load on first use.
+_LAZY = {
+    **dict.fromkeys(("from_bytes", "from_numpy", "to_numpy", "write_back"), "_arrays"),
+    **dict.fromkeys(("OnnxModel", "export_onnx"), "_onnx"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "programs":
+            return import_module(f"{__name__}.programs")
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -5,7 +5,7 @@ from typing import Any
 
 from runparity import CannotExecute, Runner
 
-from .devices import Device
+from ._device import Device
 
 
 class Attachable(Runner):

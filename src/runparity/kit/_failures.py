@@ -2,19 +2,17 @@
 
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from runparity import CannotExecute, Unsupported
+from runparity._api.runner import Blaming, CannotExecute, DeviceLost, Unsupported
 
 if TYPE_CHECKING:
     from torch.fx import Node
 
 _LABEL = re.compile(r"<node (\w+)>")
 _VOLATILE = re.compile(r"(?<![\w.<>)\]])(?:/[\w.+@-]+)+/(?=[\w.+-])| at 0x[0-9a-f]+|\x1b\[[\d;]*m")
-# TVM prints an operator's whole definition where its name would do.
-_OPERATOR = re.compile(r'ir\.Op\(.*?name="([\w.]+)".*?support_level=\d+\)')
 _MAX_CAUSE = 400
 _MAX_DETAIL = 4000
 
@@ -26,7 +24,7 @@ DECLINES = (
 )
 
 
-class ToolchainError(RuntimeError):
+class ToolchainError(Blaming, RuntimeError):
     """The toolchain failed, in words that are no known refusal."""
 
 
@@ -37,6 +35,7 @@ def label(nodes: Iterable["Node"]) -> None:
 
 
 def labels_in(text: str) -> list[str]:
+    """Name the labelled nodes that a toolchain's message mentions."""
     return _LABEL.findall(text)
 
 
@@ -47,27 +46,29 @@ def origins(nodes: Iterable["Node"]) -> list[str]:
 
 def failure(cause: str, *, refused: bool, nodes: Iterable[str] = (), detail: str = "") -> Exception:
     """Build the error. Its first line is the same on every machine, so that reports can group."""
-    lines = [" ".join(_VOLATILE.sub("", _OPERATOR.sub(r"\1", cause)).split())[:_MAX_CAUSE]]
+    lines = [" ".join(_VOLATILE.sub("", cause).split())[:_MAX_CAUSE]]
     if names := list(dict.fromkeys(nodes)):
         lines.append(f"FX nodes: {', '.join(names)}")
     if detail.strip():
         lines.append(detail.strip()[:_MAX_DETAIL])
-    error = (Unsupported if refused else ToolchainError)("\n".join(lines))
-    vars(error)["nodes"] = names
-    return error
+    return (Unsupported if refused else ToolchainError)("\n".join(lines), nodes=names)
 
 
 @contextmanager
-def explained(refusals: str = DECLINES) -> Iterator[None]:
-    """Restate whatever the block raises. `refusals` is a pattern for the toolchain's words."""
+def explained(refusals: str = DECLINES, reword: Callable[[str], str] = str) -> Iterator[None]:
+    """Restate whatever the block raises.
+
+    `refusals` is a pattern for the toolchain's words. `reword` may tidy the cause.
+    """
     try:
         yield
-    except (Unsupported, CannotExecute, ToolchainError, MemoryError):
+    except (Blaming, CannotExecute, DeviceLost, MemoryError):
         raise
     except Exception as error:
         cause, detail = _split(error)
         refused = re.search(refusals, cause, re.IGNORECASE) is not None
-        raise failure(cause, refused=refused, nodes=_at_fault(error), detail=detail) from error
+        nodes = _at_fault(error)
+        raise failure(reword(cause), refused=refused, nodes=nodes, detail=detail) from error
 
 
 def _chain(error: BaseException) -> list[BaseException]:

@@ -14,4 +14,5 @@ def compiler_version(name: str | None) -> str:
 
 
 def variables(*prefixes: str) -> dict[str, str]:
+    """The environment variables whose names start with one of these."""
     return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}

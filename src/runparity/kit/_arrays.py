@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from runparity._base.dtypes import spell_dtype
+
 # Each crosses as the integer type of its width.
 _EXTENDED = ("bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 _CARRIERS = {1: "int8", 2: "int16"}
@@ -25,7 +27,7 @@ def write_back(given: torch.Tensor, seen: NDArray[Any]) -> None:
 
 
 def _view(tensor: torch.Tensor) -> NDArray[Any]:
-    name = str(tensor.dtype).removeprefix("torch.")
+    name = spell_dtype(tensor.dtype)
     if name not in _EXTENDED:
         return tensor.numpy()
     carrier = tensor.view(getattr(torch, _CARRIERS[tensor.element_size()]))

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
-from runparity import UsageError
+from runparity._base.errors import UsageError
 
 
 def one_of(option: str, value: str, choices: Sequence[str]) -> str:
+    """Return the choice that the value names, in any letter case."""
     if (choice := str(value).strip().lower()) not in choices:
         raise UsageError(f"option {option} is {value!r}. Choose from: {', '.join(choices)}.")
     return choice
 
 
 def flag_list(option: str, value: Sequence[str]) -> list[str]:
+    """Return command-line flags, given as a list or as one string."""
     flags = value.split() if isinstance(value, str) else value
     if not isinstance(flags, list | tuple) or not all(str(f).startswith("-") for f in flags):
         raise UsageError(f'option {option} is {value!r}. Give a list like ["--name=value"].')
