@@ -53,15 +53,26 @@ def test_the_last_override_wins_over_earlier_ones_and_the_case(policy):
     assert load_policy(None).rules(ROW, OPS, "any", own).overrides == ["rtol 0.5: the case's"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_in_utf16_is_refused_with_the_cure(policy):
+    with pytest.raises(UsageError, match=r"line 1: not UTF-8 text\. Save the file as UTF-8"):
+        policy("[dtypes.FP16]", "utf-16")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_is_laid_over_the_shipped_policy(policy, encoding):
     shipped = load_policy(None)
     loaded = policy('[dtypes.FP16]\r\nDeviations = 9\r\nreason = "old silicon"\r\n', encoding)
     assert loaded.dtypes["float16"].deviations == 9
+    assert loaded.dtypes["float16"].rms == shipped.dtypes["float16"].rms
     assert loaded.dtypes["float16"].cap == shipped.dtypes["float16"].cap
     assert loaded.dtypes["float32"] == shipped.dtypes["float32"]
     assert loaded.rules(ROW, OPS, "any", None).overrides == ["float16 limits: old silicon"]
     assert loaded.label.split()[-1] != shipped.label.split()[-1]
+
+
+def test_the_shipped_policy_keeps_its_digest():
+    """`--resume` and `merge` take another digest for other tolerances."""
+    assert load_policy(None).label == "default 09d4ad842ffa"
 
 
 def test_a_policy_travels_as_json(policy):

@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from runparity._base.dtypes import spell_dtype
 from runparity._judge.expected import Expected
 from runparity._judge.findings import Array
 from runparity._judge.policy import Rules
 
-# An allowance that grows to cover eager's own error leaves this much room beyond it.
-_HEADROOM = 1.5
+# A limit that grows to cover eager's own error leaves this much room beyond it.
+HEADROOM = 1.5
 
 
 class Output:
@@ -23,7 +24,7 @@ class Output:
         self.expected, self.rules = expected, rules
         self.is_complex = answer.is_complex()
         self.shape = (*answer.shape, 2) if self.is_complex else tuple(answer.shape)
-        name = expected.precision or str(answer.dtype.to_real()).removeprefix("torch.")
+        name = expected.precision or spell_dtype(answer.dtype.to_real())
         self.format = torch.finfo(getattr(torch, name))
         self.limits = rules.dtypes.get(name, rules.dtypes["bfloat16"])
         self.is_derived = rules.method == "derived" and rules.scale > 0
@@ -96,7 +97,7 @@ class Stretch:
             # Overflow is no error of rounding, and no reason to trust float64 less elsewhere.
             misses = (own / self.allowance)[self.is_disputed & np.isfinite(own)]
             if misses.size and misses.max() <= limits.cap:
-                self.allowance = self.allowance * (_HEADROOM * misses.max())
+                self.allowance = self.allowance * (HEADROOM * misses.max())
                 self.is_disputed = own > self.allowance
         self.error = np.abs(self.actual - self.exact)
         self.used = self.error / self.allowance

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 
 
 NO_FLOAT64 = "float64 could not run"
+# How many deviations of noise an honest answer may stray. A policy can change that for outputs,
+# but not for the intervals that the error model carries from one operator to the next.
+DEVIATIONS = 6.0
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from runparity._api.tolerance import Tolerance
-from runparity._base.dtypes import dtype_name
+from runparity._base.dtypes import FLOATS, dtype_name
 from runparity._base.errors import UsageError, unknown
 from runparity._base.files import Table, read_toml, validate
 from runparity._base.plugins import data_folder
+from runparity._judge.expected import DEVIATIONS
 
-_FLOATS = ("float64", "float32", "float16", "bfloat16")
 _PLAIN = "torch-testing"
 _SELECTORS = ("op", "case", "runner", "dtype")
 
@@ -32,8 +32,8 @@ def _by_float(tables: Any) -> Any:
     named = {_dtype(name): table for name, table in tables.items()}
     if len(named) < len(tables):
         raise ValueError("one dtype has two tables. Keep one.")
-    for name in named.keys() - set(_FLOATS):
-        raise ValueError(f"{name} has no tolerances. Choose from: {', '.join(_FLOATS)}.")
+    for name in named.keys() - set(FLOATS):
+        raise ValueError(f"{name} has no tolerances. Choose from: {', '.join(FLOATS)}.")
     return named
 
 
@@ -48,8 +48,8 @@ _Method = Annotated[Literal["derived", "plain"], BeforeValidator(_folded)]
 class Limits(Table):
     """One dtype's table in tolerances.toml, which explains the fields."""
 
-    deviations: _Number = 0.0
-    rms: _Number = 0.0
+    deviations: _Number = DEVIATIONS
+    rms: _Number = 1.5
     bias: _Number = 0.0
     cap: _Number = 0.0
     base: _Number = 0.0

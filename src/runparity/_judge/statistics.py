@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runparity._judge.allowance import Stretch
+from runparity._judge.allowance import HEADROOM, Stretch
 from runparity._judge.findings import Array, dot
 from runparity._judge.policy import Limits
 
@@ -70,7 +70,7 @@ def _spread(scores: _Scores, limits: Limits, count: int) -> Excess:
     spread, *own = (
         rms(np.maximum(np.abs(z) - scores.slack, 0.0)) for z in (scores.actual, *scores.references)
     )
-    limit = max(limits.rms, 1.5 * max(own)) + _RMS_MARGIN / math.sqrt(count)
+    limit = max(limits.rms, HEADROOM * max(own)) + _RMS_MARGIN / math.sqrt(count)
     text = f"the RMS error is {spread:.3g} times what rounding explains (limit {limit:.3g})"
     return Excess(spread / limit, text)
 

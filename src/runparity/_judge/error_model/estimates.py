@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from runparity._judge.error_model.formats import ROUNDING, Format, widened
+from runparity._judge.expected import DEVIATIONS
 
-# How many deviations of noise an interval spans, where an operator is tried at its ends.
-REACH = 6.0
 # An error that many elements share does not average out, so this many deviations become slack.
 _SHARED = 3.0
 _NEAR_SUBNORMAL = 1024.0
@@ -80,7 +79,7 @@ class Estimate:
 
     @property
     def radius(self) -> Tensor:
-        radius = plus(times(self.noise, REACH), self.slack)
+        radius = plus(times(self.noise, DEVIATIONS), self.slack)
         return torch.zeros(self.value.shape, dtype=torch.float64) if radius is None else radius
 
     @property

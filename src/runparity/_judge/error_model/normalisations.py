@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from runparity._judge.error_model.calls import Call, Rule
-from runparity._judge.error_model.estimates import REACH, Estimate, History, add, multiply, times
+from runparity._judge.error_model.estimates import Estimate, History, add, multiply, times
 from runparity._judge.error_model.formats import Format
 from runparity._judge.error_model.sums import norm, rows, total
+from runparity._judge.expected import DEVIATIONS
 
 # Subtracting the maximum rounds once, so fewer deviations than usual bound its error.
 _LOG_ROUNDING = 0.3
@@ -78,7 +79,7 @@ def _exponential(logs: Estimate) -> Estimate:
     rise = rise.nan_to_num_().clamp_(min=0)
     result = result.blurred(slack=rise + shares * rise.sum(-1, keepdim=True))
     noise, slack = result.noise, result.slack
-    noise = None if noise is None else noise.clamp(max=1 / REACH)
+    noise = None if noise is None else noise.clamp(max=1 / DEVIATIONS)
     return replace(result, noise=noise, slack=None if slack is None else slack.clamp(max=1))
 
 

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from runparity._judge.error_model.calls import Call, Rule
-from runparity._judge.error_model.estimates import REACH, Estimate, History, Ranking, distance
+from runparity._judge.error_model.estimates import Estimate, History, Ranking, distance
 from runparity._judge.error_model.formats import is_inexact
+from runparity._judge.expected import DEVIATIONS
 
 _MOVES = """
     cat stack block_diag clone flip roll rot90 repeat repeat_interleave tril triu diag_embed
@@ -79,7 +80,7 @@ def monotone(call: Call) -> list[Estimate]:
         values, reach(lambda x: x.radius), reach(lambda x: x.slack), call.jumps(values), strict=True
     )
     return [
-        Estimate(value, (whole - slack).clamp_(min=0) / REACH, slack).blurred(slack=jump)
+        Estimate(value, (whole - slack).clamp_(min=0) / DEVIATIONS, slack).blurred(slack=jump)
         for value, whole, slack, jump in parts
     ]
 
