@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import torch
+from runparity.references.pytorch import call
 
 from runparity import Rng, VectorResult
+from runparity._api.cases import feed
 from runparity._api.records import Declarations
 from runparity._judge.compare import judge
 from runparity._judge.error_model.expect import expect
@@ -50,6 +52,12 @@ class Flat(torch.nn.Module):
         return list(result) if isinstance(result, tuple) else [result]
 
 
+def expected_of(make_module, program, calls, **declares):
+    """The references of some calls, without an engine."""
+    eager = list(feed(calls, partial(call, make_module())))
+    return expect(eager, make_module, program, calls, **declares)
+
+
 @cache
 def _rules():
     return load_policy(None).rules("calibration/any-native", [], "any", None)
@@ -71,7 +79,7 @@ def trials(problem, seeds) -> Iterator[Trial]:
                 if dtype not in (variant.dtypes or problem.dtypes):
                     continue
                 if (key := str(variant.declares)) not in references:
-                    references[key] = expect(
+                    references[key] = expected_of(
                         lambda: instance(problem.function), program, calls, **variant.declares
                     )
                 module, declared = instance(variant.function), Declarations(**variant.declares)

@@ -3,30 +3,14 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from calibration.problems import ALL, F64, USUAL, computed_in, with_one_changed
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from judge.chains import STEPS, chain
 from judge.verdicts import reference, verdict
 from runparity import Rng, Tolerance
 
-STEPS = {
-    "scale": lambda x, y: x * y,
-    "shift": lambda x, y: x + y * 0.3,
-    "divide": lambda x, y: x / (y.abs() + 1),
-    "mix": lambda x, y: x @ (y.T @ y / 16),
-    "relu": lambda x, y: x.relu(),
-    "gelu": lambda x, y: F.gelu(x),
-    "tanh": lambda x, y: x.tanh(),
-    "softmax": lambda x, y: x.softmax(-1),
-    "norm": lambda x, y: F.layer_norm(x, x.shape[-1:]),
-    "centre": lambda x, y: x - x.mean(0),
-    "cumsum": lambda x, y: x.cumsum(-1),
-    "roll": lambda x, y: x.roll(3, -1),
-    "choose": lambda x, y: torch.where(x > y, x, -y),
-    "sort": lambda x, y: x.sort(-1).values,
-}
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
 
@@ -35,14 +19,7 @@ def graphs(draw, dtypes=ALL):
     names = draw(st.lists(st.sampled_from(sorted(STEPS)), min_size=1, max_size=5))
     rng, dtype = Rng(draw(st.integers(0, 2**32))), draw(st.sampled_from(dtypes))
     shape = draw(st.sampled_from([(2, 3), (5, 8), (7, 19)]))
-
-    def function(x, y):
-        for name in names:
-            x = STEPS[name](x, y)
-        return x
-
-    function.__qualname__ = " ".join(names)
-    return function, (rng.normal(*shape, dtype=dtype), rng.normal(*shape, dtype=dtype))
+    return chain(names), (rng.normal(*shape, dtype=dtype), rng.normal(*shape, dtype=dtype))
 
 
 @seeded

@@ -6,14 +6,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 from calibration.problems import F64, computed_in
-from calibration.score import Flat
+from calibration.score import Flat, expected_of
 from torch import nn
 
 from judge.verdicts import reference, rules, straight_program, verdict
 from runparity import Previous, Rng
 from runparity._api.records import Declarations
 from runparity._judge.compare import judge
-from runparity._judge.error_model.expect import expect
 
 
 def writes_through_views(x):
@@ -123,7 +122,7 @@ def test_errors_carry_over_in_state_that_is_fed_back():
     def logistic(x):
         return 3.9 * x * (1 - x)
 
-    expected = expect(lambda: Flat(logistic), straight_program(), calls)
+    expected = expected_of(lambda: Flat(logistic), straight_program(), calls)
     wide = [x.double()]
     wide += (logistic(wide[-1]) for _ in calls)
     actual = [[step.float()] for step in wide[1:]]

@@ -4,11 +4,10 @@ import copy
 from functools import cache
 
 import torch
-from calibration.score import Flat
+from calibration.score import Flat, expected_of
 
 from runparity._api.records import Declarations
 from runparity._judge.compare import judge
-from runparity._judge.error_model.expect import expect
 from runparity._judge.policy import load_policy
 
 
@@ -27,7 +26,7 @@ def reference(function, *inputs, program=None, **declares):
     def make_module():
         return copy.deepcopy(Flat(function))
 
-    return expect(make_module, program or straight_program(), [inputs], **declares)
+    return expected_of(make_module, program or straight_program(), [inputs], **declares)
 
 
 def verdict(expected, *answers, policy=None, tolerance=None, **declares):
