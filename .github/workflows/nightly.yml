@@ -74,6 +74,19 @@ jobs:
           overwrite: true
           retention-days: 14
 
+  # The project's own slow tests. The matrix is published whatever they find.
+  slow-tests:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: scripts/fetch-device-tools
+      - run: python -m pip install tox
+      - run: tox -e slow
+
   report:
     needs: run
     if: ${{ !cancelled() }}
