@@ -13,7 +13,7 @@ from runparity import UsageError
 from . import _aten
 from ._dialect import MAX_GRAPH_BYTES, Dialect, Inventory
 
-_GRAPH_FILE = re.compile(r"(^|/)(models/[^/]+|serialized_exported_program)\.json$")
+_GRAPH_FILE = re.compile(r"(^|/)models/[^/]+\.json$")
 
 
 class ExportArchive(Dialect):
@@ -42,7 +42,7 @@ class ExportArchive(Dialect):
         if path.suffix.lower() == ".pt2":
             raise UsageError(
                 f"{path} is cut off, damaged or no exported program. Expected a whole .pt2 file, "
-                "as torch.export.save writes it."
+                "as torch.export.save writes it. If torch 2.7 or earlier saved it, save it again."
             )
         return None
 

@@ -93,14 +93,14 @@ def test_what_never_executed_cannot_be_waived(lab, zoo, copy, tmp_path):
     ("scope", "verdict"),
     [
         ("", "conformant with waivers"),
-        ("Vector = 'tiny'\noutcomes = ['Mismatch']", "conformant with waivers"),
+        ("Vectors = 'tiny'\noutcomes = ['Mismatch']", "conformant with waivers"),
         ("vectors = ['ordinary']", "not conformant"),
-        ("outcome = 'fallback'", "not conformant"),
+        ("outcomes = 'fallback'", "not conformant"),
     ],
 )
 def test_a_waiver_excuses_only_what_it_names(lab, small, failing, copy, tmp_path, scope, verdict):
     bundle = copy(failing)
-    text = f"\ufeff[[waiver]]\r\nrow = 'unary[sin]'\r\nreason = 'Erratum 12.'\r\n{scope}"
+    text = f"\ufeff[[waivers]]\r\nrows = 'unary[sin]'\r\nreason = 'Erratum 12.'\r\n{scope}"
     status, output = lab.certify(small, bundle, "--resume", *waivers(tmp_path, text), **FAILING)
     assert (status, lab.certificate(bundle)["verdict"]) == (verdict == "not conformant", verdict)
     assert "Erratum 12." in output
@@ -137,6 +137,7 @@ def test_waivers_alone_certify_nothing(lab, tmp_path):
         ("rows = 'fed_back'", "a waiver needs a reason"),
         ("rows = 'fed_back'\nreason = ' '", "a waiver needs a reason"),
         ("rows = 'fedback'\nreason = 'r'", "Did you mean 'fed_back'?"),
+        ("row = 'fed_back'\nreason = 'r'", "Did you mean 'rows'?"),
         ("rows = '*'\nreason = 'r'", "unknown row '*'"),
         ("rows = 'fed_back'\nreason = 'r'\nvectors = 'tiny'", "unknown vector 'tiny'"),
         ("rows = 'fed_back'\nreason = 'r'\noutcomes = 'missing'", "outcomes"),

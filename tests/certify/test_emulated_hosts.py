@@ -6,10 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from runparity.runners.devices import _facts
 
 from runparity import load_run
-from runparity._certify import emulation
+from runparity._base import emulation
 
 QEMU = f"qemu-{platform.machine()}"
 VENDOR = "/sys/class/dmi/id/sys_vendor"
@@ -37,11 +36,11 @@ def test_python_under_qemu_knows_it():
 def test_the_signs_of_an_emulated_machine(monkeypatch, signs, is_emulated):
     for reader in ("_read", "_printed"):
         monkeypatch.setattr(emulation, reader, lambda name, *_: signs.get(name, ""))
-    assert bool(emulation.host_emulator()) == is_emulated
+    assert bool(emulation.host_emulator.__wrapped__()) == is_emulated
 
 
 def test_an_emulated_host_gives_no_hardware_certificate(lab, small, tmp_path, monkeypatch):
-    monkeypatch.setattr("runparity._certify.engine.host_emulator", lambda: "qemu-aarch64")
+    monkeypatch.setattr("runparity._engine.column.host_emulator", lambda: "qemu-aarch64")
     status, output = lab.certify(small, bundle := tmp_path / "out")
     assert status == 0
     assert "conformant (emulated: not a hardware certificate)" in output
@@ -50,9 +49,3 @@ def test_an_emulated_host_gives_no_hardware_certificate(lab, small, tmp_path, mo
     status, output = lab("verify", bundle, "--profile", small, "--require-hardware")
     assert status == 1
     assert "--require-hardware is not met" in output
-
-
-def test_hosts_and_devices_are_held_to_the_same_list_of_emulators():
-    """The core imports no runner, and a runner nothing private, so each has a copy."""
-    assert emulation._MODELS == _facts._SYSTEM_MODELS
-    assert emulation._HYPERVISORS == _facts._HYPERVISORS

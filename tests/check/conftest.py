@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from runparity import case
-from runparity._cases.suites import Row
+from harness import job_of
 from runparity._check.cases import case_of, load_model
 from runparity._check.source import parse_source
 from runparity._engine.subject import Subject
@@ -22,7 +21,6 @@ def subject_of():
         def build(dtype=None):
             return case_of(load_model(parse_source(str(model)), dtype), inputs)
 
-        definition = case(name="model", dtypes=[dtype])(build)
-        return Subject(Row("check", "", "", definition, "", dtype), 300)
+        return Subject(job_of(build, "model", dtype), 300)
 
     return make

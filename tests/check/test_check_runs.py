@@ -1,20 +1,69 @@
 """`check` writes an ordinary run."""
 
 import shlex
+import zipfile
 
 import numpy as np
 import pytest
 import torch
 
 from harness import ROOT, runparity
-from runparity import load_run
+from runparity import UsageError, load_run
 from runparity._cases.suites import declares_cases
+from runparity._check.source import parse_source
+from runparity._check.trial import try_model
 from runparity._engine.subject import Subject
 from runparity._setup.options import RunOptions
 from runparity._triage.target import find_target
 
 FAULTY = ROOT / "tests/check/data/off_by_one.py"
 STALE = '[[failure]]\ncell = "check/other-native-torch-eager"\nvectors."*" = {status = "error"}\n'
+
+
+RELEASED = '''"""Written by `runparity check`. It names the model of this run."""
+
+from runparity._check.cases import declare
+
+declare(
+    'lazy.py:net',
+    inputs=[],
+    dtypes=['float16'],
+)
+'''
+LAZY = """
+import torch
+from runparity import Case, Vector
+
+def net():
+    return Case(torch.nn.Linear(4, 3), (Vector(f"v{n}", torch.randn(2, 4)) for n in range(3)))
+"""
+
+
+def test_a_stored_check_file_runs_again(tmp_path):
+    (tmp_path / "lazy.py").write_text(LAZY)
+    (tmp_path / "check.py").write_text(RELEASED)
+    status, said = runparity("run", "check.py", "--runner=torch-eager", "--out=out", cwd=tmp_path)
+    assert status == 0, said
+    (cell,) = load_run(tmp_path / "out").cells
+    assert (cell.id, cell.status) == ("check/lazy.net-float16-torch-eager", "pass")
+    assert [vector.name for vector in cell.vectors] == ["v0", "v1", "v2"]
+
+
+def test_a_generators_vectors_are_cast_and_not_kept(subject_of, tmp_path, monkeypatch):
+    monkeypatch.setattr("runparity._api.cases._MAX_KEPT_VECTORS", 1)
+    (file := tmp_path / "lazy.py").write_text(LAZY)
+    assert try_model(parse_source(f"{file}:net"), [], "float16", 300) == []
+    subject = subject_of(f"{file}:net", dtype="float16")
+    assert subject.vectors == []
+    assert [vector.calls[0][0].dtype for (vector,) in subject.groups()] == [torch.float16] * 3
+
+
+def test_an_archive_of_the_old_format_is_refused_with_the_cure(tmp_path):
+    with zipfile.ZipFile(file := tmp_path / "old.pt2", "w") as archive:
+        archive.writestr("serialized_exported_program.json", "{}")
+        archive.writestr("version", "8.2")
+    with pytest.raises(UsageError, match="export and save it again"):
+        try_model(parse_source(str(file)), [], "native", 300)
 
 
 @pytest.mark.slow
@@ -60,4 +109,4 @@ def test_a_checked_program_leaves_a_run_that_names_its_case(tmp_path, monkeypatc
     assert not declares_cases(folder / "check.py")
     monkeypatch.chdir(tmp_path)
     target = find_target(str(folder), "", RunOptions())
-    assert Subject(target.row, 300).inputs_digest == cell.inputs_digest
+    assert Subject(target.job, 300).inputs_digest == cell.inputs_digest

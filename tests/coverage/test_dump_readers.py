@@ -110,7 +110,6 @@ KEEPINGS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode()),
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    "powershell": lambda text: text.encode("utf-16"),
     "one line": lambda text: text.replace("\n", " ").encode(),
     "coloured": lambda text: text.replace("=", "\x1b[1;35m=\x1b[0m").encode(),
 }
@@ -128,6 +127,11 @@ def read(tmp_path):
 
 def counts(inventory):
     return {operator.name: operator.calls for operator in inventory.operators}
+
+
+def test_a_dump_in_utf16_is_refused_with_the_cure(read):
+    with pytest.raises(UsageError, match="save it as UTF-8"):
+        read(MIL.encode("utf-16"))
 
 
 @pytest.mark.parametrize("keeping", KEEPINGS)

@@ -2,14 +2,16 @@
 
 import ast
 import re
+import shutil
 import subprocess
 import sys
-import tomllib
+import zipfile
 
 import pytest
 
 import runparity
 from harness import ROOT
+from runparity import kit
 
 PLUGINS = ("suites", "runners", "references", "reports")
 CORE = sorted((ROOT / "src/runparity").rglob("*.py"))
@@ -33,13 +35,24 @@ def modules_after(code):
 
 @pytest.mark.parametrize("plugin", PLUGINS)
 def test_plugins_import_only_the_public_api_and_themselves(plugin):
+    public = {"runparity": runparity.__all__}
+    if plugin == "runners":
+        public["runparity.kit"] = kit.__all__
+        public["runparity.kit.programs"] = [name for name in vars(kit.programs) if name[0] != "_"]
     for path in (ROOT / plugin).rglob("*.py"):
         depth = len(path.relative_to(ROOT / plugin).parts)
         for module, name, level in imports(path):
             assert level <= depth, path
             if not level and module.partition(".")[0] in ("runparity", *PLUGINS):
-                assert module == "runparity", path
-                assert name in ("", *runparity.__all__), path
+                assert module in public, path
+                assert name in ("", *public[module]), path
+
+
+def test_every_name_of_the_kit_loads_and_is_documented():
+    page = (ROOT / "docs/writing-a-runner.md").read_text()
+    for name in kit.__all__:
+        assert getattr(kit, name) is not None
+        assert re.search(rf"`(kit\.)?{name}\b", page), name
 
 
 def test_the_core_imports_no_plugin_and_names_no_runtime():
@@ -52,18 +65,26 @@ def test_the_core_imports_no_plugin_and_names_no_runtime():
             ), path
 
 
-def test_every_package_is_in_the_wheel():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = {path.parent.relative_to(ROOT / "src").parts for path in CORE}
-    for plugin in PLUGINS:
-        folders |= {
-            ("runparity", *p.parent.relative_to(ROOT).parts) for p in (ROOT / plugin).rglob("*.py")
-        }
-    assert sorted(listed) == sorted(map(".".join, folders))
+def test_the_wheel_holds_every_source_and_data_file(tmp_path):
+    folders = {"src/runparity": "runparity", **{name: f"runparity/{name}" for name in PLUGINS}}
+    expected, source = set(), tmp_path / "source"
+    for folder, package in folders.items():
+        litter = shutil.ignore_patterns("__pycache__", ".*")
+        copy = shutil.copytree(ROOT / folder, source / folder, ignore=litter)
+        expected |= {f"{package}/{p.relative_to(copy)}" for p in copy.rglob("*") if p.is_file()}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    done = subprocess.run([sys.executable, "-c", build], cwd=source, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (wheel,) = source.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 
 
-def test_help_and_adapters_import_no_torch():
+def test_help_the_kit_and_adapters_import_no_torch():
     _, modules = modules_after(
+        "import runparity.kit\n"
         "from importlib.metadata import entry_points\n"
         "[point.load() for point in entry_points(group='runparity.runners')]\n"
         "from runparity._cli.main import main\nmain(['--help'])"

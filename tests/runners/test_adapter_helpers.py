@@ -2,12 +2,33 @@ import pytest
 import torch
 
 from runparity import CannotExecute, Unsupported
-from runparity.kit import ToolchainError, explained, failure, programs
+from runparity.kit import ToolchainError, explained, failure, from_numpy, label, programs, to_numpy
 
 
 def test_a_cause_loses_paths_and_addresses_and_keeps_the_rest():
     error = failure("/tmp/x1/ops.cc:7: <Pass at 0x7f00ab> failed on a/b, code 0x12", refused=False)
     assert str(error) == "ops.cc:7: <Pass> failed on a/b, code 0x12"
+
+
+def test_an_error_carries_the_node_that_the_converter_was_at():
+    program = torch.export.export(torch.nn.Tanh(), (torch.ones(2),))
+    label(programs.calls(program.graph_module))
+
+    def convert(node):
+        raise NotImplementedError("no <lengthy> converter")
+
+    shorter = explained(reword=lambda cause: cause.replace("<lengthy> ", ""))
+    with pytest.raises(Unsupported, match="no converter\nFX nodes: tanh") as caught, shorter:
+        convert(next(programs.calls(program.graph_module)))
+    assert caught.value.nodes == ["tanh"]
+    assert Unsupported("no").nodes == []
+
+
+def test_bfloat16_crosses_to_numpy_and_back_bit_for_bit():
+    bits = torch.arange(-(2**15), 2**15, dtype=torch.int16)
+    array = to_numpy(bits.view(torch.bfloat16))
+    assert array.dtype.name == "bfloat16"
+    assert torch.equal(from_numpy(array).view(torch.int16), bits)
 
 
 def test_the_innermost_cause_decides_between_refusal_and_error():

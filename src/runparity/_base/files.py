@@ -1,6 +1,5 @@
 """Reading the files that people edit, and writing files whole or not at all."""
 
-import codecs
 import errno
 import os
 import tomllib
@@ -52,20 +51,16 @@ def canonical_key(key: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    """Read a file as an editor may have saved it: with a BOM, in UTF-16, with any line ending."""
+    """Read a file as an editor may have saved it: with or without a BOM, with any line ending."""
     try:
         if path.stat().st_size > MAX_EDITED_FILE_BYTES:
             raise UsageError(f"{path} is over {MAX_EDITED_FILE_BYTES // 2**20} MiB. Split it.")
-        data = path.read_bytes()
+        return path.read_text("utf-8-sig")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from None
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

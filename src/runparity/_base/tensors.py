@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from runparity._base.dtypes import spell_dtype
+
 Layout = list[Any]
 
 
@@ -23,7 +25,7 @@ def raw_bytes(tensor: torch.Tensor) -> memoryview:
 
 
 def layout(tensor: torch.Tensor) -> Layout:
-    return [str(tensor.dtype).removeprefix("torch."), list(tensor.shape), list(tensor.stride())]
+    return [spell_dtype(tensor.dtype), list(tensor.shape), list(tensor.stride())]
 
 
 def encode(tensors: Sequence[torch.Tensor]) -> tuple[list[Layout], list[memoryview]]:

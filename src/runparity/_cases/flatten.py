@@ -10,6 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, Category, Previous, Vector
+from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
 from runparity._base.tensors import dense
 
@@ -182,7 +183,7 @@ def _checked(leaf: Any, example: torch.Tensor, index: int, dynamic: bool) -> tor
 
 
 def _describe(tensor: torch.Tensor) -> str:
-    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
+    return f"{spell_dtype(tensor.dtype)}{list(tensor.shape)}"
 
 
 def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -1,37 +1,23 @@
 """The failures that a vendor admits, each with its reason."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from runparity._base.errors import UsageError, unknown
-from runparity._base.files import Table, canonical_key, read_toml, validate
+from runparity._base.files import Table, read_toml, validate
 from runparity._certify.certificate import MAX_REASON, Fault, Waivable, Waiver
 from runparity._certify.profile import FrozenRow, Profile
 from runparity._setup.config import Names
-
-_SINGULARS = ("waiver", "row", "vector", "outcome")
 
 
 def _folded(value: Any) -> Any:
     return [str(item).strip().lower() for item in (value if isinstance(value, list) else [value])]
 
 
-class _InAnyNumber(Table):
-    """Takes `row` for `rows`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _plural(cls, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            return data
-        named = {f"{k.strip()}s" if canonical_key(k) in _SINGULARS else k: data[k] for k in data}
-        return named if len(named) == len(data) else data
-
-
-class _Written(_InAnyNumber):
+class _Written(Table):
     rows: Names = Field(min_length=1)
     reason: str = Field(default="", max_length=MAX_REASON)
     vectors: Names = Field(default_factory=list)
@@ -44,7 +30,7 @@ class _Written(_InAnyNumber):
         return self
 
 
-class _File(_InAnyNumber):
+class _File(Table):
     waivers: list[_Written] = Field(default_factory=list)
 
 

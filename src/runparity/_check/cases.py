@@ -36,7 +36,8 @@ def load_model(source: Source, dtype: torch.dtype | None) -> Model:
 
 
 def case_of(model: Model, inputs: Sequence[str]) -> Case:
-    vectors = vectors_from(list(map(Path, inputs)), model) if inputs else model.examples
+    own = model.stream or model.examples
+    vectors = vectors_from(list(map(Path, inputs)), model) if inputs else own
     if not vectors:
         names = ", ".join(map(str, model.slots or [])) or "its inputs"
         raise UsageError(

@@ -15,17 +15,18 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, CaseDefinition, Vector
+from runparity._base.dtypes import FLOATS, spell_dtype
 from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import explain_import_error, import_file
 from runparity._cases.flatten import Arguments
 from runparity._check import from_program
-from runparity._check.model import Model, Slot, Tensors, cast_weights, spell
+from runparity._check.model import Model, Slot, Tensors, cast_weights
 from runparity._check.source import Source
 from runparity._check.tensor_files import are_unnamed
 
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
-_FLOATS = {torch.float64, torch.float32, torch.float16, torch.bfloat16}
+_FLOATS = {getattr(torch, name) for name in FLOATS}
 
 
 def import_seeded(source: Source) -> None:
@@ -119,8 +120,16 @@ def _with_examples(case: Case) -> Model:
 
     settings = {key: getattr(case, key) for key in ("dynamic_shapes", "tolerance", "unquantised")}
     is_dynamic = case.dynamic_shapes is not None
+    stream = case.vectors if isinstance(case.vectors, Iterator) else None
+    examples = [case.example] if stream else list(case.vectors)
     return Model(
-        case.module, slots, list(case.vectors), arrange, keeps_example=is_dynamic, settings=settings
+        case.module,
+        slots,
+        examples,
+        arrange,
+        stream=stream,
+        keeps_example=is_dynamic,
+        settings=settings,
     )
 
 
@@ -190,7 +199,7 @@ def _cast(model: Model, dtype: torch.dtype) -> Model:
         cast_weights(owner, dtype)
     if model.examples and not found:
         raise UsageError(
-            f"the model has no floating input or weight to cast to {spell(dtype)}. Leave out "
+            f"the model has no floating input or weight to cast to {spell_dtype(dtype)}. Leave out "
             "--dtype, or give the function a `dtype` argument."
         )
 
@@ -198,10 +207,10 @@ def _cast(model: Model, dtype: torch.dtype) -> Model:
         is_floating = isinstance(leaf, torch.Tensor) and leaf.is_floating_point()
         return leaf.to(dtype) if is_floating else leaf
 
-    examples = [
-        Vector(vector.name, calls=pytree.tree_map(cast, vector.calls), category=vector.category)
-        for vector in model.examples
-    ]
+    def cast_vector(vector: Vector) -> Vector:
+        calls = pytree.tree_map(cast, vector.calls)
+        return Vector(vector.name, calls=calls, category=vector.category)
+
     slots = model.slots and [
         replace(s, dtype=dtype) if s.dtype in found else s for s in model.slots
     ]
@@ -210,7 +219,8 @@ def _cast(model: Model, dtype: torch.dtype) -> Model:
         model,
         module=module,
         slots=slots,
-        examples=examples,
+        examples=list(map(cast_vector, model.examples)),
+        stream=model.stream and map(cast_vector, model.stream),
         converts=model.converts | (found if model.examples else found | _FLOATS),
         is_cast_in_part=not isinstance(owner, torch.nn.Module),
         settings=settings,

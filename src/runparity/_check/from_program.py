@@ -15,10 +15,11 @@ from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Vector
 from runparity._api.rng import Rng
+from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, describe_exception
-from runparity._check.model import Model, Size, Slot, cast_weights, spell
+from runparity._check.model import Model, Size, Slot, cast_weights
 
-_GRAPH_FILE = re.compile(r"(^|/)(models/[^/]+|serialized_exported_program)\.json$")
+_GRAPH_FILE = re.compile(r"(^|/)models/[^/]+\.json$")
 _EXPECTED = "Expected a whole .pt2 file, as torch.export.save writes it."
 # A program names operators and types that only these imports register.
 _PROVIDERS = {
@@ -37,7 +38,10 @@ def import_providers(path: Path) -> None:
     except Exception:
         texts = []
     if not texts:
-        raise UsageError(f"{path} is cut off, damaged or no exported program. {_EXPECTED}")
+        raise UsageError(
+            f"{path} is cut off, damaged or no exported program. {_EXPECTED} If torch 2.7 or "
+            "earlier saved it, export and save it again."
+        )
     for mark, module in _PROVIDERS.items():
         if any(mark in text for text in texts):
             with contextlib.suppress(ImportError):
@@ -116,13 +120,11 @@ class _Flattened(torch.nn.Module):
 
 
 def _read(path: Path) -> dict[str, ExportedProgram]:
-    """torch.export.load hides why an archive of the present format fails."""
+    """torch.export.load hides why an archive fails."""
     from torch.export.pt2_archive._package import load_pt2
 
     with path.open("rb") as file:
-        is_old = "version" in zipfile.ZipFile(file).namelist()
-        file.seek(0)
-        return {"": torch.export.load(file)} if is_old else load_pt2(file).exported_programs
+        return load_pt2(file).exported_programs
 
 
 def _example(program: ExportedProgram, declared: list[Any]) -> list[Any]:
@@ -176,7 +178,7 @@ def _cast(
     parts = [part for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
     # A dtype in the graph may stand for the model's own or for a deliberate upcast.
     fixed = [
-        f"{node.target} names {spell(value)}"
+        f"{node.target} names {spell_dtype(value)}"
         for part in parts
         for node in part.graph.nodes
         for value in pytree.tree_leaves((node.args, node.kwargs))
@@ -185,9 +187,9 @@ def _cast(
     ]
     if fixed or not floating:
         raise UsageError(
-            f"the program cannot be cast to {spell(dtype)}: "
+            f"the program cannot be cast to {spell_dtype(dtype)}: "
             f"{fixed[0] if fixed else 'it has no floating input or weight'}. Export it in "
-            f"{spell(dtype)} and leave out --dtype, or give the model as FILE.py:function."
+            f"{spell_dtype(dtype)} and leave out --dtype, or give the model as FILE.py:function."
         )
     # The module shares its weights with the program, which may serve another dtype next.
     for part in module.modules():

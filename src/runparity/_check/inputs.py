@@ -6,8 +6,9 @@ from pathlib import Path
 import torch
 
 from runparity._api.cases import Vector
+from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
-from runparity._check.model import Model, Size, Slot, Tensors, slot_of, spell
+from runparity._check.model import Model, Size, Slot, Tensors, slot_of
 from runparity._check.tensor_files import are_unnamed, read_tensors
 
 
@@ -76,7 +77,7 @@ def _converted(tensor: torch.Tensor, slot: Slot, model: Model) -> torch.Tensor:
 
 def _misfits(tensor: torch.Tensor, slot: Slot, sizes: dict[str, int]) -> Iterator[str]:
     if slot.dtype not in (None, tensor.dtype):
-        yield f"{slot.name} is {spell(tensor.dtype)}, not {spell(slot.dtype or tensor.dtype)}"
+        yield f"{slot.name} is {spell_dtype(tensor.dtype)}, not {spell_dtype(slot.dtype)}"
     elif slot.choices and (outside := tensor[(tensor < 0) | (tensor >= slot.choices)]).numel():
         yield f"{slot.name} holds {outside[0].item()}, outside 0..{slot.choices - 1}"
     if slot.shape is None:

@@ -1,12 +1,13 @@
 """A loaded model, with the inputs that it expects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 
 from runparity._api.cases import Vector
+from runparity._base.dtypes import spell_dtype
 
 Tensors = dict[str, torch.Tensor]
 
@@ -43,7 +44,7 @@ class Slot:
 
     def __str__(self) -> str:
         shape = "" if self.shape is None else f"[{', '.join(map(str, self.shape))}]"
-        words = [self.name, f"{spell(self.dtype) if self.dtype else ''}{shape}"]
+        words = [self.name, f"{spell_dtype(self.dtype) if self.dtype else ''}{shape}"]
         return " ".join(filter(None, [*words, "(optional)" * self.optional]))
 
 
@@ -54,22 +55,20 @@ class Model:
     Without slots the model takes any tensors, and with `takes_other_names` further named ones. An
     input in one of the dtypes `converts` is cast to `dtype`. `settings` are further keywords of the
     Case. `is_cast_in_part` says that a cast reached only the inputs, as `module` is a function.
+    If a Case gave its vectors lazily, `examples` has the first, and `stream` yields them all.
     """
 
     module: Callable[..., Any]
     slots: list[Slot] | None
     examples: Sequence[Vector]
     arrange: Callable[[Tensors], Any]
+    stream: Iterator[Vector] | None = field(default=None, kw_only=True)
     dtype: torch.dtype | None = None
     converts: set[torch.dtype] = field(default_factory=lambda: {torch.float32})
     keeps_example: bool = False
     is_cast_in_part: bool = False
     takes_other_names: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
-
-
-def spell(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def cast_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:

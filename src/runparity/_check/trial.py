@@ -11,13 +11,14 @@ import torch
 from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, Vector
-from runparity._base.dtypes import NATIVE
+from runparity._base.dtypes import NATIVE, spell_dtype
 from runparity._base.errors import UsageError
 from runparity._base.imports import import_export
+from runparity._cases.flatten import FlatVector
 from runparity._cases.programs import state_of
 from runparity._check import from_function
 from runparity._check.cases import case_of, load_model
-from runparity._check.model import Model, slot_of, spell
+from runparity._check.model import Model, slot_of
 from runparity._check.source import Source
 from runparity._engine.attempt import Failure
 from runparity._engine.guard import guarded
@@ -45,7 +46,7 @@ def _try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float
     loaded: list[Model] = []
 
     def build() -> Case:
-        loaded.append(load_model(source, None if dtype == NATIVE else getattr(torch, dtype)))
+        loaded[:] = [load_model(source, None if dtype == NATIVE else getattr(torch, dtype))]
         return case_of(loaded[0], inputs)
 
     job = Job("check", source.name, dtype, build)
@@ -54,24 +55,30 @@ def _try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float
             if source.kind == "function":
                 from_function.import_seeded(source)
             subject = Subject(job, seconds)
-            generator = torch.get_rng_state()
-            blank = [v.name for v in subject.vectors if _is_blank(subject.run_eager(v))]
+            vectors = (vector for group in subject.groups() for vector in group)
+            blank = [v.name for v in vectors if _is_blank(_run_repeatably(subject, v, source))]
     except Failure as invalid:
         problem = invalid.message.removeprefix(f"{job.title}: ")
         if invalid.details and loaded:
             problem = _explain(problem, invalid, loaded[0], inputs, source)
         raise UsageError(problem) from None
-    if not torch.equal(generator, torch.get_rng_state()):
-        raise UsageError(
-            f"{source.name} draws random numbers, so no two runs agree. Expected a model for "
-            "inference: call .eval() before exporting, and pass noise as an input."
-        )
     _require_cast(subject, loaded[0], source)
     return [
         f"Warning: in PyTorch, vector {name!r} gives no finite value in {dtype}, so a pass on it "
         "proves little. Check the inputs, and whether they overflow the dtype."
         for name in blank
     ]
+
+
+def _run_repeatably(subject: Subject, vector: FlatVector, source: Source) -> Outputs:
+    generator = torch.get_rng_state()
+    outputs = subject.run_eager(vector)
+    if not torch.equal(generator, torch.get_rng_state()):
+        raise UsageError(
+            f"{source.name} draws random numbers, so no two runs agree. Expected a model for "
+            "inference: call .eval() before exporting, and pass noise as an input."
+        )
+    return outputs
 
 
 def _is_blank(outputs: Outputs) -> bool:
@@ -87,11 +94,11 @@ def _require_cast(subject: Subject, model: Model, source: Source) -> None:
     for tensor in state_of(subject.exported) if model.is_cast_in_part else ():
         # A scalar does not widen what it meets.
         if tensor.is_floating_point() and tensor.dtype != model.dtype and tensor.dim():
-            raise UsageError(f"{source.name} stays in {spell(tensor.dtype)}. {_CAST_CURE}")
+            raise UsageError(f"{source.name} stays in {spell_dtype(tensor.dtype)}. {_CAST_CURE}")
     values = pytree.tree_leaves([node.meta.get("val") for node in subject.exported.graph.nodes])
     if all(getattr(value, "dtype", None) != model.dtype for value in values):
         raise UsageError(
-            f"no input, weight or result of {source.name} is {spell(model.dtype)}. Leave out "
+            f"no input, weight or result of {source.name} is {spell_dtype(model.dtype)}. Leave out "
             "--dtype, or cast the model in a function that has a `dtype` argument."
         )
 
@@ -109,9 +116,11 @@ def _explain(
     elif "PyTorch fails" in headline:
         if inputs and model.examples:
             lines.append(f"  expected  inputs like {_describe(model, model.examples[0])}")
-        vectors = list(case_of(model, inputs).vectors)
-        failed = next((v for v in vectors if f"vector {v.name!r}:" in headline), vectors[-1])
-        lines.append(f"  found     {_describe(model, failed)}")
+        # A stream has been read past the vector that failed.
+        if inputs or not model.stream:
+            vectors = list(case_of(model, inputs).vectors)
+            failed = next((v for v in vectors if f"vector {v.name!r}:" in headline), vectors[-1])
+            lines.append(f"  found     {_describe(model, failed)}")
         lines.append("Give inputs that the model accepts in PyTorch.")
         lines += [_CAST_CURE] * model.is_cast_in_part
     return "\n".join(lines)

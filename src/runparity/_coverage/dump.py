@@ -1,7 +1,6 @@
 """Opens a model's graph, and finds the dialect that reads it."""
 
 import bz2
-import codecs
 import gzip
 import lzma
 import re
@@ -67,7 +66,8 @@ def read_dump(
         return dialect, inventory
     *others, last = (dialect.title for dialect in dialects)
     raise UsageError(
-        f"{path} is in no format that coverage reads. Expected {', '.join(others)}, or {last}."
+        f"{path} is in no format that coverage reads. Expected {', '.join(others)}, or {last}. "
+        "If it is text in another encoding, such as UTF-16, save it as UTF-8."
     )
 
 
@@ -79,8 +79,7 @@ def _read_text(path: Path) -> str:
         opener = next((o for start, o in _OPENERS.items() if magic.startswith(start)), open)
         with opener(path, "rb") as file:
             head = file.read(_HEAD_BYTES)
-            is_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            if b"\0" in head and not is_utf16:
+            if b"\0" in head:
                 return ""
             is_too_large = opener is open and path.stat().st_size > MAX_TEXT_BYTES
             data = b"" if is_too_large else head + file.read(MAX_TEXT_BYTES + 1 - len(head))
@@ -92,5 +91,5 @@ def _read_text(path: Path) -> str:
             f"{path} holds over {MAX_TEXT_BYTES // 2**20} MiB of text, which is the limit. Print "
             "the graph without its weights."
         )
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    text = data.decode("utf-8-sig", "replace")
     return _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")

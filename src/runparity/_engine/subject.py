@@ -185,7 +185,7 @@ class Subject:
         while True:
             with self._blaming("reference", "the case fails"):
                 vector = next(vectors, None)
-                flat = vector and self._flatten(vector)
+                flat = self._flatten(vector) if vector else None
             if flat is None:
                 return
             yield flat

@@ -9,6 +9,7 @@ import torch
 
 from runparity._api.cases import Category
 from runparity._api.records import KINDS, Declarations, Element, VectorResult
+from runparity._base.dtypes import spell_dtype
 from runparity._judge.expected import Expected
 from runparity._judge.findings import Finding
 from runparity._judge.floats import compare_floats
@@ -90,7 +91,7 @@ def _structure_fault(
 def _described(tensor: object) -> str:
     if not isinstance(tensor, torch.Tensor):
         return type(tensor).__name__
-    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
+    return f"{spell_dtype(tensor.dtype)}{list(tensor.shape)}"
 
 
 def _compare(reference: Expected, answer: torch.Tensor, rules: Rules) -> Finding:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from runparity._api.records import Kind
+from runparity._base.dtypes import spell_dtype
 from runparity._judge.allowance import Output, Stretch
 from runparity._judge.findings import Array, dot
 from runparity._judge.statistics import rms
@@ -93,7 +94,7 @@ def _narrower_type(actual: Array, exact: Array, allowance: Array, eps: float) ->
         used = np.abs(actual - exact) / reach
         fits = _fits(actual, dtype) and not _fits(exact, dtype)
         if coarser > 1 and fits and used.max() <= 4 and rms(used) <= 1:
-            return str(dtype).removeprefix("torch.")
+            return spell_dtype(dtype)
     return None
 
 

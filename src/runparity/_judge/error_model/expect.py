@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from runparity._api.cases import Previous, feed
+from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import HarnessFault, describe_exception
 from runparity._judge.error_model.calls import NoFloat64Form
 from runparity._judge.error_model.formats import Arithmetic, is_inexact
@@ -61,7 +62,7 @@ def _has_control_flow(program: torch.export.ExportedProgram) -> bool:
 def _precision(output: Tensor, replay: Replay) -> str | None:
     if not is_inexact(output.dtype):
         return None
-    return str(replay.arithmetic.format(output.dtype).digits).removeprefix("torch.")
+    return spell_dtype(replay.arithmetic.format(output.dtype).digits)
 
 
 def _unreplayed(output: Tensor, replay: Replay, note: str) -> Expected:
