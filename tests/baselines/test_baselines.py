@@ -198,6 +198,16 @@ def test_an_unstable_entry_accepts_only_what_garbage_can_do(tmp_path):
     assert accept(run_of(passing), path, None, None, {passing.id: [passing] * 6}).removed
 
 
+def test_a_memory_fault_beside_wrong_values_may_strike_any_vector(tmp_path):
+    def crash(name):
+        return wrong(name, status="crash", kind=None, stage="run", message="it died of SIGSEGV.")
+
+    path = tmp_path / "k.toml"
+    for vectors in ([crash("a"), wrong("b")], [wrong("a"), wrong("b")]):
+        accept(run_of(cell_of(*vectors)), path, None, None)
+        assert verdict(path.read_text(), cell_of(wrong("a"), crash("b"), crash("c"))) == "known"
+
+
 def test_a_known_failure_does_not_excuse_an_inconclusive_cell():
     assert verdict(ENTRY, cell_of(wrong(status="inconclusive", kind=None))) is None
 

@@ -1,10 +1,10 @@
 import pytest
 import torch
-from runparity._engine.merging import merge
 
 from engine.data.scripts import scripted
 from harness import PACKING, job_of, spec_of
 from runparity import Case, Vector
+from runparity._cases.merging import merge
 from runparity._engine.packs import can_pack
 from runparity._pytest.batches import assign_batches, split_cell_id
 

@@ -40,12 +40,13 @@ assert "torchao" not in sys.modules
 
 DIGEST = """
 from torch.utils._pytree import tree_leaves
-from harness import build_row
+from runparity._cases.building import build_case
+from runparity._engine.job import Job
 from runparity._base.tensors import digest_of
 from runparity._cases.suites import find_rows
 for row in find_rows(["models"])[0]:
     if "full" not in row.definition.tags:
-        case = build_row(row)
+        case = build_case(row.case, Job.of(row).build)
         state = getattr(case.module, "state_dict", dict)()
         print(row.id, digest_of(tree_leaves([state, [vector.calls for vector in case.vectors]])))
 """

@@ -178,11 +178,12 @@ def test_every_vector_runs_and_is_defined(cases):
 
 DIGEST = """
 from torch.utils._pytree import tree_leaves
-from harness import build_row
+from runparity._cases.building import build_case
+from runparity._engine.job import Job
 from runparity._base.tensors import digest_of
 from runparity._cases.suites import find_rows
 for row in find_rows(["smoke", "ops"])[0]:
-    case = build_row(row)
+    case = build_case(row.case, Job.of(row).build)
     state = getattr(case.module, "state_dict", dict)()
     print(row.id, digest_of(tree_leaves([state, [vector.calls for vector in case.vectors]])))
 """

@@ -1,1 +1,1 @@
-"""Code that runs beside a toolchain. It imports only the standard library and, late, torch."""
+"""Code that runs beside a toolchain, under a Python that may lack runparity's dependencies."""

@@ -18,7 +18,7 @@ from runparity._runs.baselines.entries import (
     is_for,
     without_release,
 )
-from runparity._runs.baselines.pins import MAX_GROWTH, failing_vectors, pin_of
+from runparity._runs.baselines.pins import MAX_GROWTH, corrupts_memory, failing_vectors, pin_of
 
 _MAX_REASON = 160
 
@@ -116,6 +116,8 @@ def _accept_failure(
             # Only compiling was seen to work. What another machine executed still stands.
             unseen |= {k: pin for k, pin in entry.vectors.items() if pin.stage != "compile"}
         vectors = {**unseen, **pins, **_still_unstable(entry, pins, cell, bool(repeats))}
+        if vectors.get(EVERY_VECTOR) == Pin(unstable=True) and not difference(cell, entry):
+            vectors = {EVERY_VECTOR: vectors[EVERY_VECTOR]}
         if vectors and _still_describes(entry, vectors, cell):
             continue
         document.remove(block)
@@ -148,6 +150,8 @@ def _reason(*results: Cell) -> str:
 
 def _pins(cell: Cell, repeats: Sequence[Cell], is_whole: bool) -> dict[str, Pin]:
     results = [cell, *repeats]
+    if any(map(corrupts_memory, results)):
+        return {EVERY_VECTOR: Pin(unstable=True)}
     pins = {}
     for vector in (vector for result in results for vector in failing_vectors(result)):
         same = [other for r in results for other in r.vectors if other.name == vector.name]
@@ -167,7 +171,8 @@ def _still_unstable(
         now = pins.get(name) or pins.get(EVERY_VECTOR)
         if not pin.unstable or cell.stage in ("reference", "export", "compile"):
             continue
-        if now is None and not was_repeated:
+        # `*` stands for the others too, and outlasts a day on which none of them crashed.
+        if (now is None and not was_repeated) or (name == EVERY_VECTOR and pins and not pin.status):
             kept[name] = pin
         elif now and (now.unstable or not was_repeated):
             kept[name] = Pin(unstable=True, status=pin.status if now.status == pin.status else None)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from runparity._api.records import Cell, VectorResult
+from runparity._api.signature import Signature
 from runparity._runs.baselines.entries import Pin
 
 # Errors differ between CPUs, so only another order of magnitude is another failure.
@@ -11,6 +12,7 @@ MAX_GROWTH = 10
 _MAX_NON_FINITE_GROWTH = 2
 # On one machine, even sums in another order leave a failure's size as it is.
 _STEADY = 0.05
+_MEMORY_FAULTS = ("SIGSEGV", "SIGBUS", "SIGABRT")
 
 
 def failing_vectors(cell: Cell) -> list[VectorResult]:
@@ -21,6 +23,13 @@ def failing_vectors(cell: Cell) -> list[VectorResult]:
     whole = VectorResult(name="*", status=cell.status, stage=cell.stage)
     harmless = {"pass", "compiled", "skipped", "inconclusive"} - ({"inconclusive"} & {cell.status})
     return [vector for vector in cell.vectors or [whole] if vector.status not in harmless]
+
+
+def corrupts_memory(cell: Cell) -> bool:
+    """A memory fault beside other failures: which vector meets it depends on the heap."""
+    failures = [vector for vector in failing_vectors(cell) if vector.stage != "compile"]
+    faults = [vector for vector in failures if Signature.of(vector).cause in _MEMORY_FAULTS]
+    return 0 < len(faults) < len(failures)
 
 
 def pin_of(results: Sequence[VectorResult]) -> Pin:
@@ -49,7 +58,8 @@ def pin_of(results: Sequence[VectorResult]) -> Pin:
 def beyond(pin: Pin, vector: VectorResult) -> str:
     """How the vector's failure goes beyond the pin, or nothing if it does not."""
     if pin.unstable:
-        is_known = _may_be_stray(vector) and pin.status in (None, vector.status)
+        is_stray = _may_be_stray(vector) or (vector.kind == "overwritten-input" and not pin.status)
+        is_known = is_stray and pin.status in (None, vector.status)
         return (
             ""
             if is_known
