@@ -13,6 +13,7 @@ from runparity import UsageError
 from runparity._cases.suites import find_rows
 from runparity._cli.main import main
 from runparity._engine.engine import Engine, EngineSettings
+from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.releases import store
@@ -38,7 +39,7 @@ def evaluate(pool, toy_cases):
     def call(spec, case="add_one"):
         (row,) = [row for row in find_rows([toy_cases])[0] if row.case == case]
         with Engine(EngineSettings(), pool) as engine:
-            return engine.evaluate(row, spec)
+            return engine.evaluate(Job.of(row), spec)
 
     return call
 

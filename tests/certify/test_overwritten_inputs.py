@@ -39,3 +39,10 @@ def test_a_record_that_denies_it(lab, small, overwriting, copy, overwritten, com
     status, output = lab("verify", bundle, "--profile", small)
     assert (status, output.startswith("NOT VERIFIED")) == (1, True)
     assert complaint in output
+
+
+def test_inputs_that_pytorch_changes_too_are_no_fault(lab, tmp_path):
+    profile = lab.freeze("statistics", ["running_statistics"], tmp_path)
+    status, output = lab.certify(profile, tmp_path / "out")
+    assert status == 0, output
+    assert lab("verify", tmp_path / "out", "--profile", profile, "--require-conformant")[0] == 0

@@ -6,9 +6,11 @@ import pytest
 import torch
 
 from runparity._api.records import Declarations, worst_of
-from runparity._cases.export import build_case, inference
-from runparity._certify.profile import installed_profiles, load_profile, locate_profile
+from runparity._cases.export import inference
+from runparity._cases.flatten import FlatVector
+from runparity._certify.profile import MANIFEST, installed_profiles, load_profile, locate_profile
 from runparity._certify.thaw import Thaw
+from runparity._graph.storing import as_stored, from_stored
 from runparity._judge.compare import judge
 
 # Certificates verify only against these very bytes. To change a profile, release a new version.
@@ -28,11 +30,21 @@ def test_released_profiles_never_change(lab):
 
 
 @pytest.mark.parametrize("label", RELEASED)
+def test_released_programs_are_written_again_byte_for_byte(label):
+    profile = load_profile(locate_profile(label))
+    for row in profile.rows:
+        vector = FlatVector("any", "ordinary", [tuple(row.program.inputs)])
+        # A tensor's name stands in for the tensor.
+        row.program = as_stored(from_stored(row.program, str, [vector]), str)
+    assert profile.manifest.model_dump_json().encode() + b"\n" == profile.files[MANIFEST]
+
+
+@pytest.mark.parametrize("label", RELEASED)
 def test_this_pytorch_meets_the_frozen_references_and_wrong_answers_do_not(label):
     profile = load_profile(locate_profile(label))
     thaw = Thaw(profile)
     for row in profile.rows:
-        honest, spoiled, case = [], [], build_case(thaw.row(row))
+        honest, spoiled, case = [], [], thaw.job(row).build()
         for stored, vector in zip(row.vectors, case.vectors, strict=True):
             module = deepcopy(case.module)
             with inference():
@@ -66,7 +78,7 @@ def test_a_profile_needs_neither_its_suite_nor_this_pytorchs_references(lab, tmp
     status, output = lab("profile", "freeze", outline)
     assert status == 0, output
     (tmp_path / "mine.py").unlink()
-    monkeypatch.delattr("runparity._engine.subject.expect")
+    monkeypatch.delattr("runparity._judge.error_model.expect.expect")
 
     profile, bundle = tmp_path / "awkward-v1", tmp_path / "out"
     status, output = lab.certify(profile, bundle)
@@ -74,7 +86,7 @@ def test_a_profile_needs_neither_its_suite_nor_this_pytorchs_references(lab, tmp
     assert lab("verify", bundle, "--profile", profile)[0] == 0
     assert "The author&#39;s own." in (bundle / "certificate.html").read_text()
     thaw = Thaw(load_profile(profile))
-    ((image,),) = build_case(thaw.row(thaw.profile.rows[0])).vectors[0].calls
+    ((image,),) = thaw.job(thaw.profile.rows[0]).build().vectors[0].calls
     assert image.is_contiguous(memory_format=torch.channels_last)
     assert not image.is_contiguous()
 

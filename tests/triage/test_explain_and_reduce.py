@@ -44,6 +44,8 @@ def call(workers, monkeypatch, tmp_path):
     monkeypatch.setattr(
         answers, "open_inquiry", lambda target: contextlib.nullcontext(Inquiry(*workers, target))
     )
+    # A child process could not hand its workers on.
+    monkeypatch.setattr(answers, "guarded", lambda work: work())
 
     def invoke(verb, name, *more, source=CASES, status=0):
         words = [verb, str(source), "-k", name, "--runner", FAULTY, *more]

@@ -17,14 +17,15 @@ from runparity._cases.flatten import FlatVector
 from runparity._certify import profile as frozen
 from runparity._certify.documents import MAX_JSON_BYTES, Flaw, parse, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
-from runparity._certify.program import freeze_program
 from runparity._certify.tensors import pack, strides_of
 from runparity._certify.thaw import Thaw
-from runparity._engine.blame import Invalid
+from runparity._engine.attempt import Failure
 from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
+from runparity._engine.guard import guarded
 from runparity._engine.job import Job
 from runparity._engine.subject import Subject
-from runparity._graph.reading import read_sketch
+from runparity._graph.reading import read_graph
+from runparity._graph.storing import as_stored
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
@@ -41,8 +42,7 @@ def freeze(path: Path, out: Path | None, *, overwrite: bool) -> tuple[frozen.Pro
             f"{folder} holds a profile, and its certificates verify only against it. "
             "Raise `version`, or give --overwrite if it was never released."
         )
-    profile = _Freezer(outline, path.parent).profile(chosen)
-    _check_thawed(profile)
+    profile = guarded(lambda: _checked(_Freezer(outline, path.parent).profile(chosen)))
     with writing_to(folder):
         for name, data in profile.files.items():
             _check_replaceable(folder / name, {replaced.get(name), sha256(data)})
@@ -105,7 +105,7 @@ class _Freezer:
         for each in chosen:
             try:
                 rows.append(self._row(each))
-            except (Invalid, UsageError) as error:
+            except (Failure, UsageError) as error:
                 raise UsageError(f"{each.row.id} cannot be frozen: {error}") from None
             self._check_size(self.inputs.size + self.references.size)
         check_vector_names(self.outline, self.vector_names)
@@ -141,6 +141,7 @@ class _Freezer:
                 "it has none of the chosen vectors. Leave it out, or change `vectors`."
             )
         rules = self.policy.rules(row.id, subject.ops, "", subject.case.tolerance)
+        graph = read_graph(subject.case, subject.arguments, vectors, strict=subject.is_strict)
         return frozen.FrozenRow(
             suite=row.suite,
             source=chosen.family.suite,
@@ -148,7 +149,7 @@ class _Freezer:
             dtype=row.dtype,
             family=chosen.family.name,
             ops=subject.ops,
-            program=freeze_program(read_sketch(subject, vectors[0].name), self.inputs),
+            program=as_stored(graph, self.inputs),
             vectors=[self._vector(subject, vector) for vector in vectors],
             rules=None if rules == self.rules else rules,
         )
@@ -180,7 +181,7 @@ class _Freezer:
             raise UsageError(f"the profile would be over {format_size(limit)}. Split it.")
 
 
-def _check_thawed(profile: frozen.Profile) -> None:
+def _checked(profile: frozen.Profile) -> frozen.Profile:
     """Each stored program must export again, and meet references that a wrong answer would not."""
     thaw = Thaw(profile)
     for row in profile.rows:
@@ -200,5 +201,6 @@ def _check_thawed(profile: frozen.Profile) -> None:
                     f"it is inconclusive, so no runtime could pass it. On vector {worst.name!r}, "
                     f"{worst.message}. Tighten its tolerance, add a vector, or leave it out."
                 )
-        except (Invalid, UsageError) as error:
+        except (Failure, UsageError) as error:
             raise UsageError(f"{row.id} cannot be frozen: {error}") from None
+    return profile

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ from runparity._base.errors import UsageError, unknown
 from runparity._base.plugins import data_folder
 from runparity._base.sizes import format_size
 from runparity._certify.documents import Document, Flaw, parse, sha256
+from runparity._graph.documents import StoredGraph
 from runparity._judge.policy import Rules
 
 MANIFEST = "profile.json"
@@ -23,31 +24,6 @@ MAX_ROWS = 2000
 MAX_PROFILE_BYTES = 256 * 2**20
 
 _FOLDER = re.compile(rf"({NAME})-v(\d+)")
-
-
-class Step(Document):
-    """One operator call. program.py spells the arguments."""
-
-    op: str
-    args: list[Any]
-    kwargs: dict[str, Any] = Field(default_factory=dict)
-    results: list[str]
-    unpacks: bool = False
-
-
-class Weight(Document):
-    tensor: str
-    kind: Literal["parameter", "buffer", "constant"]
-
-
-class Program(Document):
-    """`dynamic` has the least and greatest size of each axis of an input that may vary."""
-
-    inputs: list[str]
-    weights: dict[str, Weight] = Field(default_factory=dict)
-    steps: list[Step]
-    outputs: list[str]
-    dynamic: dict[str, dict[int, tuple[int, int | None]]] = Field(default_factory=dict)
 
 
 class Reference(Document):
@@ -75,7 +51,7 @@ class FrozenRow(Document):
     dtype: str
     family: str
     ops: list[str]
-    program: Program
+    program: StoredGraph
     vectors: list[FrozenVector] = Field(min_length=1)
     rules: Rules | None = None
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from runparity._api.cases import Case, Previous, Vector
+from runparity._api.cases import Case, Previous
 from runparity._base.errors import UsageError
+from runparity._cases.flatten import FlatVector
 from runparity._certify.profile import (
     INPUTS,
     REFERENCES,
@@ -15,8 +16,10 @@ from runparity._certify.profile import (
     Profile,
     Reference,
 )
-from runparity._certify.tensors import unpack
+from runparity._certify.tensors import unpack, with_strides
 from runparity._engine.job import Job
+from runparity._graph.module import as_case
+from runparity._graph.storing import from_stored
 from runparity._judge.expected import Expected
 from runparity._judge.oracle import Frozen
 
@@ -48,19 +51,17 @@ class Thaw:
             rules=self.profile.rules(row),
         )
 
+    def input(self, name: str) -> torch.Tensor:
+        return with_strides(self._inputs[name], self.profile.manifest.strides.get(name))
+
     def _expected(self, reference: Reference) -> Expected:
         tensors = {field: self._references[name] for field, name in reference.tensors.items()}
         fields: dict[str, Any] = reference.fields | tensors
         return Expected(**fields)
 
     def _case(self, row: FrozenRow) -> Case:
-        from runparity._certify.program import Thawed, dynamic_shapes
-
-        vectors = [
-            Vector(v.name, calls=[*map(self._call, v.calls)], category=v.category)
-            for v in row.vectors
-        ]
-        return Case(Thawed(row.program, self.input), vectors, dynamic_shapes(row.program))
+        vectors = [FlatVector(v.name, v.category, [*map(self._call, v.calls)]) for v in row.vectors]
+        return as_case(from_stored(row.program, self.input, vectors))
 
     def _call(self, inputs: list[str | int]) -> tuple[torch.Tensor | Previous, ...]:
         return tuple(Previous(x) if isinstance(x, int) else self.input(x) for x in inputs)

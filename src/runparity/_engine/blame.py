@@ -22,7 +22,7 @@ class Invalid(Failure):
 
 @contextlib.contextmanager
 def blaming(job: Job, seconds: float, stage: Stage, what: str) -> Iterator[None]:
-    with in_pytorch(job.id, job.title, stage, seconds):
+    with in_pytorch(job.key, job.title, stage, seconds):
         try:
             yield
         except (KeyboardInterrupt, HarnessFault, Failure):

@@ -133,8 +133,10 @@ def judge_vector(
     if response.overwrites:
         # PyTorch itself changes some inputs unannounced, such as batch_norm's running statistics.
         excused = subject.inputs_changed_by_pytorch(vector)
-        if overwrites := [each for each in response.overwrites if each.input not in excused]:
-            add_overwrites(result, overwrites, len(vector.calls))
+        # They leave the response too: a certificate's verifier runs no program, and could not tell.
+        response.overwrites = [each for each in response.overwrites if each.input not in excused]
+    if response.overwrites:
+        add_overwrites(result, response.overwrites, len(vector.calls))
     # State of the wrong shape makes the next call raise; the first bad step is the cause.
     if failure and not (result.kind == "structure" and failure.status == "error"):
         failed = _failed(vector, failure, step=min(len(response.outputs), len(vector.calls) - 1))

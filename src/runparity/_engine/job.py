@@ -31,6 +31,8 @@ class Job:
     origin: Row | None = None
     # Whether the job is that very case, so that another torch can export it again.
     is_original: bool = False
+    # Tells a variant from the others of its id.
+    mark: str = ""
 
     @classmethod
     def of(cls, row: Row) -> Job:
@@ -51,9 +53,14 @@ class Job:
         return f"{self.suite}/{self.case}-{self.dtype}"
 
     @property
+    def key(self) -> str:
+        """By this a job that took PyTorch down is known again, in another process."""
+        return self.id + self.mark
+
+    @property
     def title(self) -> str:
         return f"case {self.case} ({self.place})" if self.place else f"case {self.case}"
 
-    def variant(self, build: Callable[[], Any], recipes: Sequence[str] = ()) -> Job:
+    def variant(self, build: Callable[[], Any], mark: str, recipes: Sequence[str] = ()) -> Job:
         """Another program under the same id, so that the same tolerances apply."""
-        return replace(self, build=build, recipes=recipes, is_original=False)
+        return replace(self, build=build, mark=mark, recipes=recipes, is_original=False)

@@ -1,21 +1,27 @@
-"""A case as a list of operator calls, which can be cut up, run and written out as Python."""
+"""A case as a list of operator calls, which can be checked and run."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils import _pytree as pytree
 
-from runparity._api.cases import Category, Previous
+from runparity._api.cases import Category, Previous, with_previous
+from runparity._base.errors import UsageError
 from runparity._cases.export import inference
+from runparity._cases.flatten import FlatVector
 
 Feed = Mapping[str, torch.Tensor | Previous]
 # The least and greatest size of each dynamic axis of a value.
 Bounds = Mapping[int, tuple[int, int | None]]
+
+
+class IllFormed(UsageError):
+    """The parts of a graph do not fit together."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +85,14 @@ class Branch:
     steps: tuple[Step, ...]
     returns: Any
 
-    def __call__(self, *inputs: Any) -> Any:
-        values = dict(zip(self.inputs, inputs, strict=True))
-        for step in self.steps:
-            _perform(step, values)
-        return _filled(self.returns, values)
+    def function(self) -> Callable[..., Any]:
+        def run(*inputs: Any) -> Any:
+            values = dict(zip(self.inputs, inputs, strict=True))
+            for step in self.steps:
+                _perform(step, values)
+            return _filled(self.returns, values)
+
+        return run
 
 
 class Weight(NamedTuple):
@@ -100,10 +109,17 @@ class Sample(NamedTuple):
     category: Category
     calls: Sequence[Feed]
 
+    @classmethod
+    def of(cls, vector: FlatVector, inputs: Sequence[str]) -> Sample:
+        if any(len(call) != len(inputs) for call in vector.calls):
+            raise IllFormed(f"vector {vector.name!r} does not give the graph's inputs.")
+        calls = [dict(zip(inputs, call, strict=True)) for call in vector.calls]
+        return cls(vector.name, vector.category, calls)
+
 
 @dataclass(frozen=True)
-class Sketch:
-    """The first sample is the example for export, and the last one is that which fails.
+class Graph:
+    """The first sample is the example for export. In triage, the last one is that which fails.
 
     `scalars` are the results that are numbers, such as a dynamic size.
     """
@@ -128,6 +144,20 @@ class Sketch:
         """The steps that give tensors."""
         return [step for step in self.steps if self.tensors_of(step)]
 
+    def check(self) -> None:
+        """Raises IllFormed. Whether shapes and dtypes fit is for PyTorch to say."""
+        if not self.samples or not all(sample.calls for sample in self.samples):
+            raise IllFormed("the graph needs a vector, and each vector a call.")
+        _check_names([*self.inputs, *self.weights], self.steps, self.outputs)
+        for name, _, calls in self.samples:
+            for number, call in enumerate(calls):
+                if list(call) != self.inputs:
+                    raise IllFormed(f"vector {name!r} does not give the graph's inputs.")
+                earlier = range(-len(self.outputs), len(self.outputs)) if number else ()
+                for value in call.values():
+                    if isinstance(value, Previous) and value.output not in earlier:
+                        raise IllFormed(f"vector {name!r} takes {value}, which no call gave.")
+
     def tensors_of(self, step: Step) -> list[str]:
         return [name for name in step.results if name and name not in self.scalars]
 
@@ -136,7 +166,14 @@ class Sketch:
         weights = {name: weight.tensor for name, weight in self.weights.items()}
         return {**weights, **_filled(self.samples[0].calls[0], {})}
 
-    def changed(self, change: Callable[[str, torch.Tensor], torch.Tensor]) -> Sketch:
+    def initial_state(self) -> dict[str, torch.Tensor]:
+        """The weights, with copies of those that calls change."""
+        return {
+            name: weight.tensor.clone() if name in self.written else weight.tensor
+            for name, weight in self.weights.items()
+        }
+
+    def changed(self, change: Callable[[str, torch.Tensor], torch.Tensor]) -> Graph:
         """With every weight and input replaced by `change(name, tensor)`."""
 
         def feed(call: Feed) -> Feed:
@@ -153,16 +190,12 @@ class Sketch:
 
         Values are dropped after their last use, and may change in place: copy what is to be kept.
         """
-        written = {self.storage[name] for step in self.steps for name in step.writes}
-        state = {
-            name: weight.tensor.clone() if name in written else weight.tensor
-            for name, weight in self.weights.items()
-        }
+        state = self.initial_state()
         last_use = {name: step for step in self.steps for name in step.reads}
         outputs: list[torch.Tensor] = []
         for number, call in enumerate(sample.calls):
-            fed = {n: outputs[v.output] if isinstance(v, Previous) else v for n, v in call.items()}
-            values = {**state, **{name: tensor.clone() for name, tensor in fed.items()}}
+            fed = zip(call, with_previous(call.values(), outputs), strict=True)
+            values = {**state, **{name: tensor.clone() for name, tensor in fed}}
             for step in self.steps:
                 yield number, step, values
                 with inference():
@@ -172,6 +205,11 @@ class Sketch:
                         del values[name]
             yield number, None, values
             outputs = [values[name].clone() for name in self.outputs]
+
+    @functools.cached_property
+    def written(self) -> set[str]:
+        """The memory that steps change in place, as `storage` names it."""
+        return {self.storage[name] for step in self.steps for name in step.writes}
 
     @functools.cached_property
     def uninitialised(self) -> set[str]:
@@ -200,13 +238,46 @@ def branches(step: Step) -> list[Branch]:
     return [leaf for leaf in pytree.tree_leaves(step.args) if isinstance(leaf, Branch)]
 
 
+def _check_names(given: Iterable[str], steps: Sequence[Step], returned: Iterable[str]) -> None:
+    known: set[str] = set()
+
+    def define(names: Iterable[str]) -> None:
+        for name in names:
+            if name in known:
+                raise IllFormed(f"the graph defines {name!r} twice.")
+            known.add(name)
+
+    define(given)
+    for step in steps:
+        for name in step.reads:
+            if name not in known:
+                raise IllFormed(f"{step.op} reads {name!r}, which nothing before it defines.")
+        for branch in branches(step):
+            _check_names(branch.inputs, branch.steps, _names(branch.returns))
+        define(filter(None, step.results))
+    for name in returned:
+        if name not in known:
+            raise IllFormed(f"the graph returns {name!r}, which nothing defines.")
+
+
 def _perform(step: Step, values: dict[str, Any]) -> None:
-    result = step.target(*_filled(step.args, values), **_filled(step.kwargs, values))
+    args = _filled(step.args, values)
+    if step.target is torch.ops.aten._assert_scalar.default:
+        # Only this form tells export what it may assume of a size.
+        torch._check(args[0])
+        return
+    result = step.target(*args, **_filled(step.kwargs, values))
     values.update(zip(step.results, result if step.unpacks else [result], strict=False))
 
 
 def _filled(tree: Any, values: Mapping[str, Any]) -> Any:
-    return pytree.tree_map_only(Ref, lambda ref: values[ref.name], tree)
+    if isinstance(tree, Ref):
+        return values[tree.name]
+    if isinstance(tree, dict):
+        return {key: _filled(item, values) for key, item in tree.items()}
+    if isinstance(tree, tuple | list):
+        return type(tree)([_filled(item, values) for item in tree])
+    return tree.function() if isinstance(tree, Branch) else tree
 
 
 def _names(tree: Any) -> list[str]:

@@ -11,7 +11,7 @@ import torch
 from runparity._base.errors import UsageError
 from runparity._base.files import opening_of, write_atomically
 from runparity._base.tensors import dense, raw_bytes
-from runparity._graph.graph import Sketch, all_steps
+from runparity._graph.graph import Graph, all_steps
 from runparity._graph.source import PRELUDE, enclosed, modules_used
 
 MAX_SPELLED_ELEMENTS = 256
@@ -49,9 +49,9 @@ class Literals:
         layout = f"{tuple(tensor.shape)}, {tensor.stride()}, dtype={tensor.dtype}"
         return f"torch.empty_strided({layout}).copy_{enclosed('()', [values], width=0)}"
 
-    def imports(self, sketch: Sketch) -> list[str]:
+    def imports(self, graph: Graph) -> list[str]:
         """Modules besides torch that the file needs. Ask when every tensor is spelled."""
-        targets = [step.target for step in all_steps(sketch.steps)]
+        targets = [step.target for step in all_steps(graph.steps)]
         libraries = {getattr(target, "namespace", "aten") for target in targets} - _TORCHS_OWN
         libraries = {_DEFINED_IN.get(library, library) for library in libraries}
         for library in libraries:
@@ -60,7 +60,7 @@ class Literals:
                     f"the failure needs an operator of torch.ops.{library}, and no package "
                     f"named {library} defines it. Move its definition into one."
                 )
-        return [*modules_used(sketch), *["pathlib"] * bool(self._data), *sorted(libraries)]
+        return [*modules_used(graph), *["pathlib"] * bool(self._data), *sorted(libraries)]
 
     def prelude(self) -> str:
         reader = _READER.format(name=self._data_file.name)

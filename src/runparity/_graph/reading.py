@@ -1,4 +1,4 @@
-"""From a case to its sketch."""
+"""From a case to its graph."""
 
 import functools
 import linecache
@@ -17,11 +17,11 @@ from torch.fx.proxy import TracerBase
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.value_ranges import bound_sympy
 
+from runparity._api.cases import Case
 from runparity._base.errors import UsageError
 from runparity._cases import flatten
 from runparity._cases.export import export
-from runparity._engine.subject import Subject
-from runparity._graph.graph import Bounds, Branch, Origin, Ref, Sample, Sketch, Step, Weight
+from runparity._graph.graph import Bounds, Branch, Graph, Origin, Ref, Sample, Step, Weight
 
 _KINDS = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "constant"}
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
@@ -30,32 +30,28 @@ _TORCH = Path(torch.__file__).parent
 _CHECKS = ("aten._assert_tensor_metadata.default",)
 
 
-def read_sketch(subject: Subject, vector: str) -> Sketch:
-    """The case with one of its vectors, after the example if that one gives other shapes."""
-    dynamic = subject.case.dynamic_shapes is not None
-    example = subject.example
+def read_graph(
+    case: Case,
+    arguments: flatten.Arguments,
+    vectors: Sequence[flatten.FlatVector],
+    *,
+    strict: bool = False,
+    location: str = "",
+) -> Graph:
+    """`vectors` become the samples. `location` is the case's, as FILE:LINE."""
+    example = arguments.flatten(case.example, case.dynamic_shapes is not None)
     # Export keeps only the frames of methods named `forward`, which loses functions' lines.
     with mock.patch.object(TracerBase, "_filter_traceback_frames", _users_frame):
-        program = export(
-            subject.case, subject.arguments, example.calls[0], strict=subject.is_strict
-        )
-    reader = _Reader(
-        program, subject.job.origin.definition.location if subject.job.origin else subject.job.place
-    )
+        program = export(case, arguments, example.calls[0], strict=strict)
+    reader = _Reader(program, location)
     inputs, weights = reader.placeholders()
     steps, returns = reader.body(program.graph_module, [*map(Ref, reader.names)])
-    vectors = [example] if dynamic and example.name != vector else []
-    vectors += [next(each for group in subject.groups() for each in group if each.name == vector)]
-    samples = [
-        Sample(v.name, v.category, [dict(zip(inputs, call, strict=True)) for call in v.calls])
-        for v in vectors
-    ]
+    samples = tuple(Sample.of(vector, inputs) for vector in vectors)
     positions = enumerate(program.graph_signature.output_specs)
     outputs = tuple(returns[i].name for i, spec in positions if spec.kind.name == "USER_OUTPUT")
     used = {*outputs, *(name for step in steps for name in step.reads)}
     weights = {name: weight for name, weight in weights.items() if name in used}
-    scalars = frozenset(reader.scalars)
-    return Sketch(tuple(steps), outputs, weights, tuple(samples), scalars, reader.dynamic)
+    return Graph(tuple(steps), outputs, weights, samples, frozenset(reader.scalars), reader.dynamic)
 
 
 def _users_frame(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:

@@ -1,4 +1,4 @@
-"""A sketch as Python. The search evaluates the same text that ends up in users' files."""
+"""A graph as Python, for users' files."""
 
 import builtins
 import keyword
@@ -13,7 +13,7 @@ import torch
 from runparity._api.cases import Previous
 from runparity._base.errors import UsageError
 from runparity._base.text import printable
-from runparity._graph.graph import Branch, Ref, Sample, Sketch, Step, all_steps, branches
+from runparity._graph.graph import Branch, Graph, Ref, Sample, Step, all_steps, branches
 
 # Returns an expression for a tensor.
 Spell = Callable[[torch.Tensor], str]
@@ -25,14 +25,14 @@ _SHORT_INPUTS = "xyzw"
 _INDENT = " " * 4
 
 
-def model_class(sketch: Sketch, spell: Spell) -> str:
+def model_class(graph: Graph, spell: Spell) -> str:
     """Defines `Model`, which takes the inputs in order and returns a tuple."""
-    names = _Names(sketch)
-    held = [_held(names[name], kind, spell(t)) for name, (t, kind) in sketch.weights.items()]
+    names = _Names(graph)
+    held = [_held(names[name], kind, spell(t)) for name, (t, kind) in graph.weights.items()]
     setup = _function("__init__(self)", ["super().__init__()", *held]) if held else []
-    body = [*_statements(sketch.steps, names)]
-    body.append(f"return {names.spell(tuple(map(Ref, sketch.outputs)))}")
-    parameters = ", ".join(["self", *(names[name] for name in sketch.inputs)])
+    body = [*_statements(graph.steps, names)]
+    body.append(f"return {names.spell(tuple(map(Ref, graph.outputs)))}")
+    parameters = ", ".join(["self", *(names[name] for name in graph.inputs)])
     methods = [*setup, *[""] * bool(held), *_function(f"forward({parameters})", body)]
     return "\n".join(["class Model(torch.nn.Module):", *indented(methods)])
 
@@ -48,22 +48,22 @@ def call_tuples(sample: Sample, spell: Spell) -> list[str]:
     ]
 
 
-def dynamic_shapes(sketch: Sketch) -> str | None:
+def dynamic_shapes(graph: Graph) -> str | None:
     def dimension(least: int, most: int | None) -> str:
-        bounds = f"(min={least}, max={most})" if most is not None else f"(min={least})"
-        return f"torch.export.Dim.DYNAMIC{bounds if most is not None or least > 2 else ''}"
+        upper = "" if most is None else f", max={most}"
+        return f"torch.export.Dim.DYNAMIC(min={least}{upper})"
 
     def shape(name: str) -> str:
-        axes = [f"{axis}: {dimension(*span)}" for axis, span in sketch.dynamic[name].items()]
+        axes = [f"{axis}: {dimension(*span)}" for axis, span in graph.dynamic[name].items()]
         return f"{{{', '.join(axes)}}}"
 
-    shapes = [shape(name) if name in sketch.dynamic else "None" for name in sketch.inputs]
-    return enclosed("()", shapes) if {*shapes} - {"None"} else None
+    shapes = [shape(name) if name in graph.dynamic else "None" for name in graph.inputs]
+    return enclosed("()", shapes) if graph.is_dynamic else None
 
 
-def modules_used(sketch: Sketch) -> list[str]:
+def modules_used(graph: Graph) -> list[str]:
     """Those of Python's own that the steps call, for arithmetic on sizes."""
-    homes = {_callee(step).partition(".")[0] for step in all_steps(sketch.steps)}
+    homes = {_callee(step).partition(".")[0] for step in all_steps(graph.steps)}
     return sorted(homes & {"math", "operator"})
 
 
@@ -85,14 +85,14 @@ def comment(text: str) -> str:
 
 
 class _Names(dict[str, str]):
-    """Short names for a sketch's values."""
+    """Short names for a graph's values."""
 
-    def __init__(self, sketch: Sketch) -> None:
+    def __init__(self, graph: Graph) -> None:
         self._taken = set(_RESERVED)
-        few = len(sketch.inputs) <= len(_SHORT_INPUTS)
-        for index, name in enumerate(sketch.inputs):
+        few = len(graph.inputs) <= len(_SHORT_INPUTS)
+        for index, name in enumerate(graph.inputs):
             self[name] = self._free(_SHORT_INPUTS[index] if few else f"x{index}")
-        for name in sketch.weights:
+        for name in graph.weights:
             stem = re.sub(r"^[pbc]_(model_)?", "", name)
             is_usable = stem[:1].isalpha() and not hasattr(torch.nn.Module(), stem)
             self[name] = f"self.{self._free(stem if is_usable else name)}"

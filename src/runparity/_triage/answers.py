@@ -15,10 +15,11 @@ from runparity._base.errors import UsageError
 from runparity._base.files import opening_of
 from runparity._base.imports import import_export
 from runparity._base.text import printable
+from runparity._engine.guard import guarded
 from runparity._graph.literals import data_file, reads_data
 from runparity._setup.options import RunOptions
 from runparity._triage.inquiry import Inquiry, open_inquiry
-from runparity._triage.target import find_target
+from runparity._triage.target import Target, find_target
 
 # How the files of `reduce` and of `repro` begin.
 _OWN_OPENING = re.compile(
@@ -41,9 +42,17 @@ def answer(
     with contextlib.redirect_stdout(sys.stderr):
         import_export()
         target = find_target(source, keyword, RunOptions(**given))
-        with open_inquiry(target) as inquiry:
-            cell = inquiry.cell
-            found = work(inquiry) if cell.failed else Answer(if_passing, [])
+        facts, text, status = guarded(lambda: _look_into(target, work, if_passing))
+    click.echo(json.dumps(facts, indent=2, allow_nan=False) if as_json else text)
+    raise click.exceptions.Exit(status)
+
+
+def _look_into(
+    target: Target, work: Callable[[Inquiry], Answer], if_passing: dict[str, Any]
+) -> tuple[dict[str, Any], str, int]:
+    with open_inquiry(target) as inquiry:
+        cell = inquiry.cell
+        found = work(inquiry) if cell.failed else Answer(if_passing, [])
     lines = [f"{cell.id}: {cell.how}", "  " + cell.message.partition("\n")[0], ""]
     if not cell.failed:
         lines = [f"{cell.id} passes, so there is no failure to look into."]
@@ -53,9 +62,7 @@ def answer(
         lines.insert(1, f"  {cell.execution}, not run on the real target")
     fields = {"id", "status", "kind", "stage", "message", "execution"}
     facts = {**cell.model_dump(include=fields), **found.facts, "trials": inquiry.trials}
-    text = printable("\n".join([*lines, *found.lines]))
-    click.echo(json.dumps(facts, indent=2, allow_nan=False) if as_json else text)
-    raise click.exceptions.Exit(found.exit_status)
+    return facts, printable("\n".join([*lines, *found.lines])), found.exit_status
 
 
 def check_destination(path: Path, overwrite: bool) -> None:

@@ -15,12 +15,12 @@ GOOD, BAD, CANNOT_TELL = 0, 1, 125
 _SYMPTOMS = {*FAILURES, *KINDS} - {"invalid"}
 
 
-class Step(NamedTuple):
+class Ruling(NamedTuple):
     status: int
     reason: str
 
 
-def git_step(target: Target, symptom: str | None, repeats: int, pool: Pool) -> Step:
+def git_step(target: Target, symptom: str | None, repeats: int, pool: Pool) -> Ruling:
     """The failure to follow is `symptom`, or else the stored cell's, or else any mismatch."""
     stored = target.stored if target.stored and target.stored.failed and not symptom else None
     symptom = (symptom or "mismatch").strip().lower()
@@ -38,14 +38,16 @@ def git_step(target: Target, symptom: str | None, repeats: int, pool: Pool) -> S
         except UsageError as error:  # This commit's toolchain may not even import.
             sighting.problem = str(error)
     if not sighting.is_steady:
-        return Step(CANNOT_TELL, str(sighting))
+        return Ruling(CANNOT_TELL, str(sighting))
     if _is_good(sighting.cell, stored, symptom):
-        return Step(GOOD, str(sighting))
+        return Ruling(GOOD, str(sighting))
     cell = sighting.cell
     if is_same(cell, stored) if stored else symptom in (cell.status, cell.kind):
-        return Step(BAD, str(sighting))
+        return Ruling(BAD, str(sighting))
     followed = stored.how if stored else symptom
-    return Step(CANNOT_TELL, f"{sighting}\nThat is not the {followed} being followed (--symptom).")
+    return Ruling(
+        CANNOT_TELL, f"{sighting}\nThat is not the {followed} being followed (--symptom)."
+    )
 
 
 def _is_good(cell: Cell, stored: Cell | None, symptom: str) -> bool:

@@ -1,13 +1,19 @@
 """Bisecting one cell over the releases of a package."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from runparity._api.records import Declarations
 from runparity._base.errors import UsageError
 from runparity._base.files import full_disk
+from runparity._base.imports import import_export
+from runparity._engine.attempt import Failure
 from runparity._engine.engine import Engine
+from runparity._engine.guard import guarded
+from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._setup.config import load_config
@@ -47,7 +53,19 @@ class Finding:
 def uncached_engine(target: Target, pool: Pool) -> Engine:
     """A stored artifact could hide a rebuilt toolchain, or a compiler that is flaky."""
     options = replace(target.options, no_cache=True, repeat=None)
-    return Engine(engine_settings(options, load_config(options.config)), pool)
+    engine = Engine(engine_settings(options, load_config(options.config)), pool)
+    # The search itself stays in this process, where an interrupted install can clean up.
+    import_export()
+    guarded(lambda: _rehearse(engine, target.job))
+    return engine
+
+
+def _rehearse(engine: Engine, job: Job) -> None:
+    """If the case takes PyTorch down here, the guard remembers it, and its cells are invalid."""
+    with contextlib.suppress(Failure):  # The cells will say so too.
+        subject = engine.subject(job)
+        for vector in (vector for group in subject.groups() for vector in group):
+            subject.expected(vector, Declarations())
 
 
 def bisect_releases(

@@ -1,4 +1,4 @@
-"""A sketch as a file of cases."""
+"""A graph as a file of cases."""
 
 import json
 import keyword
@@ -7,7 +7,7 @@ import re
 from runparity._api.cases import CATEGORIES, Previous
 from runparity._api.records import Cell
 from runparity._engine.subject import Subject
-from runparity._graph.graph import Sample, Sketch
+from runparity._graph.graph import Graph, Sample
 from runparity._graph.literals import Literals
 from runparity._graph.source import (
     GLOBALS,
@@ -23,24 +23,24 @@ from runparity._graph.source import (
 _MAX_HEADLINE = 300
 
 
-def case_expression(sketch: Sketch, spell: Spell, subject: Subject) -> str:
+def _case_expression(graph: Graph, spell: Spell, subject: Subject) -> str:
     """What the function of the case returns."""
-    first, shapes, tolerance = sketch.samples[0], dynamic_shapes(sketch), subject.case.tolerance
+    first, shapes, tolerance = graph.samples[0], dynamic_shapes(graph), subject.case.tolerance
     if len(first.calls) == 1 and first.category == "ordinary" and not (shapes or tolerance):
         return f"Model(), {call_tuples(first, spell)[0]}"
-    arguments = ["Model()", enclosed("[]", [_vector(sample, spell) for sample in sketch.samples])]
+    arguments = ["Model()", enclosed("[]", [_vector(sample, spell) for sample in graph.samples])]
     arguments += [f"dynamic_shapes={shapes}"] if shapes else []
     arguments += [f"tolerance={tolerance!r}"] if tolerance else []
     return f"Case{enclosed('()', arguments)}"
 
 
 def case_file(
-    sketch: Sketch, literals: Literals, subject: Subject, original: Cell, cell: Cell
+    graph: Graph, literals: Literals, subject: Subject, original: Cell, cell: Cell
 ) -> str:
-    """`cell` is how the sketch fails."""
-    model = model_class(sketch, literals)
-    returned = case_expression(sketch, literals, subject)
-    feeds = [v for sample in sketch.samples for call in sample.calls for v in call.values()]
+    """`cell` is how the graph fails."""
+    model = model_class(graph, literals)
+    returned = _case_expression(graph, literals, subject)
+    feeds = [v for sample in graph.samples for call in sample.calls for v in call.values()]
     needed = {
         "Case": returned.startswith("Case"),
         "Previous": any(isinstance(value, Previous) for value in feeds),
@@ -54,7 +54,7 @@ def case_file(
         comment(f"Reduced from {original.id}."),
         *failure_comments(cell),
         "",
-        *(f"import {module}" for module in [*literals.imports(sketch), "torch"]),
+        *(f"import {module}" for module in [*literals.imports(graph), "torch"]),
         "",
         f"from runparity import {', '.join(name for name, is_used in needed.items() if is_used)}",
         "",

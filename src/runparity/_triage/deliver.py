@@ -19,7 +19,7 @@ from runparity._triage.script import CANNOT_TELL, check_script, write_script
 def write_reduced(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
     trial, facts, lines = _shrink(inquiry, out, seconds)
     literals = Literals(out)
-    text = case_file(trial.sketch, literals, inquiry.subject, inquiry.cell, trial.cell)
+    text = case_file(trial.graph, literals, inquiry.subject, inquiry.cell, trial.cell)
     files = literals.write(text)
     # A copy, since a file is imported only once, and never as part of a folder's suite.
     folder = inquiry.pool.make_folder()
@@ -61,8 +61,8 @@ def _shrink(inquiry: Inquiry, out: Path, seconds: float) -> tuple[Trial, dict[st
     if out.resolve() == Path(inquiry.target.row.module).resolve():
         raise UsageError(f"--out {out} is the case's own file. Choose another.")
     trial, is_finished = reduce(inquiry, seconds)
-    before, after = size_of(inquiry.forms[-1]), size_of(trial.sketch)
-    ops = [step.op for step in trial.sketch.operators]
+    before, after = size_of(inquiry.forms[-1]), size_of(trial.graph)
+    ops = [step.op for step in trial.graph.operators]
 
     def size(figures: dict[str, int]) -> str:
         operators = counted(figures["operators"], "operator")

@@ -7,7 +7,7 @@ from typing import Literal
 from runparity._api.records import KINDS, STATUSES, Cell, VectorResult
 from runparity._engine.attempt import Failure
 from runparity._graph.cutting import ancestors, cut, exposed, shown_as
-from runparity._graph.graph import Sketch, Step
+from runparity._graph.graph import Graph, Step
 from runparity._triage.inquiry import Inquiry, Trial, progress
 
 Cause = Literal["operator", "combination", "accumulation", "boundary"]
@@ -33,7 +33,7 @@ class Explanation:
 def explain(inquiry: Inquiry) -> Explanation:
     cell = inquiry.cell
     is_plain = len(inquiry.forms) == 1
-    search = _Search(inquiry, inquiry.forms[0] if is_plain else inquiry.plainest().sketch)
+    search = _Search(inquiry, inquiry.forms[0] if is_plain else inquiry.plainest().graph)
     shows_in_outputs = cell.status == "mismatch" and cell.kind != "overwritten-input"
     found = search.by_exposing() if shows_in_outputs else search.by_hint()
     if found is None:
@@ -43,34 +43,34 @@ def explain(inquiry: Inquiry) -> Explanation:
     found.notes += search.notes
     if search.met_inconclusive and found.cause != "operator":
         found.notes.append("Some parts were inconclusive, so one of them may be at fault alone.")
-    if search.sketch.is_dynamic:
+    if search.graph.is_dynamic:
         found.notes.append("It fails only with dynamic shapes.")
-    if len(search.sketch.samples[-1].calls) > 1:
+    if len(search.graph.samples[-1].calls) > 1:
         found.notes.append("It fails only in a sequence of calls: suspect the state between them.")
     return found
 
 
 class _Search:
-    def __init__(self, inquiry: Inquiry, sketch: Sketch) -> None:
-        self.inquiry, self.sketch = inquiry, sketch
+    def __init__(self, inquiry: Inquiry, graph: Graph) -> None:
+        self.inquiry, self.graph = inquiry, graph
         self.notes: list[str] = []
         self.met_inconclusive = False
 
     def by_hint(self) -> Explanation | None:
         """Adapters name the nodes that a toolchain complained of, where they can tell."""
         named = self.inquiry.cell.how.nodes
-        suspects = [step for step in self.sketch.operators if step.name in named]
+        suspects = [step for step in self.graph.operators if step.name in named]
         return next(filter(None, map(self._alone, suspects[:_MAX_HINTS])), None)
 
     def by_exposing(self) -> Explanation | None:
-        sketch = self.sketch
-        if _elements(sketch) > MAX_EXPOSED_ELEMENTS:
+        graph = self.graph
+        if _elements(graph) > MAX_EXPOSED_ELEMENTS:
             self.notes.append("The intermediates are too large to return at once.")
             return None
-        progress(f"Returning the results of all {len(sketch.operators)} operators")
-        trial = self.inquiry.attempt(exposed(sketch))
+        progress(f"Returning the results of all {len(graph.operators)} operators")
+        trial = self.inquiry.attempt(exposed(graph))
         verdicts = self.inquiry.verdicts(trial)
-        wrong = [name for name in sketch.outputs if verdicts and _is_wrong(verdicts[name])]
+        wrong = [name for name in graph.outputs if verdicts and _is_wrong(verdicts[name])]
         if not wrong:
             self.notes.append(
                 "Returning every intermediate hides the fault: it changes what is fused."
@@ -78,8 +78,8 @@ class _Search:
                 else f"With every intermediate returned, the program is {trial.cell.how}."
             )
             return None
-        layers = list(_layers(sketch, verdicts))
-        relevant = {step.name for step in ancestors(sketch, wrong)}
+        layers = list(_layers(graph, verdicts))
+        relevant = {step.name for step in ancestors(graph, wrong)}
         bad = [(s, v) for s, v in layers if s.name in relevant and _is_wrong(v)]
         self.met_inconclusive |= any(
             step.name in relevant and verdict.status == "inconclusive" for step, verdict in layers
@@ -88,7 +88,7 @@ class _Search:
         return replace(found, method="exposing", layers=layers)
 
     def by_cutting(self) -> Explanation:
-        steps, layers = self.sketch.operators, {}
+        steps, layers = self.graph.operators, {}
 
         def prefix_fails(length: int) -> bool:
             trial = self._attempt(steps[:length])
@@ -114,14 +114,14 @@ class _Search:
         suspects += [first] if not suspects or suspects[0] is not first else []
         if found := next(filter(None, map(self._alone, suspects)), None):
             return found
-        upstream = ancestors(self.sketch, self.sketch.tensors_of(first))
-        upstream = [step for step in upstream if self.sketch.tensors_of(step)]
+        upstream = ancestors(self.graph, self.graph.tensors_of(first))
+        upstream = [step for step in upstream if self.graph.tensors_of(step)]
         upstream = upstream[: 1 + next(i for i, s in enumerate(upstream) if s is first)]
         if len(upstream) > 1:
             # An error can stay within its layer's allowance, and show only further on.
             progress(f"Trying {len(upstream)} operators, each on PyTorch's values")
-            apart = self.inquiry.attempt(cut(self.sketch, upstream, apart=True))
-            for step, own in _layers(self.sketch, self.inquiry.verdicts(apart)):
+            apart = self.inquiry.attempt(cut(self.graph, upstream, apart=True))
+            for step, own in _layers(self.graph, self.inquiry.verdicts(apart)):
                 self.met_inconclusive |= own.status == "inconclusive"
                 if _is_wrong(own) and (found := self._alone(step)):
                     return found
@@ -142,10 +142,11 @@ class _Search:
 
     def _is_right_for_what_it_got(self, step: Step, shown: Trial) -> bool:
         """Judge the step's result against PyTorch's for the runtime's own intermediates."""
-        part = cut(self.sketch, [step])
-        calls = [dict(zip(shown.sketch.outputs, call, strict=True)) for call in shown.actual]
+        part = cut(self.graph, [step])
+        calls = [dict(zip(shown.graph.outputs, call, strict=True)) for call in shown.actual]
         sample = part.samples[-1]
-        if step.writes or len(calls) != len(sample.calls):
+        is_shown = {*part.outputs} <= {*shown.graph.outputs}
+        if step.writes or not is_shown or len(calls) != len(sample.calls):
             return False
         feeds = [
             {name: got.get(name, clean) for name, clean in feed.items()}
@@ -154,13 +155,13 @@ class _Search:
         part = replace(part, samples=(*part.samples[:-1], sample._replace(calls=feeds)))
         try:
             trial = self.inquiry.unexecuted(part, [[c[n] for n in part.outputs] for c in calls])
-        except (Failure, KeyError):
+        except Failure:  # PyTorch refuses the runtime's intermediates.
             return False
         return all(v.status == "pass" for v in self.inquiry.verdicts(trial).values())
 
     def _attempt(self, steps: Sequence[Step]) -> Trial:
         progress(f"Trying {steps[0].name}" + (f" to {steps[-1].name}" if steps[1:] else " alone"))
-        return self.inquiry.attempt(cut(self.sketch, steps))
+        return self.inquiry.attempt(cut(self.graph, steps))
 
     def _fails(self, cell: Cell) -> bool:
         """A wrong intermediate need not be wrong in the way that the output is."""
@@ -187,11 +188,9 @@ def _least(most: int, holds: Callable[[int], bool]) -> int:
     return most
 
 
-def _layers(
-    sketch: Sketch, verdicts: dict[str, VectorResult]
-) -> Iterator[tuple[Step, VectorResult]]:
-    for step in sketch.operators:
-        shown = [verdicts.get(shown_as(n)) or verdicts.get(n) for n in sketch.tensors_of(step)]
+def _layers(graph: Graph, verdicts: dict[str, VectorResult]) -> Iterator[tuple[Step, VectorResult]]:
+    for step in graph.operators:
+        shown = [verdicts.get(shown_as(n)) or verdicts.get(n) for n in graph.tensors_of(step)]
         if known := [verdict for verdict in shown if verdict is not None]:
             yield step, min(known, key=_severity)
 
@@ -201,11 +200,11 @@ def _severity(verdict: VectorResult) -> tuple[int, int]:
     return STATUSES.index(verdict.status), KINDS.index(verdict.kind or KINDS[0])
 
 
-def _elements(sketch: Sketch) -> int:
+def _elements(graph: Graph) -> int:
     sizes = {
         (number, name): values[name].numel()
-        for number, step, values in sketch.walk(sketch.samples[-1])
-        for name in (step.reads if step else sketch.outputs)
-        if name not in sketch.scalars and name not in sketch.weights
+        for number, step, values in graph.walk(graph.samples[-1])
+        for name in (step.reads if step else graph.outputs)
+        if name not in graph.scalars and name not in graph.weights
     }
     return sum(sizes.values())

@@ -2,43 +2,38 @@
 
 import contextlib
 import functools
-import math
-import operator
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
-from runparity._api import cases, tolerance
 from runparity._api.records import Cell, VectorResult
 from runparity._base.errors import UsageError
-from runparity._engine.engine import Engine
+from runparity._base.tensors import digest_of
+from runparity._engine.engine import DEFAULT_CELL_TIMEOUT, Engine
+from runparity._engine.guard import in_pytorch
 from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._engine.subject import Subject
 from runparity._graph.cutting import plainer_forms
-from runparity._graph.graph import Sketch
-from runparity._graph.reading import read_sketch
-from runparity._graph.source import PRELUDE, model_class
+from runparity._graph.graph import Graph
+from runparity._graph.module import as_case
+from runparity._graph.reading import read_graph
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._setup.config import load_config
 from runparity._setup.runners import require_available, resolve_runner
 from runparity._setup.settings import engine_settings
-from runparity._triage.case_file import case_expression
 from runparity._triage.target import Target
-
-_OF_CASES = ("Case", "Previous", "Vector")
 
 
 @dataclass
 class Trial:
-    """How a sketch fared. `expected` and `actual` are the last sample's, by call and output."""
+    """How a graph fared. `expected` and `actual` are the last sample's, by call and output."""
 
-    sketch: Sketch
+    graph: Graph
     cell: Cell
     expected: Sequence[Sequence[Expected]] = ()
     actual: Sequence[Sequence[torch.Tensor]] = ()
@@ -60,45 +55,65 @@ class Inquiry:
             self.subject = strict
 
     @functools.cached_property
-    def forms(self) -> list[Sketch]:
+    def forms(self) -> list[Graph]:
         """The case with its failing vector, from the plainest form to the full one."""
-        worst = self.cell.worst_vector
+        subject, worst = self.subject, self.cell.worst_vector
         assert worst is not None
-        return list(plainer_forms(read_sketch(self.subject, worst.name), worst.step))
+        vectors = [next(v for group in subject.groups() for v in group if v.name == worst.name)]
+        if subject.case.dynamic_shapes is not None and subject.example.name != worst.name:
+            # Export needs the example's shapes.
+            vectors.insert(0, subject.example)
+        location = self.target.row.definition.location
+        graph = read_graph(
+            subject.case, subject.arguments, vectors, strict=subject.is_strict, location=location
+        )
+        return list(plainer_forms(graph, worst.step))
 
     def plainest(self) -> Trial:
         """The first of the forms that still fails."""
-        for sketch in self.forms:
-            if self.fails_alike((trial := self.attempt(sketch)).cell):
+        for graph in self.forms:
+            if self.fails_alike((trial := self.attempt(graph)).cell):
                 return trial
         headline = trial.cell.message.partition("\n")[0]
         raise UsageError(
-            f"{self.cell.id} is {self.cell.how}, but its exported graph, written out and "
-            f"run again, is {trial.cell.how}, so it cannot be taken apart. See whether "
-            f"the cell is flaky with `runparity run --repeat 5`. {headline}".strip()
+            f"{self.cell.id} is {self.cell.how}, but its exported graph, run by itself, is "
+            f"{trial.cell.how}, so it cannot be taken apart. See whether the cell is flaky with "
+            f"`runparity run --repeat 5`. {headline}".strip()
         )
 
     def fails_alike(self, cell: Cell) -> bool:
         return cell.how.is_part_of(self.cell.how)
 
-    def attempt(self, sketch: Sketch) -> Trial:
+    def runs(self, graph: Graph) -> bool:
+        """Most smaller shapes do not fit together, which PyTorch says far sooner than export."""
+        job = self._variant(graph)
+        try:
+            graph.check()
+            with in_pytorch(job.key, job.title, "reference", DEFAULT_CELL_TIMEOUT):
+                for _ in graph.walk(graph.samples[-1]):
+                    pass
+        except Exception:  # Operators refuse their arguments with errors of every type.
+            return False
+        return bool(graph.outputs)
+
+    def attempt(self, graph: Graph) -> Trial:
         self.trials += 1
-        with self._job(sketch) as job:
+        with self._job(graph) as job:
             outcome = self.engine.evaluate(job, self.spec)
         if not outcome.responses:
-            return Trial(sketch, outcome.cell)
-        return Trial(sketch, outcome.cell, outcome.references[-1], outcome.responses[-1].outputs)
+            return Trial(graph, outcome.cell)
+        return Trial(graph, outcome.cell, outcome.references[-1], outcome.responses[-1].outputs)
 
-    def unexecuted(self, sketch: Sketch, actual: Sequence[Sequence[torch.Tensor]]) -> Trial:
-        """Pair outputs that the runtime gave elsewhere with this sketch's references."""
-        with self._job(sketch) as job:
+    def unexecuted(self, graph: Graph, actual: Sequence[Sequence[torch.Tensor]]) -> Trial:
+        """Pair outputs that the runtime gave elsewhere with this graph's references."""
+        with self._job(graph) as job:
             subject = self.engine.subject(job)
             expected = subject.expected(subject.vectors[-1], self.outcome.environment.declarations)
-            return Trial(sketch, self.cell, expected, actual)
+            return Trial(graph, self.cell, expected, actual)
 
     def verdicts(self, trial: Trial) -> dict[str, VectorResult]:
         """The judge's word on each output by itself; nothing if the outputs cannot be matched."""
-        names, sample = trial.sketch.outputs, trial.sketch.samples[-1]
+        names, sample = trial.graph.outputs, trial.graph.samples[-1]
         if not trial.actual or any(len(call) != len(names) for call in trial.actual):
             return {}
         rules = self.engine.rules(self.subject, self.spec)
@@ -111,25 +126,20 @@ class Inquiry:
 
         return {name: verdict(index) for index, name in enumerate(names)}
 
-    @contextlib.contextmanager
-    def _job(self, sketch: Sketch) -> Iterator[Job]:
-        tensors: list[torch.Tensor] = []
-
-        def spell(tensor: torch.Tensor) -> str:
-            tensors.append(tensor)
-            return f"tensors[{len(tensors) - 1}]"
-
-        text = f"{PRELUDE}\n{model_class(sketch, spell)}\ndef build(**_):\n"
-        text += f"    return {case_expression(sketch, spell, self.subject)}"
-        namespace: dict[str, Any] = {"math": math, "operator": operator, "torch": torch}
-        namespace |= {name: getattr(cases, name) for name in _OF_CASES} | {
-            "tensors": tensors,
-            "Tolerance": tolerance.Tolerance,
-        }
-        exec(compile(text, "<sketch>", "exec"), namespace)
+    def _variant(self, graph: Graph) -> Job:
+        fed = (value for s in graph.samples for call in s.calls for value in call.values())
+        weights = (weight.tensor for weight in graph.weights.values())
+        mark = digest_of([repr(graph.steps), graph.outputs, *weights, *fed])
         # A part of the graph might compile with an earlier recipe, and so miss the fault.
         is_pinned = self.cell.retried and self.cell.stage != "compile"
-        job = self.target.job.variant(namespace["build"], [self.cell.recipe] * is_pinned)
+        build = functools.partial(as_case, graph, self.subject.case.tolerance)
+        return self.target.job.variant(build, mark, [self.cell.recipe] * is_pinned)
+
+    @contextlib.contextmanager
+    def _job(self, graph: Graph) -> Iterator[Job]:
+        # Inside the engine, a wrong cut would pass for a part that does not fail.
+        graph.check()
+        job = self._variant(graph)
         try:
             yield job
         finally:

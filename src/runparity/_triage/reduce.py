@@ -1,13 +1,12 @@
 """Shrinking a case while it fails in the same way."""
 
-import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
 
+from runparity._graph import shrinking
 from runparity._graph.cutting import cut
-from runparity._graph.graph import Sketch
-from runparity._triage import shrinking
+from runparity._graph.graph import Graph
 from runparity._triage.inquiry import Inquiry, Trial, progress
 
 
@@ -20,9 +19,9 @@ def reduce(inquiry: Inquiry, seconds: float) -> tuple[Trial, bool]:
     search = _Search(inquiry, inquiry.plainest())
     inquiry.engine.stop_at = time.monotonic() + seconds
     try:
-        with contextlib.suppress(_OutOfTime):
-            search.run()
-            return search.best, True
+        search.run()
+        return search.best, True
+    except _OutOfTime:
         return search.best, False
     finally:
         inquiry.engine.stop_at = math.inf
@@ -34,49 +33,56 @@ class _Search:
 
     def run(self) -> None:
         self._drop_operators()
-        self._repeat(shrinking.fewer_outputs)
+        self._repeat(self._fewer_outputs)
         self._repeat(shrinking.plainer_tensors)
-        self._repeat(shrinking.smaller_shapes)
+        self._repeat(self._smaller_shapes)
         self._repeat(shrinking.fewer_axes)
-        for name in self.best.sketch.tensors():
-            self._first_of(shrinking.simpler_values(self.best.sketch, name))
+        for name in self.best.graph.tensors():
+            self._first_of(shrinking.simpler_values(self.best.graph, name))
 
     def _drop_operators(self) -> None:
         """Delta debugging, from halves down to single operators."""
-        size = len(self.best.sketch.operators)
+        size = len(self.best.graph.operators)
         while size > 1:
-            size = min(size, len(self.best.sketch.operators))
+            size = min(size, len(self.best.graph.operators))
             size = (size + 1) // 2
-            while self._first_of(self._without(size)) and len(self.best.sketch.operators) > size:
+            while self._first_of(self._without(size)) and len(self.best.graph.operators) > size:
                 pass
 
-    def _without(self, size: int) -> Iterator[Sketch]:
+    def _without(self, size: int) -> Iterator[Graph]:
         """From the end, so that of several faults the first remains."""
-        sketch = self.best.sketch
-        steps = sketch.operators
+        graph = self.best.graph
+        steps = graph.operators
         for start in reversed(range(0, len(steps), size)):
             if rest := steps[:start] + steps[start + size :]:
-                part = cut(sketch, rest)
+                part = cut(graph, rest)
                 # A cut may add the copies that it has just dropped.
                 if len(part.operators) < len(steps):
                     yield part
 
-    def _repeat(self, candidates: Callable[[Trial], Iterator[Sketch]]) -> None:
-        while self._first_of(candidates(self.best)):
+    def _fewer_outputs(self, graph: Graph) -> Iterator[Graph]:
+        worst = self.best.cell.worst_vector
+        blamed = worst.output if worst and worst.output is not None else -1
+        return shrinking.fewer_outputs(graph, blamed)
+
+    def _smaller_shapes(self, graph: Graph) -> Iterator[Graph]:
+        worst = self.best.cell.worst_vector
+        return shrinking.smaller_shapes(graph, worst.worst.index if worst and worst.worst else [])
+
+    def _repeat(self, candidates: Callable[[Graph], Iterator[Graph]]) -> None:
+        while self._first_of(candidates(self.best.graph)):
             pass
 
-    def _first_of(self, candidates: Iterator[Sketch]) -> bool:
-        for sketch in candidates:
+    def _first_of(self, candidates: Iterator[Graph]) -> bool:
+        for graph in candidates:
             self._check_clock()
-            if not _runs(sketch):
+            if not self.inquiry.runs(graph):
                 continue
-            trial = self.inquiry.attempt(sketch)
+            trial = self.inquiry.attempt(graph)
             if self.inquiry.fails_alike(trial.cell):
                 self.best = trial
                 progress(
-                    "Fails with {operators} operators, {elements} elements".format(
-                        **size_of(sketch)
-                    )
+                    "Fails with {operators} operators, {elements} elements".format(**size_of(graph))
                 )
                 return True
             self._check_clock()
@@ -87,16 +93,6 @@ class _Search:
             raise _OutOfTime
 
 
-def size_of(sketch: Sketch) -> dict[str, int]:
-    elements = sum(tensor.numel() for tensor in sketch.tensors().values())
-    return {"operators": len(sketch.operators), "elements": elements}
-
-
-def _runs(sketch: Sketch) -> bool:
-    """Most smaller shapes do not fit together, which PyTorch says far sooner than export."""
-    try:
-        for _ in sketch.walk(sketch.samples[-1]):
-            pass
-    except Exception:
-        return False
-    return bool(sketch.outputs)
+def size_of(graph: Graph) -> dict[str, int]:
+    elements = sum(tensor.numel() for tensor in graph.tensors().values())
+    return {"operators": len(graph.operators), "elements": elements}

@@ -1,4 +1,4 @@
-"""A sketch as a script that needs only torch and the toolchain."""
+"""A graph as a script that needs only torch and the toolchain."""
 
 import math
 import os
@@ -14,12 +14,13 @@ import torch
 
 from runparity._api.cases import Previous
 from runparity._api.records import Element
+from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
 from runparity._engine.attempt import Failure
 from runparity._engine.specs import RunnerSpec
+from runparity._graph import source
 from runparity._graph.literals import Literals
 from runparity._judge.expected import Expected
-from runparity._triage import source
 from runparity._triage.case_file import failure_comments
 from runparity._triage.inquiry import Inquiry, Trial
 
@@ -44,22 +45,22 @@ class Check(NamedTuple):
 
 
 def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
-    sketch, cell = trial.sketch, trial.cell
+    graph, cell = trial.graph, trial.cell
     # The bare calls execute on this machine, which would not show a device's defect.
     bare = None if inquiry.spec.device else _bare_calls(inquiry, trial)
     build = bare or _runner_calls(inquiry.spec, cell.recipe)
-    *example, sample = sketch.samples
+    *example, sample = graph.samples
     worst, calls = cell.worst_vector, source.call_tuples(sample, literals)
     facts: dict[str, Any] = {
         "comments": failure_comments(cell),
-        "model": source.model_class(sketch, literals),
+        "model": source.model_class(graph, literals),
         "build": _IMPORT.sub("", build).strip(),
         "calls": source.enclosed("[]", calls),
         "first_call": calls[0],
         "is_sequence": len(sample.calls) > 1,
         "feeds_back": any(isinstance(v, Previous) for c in sample.calls for v in c.values()),
         "example": source.call_tuples(example[0], literals)[0] if example else None,
-        "dynamic_shapes": source.dynamic_shapes(sketch),
+        "dynamic_shapes": source.dynamic_shapes(graph),
         "packages": list(inquiry.outcome.environment.versions),
         "versions": inquiry.outcome.environment.versions,
         "found": _FOUND,
@@ -69,7 +70,7 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
     if worst and worst.worst and cell.status == "mismatch" and not facts["overwrites"]:
         step, output = worst.step or 0, worst.output or 0
         expected = trial.expected[step][output]
-        facts["output"] = step * len(sketch.outputs) + output
+        facts["output"] = step * len(graph.outputs) + output
         if worst.wrong_elements:
             elements = [worst.worst, *worst.samples]
             allowed = [f"{tuple(e.index)}: {_allowed(e, expected)!r}" for e in elements]
@@ -77,7 +78,7 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
             facts["is_complex"] = expected.eager.is_complex()
         else:
             facts |= _scatter(expected, trial.actual[step][output], literals)
-    imports = [f"import {name}\n" for name in ("sys", "torch", *literals.imports(sketch))]
+    imports = [f"import {name}\n" for name in ("sys", "torch", *literals.imports(graph))]
     imports += ["from importlib.metadata import distributions\n", *_IMPORT.findall(build)]
     ordered = sorted({*imports}, key=lambda line: (not _is_standard(line), line[0] == "f", line))
     facts["imports"] = ["".join(filter(_is_standard, ordered))]
@@ -117,11 +118,11 @@ def check_script(path: Path, inquiry: Inquiry) -> Check:
 
 
 def _bare_calls(inquiry: Inquiry, trial: Trial) -> str | None:
-    sketch, attempt = trial.sketch, inquiry.engine.new_attempt()
+    graph, attempt = trial.graph, inquiry.engine.new_attempt()
     dtypes = {
-        str(value.dtype).removeprefix("torch.")
-        for _, step, values in sketch.walk(sketch.samples[-1])
-        for name in (step.reads if step else sketch.outputs)
+        spell_dtype(value.dtype)
+        for _, step, values in graph.walk(graph.samples[-1])
+        for name in (step.reads if step else graph.outputs)
         if isinstance(value := values[name], torch.Tensor)
     }
     worker = inquiry.pool.start(inquiry.spec, False, attempt)

@@ -69,3 +69,13 @@ def hidden_state():
             return x * self.calls
 
     return Case(Counter(), [Vector("twice", calls=[torch.ones(2), torch.ones(2)])])
+
+
+@case
+def running_statistics():
+    """PyTorch itself changes the last two inputs, and does not say so."""
+
+    def normalise(x, mean, variance):
+        return torch.nn.functional.batch_norm(x, mean, variance, training=True)
+
+    return normalise, (Rng().normal(8, 3), torch.zeros(3), torch.ones(3))
