@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from runparity._base.errors import UsageError, unknown
+from runparity._base.errors import HarnessFault, UsageError, unknown
 from runparity._cli import commands
 
 _INCOMPLETE = 3
@@ -17,6 +17,10 @@ _INCOMPLETE = 3
 
 class _WrongCall(click.ClickException):
     exit_code = 2
+
+
+class _NoVerdict(click.ClickException):
+    exit_code = _INCOMPLETE
 
 
 class _Commands(click.Group):
@@ -36,6 +40,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except UsageError as error:
             raise _full_disk(error) or _WrongCall(str(error)) from None
+        except HarnessFault as fault:
+            raise _NoVerdict(str(fault)) from None
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         try:

@@ -68,7 +68,7 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
     arguments += [*extras.as_arguments(), *options.as_arguments()]
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
-    # A case that kills this process at least shows its line.
+    # A suite whose import kills this process at least shows its line.
     faulthandler.enable(os.dup(2))
     front, complaints = _Front(), io.StringIO()
     try:

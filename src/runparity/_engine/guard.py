@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from typing import Generic, NoReturn, TypeVar
 
 from runparity._api.records import Stage
+from runparity._base.errors import HarnessFault
 from runparity._engine.attempt import BUDGET_SPENT, Failure
 from runparity._worker.failures import describe_exit
 from runparity._worker.family import end_with_parent, flush_output
@@ -33,7 +34,7 @@ _board: mmap.mmap | None = None
 _fatal: dict[str, Failure] = {}
 
 
-class Lost(Exception):
+class Lost(HarnessFault):
     """The child died outside any case's code."""
 
 
