@@ -91,3 +91,9 @@ def test_an_export_that_is_no_different_costs_little(
     cells = [engine.evaluate(row, spec_of(PLAIN, refuses=r)).cell for r in ("aten", "add|relu")]
     assert [(cell.status, cell.notes) for cell in cells] == [("unsupported", [])] * 2
     assert modes == [False] + [True] * strict_exports
+
+
+def test_an_operator_that_a_strict_export_spells_out_gets_its_try(make_engine):
+    row = row_of(lambda: ((lambda x: torch.addcdiv(x, x, x + 1, value=2)), X))
+    cell = make_engine().evaluate(row, spec_of(PLAIN, refuses="addcdiv")).cell
+    assert (cell.status, cell.strict_export) == ("pass", True)

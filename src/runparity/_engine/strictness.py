@@ -6,14 +6,21 @@ import torch
 from torch.export import ExportedProgram
 
 from runparity._engine.export import state_of
-from runparity._engine.programs import graphs, target_name
+from runparity._engine.programs import graphs, operators, target_name
+
+# A strict export spells these out when they are given a factor.
+_REWRITTEN = {"aten::addcdiv", "aten::addcdiv_", "aten::addcmul_", "aten::add_"}
 
 
 def may_differ(program: ExportedProgram) -> bool:
-    """Both modes record the same calls. They differ in how they find the tensors that a module
-    holds, the values that a branch captures, and what is known of a symbolic size.
+    """The modes record nearly all calls alike. They differ in how they find the tensors that a
+    module holds, the values that a branch captures, and what is known of a symbolic size.
     """
-    return bool(state_of(program) or program.range_constraints or len(list(graphs(program))) > 1)
+    return (
+        bool(state_of(program) or program.range_constraints)
+        or len(list(graphs(program))) > 1
+        or any(operator._schema.name in _REWRITTEN for operator in operators(program))
+    )
 
 
 def is_same_graph(one: ExportedProgram, other: ExportedProgram) -> bool:
