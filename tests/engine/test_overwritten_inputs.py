@@ -55,11 +55,11 @@ def test_an_overwritten_previous_does_not_spoil_the_output_that_it_was(make_engi
     assert cell.message == "call 1: input 1 was overwritten: 1 became -1 at [0]; 2 of 2 changed"
 
 
-def test_only_the_guilty_member_leaves_a_pack(make_engine):
-    faults = ("nothing", "overwrite", "nothing")
+def test_a_pack_with_an_overwritten_input_vouches_for_no_member(make_engine):
+    faults = ("nothing", "overwrite", *["nothing"] * 6)
     rows = [job_of(lambda f=f: scripted(f), f"case{i}") for i, f in enumerate(faults)]
     passes = make_engine().evaluate_packed(rows, spec_of(PACKING))
-    assert [outcome.cell.case for outcome in passes] == ["case0", "case2"]
+    assert [outcome.cell.case for outcome in passes] == [f"case{i}" for i in range(4, 8)]
 
 
 def test_what_pytorch_itself_changes_blames_no_runtime(make_engine):

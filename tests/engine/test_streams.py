@@ -52,5 +52,8 @@ def test_a_stream_that_does_not_repeat_is_invalid(make_engine):
     assert (cell.status, "differ when it is built again" in cell.message) == ("invalid", True)
 
 
-def test_a_short_generator_becomes_a_list():
-    assert len(Case(torch.neg, (Vector(name, torch.ones(1)) for name in "ab")).vectors) == 2
+def test_a_short_generator_becomes_a_list_even_if_it_refills_one_tensor():
+    buffer = torch.zeros(1)
+    case = Case(torch.neg, (Vector(f"v{number}", buffer.fill_(number)) for number in range(3)))
+    assert [vector.calls[0].item() for vector in case.vectors] == [0, 1, 2]
+    assert len(case.vectors) == 3

@@ -82,6 +82,19 @@ def test_every_call_and_output_must_be_tested_by_some_vector():
     assert longer.message.startswith("call 1, output 0: ")
 
 
+@pytest.mark.parametrize("value", [0.0, math.nan])
+def test_a_vector_of_zeros_or_nan_makes_up_for_no_other(value):
+    blank, hopeless = judged([Expected(torch.full((100,), value))]), judged([blurred(VALUES, 1)])
+    assert blank.status == "pass"
+    assert worst_of([blank, hopeless]) is hopeless
+
+
+def test_an_inconclusive_answer_of_nan_does_not_look_perfect():
+    expected = Expected(VALUES, exact=VALUES.double(), slack=torch.full((100,), math.inf).double())
+    result = verdict([[expected]], VALUES * math.nan)
+    assert (result.status, result.max_abs_error) == ("inconclusive", math.inf)
+
+
 @pytest.mark.parametrize(
     ("wanted", "got"), [(T([2.0, math.nan]), T([2.0, 0.0])), (T([2.0, 1.0]), T([2.0, math.inf]))]
 )

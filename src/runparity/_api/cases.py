@@ -106,9 +106,18 @@ class Case:
 def _first_few(vectors: Iterator[Vector]) -> Iterator[Vector]:
     size = 0
     for vector in itertools.islice(vectors, _MAX_KEPT_VECTORS):
-        yield vector
+        # A generator may fill one tensor again and again.
+        yield Vector(vector.name, calls=_copied(vector.calls), category=vector.category)
         if (size := size + bytes_of(vector.calls)) > _MAX_KEPT_BYTES:
             return
+
+
+def _copied(calls: list[Any]) -> list[Any]:
+    import torch
+    from torch.utils import _pytree as pytree
+
+    copies: list[Any] = pytree.tree_map_only(torch.Tensor, lambda t: t.detach().clone(), calls)
+    return copies
 
 
 def bytes_of(inputs: object) -> int:

@@ -95,6 +95,9 @@ class VectorResult(Record):
     untested: list[tuple[int, int]] = Field(
         default_factory=list, description="Each call and output where a wrong answer would pass."
     )
+    blank: list[tuple[int, int]] = Field(
+        default_factory=list, description="Those where only zeros, NaN or infinity are expected."
+    )
     flat_tolerance: bool = Field(
         default=False, description="Whether an operator had no float64 form to be judged by."
     )
@@ -359,7 +362,7 @@ def worst_of(vectors: Iterable[VectorResult]) -> VectorResult:
     """The first vector with the worst status and kind, which gives its cell's status.
 
     An inconclusive vector is passed over if another one passed, and all that it left untested
-    was tested by some vector.
+    was tested by some vector. A blank output does not count: it is too easy to get right.
     """
     listed = list(vectors)
     passes = [vector for vector in listed if vector.status == "pass"]
@@ -367,7 +370,10 @@ def worst_of(vectors: Iterable[VectorResult]) -> VectorResult:
 
     def rank(vector: VectorResult) -> tuple[bool, int, int]:
         is_made_up_for = vector.status == "inconclusive" and all(
-            any(place[0] < other.calls and place not in other.untested for other in judged)
+            any(
+                place[0] < other.calls and place not in (*other.untested, *other.blank)
+                for other in judged
+            )
             for place in vector.untested
         )
         kind = KINDS.index(vector.kind or KINDS[0])

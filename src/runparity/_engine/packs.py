@@ -110,6 +110,9 @@ def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outc
         parcel.discard()
     if any(outcome.cell.kind in SPOILING_KINDS for outcome in outcomes):
         column.distrust_executor()
+    if any(v.kind == "overwritten-input" for outcome in outcomes for v in outcome.cell.vectors):
+        # The input may be another member's than the operator that wrote to it.
+        raise Failure("mismatch", "an input of the pack was overwritten.")
     for outcome in outcomes:
         outcome.cell.seconds = (time.monotonic() - started) / len(pack)
     return [outcome for outcome in outcomes if outcome.cell.status == "pass"]

@@ -60,7 +60,10 @@ def _require_evidence(
     cause: str,
 ) -> None:
     result.untested = [place for place, finding in findings.items() if finding.untested]
+    result.blank = [place for place, finding in findings.items() if finding.is_blank]
     if result.untested:
+        if any(finding.is_unmeasured for finding in findings.values()):
+            result.max_abs_error, result.max_ulps, result.snr_db = math.inf, math.inf, -math.inf
         result.status, result.worst = "inconclusive", None
         result.step, result.output = place = result.untested[0]
         share = f"{findings[place].untested:,} of {findings[place].elements:,} elements"

@@ -32,6 +32,10 @@ class Finding:
     noise: float = 0.0
     # How many elements prove nothing, if a wrong answer could have passed.
     untested: int = 0
+    # Whether only zeros, NaN and infinity are expected.
+    is_blank: bool = False
+    # Whether the figures leave out an answer that is NaN or infinite where PyTorch's is not.
+    is_unmeasured: bool = False
     notes: list[str] = field(default_factory=list)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from runparity._api.records import Element
-from runparity._judge.allowance import Output, Stretch
+from runparity._judge.allowance import Output, Stretch, same
 from runparity._judge.diagnosis import diagnose
 from runparity._judge.evidence import Evidence
 from runparity._judge.expected import Expected
@@ -23,7 +23,7 @@ _NOTES = {
     "disputed": "eager and float64 disagree past the cap on {} elements: "
     "only agreement with one of them is accepted",
     "overflow": "eager overflows on {} elements that are finite in float64: either is accepted",
-    "open": "{} elements prove nothing: they overflow the declared type or lie on a pole",
+    "open": "{} elements prove nothing: they may overflow, lie on a pole, or be lost to rounding",
     "zeros": "{} elements are zeros of the other sign",
 }
 
@@ -57,7 +57,7 @@ class _Comparison:
         self._conclude(sample)
         self.examples.sort(key=lambda example: example[0], reverse=True)
         finding.examples = [element for _, element in self.examples[: 1 + SAMPLES]]
-        finding.untested = self.evidence.untested
+        finding.untested, finding.is_blank = self.evidence.untested, not self.evidence.peak
         if self.counts["special"] or math.isinf(finding.max_finite_error):
             finding.max_abs_error = finding.max_ulps = finding.noise = math.inf
         for key, note in _NOTES.items():
@@ -73,6 +73,7 @@ class _Comparison:
             reference = np.where(stretch.is_disputed & is_nearer, stretch.exact, reference)
         error = np.abs(stretch.actual - reference)
         if not (is_finite := np.isfinite(error)).all():
+            finding.is_unmeasured |= not same(stretch.actual, reference)[~is_finite].all()
             error, reference = error[is_finite], reference[is_finite]
         finding.signal = math.hypot(finding.signal, _norm(reference))
         if error.any():

@@ -18,6 +18,7 @@ from runparity._judge.statistics import rms
 def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
     eager, actual = _flat(expected.eager), _flat(answer)
     finding = Finding(eager.size, untested=_untested(expected))
+    finding.is_blank = bool(eager.size) and not eager.any()
     differs = actual != eager
     if not differs.any():
         return finding

@@ -1,6 +1,7 @@
 """Which results of an earlier run still hold."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
@@ -18,6 +19,7 @@ from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
 
 NOT_RUN = "not run"
+_OWN_NOTE = re.compile(r"[\d,]+ (earlier result|cell)s? dropped")
 _LIMITS = ("cell_timeout", "memory_limit")
 
 
@@ -29,6 +31,7 @@ def planned(row: str, runner: str) -> Cell:
 
 def void_stale_cells(run: Run, settings: Settings, pool: Pool, is_remote: bool) -> None:
     """Make the cells incomplete that would not be run in the same way now."""
+    run.notes = [note for note in run.notes if not _OWN_NOTE.match(note)]
     # Not closed, which would close the pool. It compiles nothing.
     review = _Review(settings, Engine(settings.engine, pool), is_remote)
     causes = {

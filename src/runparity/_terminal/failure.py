@@ -50,7 +50,10 @@ def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
 
 def _element(vector: VectorResult) -> Iterator[str]:
     if element := vector.worst:
-        yield f"worst element: output {vector.output or 0}, index {element.index}"
+        tensor = (
+            "the input" if vector.kind == "overwritten-input" else f"output {vector.output or 0}"
+        )
+        yield f"worst element: {tensor}, index {element.index}"
         yield f"  expected   {element.expected!r}"
         yield f"  actual     {element.actual!r}"
         yield f"  error      {element.error:.3g}"
