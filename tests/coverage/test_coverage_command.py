@@ -11,7 +11,7 @@ from made_runs import cell, cli, run, saved
 from runparity._cases.suites import find_rows
 from runparity._coverage import report
 from runparity._coverage.__main__ import main as update_index
-from runparity._coverage.index import Index, shipped_index
+from runparity._runs.operator_index import Index, shipped_index
 
 MIL = "".join(
     f'tensor<fp16, [2]> y = {name}(x = x)[name = string("y")];\n'

@@ -103,6 +103,18 @@ def test_the_time_budget_stops_a_run_in_good_order(tmp_path):
     assert all("time budget" in cell.message for cell in load_run(tmp_path / "a").cells)
 
 
+def test_a_known_hang_gets_a_short_deadline_in_its_own_release(tmp_path):
+    write_suite(tmp_path / "mine.py", stuck="compile_hang")
+    (tmp_path / "known.toml").write_text(
+        f'[[failure]]\ncell = "mine/stuck-native-scripted"\nseen_with = "{pytest.__version__}"\n'
+        'reason = "stopped at the deadline"\nvectors."*" = {status = "timeout", stage = "compile"}\n'
+    )
+    arguments = ["run", "mine.py", "--runner", PACKING, "--baseline", "known.toml", "--out"]
+    assert runparity(*arguments, "a", cwd=tmp_path)[0] == 0
+    assert "known to hang" in cells_by_case(tmp_path / "a")["stuck"].notes[-1]
+    assert "Fixed" in runparity(*arguments, "b", cwd=tmp_path, SCRIPTED_CURED=1)[1]
+
+
 def test_packing_changes_no_verdict(tmp_path):
     plain = {f"plain{index}": "nothing" for index in range(3)}
     faults = {"bad": "wrong", "shy": "wrong_in_pack", "later": "compile_refuse_first"}

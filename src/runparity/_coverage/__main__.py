@@ -7,7 +7,7 @@ import click
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 from runparity._cases.suites import find_rows, registered_suites
-from runparity._coverage.index import Index, shipped_index
+from runparity._runs.operator_index import Index, shipped_index
 from runparity._runs.store import load_run
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from runparity._coverage.dump import Dialect, Operator
-from runparity._coverage.index import EXPORTED, Index
+from runparity._runs.operator_index import EXPORTED, Index
 
 # For each row, how many distinct operators it holds: as exported or in the dialect, if more.
 Rows = dict[str, int]

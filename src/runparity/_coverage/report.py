@@ -11,9 +11,9 @@ from runparity._api.records import Run
 from runparity._base.errors import UsageError, unknown
 from runparity._coverage import verdicts
 from runparity._coverage.dump import read_dump
-from runparity._coverage.index import Index, shipped_index
 from runparity._coverage.links import Link, link, vocabulary
 from runparity._coverage.verdicts import JUDGED, Verdict, Verdicts
+from runparity._runs.operator_index import Index, shipped_index
 from runparity._runs.store import load_run
 from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions

@@ -26,8 +26,8 @@ from runparity._engine.attempt import Attempt, Death, Failure
 from runparity._engine.cache import Cache
 from runparity._engine.device_watch import DeviceWatch
 from runparity._engine.harness import harness_digest
-from runparity._engine.pool import STARTUP_SECONDS, Pool
-from runparity._engine.process import Worker
+from runparity._engine.pool import Pool
+from runparity._engine.process import STARTUP_SECONDS, Worker
 from runparity._engine.slot import Slot
 from runparity._engine.specs import RunnerSpec
 

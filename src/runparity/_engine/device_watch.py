@@ -4,8 +4,8 @@ import time
 
 from runparity._base.errors import UsageError
 from runparity._engine.attempt import Attempt, Failure
-from runparity._engine.pool import STARTUP_SECONDS, Pool
-from runparity._engine.process import Worker
+from runparity._engine.pool import Pool
+from runparity._engine.process import STARTUP_SECONDS, Worker
 from runparity._engine.specs import RunnerSpec
 
 # Each try may wait for a network's timeout, so a device that stays away is left alone for a while.

@@ -112,10 +112,10 @@ class Engine:
         finally:
             self.release([job])
 
-    def new_attempt(self) -> Attempt:
-        return Attempt(self.settings.cell_timeout, self.stop_at)
+    def new_attempt(self, seconds: float | None = None) -> Attempt:
+        return Attempt(seconds or self.settings.cell_timeout, self.stop_at)
 
-    def evaluate(self, job: Job, spec: RunnerSpec) -> Outcome:
+    def evaluate(self, job: Job, spec: RunnerSpec, seconds: float | None = None) -> Outcome:
         """Evaluate one cell alone. Whatever goes wrong ends up in the cell."""
         started = time.monotonic()
         column = self.column(spec)
@@ -123,7 +123,7 @@ class Engine:
         try:
             if reason := column.description.unavailable:
                 raise Failure("incomplete" if column.description.is_lost else "skipped", reason)
-            outcome = self._repeat(self.subject(job), column)
+            outcome = self._repeat(self.subject(job), column, seconds)
         except Failure as failure:
             fail(outcome.cell, failure)
             outcome.log = failure.details
@@ -169,7 +169,7 @@ class Engine:
         if self._cache:
             self._cache.close()
 
-    def _repeat(self, subject: Subject, column: Column) -> Outcome:
+    def _repeat(self, subject: Subject, column: Column, seconds: float | None) -> Outcome:
         """The worst of the repeats is the verdict: nothing is retried until it passes."""
         from runparity._engine.solo import evaluate_alone
 
@@ -179,7 +179,9 @@ class Engine:
         with column.compiling_once() if scrambles else plain:
             for number in range(self.settings.repeat):
                 with column.scrambled(_PATTERNS[number % len(_PATTERNS)]) if scrambles else plain:
-                    outcomes.append(evaluate_alone(subject, column, rules, self.new_attempt()))
+                    outcomes.append(
+                        evaluate_alone(subject, column, rules, self.new_attempt(seconds))
+                    )
         worst = min(outcomes, key=lambda outcome: STATUSES.index(outcome.cell.status))
         worst.repeats = [outcome.cell for outcome in outcomes]
         if len(outcomes) > 1 and worst.cell.status != "incomplete":

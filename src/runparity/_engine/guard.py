@@ -65,8 +65,9 @@ class Guard(Generic[Request, Reply]):
         self,
         start: Callable[[], contextlib.AbstractContextManager[Callable[[Request], Reply]]],
         stop_at: float = math.inf,
+        after_fork: Callable[[], None] = lambda: None,
     ) -> None:
-        self._start, self._stop_at = start, stop_at
+        self._start, self._stop_at, self._after_fork = start, stop_at, after_fork
         self._child: tuple[int, Connection, mmap.mmap] | None = None
 
     def __call__(self, request: Request) -> Reply:
@@ -139,6 +140,7 @@ class Guard(Generic[Request, Reply]):
             ours.close()
             self._serve(theirs, board)
         theirs.close()
+        self._after_fork()
         return pid, ours, board
 
     def _serve(self, pipe: Connection, board: mmap.mmap) -> NoReturn:

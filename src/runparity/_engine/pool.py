@@ -17,19 +17,21 @@ from typing import Any
 
 from runparity._base.errors import UsageError
 from runparity._engine.attempt import Attempt, Failure
-from runparity._engine.process import Worker
+from runparity._engine.process import STARTUP_SECONDS, Worker
 from runparity._engine.specs import Description, RunnerSpec
 from runparity._worker.family import CAN_FORK
 
-STARTUP_SECONDS = 600
-
 _Request = tuple[str, dict[str, Any]]
+
+
+_WARM: list[_Request] = [("warm", {})]
 
 
 class Pool:
     def __init__(self) -> None:
         self._roots: dict[tuple[str | None, tuple[str, ...]], Worker] = {}
         self._parents: dict[tuple[int, str], Worker] = {}
+        self._abandoned: list[Worker] = []
         self._descriptions: dict[str, Description] = {}
 
     def describe(self, spec: RunnerSpec) -> Description:
@@ -54,7 +56,7 @@ class Pool:
     ) -> Worker:
         """A fresh worker with the runner open. Starting is not on the cell's clock."""
         startup = Attempt(STARTUP_SECONDS, attempt.stop_at)
-        levels: list[list[_Request]] = [[("warm", {})], [_opening(spec), ("preload_runtime", {})]]
+        levels: list[list[_Request]] = [_WARM, [_opening(spec), ("preload_runtime", {})]]
         levels += [[("preload", {})]] if compiles else []
         shared = (len(levels) if preloads else 1) if CAN_FORK else 0
         with attempt.off_the_clock():
@@ -69,12 +71,29 @@ class Pool:
                 attempt.log.write(str(startup.log))
                 raise Failure("incomplete", f"the runner did not start: {failure}") from None
 
+    def warm_up(self, spec: RunnerSpec) -> None:
+        """Have the runner's Python import torch, without waiting for that."""
+        root = self._root(spec)
+        if CAN_FORK and (key := (root.pid, repr(_WARM))) not in self._parents:
+            self._parents[key] = root.branch()
+            self._parents[key].begin("warm")
+
+    def abandon(self) -> None:
+        """Leave the workers to a child that has just been forked."""
+        for worker in [*self._parents.values(), *self._roots.values()]:
+            worker.abandon()
+        self._abandoned += self._roots.values()
+        self._parents.clear()
+        self._roots.clear()
+
     def make_folder(self) -> Path:
         return self._root(None).make_folder()
 
     def close(self) -> None:
         for worker in [*reversed(self._parents.values()), *self._roots.values()]:
             worker.kill()
+        while self._abandoned:
+            self._abandoned.pop().wait()
         self._parents.clear()
         self._roots.clear()
 

@@ -26,6 +26,7 @@ from runparity._worker import boot
 from runparity._worker.channel import Channel, Received
 from runparity._worker.failures import describe_exit
 
+STARTUP_SECONDS = 600
 _WATCH_SECONDS = 0.2
 # Finding a worker's children reads every process of the machine.
 _CENSUS_SECONDS = 3
@@ -54,6 +55,7 @@ class Worker:
         self._attempt = Attempt(_HOUSEKEEPING_SECONDS)
         self._next_watch = self._next_census = 0.0
         self._family: list[psutil.Process] = []
+        self._is_reply_due = False
 
     @classmethod
     def launch(cls, python: str | None, path: Sequence[str]) -> Worker:
@@ -91,7 +93,7 @@ class Worker:
         ours, theirs = socket.socketpair()
         log, log_writer = os.pipe()
         scratch = tempfile.mkdtemp(prefix="", dir=self._scratch)
-        attempt = Attempt(_HOUSEKEEPING_SECONDS)
+        attempt = Attempt(STARTUP_SECONDS if self._is_reply_due else _HOUSEKEEPING_SECONDS)
         try:
             descriptors = [theirs.fileno(), log_writer]
             pid = self.ask(attempt, "branch", (), descriptors, scratch=scratch).message["pid"]
@@ -104,6 +106,11 @@ class Worker:
             theirs.close()
             os.close(log_writer)
         return Worker(pid, ours, log, scratch, lambda: self._reap_branch(pid))
+
+    def begin(self, do: str) -> None:
+        """Send a request, and leave its reply for the next `ask`."""
+        self._channel.send({"do": do})
+        self._is_reply_due = True
 
     def ask(
         self,
@@ -120,6 +127,10 @@ class Worker:
         self._next_watch = time.monotonic() + _WATCH_SECONDS
         self._next_census, self._family = time.monotonic() + _CENSUS_SECONDS, []
         try:
+            if self._is_reply_due:
+                self._is_reply_due = False
+                if failure := self._channel.receive().message.get("failure"):
+                    raise Failure(**failure)
             self._channel.send({"do": do, **arguments}, blobs, descriptors)
             reply = self._channel.receive()
         except (EOFError, ConnectionError):
@@ -166,6 +177,17 @@ class Worker:
             self._drain(_LAST_CHUNKS)
             os.close(self._log)
             shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def abandon(self) -> None:
+        """Leave the worker to a forked child, which holds it too."""
+        if self.alive:
+            self.alive = False
+            self._channel.socket.close()
+            os.close(self._log)
+
+    def wait(self) -> None:
+        """For an abandoned root, which ends when the child does."""
+        self._reap()
 
     def _reap_branch(self, pid: int) -> int:
         try:

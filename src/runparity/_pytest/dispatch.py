@@ -17,6 +17,7 @@ from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline
 
 RECHECK_ONE_IN = 50
+KNOWN_HANG_SECONDS = 10.0
 
 
 class Dispatcher:
@@ -57,12 +58,24 @@ class Dispatcher:
         packed = self._passes.pop(item.name, None)
         if packed is not None and item.name not in self._rechecks:
             return packed
-        outcome = self._engine.evaluate(self._job(item.row), item.spec)
+        outcome = self._evaluate_alone(item)
         if packed is not None:
             outcome.cell.notes.append(_recheck_note(outcome.cell))
         every_vector_ran = not self._settings.options.vectors
         self._baseline.mark(outcome.cell, outcome.environment.hardware, every_vector_ran)
         return outcome
+
+    def _evaluate_alone(self, item: CellItem) -> Outcome:
+        job, engine = self._job(item.row), self._engine
+        hangs = self._baseline.knows_to_hang(item.name, engine.column(item.spec).environment)
+        # Who names a deadline may want to know whether that is enough.
+        if hangs and not self._settings.options.cell_timeout:
+            seconds = min(KNOWN_HANG_SECONDS, engine.settings.cell_timeout)
+            outcome = engine.evaluate(job, item.spec, seconds)
+            if outcome.cell.stage == "compile" and outcome.cell.status == "timeout":
+                outcome.cell.notes.append(f"known to hang, so it got only {seconds:g} s")
+                return outcome
+        return engine.evaluate(job, item.spec)
 
     def _advance_to(self, item: CellItem) -> None:
         if self._batch_of[item] is not self._batch:

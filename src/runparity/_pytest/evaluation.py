@@ -14,7 +14,7 @@ import pytest
 from runparity._api.records import Environment, Run
 from runparity._base.errors import UsageError
 from runparity._cases.suites import Row
-from runparity._engine.attempt import BUDGET_SPENT
+from runparity._engine.attempt import BUDGET_SPENT, Failure
 from runparity._engine.cells import Outcome
 from runparity._engine.engine import Engine
 from runparity._engine.guard import Guard, Lost
@@ -38,6 +38,11 @@ class Evaluation:
         self._pool, self._stop_at = pool, stop_at
         self._guard: Guard[str, Outcome] | None = None
         self.findings: dict[str, Any] = {}
+
+    def warm_up(self) -> None:
+        """The workers import torch while this process does."""
+        with contextlib.suppress(Failure, UsageError):  # The first cell will meet it, and say so.
+            self._pool.warm_up(self._settings().runners[0])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -73,9 +78,7 @@ class Evaluation:
                 engine.stop_at = self._stop_at
                 yield Dispatcher(items, engine, baseline, settings, workers).evaluate
 
-        # The child starts workers of its own, and inherits what the runners said of themselves.
-        self._pool.close()
-        self._guard = Guard(start, self._stop_at)
+        self._guard = Guard(start, self._stop_at, after_fork=self._pool.abandon)
         for item in items:
             item.evaluate = self._evaluate
 

@@ -96,6 +96,8 @@ def _add_workers_parts(
 ) -> Evaluation:
     collection = Collection(settings, has_suite_option)
     evaluation = Evaluation(settings, collection, pool, stop_at)
+    if has_suite_option and not config.getoption("collectonly") and settings().runners:
+        evaluation.warm_up()
     config.pluginmanager.register(collection)
     config.pluginmanager.register(evaluation)
     return evaluation

@@ -1,15 +1,18 @@
 """Which rows a run's options select."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import import_export
+from runparity._base.plugins import is_shipped
 from runparity._cases.suites import Row
 from runparity._engine.attempt import Failure
 from runparity._engine.guard import Guard
 from runparity._engine.job import Job
+from runparity._runs.operator_index import EXPORTED, Index, shipped_index
 from runparity._setup.options import RunOptions
 
 
@@ -50,17 +53,34 @@ def matches_keyword(expression: str, names: Iterable[str]) -> bool:
 
 
 def using_operators(rows: Iterable[Row], wanted: Sequence[str]) -> list[Row]:
-    """This has to export each case. One that does not export has no operators."""
-    import_export()
-    names = [_operator_name(name) for name in wanted]
-    listed = list(rows)
-    guard = Guard[int, list[str]](lambda: nullcontext(lambda index: _operators(listed[index])))
-    with closing(guard):
+    """A row that the shipped index lacks is exported. One that does not export has no operators."""
+    listed, index = list(rows), Index.load(shipped_index())
+    known = {name for row in index.rows.values() for name in row.get(EXPORTED, ())}
+    names = [_operator_name(name, known) for name in wanted]
+
+    def operators(number: int, row: Row) -> Sequence[str]:
+        if is_shipped("suites", row.source) and EXPORTED in index.rows.get(row.id, ()):
+            return index.rows[row.id][EXPORTED]
+        import_export()
+        return guard(number)
+
+    @contextmanager
+    def exporting() -> Iterator[Callable[[int], list[str]]]:
+        # In the child, whose warnings and dumps of graphs are no part of the answer.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield lambda number: _operators(listed[number])
+
+    with closing(Guard(exporting)) as guard:
         return [
             row
-            for index, row in enumerate(listed)
-            if any(f"{op}.".startswith(f"{name}.") for op in guard(index) for name in names)
+            for number, row in enumerate(listed)
+            if any(_is_named(op, name) for op in operators(number, row) for name in names)
         ]
+
+
+def _is_named(operator: str, name: str) -> bool:
+    return f"{operator}.".startswith(f"{name}.")
 
 
 def _operators(row: Row) -> list[str]:
@@ -73,10 +93,14 @@ def _operators(row: Row) -> list[str]:
         return []
 
 
-def _operator_name(written: str) -> str:
+def _operator_name(written: str, indexed: Collection[str]) -> str:
+    name = written.strip().removeprefix("torch.ops.").removeprefix("torch.").replace("::", ".")
+    for spelling in (name, f"aten.{name}"):
+        if "." in spelling and any(_is_named(operator, spelling) for operator in indexed):
+            return spelling
+
     import torch
 
-    name = written.strip().removeprefix("torch.ops.").removeprefix("torch.").replace("::", ".")
     first = name.partition(".")[0]
     if first != "aten" and ("." not in name or hasattr(torch.ops.aten, first)):
         name = f"aten.{name}"

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from runparity._api.records import Cell
+from runparity._api.records import Cell, Environment
 from runparity._base.dtypes import is_dtype
 from runparity._base.errors import UsageError
 from runparity._base.files import read_text
 from runparity._base.plugins import data_folder, is_shipped, registered
 from runparity._runs.baselines.entries import (
+    EVERY_VECTOR,
     Entry,
     cell_key,
     is_for,
@@ -100,6 +101,18 @@ class Baseline:
     def wants_solo(self, cell_id: str) -> bool:
         key = cell_key(cell_id)
         return key in self._entries or key in self._solo
+
+    def knows_to_hang(self, cell_id: str, environment: Environment) -> bool:
+        """Only in the very release that hung, since another may have become merely slow."""
+        return any(
+            entry.applies_to(environment.hardware)
+            and entry.seen_with == environment.version != ""
+            and entry.vectors.keys() == {EVERY_VECTOR}
+            and (pin := entry.vectors[EVERY_VECTOR]).status == "timeout"
+            and pin.stage == "compile"
+            and "deadline" in entry.reason
+            for entry in self._entries.get(cell_key(cell_id), [])
+        )
 
     def stale(self) -> list[str]:
         """Entries of the run's suites and runners whose cell no longer exists."""

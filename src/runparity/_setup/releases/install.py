@@ -15,7 +15,8 @@ from packaging.version import Version
 
 from runparity._base.errors import UsageError
 from runparity._engine.attempt import Attempt, Failure
-from runparity._engine.pool import STARTUP_SECONDS, Pool
+from runparity._engine.pool import Pool
+from runparity._engine.process import STARTUP_SECONDS
 from runparity._engine.specs import RunnerSpec
 from runparity._setup.releases import store
 from runparity._setup.releases.companions import at_floor, in_step, is_met, requirements_in

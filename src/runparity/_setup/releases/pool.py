@@ -1,8 +1,8 @@
 """Workers for many releases that import torch only once."""
 
 from runparity._engine.attempt import Attempt
-from runparity._engine.pool import STARTUP_SECONDS, Pool
-from runparity._engine.process import Worker
+from runparity._engine.pool import Pool
+from runparity._engine.process import STARTUP_SECONDS, Worker
 from runparity._engine.specs import RunnerSpec
 from runparity._worker.family import CAN_FORK
 
