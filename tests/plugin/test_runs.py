@@ -107,7 +107,7 @@ def test_a_known_hang_gets_a_short_deadline_in_its_own_release(tmp_path):
     write_suite(tmp_path / "mine.py", stuck="compile_hang")
     (tmp_path / "known.toml").write_text(
         f'[[failure]]\ncell = "mine/stuck-native-scripted"\nseen_with = "{pytest.__version__}"\n'
-        'reason = "stopped at the deadline"\nvectors."*" = {status = "timeout", stage = "compile"}\n'
+        'reason = "the deadline"\nvectors."*" = {status = "timeout", stage = "compile"}\n'
     )
     arguments = ["run", "mine.py", "--runner", PACKING, "--baseline", "known.toml", "--out"]
     assert runparity(*arguments, "a", cwd=tmp_path)[0] == 0
