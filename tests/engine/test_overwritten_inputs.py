@@ -62,6 +62,11 @@ def test_a_pack_with_an_overwritten_input_vouches_for_no_member(make_engine):
     assert [outcome.cell.case for outcome in passes] == [f"case{i}" for i in range(4, 8)]
 
 
+def test_an_input_that_the_module_writes_to_may_change(make_engine):
+    subject = make_engine().subject(job_of(lambda: (torch.Tensor.add_, (torch.ones(2),) * 2)))
+    assert subject.inputs_changed_by_pytorch(subject.vectors[0]) == {0}
+
+
 def test_what_pytorch_itself_changes_blames_no_runtime(make_engine):
     def normalise(x, mean, variance):
         return torch.nn.functional.batch_norm(x, mean, variance, training=True)

@@ -160,7 +160,8 @@ class Subject:
             return _make_calls(graph, vector.calls)
 
     def inputs_changed_by_pytorch(self, vector: FlatVector) -> set[int]:
-        changed: set[int] = set()
+        """Those that the module writes to, openly or not. A runtime may change them too."""
+        changed = set(self.arguments.mutated)
 
         def watching(*inputs: torch.Tensor) -> Any:
             before = [digest_of([tensor]) for tensor in inputs]
