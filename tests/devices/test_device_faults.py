@@ -152,8 +152,8 @@ def expiring(engine, condition):
     """Attempts whose deadline comes when the condition holds, however slow the machine."""
     make = engine.new_attempt
 
-    def new_attempt():
-        attempt = make()
+    def new_attempt(*seconds):
+        attempt = make(*seconds)
         check = attempt.check_clock
 
         def check_clock():

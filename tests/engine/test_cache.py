@@ -197,12 +197,15 @@ def test_the_key_covers_what_the_toolchain_requires(tmp_path, monkeypatch):
     assert after("kit_maths", "1.1", editable=True) is None
 
 
-def test_the_key_covers_the_code_that_builds_a_pack(tmp_path, monkeypatch):
-    (tmp_path / "_engine").mkdir()
-    monkeypatch.setattr("runparity._worker.fingerprint._CORE", tmp_path)
+def test_the_key_covers_the_code_that_builds_a_pack(monkeypatch):
+    from runparity._cases import merging
+    from runparity._worker import fingerprint as module
+
     runner = type("Npu", (Runner,), {"packages": ["pytest"], "cache_key": dict})()
-    before = fingerprint(runner).for_cache
-    (tmp_path / "_engine/merging.py").write_text("changed")
+    before, digest = fingerprint(runner).for_cache, module._file_digest
+    monkeypatch.setattr(
+        module, "_file_digest", lambda file: "" if file.samefile(merging.__file__) else digest(file)
+    )
     assert fingerprint(runner).for_cache not in (before, None)
 
 
@@ -222,12 +225,12 @@ def test_operators_of_an_editable_package_are_never_cached(
 
 def test_the_least_recently_used_go_first(tmp_path):
     cache = Cache(size=2500)
-    for age, key in enumerate(("aa", "bb")):
+    for age, key in enumerate(("a" * 64, "b" * 64)):
         cache.store(key, {"log": "x" * 1000})
         os.utime(cache.entries()[-1].path, (age, age))
-    assert cache.fetch("aa", tmp_path)
-    cache.store("cc", {"log": "x" * 1000})
-    assert {entry.path.stem for entry in cache.entries()} == {"aa", "cc"}
+    assert cache.fetch("a" * 64, tmp_path)
+    cache.store("c" * 64, {"log": "x" * 1000})
+    assert {entry.path.stem for entry in cache.entries()} == {"a" * 64, "c" * 64}
 
 
 def test_readers_never_see_half_an_entry(tmp_path):

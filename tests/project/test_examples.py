@@ -43,7 +43,8 @@ class RemembersThePath(Eager):
 def test_the_check_names_what_an_adapter_breaks(tmp_path, make_engine, adapter, check):
     (tmp_path / "sloppy.py").write_text(SLOPPY)
     spec = RunnerSpec(name="sloppy", selector="", target=f"{tmp_path}/sloppy.py:{adapter}")
-    first = next(c for c in check_runner(make_engine(cache_size=0), spec) if c.verdict != "ok")
+    engine = make_engine(cache_size=0, moves_artifacts=True)
+    first = next(c for c in check_runner(engine, spec) if c.verdict != "ok")
     assert (first.name, first.verdict, bool(first.advice)) == (check, "FAILED", True)
 
 

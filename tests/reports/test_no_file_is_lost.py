@@ -114,7 +114,7 @@ def test_all_that_runparity_wrote_can_be_written_again(stored, tmp_path):
 
 def test_a_format_with_no_signature_is_known_by_its_company(stored, tmp_path, monkeypatch):
     added = [SimpleNamespace(name="summary.txt", module="json")]
-    monkeypatch.setattr(ownership, "entry_points", lambda group: added)
+    monkeypatch.setattr(ownership, "registered", lambda group: {"summary.txt": added[0]})
     for folder in (stored, tmp_path):
         write(folder, "summary.txt")
         ownership.remove_reports(folder)

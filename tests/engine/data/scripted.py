@@ -145,8 +145,7 @@ class Scripted(runparity.Runner):
         if not marker.exists():
             marker.touch()
             parents = psutil.Process().parents()
-            # The first of the others is the child in which pytest evaluates cells.
-            [p for p in parents if "boot.py" not in " ".join(p.cmdline())][1].kill()
+            next(p for p in parents if "boot.py" not in " ".join(p.cmdline())).kill()
             time.sleep(600)
 
 
