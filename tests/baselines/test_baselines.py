@@ -208,6 +208,14 @@ def test_a_memory_fault_beside_wrong_values_may_strike_any_vector(tmp_path):
         assert verdict(path.read_text(), cell_of(wrong("a"), crash("b"), crash("c"))) == "known"
 
 
+def test_where_most_vectors_are_unstable_all_are(tmp_path):
+    first = cell_of(wrong("a"), wrong("b"), wrong("c"))
+    again = cell_of(wrong("a", max_abs_error=9.0), wrong("b", max_abs_error=9.0), wrong("c"))
+    accept(run_of(first), tmp_path / "k.toml", None, None, {first.id: [again]})
+    text = (tmp_path / "k.toml").read_text()
+    assert verdict(text, cell_of(wrong("c", max_abs_error=1e30))) == "known"
+
+
 def test_a_known_failure_does_not_excuse_an_inconclusive_cell():
     assert verdict(ENTRY, cell_of(wrong(status="inconclusive", kind=None))) is None
 

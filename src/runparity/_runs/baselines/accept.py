@@ -18,7 +18,13 @@ from runparity._runs.baselines.entries import (
     is_for,
     without_release,
 )
-from runparity._runs.baselines.pins import MAX_GROWTH, corrupts_memory, failing_vectors, pin_of
+from runparity._runs.baselines.pins import (
+    MAX_GROWTH,
+    corrupts_memory,
+    failing_vectors,
+    pin_of,
+    with_lucky_garbage,
+)
 
 _MAX_REASON = 160
 
@@ -156,6 +162,7 @@ def _pins(cell: Cell, repeats: Sequence[Cell], is_whole: bool) -> dict[str, Pin]
     for vector in (vector for result in results for vector in failing_vectors(result)):
         same = [other for r in results for other in r.vectors if other.name == vector.name]
         pins[vector.name] = pin_of(same or [vector])
+    pins = with_lucky_garbage(pins)
     alike = len(pins) == len(cell.vectors) and len(set(pins.values())) == 1
     if is_whole and alike and cell.failed and cell.status != "mismatch":
         return {EVERY_VECTOR: next(iter(pins.values()))}

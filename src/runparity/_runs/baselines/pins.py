@@ -12,6 +12,7 @@ MAX_GROWTH = 10
 _MAX_NON_FINITE_GROWTH = 2
 # On one machine, even sums in another order leave a failure's size as it is.
 _STEADY = 0.05
+_STRAY_KINDS = ("values", "special-values", "precision")
 _MEMORY_FAULTS = ("SIGSEGV", "SIGBUS", "SIGABRT")
 
 
@@ -30,6 +31,14 @@ def corrupts_memory(cell: Cell) -> bool:
     failures = [vector for vector in failing_vectors(cell) if vector.stage != "compile"]
     faults = [vector for vector in failures if Signature.of(vector).cause in _MEMORY_FAULTS]
     return 0 < len(faults) < len(failures)
+
+
+def with_lucky_garbage(pins: dict[str, Pin]) -> dict[str, Pin]:
+    """Where most vectors give garbage, the wrong values of the others repeated only by luck."""
+    if sum(pin.unstable for pin in pins.values()) * 2 <= len(pins):
+        return pins
+    garbage = Pin(unstable=True, status="mismatch")
+    return {name: garbage if pin.kind in _STRAY_KINDS else pin for name, pin in pins.items()}
 
 
 def pin_of(results: Sequence[VectorResult]) -> Pin:
@@ -86,7 +95,7 @@ def beyond(pin: Pin, vector: VectorResult) -> str:
 def _may_be_stray(result: VectorResult) -> bool:
     """Whether reading or writing outside a tensor could end like this."""
     is_sudden = result.status in ("crash", "error") and result.stage in ("load", "run")
-    return is_sudden or result.kind in ("values", "special-values", "precision")
+    return is_sudden or result.kind in _STRAY_KINDS
 
 
 def _is_alike(a: VectorResult, b: VectorResult) -> bool:
