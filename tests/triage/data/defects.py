@@ -26,7 +26,7 @@ def exp_of_nan():
 
 @case
 def fmod_in_place():
-    operands = torch.tensor([[-7.5, 7.5], [2.0, -2.0]], dtype=torch.bfloat16)
+    operands = torch.tensor([[1e9, -3e9], [7.0, 11.0]], dtype=torch.bfloat16)
     return (lambda x, y: x.clone().fmod_(y)), tuple(operands)
 
 
