@@ -4,16 +4,13 @@ import pytest
 
 from harness import spec_of
 from runparity._cases.suites import find_rows
+from runparity._engine.job import Job
 
 pytestmark = [pytest.mark.executorch, pytest.mark.coreml, pytest.mark.slow]
 
 TORCHAO = ["choose_qparams_affine", "dequantize_affine", "quantize_affine"]
-DECOMPOSED = [
-    "choose_qparams_per_token_asymmetric",
-    "dequantize_per_channel_group",
-    "dequantize_per_token",
-    "quantize_per_token",
-]
+# ExecuTorch's quantised kernels give the other operators their out variants.
+DECOMPOSED = ["dequantize_per_channel_group"]
 
 
 @pytest.mark.parametrize(
@@ -25,7 +22,7 @@ DECOMPOSED = [
 )
 def test_operators_without_out_variants_are_named(make_engine, name, library, operators):
     row = next(row for row in find_rows(["models"])[0] if row.case == name)
-    cell = make_engine().evaluate(row, spec_of("runparity.runners.executorch:CoreML")).cell
+    cell = make_engine().evaluate(Job.of(row), spec_of("runparity.runners.executorch:CoreML")).cell
     if cell.status == "skipped":
         pytest.skip(cell.message)
     assert (cell.status, cell.stage) == ("unsupported", "compile")
