@@ -22,6 +22,7 @@ from runparity._base.errors import UsageError
 from runparity._cases import flatten
 from runparity._cases.export import export
 from runparity._graph.graph import Bounds, Branch, Graph, Origin, Ref, Sample, Step, Weight
+from runparity._graph.namespace import Namespace
 
 _KINDS = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "constant"}
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
@@ -68,7 +69,7 @@ class _Reader:
 
     def __init__(self, program: ExportedProgram, location: str) -> None:
         self._program, self._location = program, location
-        self._taken: set[str] = set()
+        self._names = Namespace()
         self.names: list[str] = []
         self.scalars: set[str] = set()
         self.dynamic: dict[str, Bounds] = {}
@@ -121,28 +122,22 @@ class _Reader:
             results = [self._name(node)] if value is not None or node.users else []
             values[node] = Ref(results[0]) if results else None
         args = pytree.tree_map_only(GraphModule, functools.partial(self._branch, node), args)
-        name = results[0] if results and not unpacks else self._fresh(node.name)
+        name = results[0] if results and not unpacks else self._names.fresh(node.name)
         yield Step(name, node.target, args, kwargs, tuple(results), unpacks, self._origin(node))
 
     def _branch(self, caller: Node, module: GraphModule) -> Branch:
-        inputs = [self._fresh("a") for _ in module.graph.find_nodes(op="placeholder")]
+        inputs = [self._names.fresh("a") for _ in module.graph.find_nodes(op="placeholder")]
         steps, returns = self.body(module, [*map(Ref, inputs)])
-        return Branch(self._fresh(f"{caller.name}_branch"), tuple(inputs), tuple(steps), returns)
+        return Branch(
+            self._names.fresh(f"{caller.name}_branch"), tuple(inputs), tuple(steps), returns
+        )
 
     def _name(self, node: Node, wish: str = "") -> str:
-        name, value = self._fresh(wish or node.name), node.meta.get("val")
+        name, value = self._names.fresh(wish or node.name), node.meta.get("val")
         if not isinstance(value, torch.Tensor):
             self.scalars.add(name)
         elif bounds := dict(self._bounds(value)):
             self.dynamic[name] = bounds
-        return name
-
-    def _fresh(self, wish: str) -> str:
-        name, number = wish, 0
-        while name in self._taken:
-            number += 1
-            name = f"{wish}_{number}"
-        self._taken.add(name)
         return name
 
     def _bounds(self, value: torch.Tensor) -> Iterator[tuple[int, tuple[int, int | None]]]:

@@ -14,6 +14,7 @@ from runparity._api.cases import Previous
 from runparity._base.errors import UsageError
 from runparity._base.text import printable
 from runparity._graph.graph import Branch, Graph, Ref, Sample, Step, all_steps, branches
+from runparity._graph.namespace import Namespace
 
 # Returns an expression for a tensor.
 Spell = Callable[[torch.Tensor], str]
@@ -88,26 +89,18 @@ class _Names(dict[str, str]):
     """Short names for a graph's values."""
 
     def __init__(self, graph: Graph) -> None:
-        self._taken = set(_RESERVED)
+        self._names = Namespace(_RESERVED)
         few = len(graph.inputs) <= len(_SHORT_INPUTS)
         for index, name in enumerate(graph.inputs):
-            self[name] = self._free(_SHORT_INPUTS[index] if few else f"x{index}")
+            self[name] = self._names.fresh(_SHORT_INPUTS[index] if few else f"x{index}")
         for name in graph.weights:
             stem = re.sub(r"^[pbc]_(model_)?", "", name)
             is_usable = stem[:1].isalpha() and not hasattr(torch.nn.Module(), stem)
-            self[name] = f"self.{self._free(stem if is_usable else name)}"
+            self[name] = f"self.{self._names.fresh(stem if is_usable else name)}"
 
     def __missing__(self, name: str) -> str:
-        self[name] = self._free(re.sub(r"_[\d_]*$", "", name) or "value") if name else "_"
+        self[name] = self._names.fresh(re.sub(r"_[\d_]*$", "", name) or "value") if name else "_"
         return self[name]
-
-    def _free(self, stem: str) -> str:
-        name, number = stem, 0
-        while name in self._taken:
-            number += 1
-            name = f"{stem}_{number}"
-        self._taken.add(name)
-        return name
 
     def spell(self, value: Any) -> str:
         if isinstance(value, Ref | Branch):

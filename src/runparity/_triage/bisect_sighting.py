@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from runparity._api.flakiness import Repeat, variation
 from runparity._api.records import Cell, Environment
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
@@ -26,9 +25,7 @@ class Sighting:
     @property
     def flaky(self) -> bool:
         """Other bits under one verdict do not move the search."""
-        repeats = [Repeat([cell], "", False) for cell in self.cells]
-        is_alike = all(is_same(self.cell, cell) for cell in self.cells)
-        return not self.problem and not (is_alike and variation(repeats) is None)
+        return not self.problem and not all(is_same(self.cell, cell) for cell in self.cells)
 
     @property
     def is_steady(self) -> bool:

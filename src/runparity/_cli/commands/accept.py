@@ -1,6 +1,5 @@
 """`runparity accept`."""
 
-import errno
 from collections import Counter
 from pathlib import Path
 
@@ -55,8 +54,6 @@ def command(
     try:
         accepted = accept(run, places[0], platform, cpu_feature, repeats.results)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise
         raise UsageError(f"cannot write {places[0]}: {error.strerror}. Check the path.") from None
     changes = {"added": accepted.added, "updated": accepted.updated, "removed": accepted.removed}
     for verb, cells in changes.items():

@@ -22,7 +22,7 @@ def failing_vectors(cell: Cell) -> list[VectorResult]:
     An inconclusive vector counts only if it leaves its cell inconclusive.
     """
     whole = VectorResult(name="*", status=cell.status, stage=cell.stage)
-    harmless = {"pass", "compiled", "skipped", "inconclusive"} - ({"inconclusive"} & {cell.status})
+    harmless = {"pass", "compiled", "skipped"} | ({"inconclusive"} - {cell.status})
     return [vector for vector in cell.vectors or [whole] if vector.status not in harmless]
 
 
