@@ -75,12 +75,13 @@ def test_shards_share_out_the_cells_and_merge(tmp_path):
         status, output = runparity(
             "run", "mine.py", "--shard", shard, "--out", name, *more, cwd=tmp_path
         )
-        assert status == 0, output
+        # Skipped cells are no verdict, while an empty shard is no fault.
+        assert status == (0 if name == "empty" else 3), output
     first, second, empty = (load_run(tmp_path / name) for name in ("a", "b", "empty"))
     assert [len(run.cells) for run in (first, second, empty)] == [3, 2, 0]
     assert first.shard.plan == second.shard.plan != ""
     assert "pip install no-such-kit" in first.cells[0].message
-    assert runparity("merge", "a", "b", "--out", "whole", cwd=tmp_path)[0] == 0
+    assert runparity("merge", "a", "b", "--out", "whole", cwd=tmp_path)[0] == 3
     assert sorted(cell.case for cell in load_run(tmp_path / "whole").cells) == [
         f"c{i}" for i in range(5)
     ]
