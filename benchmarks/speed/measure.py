@@ -4,7 +4,8 @@ import contextlib
 import resource
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
 
@@ -13,32 +14,39 @@ _SAMPLE_SECONDS = 10
 
 @dataclass
 class Cost:
-    """The peaks are of each third of the time: one process, and a worker with its children."""
+    """`worker_bytes` is the peak of a worker with its children, in each third of the time."""
 
     wall: float
     cpu: float
-    process_bytes: list[int]
     worker_bytes: list[int]
     output: str
     exit_code: int
+    # The quickest and the slowest, if this is the median of several.
+    spread: list[float] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        text = f"{self.wall:8.1f} s wall{self.cpu:8.1f} s CPU"
+        if self.spread:
+            text += f", from {self.spread[0]:.1f} to {self.spread[1]:.1f} s"
+        if self.worker_bytes and all(self.worker_bytes):
+            text += ", GB by thirds " + " ".join(f"{p / 1e9:.2f}" for p in self.worker_bytes)
+        return text
 
 
-def measure(command: list[str], environment: dict[str, str] | None = None) -> Cost:
+def measure(command: list[str], environment: dict[str, str], folder: Path) -> Cost:
     started, cpu_before = time.monotonic(), _children_cpu()
-    process = psutil.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    largest, workers = [], []
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    process = psutil.Popen(command, env=environment, cwd=folder, **pipes)
+    workers = []
     while True:
         try:
             output, _ = process.communicate(timeout=_SAMPLE_SECONDS)
             break
         except subprocess.TimeoutExpired:
             with contextlib.suppress(psutil.Error):
-                largest.append(max(p.memory_info().rss for p in _family(process)))
                 workers.append(max(map(_shared_size, _pytest_workers(process))))
     wall, cpu = time.monotonic() - started, _children_cpu() - cpu_before
-    return Cost(wall, cpu, _peaks(largest), _peaks(workers), output, process.returncode)
+    return Cost(wall, cpu, _peaks(workers), output, process.returncode)
 
 
 def _family(process: psutil.Process) -> list[psutil.Process]:

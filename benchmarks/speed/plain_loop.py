@@ -82,8 +82,6 @@ def main(name: str, rows_file: Path, results: Path) -> None:
     lines = results.read_text().splitlines() if results.exists() else []
     todo = set(rows_file.read_text().splitlines()) - {json.loads(line)["row"] for line in lines}
     rows = [row for row in find_rows(["ops"])[0] if row.id in todo]
-    if not lines:
-        results.with_suffix(".startup").write_text(str(time.process_time()))
     with results.open("a", buffering=1) as file:
         for row in rows:
             # Stands unless the process lives to correct it.

@@ -28,6 +28,7 @@ from runparity._engine.device_watch import DeviceWatch
 from runparity._engine.harness import harness_digest
 from runparity._engine.pool import Pool
 from runparity._engine.process import STARTUP_SECONDS, Worker
+from runparity._engine.refusals import Refusals
 from runparity._engine.slot import Slot
 from runparity._engine.specs import RunnerSpec
 
@@ -89,6 +90,7 @@ class Column:
         if not (is_remote or described.hardware) and (emulator := host_emulator()):
             _label_emulated(self.environment, emulator)
         self.environment_id = "e" + _digest(self.environment.model_dump())[:8]
+        self.refusals = Refusals()
         self._pool = pool
         self._memory_limit = settings.memory_limit or psutil.virtual_memory().total // 2
         self._pattern: int | None = None

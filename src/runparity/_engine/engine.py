@@ -6,7 +6,7 @@ import contextlib
 import math
 import time
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING
 
@@ -83,6 +83,13 @@ class Engine:
             self._columns[key] = Column(spec, self._pool, self._cache, self.settings)
         return self._columns[key]
 
+    def warm_up(self, specs: Iterable[RunnerSpec]) -> None:
+        """Let the runners import their runtimes while this process exports."""
+        import_export()
+        for spec in specs:
+            with contextlib.suppress(Failure):  # The runner's first cell will meet it, and say so.
+                self._pool.warm_runtime(spec)
+
     def subject(self, job: Job) -> Subject:
         """The job, built and exported. Raises Invalid."""
         import_export()
@@ -134,8 +141,13 @@ class Engine:
         outcome.cell.seconds = time.monotonic() - started
         return outcome
 
-    def evaluate_packed(self, jobs: Sequence[Job], spec: RunnerSpec) -> list[Outcome]:
-        """Return those of the jobs' cells that passed in a pack."""
+    def evaluate_packed(
+        self,
+        jobs: Sequence[Job],
+        spec: RunnerSpec,
+        is_expected: Callable[[Cell], bool] = lambda cell: cell.status == "pass",
+    ) -> list[Outcome]:
+        """Return those of the jobs' cells that came out of a pack as expected."""
         import_export()
         from runparity._engine.packs import Member, can_pack, evaluate_packed
 
@@ -147,13 +159,13 @@ class Engine:
                 break
             try:
                 subject = self.subject(job)
-                if can_pack(subject):
+                if can_pack(subject) and not column.refusals.foretell(subject):
                     for vector in subject.vectors:
                         subject.expected(vector, column.environment.declarations)
                     members.append(Member(subject, self.rules(subject, spec)))
             except (Failure, HarnessFault):
                 continue  # Evaluated alone, the cell will say so.
-        return evaluate_packed(members, column, self.new_attempt)
+        return evaluate_packed(members, column, self.new_attempt, is_expected)
 
     def release(self, jobs: Iterable[Job]) -> None:
         for job in jobs:

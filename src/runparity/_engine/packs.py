@@ -1,4 +1,4 @@
-"""Many small cases in one compile. A pack can only show that cells pass."""
+"""Many small cases in one compile. A pack can only show what was expected: it blames nobody anew."""
 
 import logging
 import math
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 
+from runparity._api.records import Cell
 from runparity._api.runner import read_facts
 from runparity._api.signature import base_name, operators_named
 from runparity._base.tensors import digest_of
@@ -76,26 +77,29 @@ def can_pack(subject: Subject) -> bool:
 
 
 def evaluate_packed(
-    members: Sequence[Member], column: Column, new_attempt: Callable[[], Attempt]
+    members: Sequence[Member],
+    column: Column,
+    new_attempt: Callable[[], Attempt],
+    is_expected: Callable[[Cell], bool],
 ) -> list[Outcome]:
-    """Return the cells that passed in a pack. All others are for the caller to evaluate alone."""
+    """Return the cells that came out as expected. The caller evaluates all others alone."""
     ordered = sorted(members, key=lambda member: member.subject.job.dtype)
     count = math.ceil(len(ordered) / MAX_MEMBERS)
     size = len(ordered)
     pending = [(ordered[size * i // count : size * (i + 1) // count], 1) for i in range(count)]
-    passes: list[Outcome] = []
+    outcomes: list[Outcome] = []
     while pending:
         pack, tries = pending.pop()
         if len(pack) < 2 or tries > max(_MIN_TRIES, len(pack) // _MEMBERS_PER_TRY):
             continue
         attempt = new_attempt()
         try:
-            passes += _evaluate(pack, column, attempt)
+            outcomes += _evaluate(pack, column, attempt)
         except Failure as failure:
             _LOG.debug("%s: pack of %d: %s", column.spec.name, len(pack), failure.message[:300])
             if failure.status not in ("timeout", "incomplete", "invalid"):
                 pending += [(rest, tries + 1) for rest in _smaller(pack, failure, str(attempt.log))]
-    return passes
+    return [outcome for outcome in outcomes if is_expected(outcome.cell)]
 
 
 def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outcome]:
@@ -115,7 +119,7 @@ def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outc
         raise Failure("mismatch", "an input of the pack was overwritten.")
     for outcome in outcomes:
         outcome.cell.seconds = (time.monotonic() - started) / len(pack)
-    return [outcome for outcome in outcomes if outcome.cell.status == "pass"]
+    return outcomes
 
 
 def _rounds(pack: list[Member]) -> list[list[Call]]:

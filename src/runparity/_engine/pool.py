@@ -56,7 +56,7 @@ class Pool:
     ) -> Worker:
         """A fresh worker with the runner open. Starting is not on the cell's clock."""
         startup = Attempt(STARTUP_SECONDS, attempt.stop_at)
-        levels: list[list[_Request]] = [_WARM, [_opening(spec), ("preload_runtime", {})]]
+        levels: list[list[_Request]] = [_WARM, _runtime(spec)]
         levels += [[("preload", {})]] if compiles else []
         shared = (len(levels) if preloads else 1) if CAN_FORK else 0
         with attempt.off_the_clock():
@@ -73,10 +73,14 @@ class Pool:
 
     def warm_up(self, spec: RunnerSpec) -> None:
         """Have the runner's Python import torch, without waiting for that."""
-        root = self._root(spec)
-        if CAN_FORK and (key := (root.pid, repr(_WARM))) not in self._parents:
-            self._parents[key] = root.branch()
-            self._parents[key].begin("warm")
+        if CAN_FORK:
+            self._begin(self._root(spec), _WARM)
+
+    def warm_runtime(self, spec: RunnerSpec) -> None:
+        """Have the runner import its runtime. This waits only for torch."""
+        described = self.describe(spec)
+        if CAN_FORK and described.preloads and not described.unavailable:
+            self._begin(self._begin(self._root(spec), _WARM), _runtime(spec))
 
     def abandon(self) -> None:
         """Leave the workers to a child that has just been forked."""
@@ -103,6 +107,13 @@ class Pool:
             self._roots[key] = Worker.launch(*key)
         return self._roots[key]
 
+    def _begin(self, above: Worker, steps: list[_Request]) -> Worker:
+        if (key := (above.pid, repr(steps))) not in self._parents:
+            self._parents[key] = above.branch()
+            for do, arguments in steps:
+                self._parents[key].begin(do, **arguments)
+        return self._parents[key]
+
     def _parent(self, above: Worker, steps: list[_Request], attempt: Attempt) -> Worker:
         key = (above.pid, repr(steps))
         if key not in self._parents or not self._parents[key].alive:
@@ -113,6 +124,10 @@ class Pool:
 
 def _opening(spec: RunnerSpec) -> _Request:
     return "open", {"target": spec.target, "options": spec.options, "device": spec.device}
+
+
+def _runtime(spec: RunnerSpec) -> list[_Request]:
+    return [_opening(spec), ("preload_runtime", {})]
 
 
 @contextmanager

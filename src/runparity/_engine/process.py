@@ -55,7 +55,7 @@ class Worker:
         self._attempt = Attempt(_HOUSEKEEPING_SECONDS)
         self._next_watch = self._next_census = 0.0
         self._family: list[psutil.Process] = []
-        self._is_reply_due = False
+        self._replies_due = 0
 
     @classmethod
     def launch(cls, python: str | None, path: Sequence[str]) -> Worker:
@@ -93,7 +93,7 @@ class Worker:
         ours, theirs = socket.socketpair()
         log, log_writer = os.pipe()
         scratch = tempfile.mkdtemp(prefix="", dir=self._scratch)
-        attempt = Attempt(STARTUP_SECONDS if self._is_reply_due else _HOUSEKEEPING_SECONDS)
+        attempt = Attempt(STARTUP_SECONDS if self._replies_due else _HOUSEKEEPING_SECONDS)
         try:
             descriptors = [theirs.fileno(), log_writer]
             pid = self.ask(attempt, "branch", (), descriptors, scratch=scratch).message["pid"]
@@ -107,10 +107,10 @@ class Worker:
             os.close(log_writer)
         return Worker(pid, ours, log, scratch, lambda: self._reap_branch(pid))
 
-    def begin(self, do: str) -> None:
+    def begin(self, do: str, **arguments: Any) -> None:
         """Send a request, and leave its reply for the next `ask`."""
-        self._channel.send({"do": do})
-        self._is_reply_due = True
+        self._channel.send({"do": do, **arguments})
+        self._replies_due += 1
 
     def ask(
         self,
@@ -127,8 +127,8 @@ class Worker:
         self._next_watch = time.monotonic() + _WATCH_SECONDS
         self._next_census, self._family = time.monotonic() + _CENSUS_SECONDS, []
         try:
-            if self._is_reply_due:
-                self._is_reply_due = False
+            while self._replies_due:
+                self._replies_due -= 1
                 if failure := self._channel.receive().message.get("failure"):
                     raise Failure(**failure)
             self._channel.send({"do": do, **arguments}, blobs, descriptors)

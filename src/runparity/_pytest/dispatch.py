@@ -40,10 +40,12 @@ class Dispatcher:
         self._batch: list[CellItem] = []
         self._previous: CellItem | None = None
         self._packed_runners: set[str] = set()
-        self._passes: dict[str, Outcome] = {}
+        self._packed: dict[str, Outcome] = {}
         self._rechecks: set[str] = set()
         self._packed_count = 0
         self._random = random.Random(settings.seed)
+        self._in_use = list({item.spec.name: item.spec for item in items}.values())
+        engine.warm_up(self._in_use)
 
     def evaluate(self, cell_id: str) -> Outcome:
         """Without the tensors, since it goes to another process."""
@@ -55,12 +57,16 @@ class Dispatcher:
         if item.spec.name not in self._packed_runners:
             self._packed_runners.add(item.spec.name)
             self._pack_from(item)
-        packed = self._passes.pop(item.name, None)
+        packed = self._packed.pop(item.name, None)
         if packed is not None and item.name not in self._rechecks:
-            return packed
-        outcome = self._evaluate_alone(item)
-        if packed is not None:
-            outcome.cell.notes.append(_recheck_note(outcome.cell))
+            outcome = packed
+        else:
+            outcome = self._evaluate_alone(item)
+            if packed is not None:
+                outcome.cell.notes.append(_recheck_note(packed.cell, outcome.cell))
+        if not self._baseline.lists(item.name):
+            # A baseline is more exact: it tells a refused case from others of its operator.
+            self._engine.column(item.spec).refusals.learn(outcome.cell)
         every_vector_ran = not self._settings.options.vectors
         self._baseline.mark(outcome.cell, outcome.environment.hardware, every_vector_ran)
         return outcome
@@ -82,7 +88,7 @@ class Dispatcher:
             self._engine.release({self._job(other.row) for other in self._batch})
             self._batch = self._batch_of[item]
             self._packed_runners.clear()
-            self._passes.clear()
+            self._packed.clear()
         elif self._previous is not None and self._previous.row != item.row:
             self._engine.release([self._job(self._previous.row)])
         self._previous = item
@@ -95,31 +101,34 @@ class Dispatcher:
             for other in self._batch[self._batch.index(item) :]
             if other.spec is item.spec and not self._baseline.wants_solo(other.name)
         ]
+        hardware = self._engine.column(item.spec).environment.hardware
+        is_expected = functools.partial(self._baseline.expects, hardware=hardware)
         try:
-            passes = self._engine.evaluate_packed(jobs, item.spec) if len(jobs) > 1 else []
+            packed = self._engine.evaluate_packed(jobs, item.spec, is_expected) if jobs[1:] else []
         except Exception:
             traceback.print_exc()  # A fault in packing costs time only: the cells run alone.
             return
-        self._passes.update((outcome.cell.id, outcome) for outcome in passes)
+        self._packed.update((outcome.cell.id, outcome) for outcome in packed)
         if item.spec is self._rechecked_runner:
-            before, self._packed_count = self._packed_count, self._packed_count + len(passes)
+            before, self._packed_count = self._packed_count, self._packed_count + len(packed)
             due = math.ceil(self._packed_count / RECHECK_ONE_IN) - math.ceil(
                 before / RECHECK_ONE_IN
             )
-            self._rechecks.update(outcome.cell.id for outcome in self._random.sample(passes, due))
+            self._rechecks.update(outcome.cell.id for outcome in self._random.sample(packed, due))
 
     @functools.cached_property
     def _rechecked_runner(self) -> RunnerSpec:
         """One runner in each run, so that a warm run loads one compiler and not all."""
-        in_use = {item.spec.name: item.spec for item in self._batch_of}
-        return self._random.choice([spec for spec in in_use.values() if self._packs(spec)])
+        return self._random.choice([spec for spec in self._in_use if self._packs(spec)])
 
     def _packs(self, spec: RunnerSpec) -> bool:
         described = self._engine.column(spec).description
         return self._settings.packing and described.packs and not described.unavailable
 
 
-def _recheck_note(cell: Cell) -> str:
-    if cell.failed:
-        return "it passed in a pack and fails alone: other packed passes may too, so try --solo"
-    return "it passed in a pack, and was rechecked alone"
+def _recheck_note(packed: Cell, alone: Cell) -> str:
+    if packed.status == alone.status:
+        return f"it {'failed' if alone.failed else 'passed'} in a pack, and was rechecked alone"
+    if packed.failed:
+        return "it failed otherwise in a pack than alone: other packed cells may too, so try --solo"
+    return "it passed in a pack and fails alone: other packed passes may too, so try --solo"

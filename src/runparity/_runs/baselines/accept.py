@@ -141,7 +141,7 @@ def _accept_solo(cell: Cell, document: Document, own: list[Block]) -> None:
     reason = ""
     if cell.status == "compiled":
         reason = "compiles, but was not executed"
-    elif cell.status == "pass" and cell.retried:
+    elif cell.status in ("pass", "mismatch") and cell.retried:
         reason = f"needs the recipe {cell.recipe}"
     if reason and not blocks:
         document.add(Block.of(Solo(cell=without_release(cell.id), reason=reason)))

@@ -18,7 +18,7 @@ from runparity._runs.baselines.entries import (
     parse_baseline,
     without_release,
 )
-from runparity._runs.baselines.pins import beyond, failing_vectors
+from runparity._runs.baselines.pins import beyond, failing_vectors, is_repeated_by
 
 PROJECT_FOLDER = Path("references/baselines")
 _SHIPPED = "(shipped)/"
@@ -98,9 +98,22 @@ class Baseline:
                 for entry in parsed.failure:
                     self._entries[cell_key(entry.cell)].append(entry)
 
-    def wants_solo(self, cell_id: str) -> bool:
+    def lists(self, cell_id: str) -> bool:
         key = cell_key(cell_id)
         return key in self._entries or key in self._solo
+
+    def wants_solo(self, cell_id: str) -> bool:
+        """A wrong answer that is the same every time does its neighbours in a pack no harm."""
+        key = cell_key(cell_id)
+        pins = [pin for entry in self._entries.get(key, []) for pin in entry.vectors.values()]
+        return key in self._solo or not all(pin.is_steady_answer for pin in pins)
+
+    def expects(self, cell: Cell, hardware: Mapping[str, Any]) -> bool:
+        """Whether the cell passes and has no entry, or fails in just the way that one records."""
+        entries = self._entries_for(cell, hardware)
+        if not entries:
+            return cell.status == "pass"
+        return cell.status == "mismatch" and any(is_repeated_by(e.vectors, cell) for e in entries)
 
     def knows_to_hang(self, cell_id: str, environment: Environment) -> bool:
         """Only in the very release that hung, since another may have become merely slow."""
@@ -124,11 +137,7 @@ class Baseline:
         )
 
     def mark(self, cell: Cell, hardware: Mapping[str, Any], every_vector_ran: bool) -> None:
-        entries = [
-            entry
-            for entry in self._entries.get(cell_key(cell.id), [])
-            if entry.applies_to(hardware) and is_for(entry.cell, cell.id, self._existing)
-        ]
+        entries = self._entries_for(cell, hardware)
         if cell.status == "inconclusive":
             # An entry for a failure does not say that a cell may go without a verdict.
             if accepting := [entry for entry in entries if not difference(cell, entry)]:
@@ -144,6 +153,13 @@ class Baseline:
                 cell.baseline_note = (
                     f"it failed with {entries[0].seen_with or 'an earlier release'}"
                 )
+
+    def _entries_for(self, cell: Cell, hardware: Mapping[str, Any]) -> list[Entry]:
+        return [
+            entry
+            for entry in self._entries.get(cell_key(cell.id), [])
+            if entry.applies_to(hardware) and is_for(entry.cell, cell.id, self._existing)
+        ]
 
 
 def difference(cell: Cell, entry: Entry) -> str:

@@ -44,6 +44,11 @@ class Pin(Table):
         return self
 
     @property
+    def is_steady_answer(self) -> bool:
+        """Whether the program ran, kept to its own tensors, and gave a wrong answer."""
+        return self.status == "mismatch" and not self.unstable and self.kind != "overwritten-input"
+
+    @property
     def format(self) -> int:
         """The first format that can hold it."""
         return 2 if self.unstable or self.status == "inconclusive" else 1
@@ -76,7 +81,7 @@ class Entry(Table):
 
 
 class Solo(Table):
-    """A cell that does not fail, but would sink a pack. It only saves time."""
+    """A cell that would sink a pack, although no entry for a failure says so. It only saves time."""
 
     cell: str
     reason: str = ""

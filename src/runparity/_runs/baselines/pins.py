@@ -1,7 +1,7 @@
 """What a baseline holds of one failing vector, and when a failure goes beyond that."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from runparity._api.records import Cell, VectorResult
 from runparity._api.signature import Signature
@@ -90,6 +90,15 @@ def beyond(pin: Pin, vector: VectorResult) -> str:
     if pin.wrong is not None and lost > pin.non_finite * _MAX_NON_FINITE_GROWTH:
         return f": misplaced NaN and infinity grew from {pin.non_finite} to {lost}"
     return ""
+
+
+def is_repeated_by(pins: Mapping[str, Pin], cell: Cell) -> bool:
+    """Whether the same vectors fail, with the same figures as far as a pin keeps them."""
+    ran = {vector.name for vector in cell.vectors}
+    now = {vector.name: pin_of([vector]) for vector in failing_vectors(cell)}
+    return now.keys() == pins.keys() & ran and all(
+        pin.model_dump_json() == pins[name].model_dump_json() for name, pin in now.items()
+    )
 
 
 def _may_be_stray(result: VectorResult) -> bool:

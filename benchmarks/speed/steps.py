@@ -1,0 +1,186 @@
+"""What the speed benchmark times."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+from measure import Cost, measure
+
+from runparity import load_run
+from runparity._cases.suites import find_rows
+from runparity._setup.config import load_config
+
+HERE = Path(__file__).parent.resolve()
+SAMPLE_ROWS = 300
+REPEATS = 5
+RUNNERS = load_config().default_runners
+_ONE_CASE = """
+import torch
+from runparity import case
+
+
+@case
+def shifted_remainder():
+    return (lambda x: x % 3), (torch.tensor([-7, -1, 7]),)
+"""
+_BARE_EXPORT = """
+import torch
+
+
+class Remainder(torch.nn.Module):
+    def forward(self, x):
+        return x % 3
+
+
+torch.export.export(Remainder(), (torch.tensor([-7, -1, 7]),))
+"""
+
+
+@dataclass
+class Side:
+    """A runparity to time: the installed one, or the one in `package`."""
+
+    folder: Path
+    package: Path | None = None
+
+    @classmethod
+    def at_commit(cls, folder: Path, commit: str) -> "Side":
+        source, package = folder / "source", folder / "package"
+        if not package.exists():
+            source.mkdir(parents=True, exist_ok=True)
+            archive = subprocess.check_output(["git", "archive", commit], cwd=HERE.parents[1])
+            subprocess.run(["tar", "x"], input=archive, cwd=source, check=True)
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
+            subprocess.run([*pip, "--target", package, source], check=True)
+        return cls(folder, package)
+
+    def python(self, *arguments: object, cache: str = "cache", **variables: str) -> Cost:
+        """Runs in the side's folder, where no project's settings or baselines lie."""
+        path = os.pathsep.join(map(str, filter(None, [self.package, HERE])))
+        own = {"PYTHONPATH": path, "RUNPARITY_CACHE_DIR": str(self.folder / f"{cache}.cache")}
+        environment = {**os.environ, **own, **variables}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        return measure([sys.executable, *map(str, arguments)], environment, self.folder)
+
+    def empty(self, cache: str) -> None:
+        shutil.rmtree(self.folder / f"{cache}.cache", ignore_errors=True)
+
+
+def sample() -> list[str]:
+    """Evenly spaced rows of the ops suite."""
+    rows = find_rows(["ops"])[0]
+    return [rows[index * len(rows) // SAMPLE_ROWS].id for index in range(SAMPLE_ROWS)]
+
+
+def plain_results(folder: Path) -> dict[str, dict[str, Any]]:
+    return {
+        f"{result['row']}-{runner}": result
+        for runner in RUNNERS
+        for result in map(json.loads, (folder / f"{runner}.jsonl").read_text().splitlines())
+    }
+
+
+def _plain(side: Side) -> Cost:
+    total, rows = Cost(0, 0, [], "", 0), side.folder / "rows.txt"
+    rows.write_text("\n".join(sample()))
+    for runner in RUNNERS:
+        results, done = side.folder / f"{runner}.jsonl", set()
+        results.unlink(missing_ok=True)
+        while len(done) < SAMPLE_ROWS:
+            cost = side.python(HERE / "plain_loop.py", runner, rows, results, OMP_NUM_THREADS="1")
+            total.wall, total.cpu = total.wall + cost.wall, total.cpu + cost.cpu
+            before, lines = done, results.read_text().splitlines() if results.exists() else []
+            done = {json.loads(line)["row"] for line in lines}
+            if done == before:
+                sys.exit(cost.output)
+    return total
+
+
+def _sample(side: Side, name: str, cache: str, *options: str) -> Cost:
+    """The step that a cache is named for starts it empty."""
+    cells = [f"{row}-{runner}" for row in sample() for runner in RUNNERS]
+    (listed := side.folder / "cells.txt").write_text("\n".join(cells))
+    side.empty(name)
+    plugins = ["-prunparity.plugin", "-ponly_cells", "-pno:cacheprovider", "--noconftest"]
+    command = ["pytest", *plugins, "--suite=ops", f"--out={name}", "--overwrite", "-q", "--tb=no"]
+    cost = side.python("-m", *command, *options, cache=cache, BENCHMARK_CELLS=str(listed))
+    return _finished(cost, side.folder / name, cells)
+
+
+def _whole(side: Side, name: str, *options: str) -> Cost:
+    side.empty(name)
+    command = ["runparity", "run", "ops", f"--out={name}", "--overwrite", "-n2", *options]
+    cells = [f"{row.id}-{runner}" for row in find_rows(["ops"])[0] for runner in RUNNERS]
+    return _finished(side.python("-m", *command, cache=name), side.folder / name, cells)
+
+
+def _finished(cost: Cost, run: Path, cells: list[str]) -> Cost:
+    """A run that stopped early, or lacks a toolchain, would look fast."""
+    ran = {cell.id for cell in load_run(run).cells if cell.status not in ("incomplete", "skipped")}
+    if others := ran.symmetric_difference(cells):
+        sys.exit(f"{cost.output}\n{len(others)} cells are missing or extra, such as {min(others)}")
+    return cost
+
+
+def _one_case(side: Side) -> Cost:
+    (side.folder / "my_cases.py").write_text(_ONE_CASE)
+    command = ["run", "my_cases.py", "--runner=executorch-portable", "--out=one", "--overwrite"]
+    return side.python("-m", "runparity", *command)
+
+
+def _collect(side: Side) -> Cost:
+    """The sixth runner brings the count above 10,000."""
+    runners = [f"--runner={name}" for name in (*RUNNERS, "torch-eager")]
+    command = ["pytest", "-prunparity.plugin", "--noconftest", "--suite=ops", "--co", "-qq"]
+    return side.python("-m", *command, *runners)
+
+
+def _peer(side: Side, flow: str) -> Cost:
+    operators = distribution("executorch").locate_file("executorch/backends/test/suite/operators")
+    plugins = ["-ppeer_sample", "-pno:cacheprovider", "-pno:logging"]
+    # A .venv in the clone would otherwise put the suite under our own pytest settings.
+    settings = [f"-c{os.devnull}", f"--rootdir={operators}", "--import-mode=importlib"]
+    confcut = f"--confcutdir={operators}/.."
+    command = ["pytest", *plugins, *settings, confcut, f"-mflow_{flow}", "-q", "--tb=no"]
+    return side.python("-m", *command, operators, OMP_NUM_THREADS="1")
+
+
+Step = Callable[[Side], Cost]
+
+
+def _median(step: Step) -> Step:
+    def repeat(side: Side) -> Cost:
+        costs = sorted((step(side) for _ in range(REPEATS)), key=lambda cost: cost.wall)
+        costs[REPEATS // 2].spread = [costs[0].wall, costs[-1].wall]
+        return costs[REPEATS // 2]
+
+    return repeat
+
+
+MAIN: dict[str, Step] = {
+    "plain": _plain,
+    "cold": lambda side: _sample(side, "cold", "cold"),
+    "warm": _median(lambda side: _sample(side, "warm", "cold")),
+    "no-baseline": lambda side: _sample(side, "no-baseline", "no-baseline", "--no-baseline"),
+    "list": _median(lambda s: s.python("-m", "runparity", "list", "ops", "--op=aten.remainder")),
+    "export": _median(lambda side: side.python("-c", _BARE_EXPORT)),
+    "one-case": _median(_one_case),
+    "collect": _median(_collect),
+    "help": _median(lambda side: side.python("-m", "runparity", "--help")),
+}
+STEPS: dict[str, Step] = {
+    **MAIN,
+    "whole": lambda side: _whole(side, "whole"),
+    "whole-solo": lambda side: _whole(side, "whole-solo", "--solo"),
+    "peer-portable": lambda side: _peer(side, "portable"),
+    "peer-xnnpack": lambda side: _peer(side, "xnnpack"),
+}
+# They do not depend on which runparity is timed.
+YARDSTICKS = ("plain", "export", "peer-portable", "peer-xnnpack")
