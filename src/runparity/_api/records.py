@@ -1,5 +1,6 @@
 """The stored form of a run: results.json."""
 
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable
@@ -62,6 +63,52 @@ class Element(Record):
     allowance: Figure
 
 
+class Accuracy(Record):
+    """Signal-to-noise ratios. The reference is PyTorch on the quantised or narrowed model."""
+
+    quantising_db: Figure | None = Field(default=None, description="Float against the reference.")
+    runtime_db: Figure | None = Field(
+        default=None, description="The reference against the runtime."
+    )
+    delivered_db: Figure | None = Field(default=None, description="Float against the runtime.")
+
+
+class Layer(Record):
+    """The verdict on one part of a model, given PyTorch's own inputs."""
+
+    name: str
+    module: str = Field(default="", description="The class of its module.")
+    ops: list[str] = Field(default_factory=list)
+    status: Status
+    kind: Kind | None = None
+    message: str = ""
+    allowance_used: Figure | None = None
+    max_steps: Figure | None = None
+    own: Accuracy = Field(default_factory=Accuracy, description="On the reference's inputs.")
+    total: Accuracy = Field(default_factory=Accuracy, description="With what it inherits.")
+
+
+class Drift(Record):
+    """A sequence of calls in which the runtime got its own outputs back. It is no verdict."""
+
+    calls: int = Field(description="How many of them ran.")
+    snr_db: list[Figure | None] = Field(default_factory=list, description="By call.")
+    parts_at: int | None = Field(default=None, description="The first with another integer.")
+
+    def __str__(self) -> str:
+        if not self.calls:
+            return "running free, it gave no output"
+        last = f"call {self.calls - 1}"
+        facts = (
+            [] if self.parts_at is None else [f"first chooses otherwise at call {self.parts_at}"]
+        )
+        if (snr := self.snr_db[-1]) is not None:
+            facts.append(
+                f"equals PyTorch at {last}" if snr == math.inf else f"has {snr:.0f} dB at {last}"
+            )
+        return f"running free, it {' and '.join(facts) or f'equals PyTorch up to {last}'}"
+
+
 class VectorResult(Record):
     """The verdict on one vector. The figures cover all its calls and outputs.
 
@@ -85,9 +132,14 @@ class VectorResult(Record):
         default=None, description="Of a mismatch, apart from its misplaced NaN and infinity."
     )
     max_ulps: Figure | None = None
+    max_steps: Figure | None = Field(default=None, description="Of a quantised output.")
     snr_db: Figure | None = None
     allowance_used: Figure | None = None
     quantisation_snr_db: Figure | None = None
+    accuracy: Accuracy | None = Field(default=None, description="If quantised or narrowed.")
+    drift: Drift | None = None
+    by_parts: bool = Field(default=False, description="Whether its layers gave the verdict.")
+    layer: str | None = Field(default=None, description="The one that `worst` is from, if any.")
     worst: Element | None = None
     samples: list[Element] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
@@ -128,6 +180,7 @@ class Cell(Record):
     message: str = ""
     signature: Signature | None = Field(default=None, description="Of a failure.")
     vectors: list[VectorResult] = Field(default_factory=list)
+    layers: list[Layer] = Field(default_factory=list, description="If they were judged apart.")
 
     source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)
@@ -206,6 +259,7 @@ class Cell(Record):
             "fallback": self.fallback,
             "flaky": self.flaky,
             "override": bool(self.overrides),
+            "by-layers": bool((worst := self.worst_vector) and worst.by_parts),
             "flat-tolerance": any(vector.flat_tolerance for vector in self.vectors),
         }
         return [mark for mark, holds in applies.items() if holds]
@@ -254,7 +308,7 @@ class Environment(Record):
     )
     harness: str = Field(default="", description="Covers runparity's code, and torch's version.")
     limits: dict[str, Any] = Field(
-        default_factory=dict, description="cell_timeout, memory_limit, vectors and repeat."
+        default_factory=dict, description="cell_timeout, memory_limit, vectors, repeat, layers."
     )
 
 
@@ -355,6 +409,7 @@ class Run(Record):
                 words += [f"--{option.replace('_', '-')}", str(value)]
         if isinstance(classes := self.selection.get("vectors"), list) and classes:
             words += ["--vectors", ",".join(map(str, classes))]
+        words += ["--layers"] * bool(self.selection.get("layers"))
         return shlex.join(["runparity", verb, *words])
 
 

@@ -8,6 +8,7 @@ from torch.export import ExportedProgram
 
 from runparity._api.cases import Case
 from runparity._cases.flatten import Arguments, Call, Flat
+from runparity._cases.naming import modules_named
 
 
 @contextlib.contextmanager
@@ -29,9 +30,10 @@ def export(
     dynamic_shapes = arguments.dynamic_shapes(case)
     while True:
         known = len(arguments.mutated)
-        with inference():
+        flat = Flat(case.module, arguments)
+        with inference(), contextlib.nullcontext() if strict else modules_named(flat):
             program = torch.export.export(
-                Flat(case.module, arguments), example, dynamic_shapes=dynamic_shapes, strict=strict
+                flat, example, dynamic_shapes=dynamic_shapes, strict=strict
             )
         if len(arguments.mutated) == known:
             _resolve_lazy_signs(program)

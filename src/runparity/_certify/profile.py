@@ -61,7 +61,7 @@ class FrozenRow(Document):
 
 
 class Manifest(Document):
-    format: int = 1
+    format: int = 2
     name: str = Field(pattern=f"^{NAME}$")
     version: int
     summary: str

@@ -20,7 +20,7 @@ from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import explain_import_error, import_file
 from runparity._cases.flatten import Arguments
 from runparity._check import from_program
-from runparity._check.model import Model, Slot, Tensors, cast_weights
+from runparity._check.model import HALVES, Model, Slot, Tensors, cast_weights, widening
 from runparity._check.source import Source
 from runparity._check.tensor_files import are_unnamed
 
@@ -214,7 +214,10 @@ def _cast(model: Model, dtype: torch.dtype) -> Model:
     slots = model.slots and [
         replace(s, dtype=dtype) if s.dtype in found else s for s in model.slots
     ]
-    settings = {**model.settings, "unquantised": None}
+    is_narrowed = owner is module and dtype in HALVES and found == {torch.float32}
+    wide = _copy(model.module) if is_narrowed and isinstance(owner, torch.nn.Module) else None
+    unquantised = widening(wide, dtype) if isinstance(wide, torch.nn.Module) else None
+    settings = {**model.settings, "unquantised": unquantised}
     return replace(
         model,
         module=module,

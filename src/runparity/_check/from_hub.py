@@ -10,7 +10,7 @@ import torch
 from runparity._api.cases import Vector
 from runparity._api.rng import Rng
 from runparity._base.errors import UsageError, describe_exception
-from runparity._check.model import Model, Size, Slot, Tensors
+from runparity._check.model import HALVES, Model, Size, Slot, Tensors, widening
 
 TOKENS = 16
 DECODER_TOKENS = 4
@@ -57,7 +57,12 @@ def load(place: str, dtype: torch.dtype | None) -> Model:
         )
     outputs = [name for name in _OUTPUTS if not (missing and name == "pooler_output")]
     slots, examples = inputs(model, Rng())
-    return Model(_Outputs(model.eval(), outputs), slots, examples, dict, model.dtype)
+    loaded = Model(_Outputs(model.eval(), outputs), slots, examples, dict, model.dtype)
+    if dtype is not None and dtype in HALVES:
+        wide = load(place, torch.float32).module
+        assert isinstance(wide, torch.nn.Module)
+        loaded.settings["unquantised"] = widening(wide, dtype)
+    return loaded
 
 
 @contextlib.contextmanager

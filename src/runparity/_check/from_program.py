@@ -17,7 +17,7 @@ from runparity._api.cases import Vector
 from runparity._api.rng import Rng
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, describe_exception
-from runparity._check.model import Model, Size, Slot, cast_weights
+from runparity._check.model import HALVES, Model, Size, Slot, cast_weights, widening
 
 _GRAPH_FILE = re.compile(r"(^|/)models/[^/]+\.json$")
 _EXPECTED = "Expected a whole .pt2 file, as torch.export.save writes it."
@@ -85,6 +85,9 @@ def of(program: ExportedProgram, dtype: torch.dtype | None) -> Model:
         for i, tensor, shape in zip(positions, example, shapes, strict=True)
     ]
     dynamic = _dynamic_shapes(program, shapes)
+    unquantised = None
+    if dtype is not None and dtype in HALVES and found == {torch.float32}:
+        unquantised = widening(_Flattened(program, leaves, positions), dtype)
     return Model(
         module,
         slots,
@@ -93,7 +96,7 @@ def of(program: ExportedProgram, dtype: torch.dtype | None) -> Model:
         dtype,
         converts={torch.float32, *found},
         keeps_example=dynamic is not None,
-        settings={"dynamic_shapes": dynamic},
+        settings={"dynamic_shapes": dynamic, "unquantised": unquantised},
     )
 
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Vector
 from runparity._base.dtypes import spell_dtype
 
 Tensors = dict[str, torch.Tensor]
+HALVES = (torch.float16, torch.bfloat16)
 
 
 class Size(NamedTuple):
@@ -74,6 +76,18 @@ class Model:
 def cast_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
     """Not `to(dtype)`, which would also drop the imaginary part of a complex buffer."""
     module._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
+
+
+def widening(module: torch.nn.Module, dtype: torch.dtype) -> torch.nn.Module:
+    """Make a float32 model take the inputs of its narrowed form, to stand as `unquantised`."""
+
+    def widen(_: object, args: Any, kwargs: Any) -> Any:
+        return pytree.tree_map_only(
+            torch.Tensor, lambda t: t.float() if t.dtype == dtype else t, (args, kwargs)
+        )
+
+    module.register_forward_pre_hook(widen, with_kwargs=True)
+    return module
 
 
 def slot_of(name: str, tensor: torch.Tensor) -> Slot:

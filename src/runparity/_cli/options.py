@@ -50,7 +50,7 @@ def pytest_options(command: Command) -> Command:
 def target_options(command: Command) -> Command:
     """Add `source`, `keyword` and the fields of RunOptions that choose and judge one cell."""
     choosing = ("runner", "case", "dtype", "vectors")
-    judging = ("tolerances", "config", "cell_timeout", "memory_limit")
+    judging = ("tolerances", "config", "cell_timeout", "memory_limit", "layers")
     command = keyword_option(run_options(*choosing, *judging)(command))
     return click.argument("source", metavar="SUITE_OR_FILE_OR_RUN")(command)
 

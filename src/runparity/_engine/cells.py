@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +24,8 @@ from runparity._judge.oracle import References
 
 if TYPE_CHECKING:
     from runparity._cases.flatten import FlatVector
-    from runparity._engine.subject import Outputs, Subject
+    from runparity._engine.subject import Subject
+    from runparity._graph.graph import Graph
     from runparity._judge.policy import Rules
 
 # These may come of a stray write, which must not reach the next cell.
@@ -49,6 +49,12 @@ class Outcome:
     worker_died: bool = False
     # The cells of all the repeats, of which `cell` is the worst.
     repeats: list[Cell] = field(default_factory=list)
+    # Whether a fault could hide below the noise of the whole.
+    is_coarse: bool = False
+    # The vectors on which PyTorch's answer is not the only right one.
+    unsure: set[str] = field(default_factory=set)
+    # The layer that made the cell fail, if the whole did not.
+    faulty_layer: Graph | None = None
 
 
 def new_cell(job: Job, column: Column, subject: Subject | None = None) -> Cell:
@@ -143,12 +149,31 @@ def judge_vector(
         if result.status != "pass":
             failed.notes.append(f"before that: {result.message}")
         return failed
-    if subject.case.unquantised is not None:
-        eager = [[output.eager for output in call] for call in expected]
-        result.quantisation_snr_db = _snr(
-            subject.run_eager(vector, subject.case.unquantised), eager
-        )
+    if result.kind != "structure":
+        _add_accuracy(result, subject, vector, expected, response)
     return result
+
+
+def _add_accuracy(
+    result: VectorResult,
+    subject: Subject,
+    vector: FlatVector,
+    expected: References,
+    response: Response,
+) -> None:
+    from runparity._judge.accuracy import accuracy, as_narrowed, comparison_with_float
+
+    references = [reference for call in expected for reference in call]
+    eager = [reference.eager for reference in references]
+    actual = [output for call in response.outputs for output in call]
+    if subject.case.unquantised is not None:
+        floats = [t for call in subject.run_eager(vector, subject.case.unquantised) for t in call]
+        result.accuracy = accuracy(floats, eager, actual)
+        result.quantisation_snr_db = result.accuracy.quantising_db
+    elif narrowed := as_narrowed(references):
+        result.accuracy = accuracy(eager, narrowed, actual)
+    if result.accuracy and result.status == "mismatch":
+        result.notes += comparison_with_float(result.accuracy)
 
 
 def _failed(vector: FlatVector, failure: Failure, step: int | None = None) -> VectorResult:
@@ -160,16 +185,3 @@ def _failed(vector: FlatVector, failure: Failure, step: int | None = None) -> Ve
         message=failure.message,
         step=step if len(vector.calls) > 1 and failure.stage == "run" else None,
     )
-
-
-def _snr(signal: Outputs, noisy: Outputs) -> float | None:
-    power = noise = 0.0
-    for clean_call, noisy_call in zip(signal, noisy, strict=False):
-        for clean, other in zip(clean_call, noisy_call, strict=False):
-            if clean.is_floating_point() and clean.shape == other.shape:
-                finite = clean.isfinite() & other.isfinite()
-                power += clean[finite].double().square().sum().item()
-                noise += (clean[finite].double() - other[finite].double()).square().sum().item()
-    if not power:
-        return None
-    return 10 * math.log10(power / noise) if noise else math.inf

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from runparity._engine.overwrites import Overwrite
     from runparity._engine.parcel import Parcel
 
-_LIMITS = {"cell_timeout", "memory_limit", "vectors", "repeat"}
+_LIMITS = {"cell_timeout", "memory_limit", "vectors", "repeat", "layers"}
 
 
 @dataclass

@@ -24,6 +24,7 @@ from runparity._engine.column import Column
 from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
+from runparity._judge.oracle import is_coarse
 from runparity._judge.policy import Policy, load_policy
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ class EngineSettings(BaseModel):
     vectors: list[str] = []
     repeat: int = 1
     scrambles_memory: bool = False
+    # Whether to judge the layers apart even if the whole passes.
+    layers: bool = False
     # As the cache and other machines do. On when checking an adapter.
     moves_artifacts: bool = False
     # Stands for the policy's in the environment, where the jobs bring their own rules.
@@ -160,9 +163,10 @@ class Engine:
             try:
                 subject = self.subject(job)
                 if can_pack(subject) and not column.refusals.foretell(subject):
-                    for vector in subject.vectors:
-                        subject.expected(vector, column.environment.declarations)
-                    members.append(Member(subject, self.rules(subject, spec)))
+                    declared = column.environment.declarations
+                    references = [subject.expected(vector, declared) for vector in subject.vectors]
+                    if not any(map(is_coarse, references)):
+                        members.append(Member(subject, self.rules(subject, spec)))
             except (Failure, HarnessFault):
                 continue  # Evaluated alone, the cell will say so.
         return evaluate_packed(members, column, self.new_attempt, is_expected)
@@ -183,22 +187,34 @@ class Engine:
 
     def _repeat(self, subject: Subject, column: Column, seconds: float | None) -> Outcome:
         """The worst of the repeats is the verdict: nothing is retried until it passes."""
-        from runparity._engine.solo import evaluate_alone
-
         rules = self.rules(subject, column.spec)
         outcomes = []
         scrambles, plain = self.settings.scrambles_memory, contextlib.nullcontext()
         with column.compiling_once() if scrambles else plain:
             for number in range(self.settings.repeat):
                 with column.scrambled(_PATTERNS[number % len(_PATTERNS)]) if scrambles else plain:
-                    outcomes.append(
-                        evaluate_alone(subject, column, rules, self.new_attempt(seconds))
-                    )
+                    outcomes.append(self._evaluate_once(subject, column, rules, seconds))
         worst = min(outcomes, key=lambda outcome: STATUSES.index(outcome.cell.status))
         worst.repeats = [outcome.cell for outcome in outcomes]
         if len(outcomes) > 1 and worst.cell.status != "incomplete":
             _mark_flaky(worst.cell, outcomes)
         return worst
+
+    def _evaluate_once(
+        self, subject: Subject, column: Column, rules: Rules, seconds: float | None
+    ) -> Outcome:
+        from runparity._engine.layers import Layers, wants_layers
+        from runparity._engine.solo import evaluate_alone
+        from runparity._engine.subject import Subject
+
+        outcome = evaluate_alone(subject, column, rules, self.new_attempt(seconds))
+        # Repeats are for the verdict, which the layers of a failure do not change.
+        is_moot = self.settings.scrambles_memory and outcome.cell.failed
+        if not is_moot and wants_layers(subject, outcome, self.settings.layers):
+            strict = subject.strict if outcome.cell.strict_export else None
+            taken = strict if isinstance(strict, Subject) else subject
+            Layers(taken, column, rules, self.new_attempt, outcome).judge(self.settings.layers)
+        return outcome
 
 
 def _mark_flaky(cell: Cell, outcomes: list[Outcome]) -> None:

@@ -58,6 +58,11 @@ class Job:
         return self.id + self.mark
 
     @property
+    def has_parts(self) -> bool:
+        """Whether its layers may be judged apart. A variant is a part already."""
+        return self.oracle.asks_pytorch and not self.mark
+
+    @property
     def title(self) -> str:
         return f"case {self.case} ({self.place})" if self.place else f"case {self.case}"
 

@@ -1,4 +1,4 @@
-"""Many small cases in one compile. A pack can only show what was expected: it blames nobody anew."""
+"""Many small cases in one compile. A pack can confirm what was expected, and nothing else."""
 
 import logging
 import math

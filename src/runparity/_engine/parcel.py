@@ -30,7 +30,7 @@ class Parcel:
     """Made and saved only when a compile needs it. Without a digest it is never cached."""
 
     def __init__(self, make: Callable[[], ExportedProgram], digest: str | None) -> None:
-        self._make, self.digest = make, digest
+        self.make, self.digest = make, digest
         # What a worker needs to register the operators, if torch does not bring them all.
         self.registration: dict[str, Any] | None = None
         # What a worker with another torch needs to export the case again.
@@ -64,9 +64,9 @@ class Parcel:
         """The arguments with which a worker gets a private copy."""
         try:
             if self._path is None or not self._path.exists():
-                self._path, self._source = _save(self._make, pool.make_folder()), None
+                self._path, self._source = _save(self.make, pool.make_folder()), None
             if has_other_torch and self._case and self._source is None:
-                tensors = write_source(self._make(), self._path.with_name("tensors"))
+                tensors = write_source(self.make(), self._path.with_name("tensors"))
                 self._source = {**self._case, **tensors}
         except OSError as error:
             raise Failure("incomplete", f"the program was not saved: {error}") from error

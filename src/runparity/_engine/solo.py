@@ -20,8 +20,10 @@ from runparity._engine.cells import (
     record_operators,
 )
 from runparity._engine.column import Artifact, CachedRefusal, Column
+from runparity._engine.drift import drift_of
 from runparity._engine.subject import Subject
 from runparity._judge.compare import judge
+from runparity._judge.oracle import is_coarse
 from runparity._judge.policy import Rules
 
 _NOT_TAKEN = ("unsupported", "error")
@@ -100,6 +102,7 @@ class _Evaluation:
                         judge_vector(subject, vector, response, self._rules, self._declared)
                     )
                     self._check_export(vector, results[-1])
+                    self._look_further(vector, results[-1], artifact)
                     failures |= {vector.name: response.failure} if response.failure else {}
                     outputs = (output for call in response.outputs for output in call)
                     outcome.bits = digest_of([outcome.bits, *outputs])
@@ -110,6 +113,19 @@ class _Evaluation:
         attempt.notes += notes
         record_operators(outcome.cell, operators)
         conclude(outcome.cell, results, subject, failures)
+
+    def _look_further(self, vector: FlatVector, result: VectorResult, artifact: Artifact) -> None:
+        outcome, expected = self._outcome, self._subject.expected(vector, self._declared)
+        outcome.is_coarse |= is_coarse(expected)
+        if any(reference.unsure is not None for call in expected for reference in call):
+            outcome.unsure.add(vector.name)
+        calls = self._subject.free_calls.get(vector.name)
+        if calls and result.status in ("pass", "inconclusive"):
+            # Its own clock, since it gives no verdict.
+            attempt = Attempt(self._attempt.seconds, self._attempt.stop_at)
+            (response,) = self._column.execute(artifact, [calls], attempt)
+            result.drift = drift_of(expected, response)
+            result.notes.append(str(result.drift))
 
     def _refer(self, vectors: Sequence[FlatVector]) -> None:
         with self._attempt.off_the_clock():

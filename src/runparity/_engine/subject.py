@@ -7,7 +7,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch._export.utils import _check_input_constraints_for_graph
@@ -15,14 +15,14 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from runparity._api.cases import Category, Previous, bytes_of, feed
+from runparity._api.cases import Case, Category, Previous, bytes_of, feed, with_previous
 from runparity._api.records import Declarations, Stage
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
 from runparity._base.tensors import digest_of
 from runparity._cases.building import Stream, build_case
 from runparity._cases.export import export, inference
-from runparity._cases.flatten import Arguments, Call, Flat, FlatVector
+from runparity._cases.flatten import Arguments, Call, Flat, FlatVector, like_example
 from runparity._cases.programs import graph_facts, operators, state_of
 from runparity._cases.strictness import is_same_graph, may_differ
 from runparity._engine.attempt import NO_VECTOR
@@ -32,6 +32,7 @@ from runparity._engine.parcel import Parcel
 from runparity._judge.oracle import Question, References
 
 Outputs = list[list[torch.Tensor]]
+_Kept = TypeVar("_Kept")
 
 _SHARED_PARAMETER_ELEMENTS = 2**18
 
@@ -49,9 +50,10 @@ class Subject:
     """`seconds` limits each step that runs the case's own code. Raises Invalid."""
 
     def __init__(self, job: Job, seconds: float, categories: Sequence[str] = ()) -> None:
-        self.job, self._seconds, self._categories = job, seconds, categories
+        self.job, self.seconds, self._categories = job, seconds, categories
+        self._kept: dict[object, Any] = {}
         self._references: dict[tuple[str, str | None, bool], References] = {}
-        with self._blaming("reference", "the case fails"):
+        with self.blaming("reference", "the case fails"):
             self.case = build_case(job.case, job.build)
             self.arguments = Arguments(self.case.example.calls[0])
             self.example = self._flatten(self.case.example)
@@ -70,7 +72,7 @@ class Subject:
         self._state = state_of(self.exported)
         inputs = [value for vector in self.vectors for call in vector.calls for value in call]
         self.size = bytes_of([inputs, self._state])
-        with self._blaming("export", "the exported program is unusable"):
+        with self.blaming("export", "the exported program is unusable"):
             streamed = self.headings if self.is_streamed else []
             self.inputs_digest = digest_of([*inputs, *streamed, *self._state])[:16]
             # Of every vector, so that selecting some leaves it the same case.
@@ -78,6 +80,9 @@ class Subject:
             self.case_digest = digest_of([*facts, *self._state])[:16]
             self.parcel = Parcel.of(self.exported, job, self.is_strict)
             self._check_exported(self.vectors)
+        # By vector: the calls as the case gives them, if they feed outputs back.
+        self.free_calls: dict[str, list[Call]] = {}
+        self.vectors = list(map(self._led_by_pytorch, self.vectors))
 
     def groups(self) -> Iterator[list[FlatVector]]:
         """The vectors, all at once. A stream's come one at a time, and are then forgotten."""
@@ -87,7 +92,7 @@ class Subject:
         vectors = self._each_vector()
         for heading in self._every:
             vector = next(vectors, None)
-            with self._blaming("reference", "the case fails"):
+            with self.blaming("reference", "the case fails"):
                 if vector is None or _heading(vector) != heading:
                     raise UsageError(
                         "its vectors differ when it is built again. Make their iterator inside "
@@ -96,7 +101,8 @@ class Subject:
                 self._check_exported([vector])
             if self._is_chosen(vector.category):
                 self._references.clear()
-                yield [vector]
+                self.free_calls.clear()
+                yield [self._led_by_pytorch(vector)]
 
     @functools.cached_property
     def strict(self) -> Subject | Invalid | None:
@@ -104,12 +110,13 @@ class Subject:
         if self.is_strict or not may_differ(self.exported):
             return None
         twin = copy.copy(self)
+        twin._kept = {}
         try:
             twin.exported = self._export(strict=True)
             if is_same_graph(self.exported, twin.exported):
                 return None
             twin.is_strict, twin._state = True, state_of(twin.exported)
-            with self._blaming("export", "the exported program is unusable"):
+            with self.blaming("export", "the exported program is unusable"):
                 twin.parcel = Parcel.of(twin.exported, self.job, is_strict=True)
                 twin._check_exported(self.vectors)
         except Invalid as invalid:
@@ -119,8 +126,18 @@ class Subject:
     def discard(self) -> None:
         """Remove what was saved for workers."""
         self.parcel.discard()
+        for program in self._kept.values():
+            if isinstance(program, Subject):
+                program.discard()
         if isinstance(twin := vars(self).get("strict"), Subject):
             twin.discard()
+
+    def keep(self, key: object, make: Callable[[], _Kept]) -> _Kept:
+        """Make it once, for all runners."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        kept: _Kept = self._kept[key]
+        return kept
 
     def make_module(self, model: Callable[..., Any] | None = None) -> torch.nn.Module:
         """A fresh instance. Large weights are shared with it, since modules only read them."""
@@ -147,6 +164,13 @@ class Subject:
         with self._running(vector):
             return _make_calls(self.make_module(model), vector.calls)
 
+    def unquantised_program(self, example: Call) -> ExportedProgram:
+        """Functional, and for these very shapes."""
+        assert self.case.unquantised is not None
+        case = Case(self.case.unquantised, [self.case.example])
+        program: ExportedProgram = export(case, self.arguments, example).run_decompositions({})
+        return program
+
     def run_exported(self, vector: FlatVector) -> Outputs:
         """What the graph itself computes, operator by operator."""
         specs = self.exported.graph_signature.output_specs
@@ -156,7 +180,7 @@ class Subject:
             results = zip(self.exported.graph_module(*state, *inputs), specs, strict=True)
             return [value for value, spec in results if spec.kind == OutputKind.USER_OUTPUT]
 
-        with self._blaming("export", f"the exported program fails on vector {vector.name!r}"):
+        with self.blaming("export", f"the exported program fails on vector {vector.name!r}"):
             return _make_calls(graph, vector.calls)
 
     def inputs_changed_by_pytorch(self, vector: FlatVector) -> set[int]:
@@ -174,6 +198,23 @@ class Subject:
             _make_calls(watching, vector.calls)
         return changed
 
+    def _led_by_pytorch(self, vector: FlatVector) -> FlatVector:
+        """With PyTorch's outputs for Previous, so that no call inherits another's error."""
+        is_fed = any(isinstance(value, Previous) for call in vector.calls for value in call)
+        if not (is_fed and self.job.oracle.asks_pytorch):
+            return vector
+        self.free_calls[vector.name] = vector.calls
+        calls = vector.calls[:1]
+        for call, earlier in zip(vector.calls[1:], self.run_eager(vector), strict=False):
+            given = zip(with_previous(call, earlier), call, vector.calls[0], strict=True)
+            calls.append(
+                tuple(
+                    like_example(tensor, example) if isinstance(value, Previous) else tensor
+                    for tensor, value, example in given
+                )
+            )
+        return dataclasses.replace(vector, calls=calls)
+
     def _is_chosen(self, category: Category) -> bool:
         return not self._categories or category in self._categories
 
@@ -181,10 +222,10 @@ class Subject:
         return self.arguments.flatten(vector, self.case.dynamic_shapes is not None)
 
     def _each_vector(self) -> Iterator[FlatVector]:
-        with self._blaming("reference", "the case fails"):
+        with self.blaming("reference", "the case fails"):
             vectors = iter(self.case.vectors)
         while True:
-            with self._blaming("reference", "the case fails"):
+            with self.blaming("reference", "the case fails"):
                 vector = next(vectors, None)
                 flat = self._flatten(vector) if vector else None
             if flat is None:
@@ -200,7 +241,7 @@ class Subject:
         return headings
 
     def _export(self, *, strict: bool) -> ExportedProgram:
-        with self._blaming("export", "torch.export fails"):
+        with self.blaming("export", "torch.export fails"):
             return export(self.case, self.arguments, self.example.calls[0], strict=strict)
 
     def _export_either_way(self) -> ExportedProgram:
@@ -260,10 +301,10 @@ class Subject:
         return references
 
     def _running(self, vector: FlatVector) -> AbstractContextManager[None]:
-        return self._blaming("reference", f"PyTorch fails on vector {vector.name!r}")
+        return self.blaming("reference", f"PyTorch fails on vector {vector.name!r}")
 
-    def _blaming(self, stage: Stage, what: str) -> AbstractContextManager[None]:
-        return blaming(self.job, self._seconds, stage, what)
+    def blaming(self, stage: Stage, what: str) -> AbstractContextManager[None]:
+        return blaming(self.job, self.seconds, stage, what)
 
 
 def _heading(vector: FlatVector) -> Heading:

@@ -44,12 +44,25 @@ def read_graph(
     # Export keeps only the frames of methods named `forward`, which loses functions' lines.
     with mock.patch.object(TracerBase, "_filter_traceback_frames", _users_frame):
         program = export(case, arguments, example.calls[0], strict=strict)
+    return graph_of(program, vectors, location)
+
+
+def graph_of(
+    program: ExportedProgram, vectors: Sequence[flatten.FlatVector], location: str = ""
+) -> Graph:
+    """The graph of a functional program ends with the writes to its buffers."""
     reader = _Reader(program, location)
     inputs, weights = reader.placeholders()
     steps, returns = reader.body(program.graph_module, [*map(Ref, reader.names)])
     samples = tuple(Sample.of(vector, inputs) for vector in vectors)
     positions = enumerate(program.graph_signature.output_specs)
     outputs = tuple(returns[i].name for i, spec in positions if spec.kind.name == "USER_OUTPUT")
+    specs = zip(program.graph_signature.input_specs, reader.names, strict=True)
+    buffers = {spec.target: Ref(name) for spec, name in specs}
+    for value, spec in zip(returns, program.graph_signature.output_specs, strict=True):
+        if spec.kind.name == "BUFFER_MUTATION":
+            buffer, copy = buffers[spec.target], torch.ops.aten.copy_.default
+            steps.append(Step(f"{buffer.name}_write", copy, (buffer, value), {}, ()))
     used = {*outputs, *(name for step in steps for name in step.reads)}
     weights = {name: weight for name, weight in weights.items() if name in used}
     return Graph(tuple(steps), outputs, weights, samples, frozenset(reader.scalars), reader.dynamic)

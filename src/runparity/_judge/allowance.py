@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from runparity._base.dtypes import spell_dtype
-from runparity._judge.expected import Expected
+from runparity._judge.expected import ANY_SIGN, ANY_VALUE, DEVIATIONS, Expected
 from runparity._judge.findings import Array
 from runparity._judge.policy import Rules
+from runparity._judge.ties import Outcomes
 
 # A limit that grows to cover eager's own error leaves this much room beyond it.
 HEADROOM = 1.5
@@ -33,6 +34,12 @@ class Output:
             self._flat(tensor) if tensor is not None and self.is_derived else None
             for tensor in (expected.exact, expected.noise, expected.slack, expected.as_declared)
         )
+        self.unsure = None if expected.unsure is None else self._flat(expected.unsure)
+        self._outcomes = [
+            np.stack([self._flat(row) for row in tensor])
+            for tensor in (expected.outcomes, expected.outcome_radius)
+            if tensor is not None and self.is_derived
+        ]
 
     def _flat(self, tensor: torch.Tensor) -> Array:
         if tensor.is_complex():
@@ -64,6 +71,11 @@ class Output:
         noise, slack = part(self.noise, zeros), part(self.slack, zeros)
         if rules.scale != 1:
             noise, slack = noise * rules.scale, slack * rules.scale
+        outcomes = None
+        if self._outcomes:
+            values, radii = (array[:, where].astype(np.float64) for array in self._outcomes)
+            widening = rules.scale * max(1.0, limits.deviations / DEVIATIONS)
+            outcomes = Outcomes(values, radii * widening + flat)
         return Stretch(
             output=self,
             actual=self.actual[where].astype(np.float64),
@@ -73,6 +85,8 @@ class Output:
             noise=noise,
             slack=slack + flat,
             flat=flat,
+            outcomes=outcomes,
+            unsure=part(self.unsure, zeros),
         )
 
 
@@ -87,23 +101,41 @@ class Stretch:
     slack: Array
     # The part of the slack that a plain tolerance or an override grants around eager.
     flat: Array
+    outcomes: Outcomes | None
+    unsure: Array
 
     def __post_init__(self) -> None:
         limits = self.output.limits
         self.allowance = limits.deviations * self.noise + self.slack
         own = np.abs(self.eager - self.exact)
         self.is_disputed = own > self.allowance
+        growth = 1.0
         if self.is_disputed.any():
             # Overflow is no error of rounding, and no reason to trust float64 less elsewhere.
             misses = (own / self.allowance)[self.is_disputed & np.isfinite(own)]
             if misses.size and misses.max() <= limits.cap:
-                self.allowance = self.allowance * (HEADROOM * misses.max())
+                growth = HEADROOM * misses.max()
+                self.allowance = self.allowance * growth
                 self.is_disputed = own > self.allowance
         self.error = np.abs(self.actual - self.exact)
+        if self.outcomes is not None:
+            self._hold_to_outcomes(self.outcomes, growth)
         self.used = self.error / self.allowance
+        self.used[self.error == 0] = 0.0
         self.used[same(self.actual, self.eager)] = 0.0
         if not (self.used <= 1).all():
             self._try_other_answers()
+        is_mirrored = np.abs(self.actual + self.exact) <= self.allowance
+        may_differ = (self.unsure == ANY_VALUE) | ((self.unsure == ANY_SIGN) & is_mirrored)
+        self.is_unsure = may_differ & (self.used > 1)
+        if self.is_unsure.any():
+            self.used[self.is_unsure] = 0.0
+
+    def _hold_to_outcomes(self, outcomes: Outcomes, growth: float) -> None:
+        nearest, radius = outcomes.nearest(self.actual)
+        is_split = outcomes.is_split & ~self.is_disputed
+        self.error = np.where(is_split, np.abs(self.actual - nearest), self.error)
+        self.allowance = np.where(is_split, radius * growth, self.allowance)
 
     def _try_other_answers(self) -> None:
         output, actual = self.output, self.actual

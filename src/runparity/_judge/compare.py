@@ -59,15 +59,21 @@ def _require_evidence(
     expected: Sequence[Sequence[Expected]],
     cause: str,
 ) -> None:
-    result.untested = [place for place, finding in findings.items() if finding.untested]
+    result.untested = [place for place, f in findings.items() if f.untested or f.unsure]
     result.blank = [place for place, finding in findings.items() if finding.is_blank]
     if result.untested:
         if any(finding.is_unmeasured for finding in findings.values()):
             result.max_abs_error, result.max_ulps, result.snr_db = math.inf, math.inf, -math.inf
         result.status, result.worst = "inconclusive", None
         result.step, result.output = place = result.untested[0]
-        share = f"{findings[place].untested:,} of {findings[place].elements:,} elements"
+        finding = findings[place]
+        share = f"{finding.unsure or finding.untested:,} of {finding.elements:,} elements"
         text = f"a wrong answer would pass too: {cause} leaves {share} open"
+        if finding.unsure:
+            text = (
+                f"{share} differ where PyTorch's answer is not the only right one: it overflows "
+                "float64, or depends on the signs or bases of a decomposition"
+            )
         result.message = _placed(text, result, expected)
 
 
@@ -110,6 +116,8 @@ def _add_figures(result: VectorResult, findings: Sequence[Finding]) -> None:
     result.wrong_elements = sum(finding.wrong for finding in findings)
     result.max_abs_error = max(finding.max_abs_error for finding in findings)
     result.allowance_used = max(finding.allowance_used for finding in findings)
+    if steps := [finding.max_abs_error / finding.step for finding in findings if finding.step]:
+        result.max_steps = round(max(steps), 2)
     if result.wrong_elements:
         result.max_finite_error = max(finding.max_finite_error for finding in findings)
     if ulps := [finding.max_ulps for finding in findings if finding.max_ulps is not None]:
@@ -151,11 +159,23 @@ def _message(finding: Finding) -> str:
     worst = finding.examples[0]
     wanted, got = _spelled(worst)
     text = f"expected {wanted}, got {got}" + (f" at {worst.index}" if worst.index else "")
-    if finding.kind != "special-values" and worst.allowance:
+    if finding.is_index:
+        text = f"expected index {wanted}, got {got}" + (f" at {worst.index}" if worst.index else "")
+        text += (
+            f" (their values are {worst.error:.2g} apart, a tie is within {worst.allowance:.2g})"
+        )
+    elif finding.kind != "special-values" and finding.step:
+        text += f" ({_in_steps(abs(worst.actual - worst.expected) / finding.step, finding.step)})"
+    elif finding.kind != "special-values" and worst.allowance:
         text += f" (error {worst.error:.2g}, allowed {worst.allowance:.2g})"
     if finding.elements > 1:
         text += f"; {finding.wrong} of {finding.elements} wrong"
     return f"{text}; {finding.explanation}" if finding.explanation else text
+
+
+def _in_steps(steps: float, size: float) -> str:
+    told = f"{steps:.3g} step{'s' * (f'{steps:.3g}' != '1')}"
+    return told if size == 1 else f"{told} of {size:.3g}"
 
 
 def _spelled(element: Element) -> tuple[str, str]:

@@ -13,6 +13,8 @@ NO_FLOAT64 = "float64 could not run"
 # How many deviations of noise an honest answer may stray. A policy can change that for outputs,
 # but not for the intervals that the error model carries from one operator to the next.
 DEVIATIONS = 6.0
+# The levels of `Expected.unsure`.
+ANY_SIGN, ANY_VALUE = 1, 2
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,18 @@ class Expected:
     key_axis: int | None = None
     distinct: bool = False
     first_wins: bool = False
+
+    # Where a step is open, the answer must be near one of a few outcomes, along the first axis.
+    outcomes: Tensor | None = None
+    outcome_radius: Tensor | None = None
+    # Whether those are steps of a quantiser; and the size of a step, if the output has but one.
+    is_quantised: bool = False
+    step: float = 0.0
+    # Whether honest runs differ by the quantisation noise, below which a fault can hide.
+    is_coarse: bool = False
+
+    # Where PyTorch's answer is one of many, or overflowed: another one is not known to be wrong.
+    unsure: Tensor | None = None
 
     notes: list[str] = field(default_factory=list)
 

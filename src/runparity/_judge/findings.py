@@ -26,12 +26,18 @@ class Finding:
     # The largest error of the wrong elements that are finite.
     max_finite_error: float = 0.0
     max_ulps: float | None = None
+    # The size of a step, if the output is quantised.
+    step: float = 0.0
+    # Whether the elements are indices, and their errors those of the values that they point at.
+    is_index: bool = False
     allowance_used: float = 0.0
     # Roots of sums of squares.
     signal: float = 0.0
     noise: float = 0.0
     # How many elements prove nothing, if a wrong answer could have passed.
     untested: int = 0
+    # How many differ from PyTorch's where that is not the only right answer.
+    unsure: int = 0
     # Whether only zeros, NaN and infinity are expected.
     is_blank: bool = False
     # Whether the figures leave out an answer that is NaN or infinite where PyTorch's is not.

@@ -16,9 +16,11 @@ from runparity._judge.expected import Expected
 from runparity._judge.findings import SAMPLES, Array, Finding, count, dot, largest, position
 from runparity._judge.policy import Rules
 from runparity._judge.statistics import overall
+from runparity._judge.ties import Flips
 
 # A stretch fits the processor's cache, and is sample enough for the statistics.
 _STRETCH = 2**15
+_SAME_STEP = 0.25
 _NOTES = {
     "disputed": "eager and float64 disagree past the cap on {} elements: "
     "only agreement with one of them is accepted",
@@ -36,7 +38,8 @@ def compare_floats(expected: Expected, answer: torch.Tensor, rules: Rules) -> Fi
 class _Comparison:
     def __init__(self, output: Output) -> None:
         self.output = output
-        self.finding = Finding(output.actual.size, max_ulps=0.0)
+        self.finding = Finding(output.actual.size, max_ulps=0.0, step=output.expected.step)
+        self.flips = Flips()
         self.counts: Counter[str] = Counter()
         self.examples: list[tuple[tuple[bool, float, float], Element]] = []
         self.worst_finite = 0.0
@@ -89,6 +92,9 @@ class _Comparison:
         # Where PyTorch has no digit right, its value is what rounding left of a zero.
         is_zero = (stretch.eager == 0) | (size <= np.abs(stretch.eager - exact))
         self.evidence.add(size, stretch.allowance, is_zero & np.isfinite(stretch.eager))
+        self.finding.unsure += count(stretch.is_unsure)
+        if stretch.outcomes is not None and self.output.expected.is_quantised:
+            self.flips.add(stretch.outcomes, stretch.actual, stretch.eager, exact)
         counts["open"] += count(stretch.is_open)
         if not (is_finite := np.isfinite(stretch.eager)).all():
             counts["overflow"] += count(~is_finite & (np.abs(exact) <= self.output.format.max))
@@ -132,14 +138,20 @@ class _Comparison:
 
     def _conclude(self, sample: Stretch) -> None:
         finding = self.finding
-        if self.worst_finite:
+        if self.worst_finite and finding.step:
+            is_one_step = abs(finding.max_abs_error / finding.step - 1) < _SAME_STEP
+            finding.kind = "precision" if is_one_step else "values"
+        elif self.worst_finite:
             finding.kind, finding.explanation = diagnose(sample, self.worst_finite)
         if self.counts["special"] and finding.kind != "values":
             finding.kind, finding.explanation = "special-values", ""
             self.examples = [
                 ((not rank[0], *rank[1:]), e) for rank, e in self.examples if rank[1] > 1
             ]
-        if finding.kind is None and self.output.noise is not None and finding.allowance_used:
+        if finding.kind is None and self.flips.bias:
+            finding.kind, finding.explanation = "precision", self.flips.bias
+            finding.allowance_used = math.inf
+        elif finding.kind is None and self.output.noise is not None and finding.allowance_used:
             excess = overall(sample)
             finding.allowance_used = max(finding.allowance_used, excess.used)
             if excess.used > 1:

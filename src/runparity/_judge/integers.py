@@ -13,11 +13,12 @@ from runparity._judge.evidence import Evidence
 from runparity._judge.expected import Expected
 from runparity._judge.findings import SAMPLES, Array, Finding, count, largest, position
 from runparity._judge.statistics import rms
+from runparity._judge.ties import Flips, Outcomes
 
 
 def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
     eager, actual = _flat(expected.eager), _flat(answer)
-    finding = Finding(eager.size, untested=_untested(expected))
+    finding = Finding(eager.size, untested=_untested(expected), step=expected.step)
     finding.is_blank = bool(eager.size) and not eager.any()
     differs = actual != eager
     if not differs.any():
@@ -25,8 +26,13 @@ def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
     is_wrong = differs & ~_is_open(expected, answer)
     if accepted := int(differs.sum() - is_wrong.sum()):
         finding.notes.append(f"{accepted} of {eager.size} elements differ within a tie or a step")
+    if expected.unsure is not None:
+        finding.unsure = count(is_wrong & (_flat(expected.unsure) > 0))
+        is_wrong &= _flat(expected.unsure) == 0
     wrong = np.flatnonzero(is_wrong)
     if not wrong.size:
+        if bias := _bias(expected, actual):
+            finding.kind, finding.explanation, finding.allowance_used = "precision", bias, math.inf
         return finding
     errors = _gap(actual[wrong], eager[wrong])
     finding.wrong, finding.kind = wrong.size, "values"
@@ -44,7 +50,55 @@ def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
                 allowance=0.0,
             )
         )
+    if expected.keys is not None and expected.key_radius is not None:
+        _tell_by_keys(finding, expected, expected.keys, expected.key_radius, answer)
     return finding
+
+
+def _tell_by_keys(
+    finding: Finding,
+    expected: Expected,
+    keys: torch.Tensor,
+    radius: torch.Tensor,
+    answer: torch.Tensor,
+) -> None:
+    """How far apart two indices are says nothing. How far apart their values are does."""
+    axis = expected.key_axis
+    lined_up = [t if axis is None else t.movedim(axis, -1) for t in (expected.eager, answer)]
+    wanted, given = (t.reshape(*keys.shape[:-1], -1).long() for t in lined_up)
+    if not ((given >= 0) & (given < keys.shape[-1])).all():
+        return
+
+    def in_place(values: torch.Tensor) -> torch.Tensor:
+        values = values.reshape(lined_up[0].shape)
+        return values if axis is None else values.movedim(-1, axis)
+
+    gaps = in_place((keys.gather(-1, wanted).double() - keys.gather(-1, given).double()).abs())
+    reach = in_place(radius.gather(-1, wanted) + radius.gather(-1, given))
+    for element in finding.examples:
+        at = tuple(element.index)
+        element.error, element.allowance = gaps[at].item(), reach[at].item()
+    finding.is_index = True
+    finding.max_abs_error = gaps.nan_to_num(nan=math.inf, posinf=math.inf).max().item()
+    finding.max_ulps, finding.signal, finding.noise = None, 0.0, 0.0
+
+
+def _outcomes(expected: Expected) -> Outcomes | None:
+    if expected.outcomes is None or expected.outcome_radius is None:
+        return None
+    values, radii = (
+        t.numpy().reshape(len(t), -1) for t in (expected.outcomes, expected.outcome_radius)
+    )
+    return Outcomes(values.astype(np.float64), radii)
+
+
+def _bias(expected: Expected, actual: Array) -> str:
+    outcomes, flips = _outcomes(expected), Flips()
+    if outcomes and expected.is_quantised and expected.exact is not None:
+        answers = (actual, _flat(expected.eager), _flat(expected.exact))
+        with np.errstate(all="ignore"):
+            flips.add(outcomes, *(answer.astype(np.float64) for answer in answers))
+    return flips.bias
 
 
 def _untested(expected: Expected) -> int:
@@ -63,7 +117,11 @@ def _untested(expected: Expected) -> int:
         return tied if tied * 2 > other.numel() else 0
     size = np.abs(_flat(expected.eager).astype(np.float64))
     evidence = Evidence(float(size.max()))
-    evidence.add(size, _flat(expected.slack), size == 0)
+    slack = _flat(expected.slack)
+    if outcomes := _outcomes(expected):
+        is_clear = outcomes.is_split & (np.abs(outcomes.values) > outcomes.radii).all(0)
+        slack = np.where(is_clear, outcomes.radii.max(0), slack)
+    evidence.add(size, slack, size == 0)
     return evidence.untested
 
 
@@ -84,6 +142,9 @@ def _is_open(expected: Expected, answer: torch.Tensor) -> Array:
     is_open = np.zeros(actual.shape, bool)
     if expected.exact is not None and expected.slack is not None:
         is_open |= _gap(actual, _flat(expected.exact.to(answer.dtype))) <= _flat(expected.slack)
+    if outcomes := _outcomes(expected):
+        is_near = (np.abs(actual - outcomes.values) <= outcomes.radii).any(0)
+        is_open = np.where(outcomes.is_split, is_near, is_open)
     if expected.as_declared is not None:
         is_open |= actual == _flat(expected.as_declared)
     return is_open

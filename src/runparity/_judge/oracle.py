@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 References = list[list[Expected]]
 
 
+def is_coarse(references: References) -> bool:
+    return any(expected.is_coarse for call in references for expected in call)
+
+
 class Question(NamedTuple):
     """One vector of a case. `run_eager` gives the reference's outputs, by call."""
 

@@ -41,6 +41,9 @@ def overall(stretch: Stretch) -> Excess:
     answers = [a for a in (stretch.actual, stretch.eager, stretch.as_declared) if a is not None]
     actual, *references = ((answer - stretch.exact) / stretch.noise for answer in answers)
     counted = np.isfinite(actual) & ~stretch.is_disputed
+    counted &= ~stretch.is_unsure
+    if stretch.outcomes is not None:
+        counted &= ~stretch.outcomes.is_split
     if stretch.as_declared is not None:
         counted &= np.abs(stretch.as_declared - stretch.exact) <= stretch.allowance
     if not actual[counted].any():

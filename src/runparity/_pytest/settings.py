@@ -74,7 +74,7 @@ def settle(options: RunOptions, pool: Pool, is_remote: bool) -> Settings:
         runners=runners,
         engine=engine_settings(options, config),
         baselines={} if options.no_baseline else read_baselines(baseline_paths(options, config)),
-        packing=may_pack and not options.solo and (options.repeat or 1) == 1,
+        packing=may_pack and not (options.solo or options.layers) and (options.repeat or 1) == 1,
         seed=random.SystemRandom().getrandbits(32),
     )
 

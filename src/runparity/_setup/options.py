@@ -44,6 +44,7 @@ class RunOptions:
     memory_limit: str | None = _option("SIZE", "A worker's cap. Default: half the memory.")
     time_budget: float | None = _option("SECONDS", "Stop in good order after this long.", float)
     repeat: int | None = _option("N", "Run each cell N times, and mark those that vary.", int)
+    layers: bool = _switch("Also judge each layer on PyTorch's inputs, even if the whole passes.")
     solo: bool = _switch("Compile each case alone, never in a pack.")
     allow_compiled: bool = _switch("Exit with 0 although cells only compiled, and none ran.")
     no_cache: bool = _switch("Neither read nor write the artifact cache.")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runparity._api.records import Cell, Run, VectorResult
 from runparity._base.text import printable
+from runparity._terminal.accuracy import accuracy_lines
 
 _MAX_MESSAGE_LINES = 6
 _MAX_LINE = 400
@@ -33,6 +34,11 @@ def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
         yield from _element(worst)
     if others := [v for v in failed if v is not worst and cell.stage in ("run", "compare")]:
         yield "also failed: " + ", ".join(f"{v.name}: {_verdict(v)}" for v in others)
+    yield from accuracy_lines(cell)
+    if (first := next((x for x in cell.layers if x.status == "mismatch"), None)) and not (
+        worst and worst.layer
+    ):
+        yield f"layer {first.name}, on PyTorch's inputs: {first.message[:_MAX_LINE]}"
     if cell.baseline == "changed":
         yield f"not the known failure: {cell.baseline_note}"
     if cell.execution != "native":
@@ -53,6 +59,7 @@ def _element(vector: VectorResult) -> Iterator[str]:
         tensor = (
             "the input" if vector.kind == "overwritten-input" else f"output {vector.output or 0}"
         )
+        tensor += f" of layer {vector.layer}" if vector.layer else ""
         yield f"worst element: {tensor}, index {element.index}"
         yield f"  expected   {element.expected!r}"
         yield f"  actual     {element.actual!r}"

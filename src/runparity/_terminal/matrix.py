@@ -17,6 +17,7 @@ _STYLES = {
 }
 _KNOWN = "*"
 _FLAT = "flat-tolerance"
+_BY_LAYERS = "by-layers"
 
 
 def draw_matrix(run: Run, rows: Sequence[str]) -> list[Text]:
@@ -44,6 +45,8 @@ def draw_matrix(run: Run, rows: Sequence[str]) -> list[Text]:
         legend.append("inconclusive: it ran, but a wrong answer would have passed too")
     if any(_FLAT in cell.marks for cell in shown):
         legend.append(f"{_FLAT}: an operator has no float64 form, so the allowance is a rough one")
+    if any(_BY_LAYERS in cell.marks for cell in shown):
+        legend.append(f"{_BY_LAYERS}: the whole could not tell, so its layers were judged apart")
     if fallbacks:
         legend.append("fallback: the delegate took none of the graph")
     return [*columns(table), *(Text(line, "dim") for line in legend)]
@@ -69,6 +72,6 @@ def _heading(run: Run, corner: str) -> list[list[Text | str]]:
 def _mark(cell: Cell) -> Text:
     is_known = cell.baseline == "known"
     word = cell.status + (_KNOWN if is_known else "")
-    remarks = [name for name in ("fallback", "flaky", _FLAT) if name in cell.marks]
+    remarks = [name for name in ("fallback", "flaky", _FLAT, _BY_LAYERS) if name in cell.marks]
     style = _STYLES.get(cell.status, "yellow" if is_known else "bold red")
     return Text(f"{word} ({', '.join(remarks)})" if remarks else word, style)

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from rich.text import Text
 
-from runparity._api.records import Run
+from runparity._api.records import Cell, Run
 from runparity._base.text import counted, printable
+from runparity._terminal.accuracy import accuracy_lines, layer_table
 from runparity._terminal.failure import explain_failure
 from runparity._terminal.matrix import draw_matrix
 
 _MAX_ROWS = 60
 _MAX_EXPLAINED = 10
 _MAX_LISTED = 10
+_MAX_DETAILED = 5
 
 
 def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
@@ -26,6 +28,9 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
     if details and len(unexpected) > _MAX_EXPLAINED:
         more = counted(len(unexpected) - _MAX_EXPLAINED, "more cell")
         yield from (Text(f"{more}: see the reports."), Text())
+    if details and len(run.cells) <= _MAX_DETAILED:
+        for cell in run.cells:
+            yield from _accuracy(cell, cell in unexpected, bool(run.selection.get("layers")))
     rows = list(run.rows())
     if len(rows) > _MAX_ROWS:
         shown = list(dict.fromkeys(cell.row for cell in unexpected))[:_MAX_ROWS]
@@ -37,6 +42,17 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
     yield from (Text(printable(line)) for line in _remarks(run, shlex.quote(str(folder))))
     yield Text(_tally(run), "bold red" if unexpected else "bold")
     yield Text(printable(f"Written to {folder}: results.json, matrix.html, matrix.md"))
+
+
+def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Text]:
+    lines = [] if is_explained else list(accuracy_lines(cell))
+    drifts = [f"vector {v.name!r}: {v.drift}" for v in cell.vectors if v.drift and not is_explained]
+    table = layer_table(cell.layers) if with_layers and cell.layers else []
+    if lines or drifts or table:
+        yield Text(printable(cell.id), "bold")
+        yield from (Text(printable(f"  {line}")) for line in [*lines, *drifts])
+        yield from (Text("  ") + line for line in table)
+        yield Text()
 
 
 def _remarks(run: Run, folder: str) -> Iterator[str]:

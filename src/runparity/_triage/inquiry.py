@@ -59,6 +59,8 @@ class Inquiry:
         """The case with its failing vector, from the plainest form to the full one."""
         subject, worst = self.subject, self.cell.worst_vector
         assert worst is not None
+        if self.outcome.faulty_layer:
+            return [self.outcome.faulty_layer]
         vectors = [next(v for group in subject.groups() for v in group if v.name == worst.name)]
         if subject.case.dynamic_shapes is not None and subject.example.name != worst.name:
             # Export needs the example's shapes.

@@ -17,7 +17,7 @@ from runparity._setup.selection import matches_keyword, select_rows
 
 _MAX_LISTED = 8
 # The options on which a verdict depends.
-_JUDGING = ("config", "tolerances", "vectors", "cell_timeout", "memory_limit")
+_JUDGING = ("config", "tolerances", "vectors", "cell_timeout", "memory_limit", "layers")
 
 Choice = TypeVar("Choice")
 
@@ -40,7 +40,7 @@ class Target:
         for name in _JUDGING:
             given = getattr(self.options, name)
             for value in filter(None, given if isinstance(given, list) else [given]):
-                words += [f"--{name.replace('_', '-')}", str(value)]
+                words += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)]
         return words
 
 

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from runparity._judge.error_model.estimates import Estimate, Ranking, distance
+from runparity._judge.error_model.estimates import Estimate, distance
 from runparity._judge.error_model.formats import Format, is_inexact, widened
-
-# On each side. Every rival costs a run of the operator, and a masked vocabulary ties by thousands.
-_MOST_RIVALS = 64
 
 
 class Refusal(Exception):
@@ -27,13 +25,49 @@ class NoFloat64Form(Exception):
 
 @dataclass
 class Call:
-    """`arguments` are by name, with an Estimate for each tensor. `results` are PyTorch's."""
+    """`arguments` are by name, with an Estimate for each tensor. `results` are PyTorch's.
+
+    Rules see no outcomes or rivals. The operands that have any are in `undecided`, by tensor.
+    """
 
     operator: Any
     name: str
     arguments: dict[str, Any]
     results: Sequence[Tensor]
     form: Format
+    undecided: Mapping[int, Estimate] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, operator: Any, arguments: dict[str, Any], results: Sequence[Tensor], form: Format
+    ) -> Call:
+        operands = _estimates(arguments.values())
+        undecided = {id(x.stored): x for x in operands if x.outcomes or x.rivals}
+        call = cls(operator, operator.overloadpacket.__name__, arguments, results, form, undecided)
+        return call._changed(lambda x: replace(x, outcomes=(), rivals=None)) if undecided else call
+
+    def settled(self, outcomes: Mapping[int, Estimate]) -> Call:
+        """The call with one outcome in place of each of those operands."""
+        stored = {
+            key: outcome.value.to(held.dtype)
+            for key, outcome in outcomes.items()
+            if (held := self.undecided[key].stored) is not None
+        }
+
+        def settle(x: Estimate) -> Estimate:
+            if (key := id(x.stored)) not in outcomes:
+                return x
+            return replace(outcomes[key], stored=stored[key], history=x.history, grid=x.grid)
+
+        return self._changed(settle)
+
+    def _changed(self, change: Callable[[Estimate], Estimate]) -> Call:
+        def changed(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return [changed(item) for item in value]
+            return change(value) if isinstance(value, Estimate) else value
+
+        return replace(self, arguments={k: changed(v) for k, v in self.arguments.items()})
 
     def __getitem__(self, name: str) -> Any:
         return self.arguments.get(name)
@@ -81,8 +115,7 @@ class Call:
         for operand in self.operands:
             if is_inexact(operand.value.dtype) or operand.slack is None:
                 continue
-            chosen, ranking = operand.value, operand.ranking
-            for end in _rivals(chosen, ranking) if ranking else ends(chosen, operand.slack):
+            for end in self._other_choices(operand, operand.slack):
                 try:
                     others = self.run_with(operand, end)
                 except Refusal:
@@ -90,8 +123,26 @@ class Call:
                 for i, (value, other) in enumerate(zip(values, others, strict=True)):
                     if value.shape == other.shape:
                         move, earlier = distance(other, value), moves[i]
+                        if operand.slack.isinf().any():
+                            move = move.masked_fill(move > 0, math.inf)  # Not all were tried.
                         moves[i] = move if earlier is None else torch.maximum(move, earlier)
         return moves
+
+    def rival_results(self) -> Iterator[Tensor]:
+        """The first result, with each rival of an operand in turn."""
+        for operand in self.operands:
+            whole = self.undecided.get(id(operand.stored))
+            for rival in whole.rivals() if whole and whole.rivals else ():
+                yield self.run_with(operand, rival)[0]
+
+    def _other_choices(self, operand: Estimate, slack: Tensor) -> Iterator[Tensor]:
+        whole = self.undecided.get(id(operand.stored))
+        if whole and whole.rivals:
+            yield from whole.rivals()
+        elif whole and all(outcome.is_certain for outcome in whole.outcomes):
+            yield from (outcome.value for outcome in whole.outcomes)
+        else:
+            yield from ends(operand.value, slack)
 
 
 Rule = Callable[[Call], Sequence[Estimate | None]]
@@ -106,22 +157,13 @@ def ends(value: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
     return value - step, value + step
 
 
-def _rivals(indices: Tensor, ranking: Ranking) -> Iterator[Tensor]:
-    """The indices, with each replaced in turn by every one that it ties with."""
-    axis, keys, radius = ranking.axis, ranking.keys, ranking.radius
-    lined_up = indices if axis is None else indices.movedim(axis, -1)
-    chosen = lined_up.reshape(*keys.shape[:-1], -1).long()
-    order = keys.argsort(dim=-1, stable=True)
-    rank, key, own = (t.gather(-1, chosen) for t in (order.argsort(-1), keys, radius))
-    for way in (-1, 1):
-        for steps in range(1, min(keys.shape[-1], _MOST_RIVALS + 1)):
-            rival = order.gather(-1, (rank + way * steps).clamp(0, keys.shape[-1] - 1))
-            is_tied = ranking.ties(key, keys.gather(-1, rival), own + radius.gather(-1, rival))
-            is_tied &= (rank + way * steps >= 0) & (rank + way * steps < keys.shape[-1])
-            if not is_tied.any():
-                break
-            found = torch.where(is_tied, rival, chosen).reshape(lined_up.shape).to(indices.dtype)
-            yield found if axis is None else found.movedim(-1, axis)
+def named_arguments(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return dict(zip(argument_names(operator), args, strict=False)) | kwargs
+
+
+@cache
+def argument_names(operator: Any) -> list[str]:
+    return [argument.name for argument in operator._schema.arguments]
 
 
 def stored_as(number: float, dtype: torch.dtype) -> float:

@@ -57,7 +57,12 @@ def _product(call: Call, *names: str) -> Estimate:
 
 
 def _mul(call: Call) -> list[Estimate]:
-    return [multiply(number(call, "self"), number(call, "other")).rounded(call.form)]
+    a, b = number(call, "self"), number(call, "other")
+    product = multiply(a, b).rounded(call.form)
+    if a.grid and b.grid:
+        # An integer kernel may round twice, first to a unit of the product.
+        return [product.blurred(slack=torch.full_like(product.value, a.grid.step * b.grid.step))]
+    return [product]
 
 
 def _add(call: Call) -> list[Estimate]:

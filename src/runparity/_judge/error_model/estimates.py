@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +16,8 @@ from runparity._judge.expected import DEVIATIONS
 # An error that many elements share does not average out, so this many deviations become slack.
 _SHARED = 3.0
 _NEAR_SUBNORMAL = 1024.0
+# Past this many, only the interval that holds them all is kept.
+MOST_OUTCOMES = 8
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,16 @@ class History:
     independent: float = math.inf
     terms: int = 1
     depth: int = 0
-    has_jumps: bool = False
     divisor_terms: int = 1
+    # Whether a value may have been quantised to another step, or met any other edge.
+    has_steps: bool = False
+    has_choices: bool = False
+    # Whether an integer kernel may have computed it.
+    is_from_integers: bool = False
+
+    @property
+    def has_jumps(self) -> bool:
+        return self.has_steps or self.has_choices
 
     @staticmethod
     def merged(histories: Iterable[History]) -> History:
@@ -34,9 +45,18 @@ class History:
             min(h.independent for h in listed),
             max(h.terms for h in listed),
             max(h.depth for h in listed),
-            any(h.has_jumps for h in listed),
             max(h.divisor_terms for h in listed),
+            any(h.has_steps for h in listed),
+            any(h.has_choices for h in listed),
+            any(h.is_from_integers for h in listed),
         )
+
+
+class Grid(NamedTuple):
+    """Of a quantised tensor with fixed scales: the largest, and whether it is the only one."""
+
+    step: float
+    is_uniform: bool
 
 
 @dataclass(frozen=True)
@@ -72,6 +92,11 @@ class Estimate:
     # The largest addend, for a sum that a later addition may regroup.
     addends: Tensor | None = None
     ranking: Ranking | None = None
+    grid: Grid | None = None
+    # Where a step is open, each element must be near one of these. `slack` spans them all.
+    outcomes: tuple[Estimate, ...] = ()
+    # For indices with ties: yields the tensor with other right indices in their places.
+    rivals: Callable[[], Iterator[Tensor]] | None = None
 
     @property
     def is_certain(self) -> bool:
@@ -91,7 +116,11 @@ class Estimate:
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Estimate:
         noise, slack = (None if t is None else move(t) for t in (self.noise, self.slack))
-        return Estimate(move(self.value), noise, slack, self.history)
+        moved = Estimate(move(self.value), noise, slack, self.history, grid=self.grid)
+        moved.outcomes = tuple(outcome.map(move) for outcome in self.outcomes)
+        if rivals := self.rivals:
+            moved.rivals = lambda: map(move, rivals())
+        return moved
 
     def blurred(self, noise: Tensor | None = None, slack: Tensor | None = None) -> Estimate:
         return replace(self, noise=hypot(self.noise, noise), slack=plus(self.slack, slack))

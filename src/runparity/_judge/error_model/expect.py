@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -13,8 +14,12 @@ from runparity._api.cases import Previous, feed
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import HarnessFault, describe_exception
 from runparity._judge.error_model.calls import NoFloat64Form
+from runparity._judge.error_model.estimates import Estimate
 from runparity._judge.error_model.formats import Arithmetic, is_inexact
+from runparity._judge.error_model.freedoms import unsure
+from runparity._judge.error_model.jitter import bounded, is_coarse
 from runparity._judge.error_model.replay import Replay
+from runparity._judge.error_model.reruns import Variation
 from runparity._judge.expected import NO_FLOAT64, Expected
 
 _Calls = Sequence[Sequence[Tensor | Previous]]
@@ -34,16 +39,23 @@ def expect(
     narrowest = getattr(torch, compute_dtype) if compute_dtype else None
     replay = Replay(Arithmetic(narrowest, flushes_subnormals))
 
-    def replayed_call(inputs: list[Tensor]) -> list[Tensor]:
-        with torch.no_grad(), replay.active():
-            return list(module(*(tensor.clone() for tensor in inputs)))
+    def rerun(variation: Variation) -> list[list[Tensor]]:
+        return list(_calls_under(variation, fresh_module(), calls))
+
+    def fresh_module() -> torch.nn.Module:
+        # In eager, control flow goes through the compiler, which no replay can follow.
+        return copy.deepcopy(program.module()) if _has_control_flow(program) else make_module()
 
     try:
-        # In eager, control flow goes through the compiler, which no replay can follow.
-        module = copy.deepcopy(program.module()) if _has_control_flow(program) else make_module()
+        estimates = [
+            [_estimate(output, replay) for output in outputs]
+            for outputs in _calls_under(replay, fresh_module(), calls)
+        ]
+        doubts = unsure(estimates, rerun, replay.freedoms)
+        estimates = bounded(estimates, rerun, replay.arithmetic)
         return [
-            [_expected(*pair, replay) for pair in zip(wanted, replayed, strict=True)]
-            for wanted, replayed in zip(eager, feed(calls, replayed_call), strict=True)
+            [_expected(*facts, replay) for facts in zip(*call, strict=True)]
+            for call in zip(eager, estimates, doubts, strict=True)
         ]
     except NoFloat64Form as lack:
         note = f"{NO_FLOAT64} {lack}: judged by the base tolerance"
@@ -52,6 +64,37 @@ def expect(
         raise HarnessFault(
             f"no allowance could be worked out: {describe_exception(error)}"
         ) from error
+
+
+def _calls_under(
+    variation: Variation, module: torch.nn.Module, calls: _Calls
+) -> Iterator[list[Tensor]]:
+    def call(inputs: list[Tensor]) -> list[Tensor]:
+        with torch.no_grad():
+            # Under the variation, so that what an earlier call gave keeps its estimate.
+            with variation.active():
+                copies = [tensor.clone() for tensor in inputs]
+            variation.enter(copies)
+            with variation.active():
+                outputs = list(module(*copies))
+        # The next call may change state that an output is a view of.
+        return outputs if isinstance(variation, Replay) else [t.detach().clone() for t in outputs]
+
+    return feed(calls, call)
+
+
+def _estimate(output: Tensor, replay: Replay) -> Estimate:
+    """A dense copy, which later calls cannot change and safetensors can store."""
+    estimate = replay.shadows.read(output.detach())
+    if estimate.is_certain:
+        return Estimate(_own(output), stored=_own(output))
+    if estimate.rivals and not estimate.ranking and not estimate.outcomes:
+        rivals = (Estimate(rival) for rival in (estimate.value, *estimate.rivals()))
+        if estimate.slack is not None and estimate.slack.isfinite().all():
+            estimate = replace(estimate, outcomes=tuple(rivals))
+    ranking = estimate.ranking
+    ranking = ranking and replace(ranking, keys=_own(ranking.keys), radius=_own(ranking.radius))
+    return replace(estimate.map(_own), stored=_own(output), ranking=ranking)
 
 
 def _has_control_flow(program: torch.export.ExportedProgram) -> bool:
@@ -71,44 +114,58 @@ def _unreplayed(output: Tensor, replay: Replay, note: str) -> Expected:
     return Expected(output, precision=precision, replayed=not is_float, notes=[note] * is_float)
 
 
-def _expected(eager: Tensor, replayed: Tensor, replay: Replay) -> Expected:
-    if eager.shape != replayed.shape or eager.dtype != replayed.dtype:
+def _expected(eager: Tensor, estimate: Estimate, doubt: Tensor | None, replay: Replay) -> Expected:
+    replayed = estimate.stored
+    if replayed is None or eager.shape != replayed.shape or eager.dtype != replayed.dtype:
         return _unreplayed(
             eager, replay, "float64 gives another shape: judged by the base tolerance"
         )
-    estimate, precision = replay.shadows.read(replayed.detach()), _precision(eager, replay)
+    precision = _precision(eager, replay)
     notes = [
         f"{NO_FLOAT64} {name}: PyTorch's answer stands in" for name in sorted(replay.unreplayed)
     ]
     if estimate.is_certain or not eager.numel():
-        return Expected(eager, precision=precision, notes=notes)
+        return Expected(eager, precision=precision, unsure=doubt, notes=notes)
+    outcomes = () if estimate.ranking else estimate.outcomes
     if replay.arithmetic.flushes and eager.is_floating_point():
-        # To hardware that flushes, any subnormal is as good as another.
-        size, normal = estimate.value.abs(), replay.arithmetic.format(eager.dtype).smallest_normal
-        estimate = estimate.blurred(slack=((size > 0) & (size < normal)).double() * (2 * normal))
-    history, ranking = estimate.history, estimate.ranking
-    is_declared = not replay.arithmetic.is_plain and estimate.stored is not None
+        normal = replay.arithmetic.format(eager.dtype).smallest_normal
+        estimate, outcomes = (
+            _flushed(estimate, normal),
+            tuple(_flushed(o, normal) for o in outcomes),
+        )
+    history, ranking, grid = estimate.history, estimate.ranking, estimate.grid
     return Expected(
         eager,
-        exact=_own(estimate.value),
-        noise=_own(estimate.noise),
-        slack=_own(estimate.slack),
-        as_declared=_own(estimate.stored) if is_declared else None,
+        exact=estimate.value,
+        noise=estimate.noise,
+        slack=estimate.slack,
+        as_declared=None if replay.arithmetic.is_plain else replayed,
         precision=precision,
         independent=None if math.isinf(history.independent) else int(history.independent),
         terms=history.terms,
         divisor_terms=history.divisor_terms,
-        keys=_own(ranking.keys) if ranking else None,
-        key_radius=_own(ranking.radius) if ranking else None,
+        keys=ranking.keys if ranking else None,
+        key_radius=ranking.radius if ranking else None,
         key_axis=ranking.axis if ranking else None,
         distinct=bool(ranking and ranking.distinct),
         first_wins=bool(ranking and ranking.first_wins),
+        outcomes=torch.stack([o.value.to(estimate.value.dtype) for o in outcomes])
+        if outcomes
+        else None,
+        outcome_radius=torch.stack([o.radius for o in outcomes]) if outcomes else None,
+        step=grid.step if grid and grid.is_uniform else 0.0,
+        is_quantised=bool(outcomes) and history.has_steps and not history.has_choices,
+        is_coarse=is_coarse(history),
+        unsure=doubt,
         notes=notes,
     )
 
 
-def _own(tensor: Tensor | None) -> Tensor | None:
-    """A dense copy, which later calls cannot change and safetensors can store."""
-    if tensor is None:
-        return None
+def _flushed(estimate: Estimate, normal: float) -> Estimate:
+    """To hardware that flushes, any subnormal is as good as another."""
+    size = estimate.value.abs()
+    return estimate.blurred(slack=((size > 0) & (size < normal)).double() * (2 * normal))
+
+
+def _own(tensor: Tensor) -> Tensor:
     return tensor.detach().resolve_conj().clone(memory_format=torch.contiguous_format)

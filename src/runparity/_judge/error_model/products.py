@@ -117,6 +117,10 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
         own = own.blurred(hypot(bias.noise, partial * (ROUNDING * form.unit)), bias.slack)
     if share := drift(product.sample, accumulator):
         own = own.blurred(slack=torch.maximum(size * growth, partial) * share)
+    if product.a.grid and product.b.grid:
+        # An integer kernel rounds the bias to a unit of its sum, and may round that sum twice.
+        unit = product.a.grid.step * product.b.grid.step * (1 if product.bias is None else 1.5)
+        own = own.blurred(slack=torch.full_like(size, unit))
     if product.gain != 1:
         own = own.blurred(slack=partial * form.unit)
     if form.flushes:

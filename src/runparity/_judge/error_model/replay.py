@@ -13,34 +13,42 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from runparity._judge.error_model.calls import Call, NoFloat64Form, Refusal, tensors_of
+from runparity._judge.error_model.calls import (
+    Call,
+    NoFloat64Form,
+    Refusal,
+    argument_names,
+    named_arguments,
+    tensors_of,
+)
 from runparity._judge.error_model.estimates import Estimate, History, distance
 from runparity._judge.error_model.formats import Arithmetic, Format, is_inexact, widened
+from runparity._judge.error_model.freedoms import DECOMPOSITIONS, OVERFLOW
 from runparity._judge.error_model.normalisations import running_statistics
+from runparity._judge.error_model.outcomes import carried
+from runparity._judge.error_model.reruns import Variation
 from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies, rule_for
 from runparity._judge.error_model.shadows import Shadows
 
 _HALVES = (torch.float16, torch.bfloat16)
-_PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 _UNREPLAYED_ULPS = 8
 _MANY_SCORES = 2**20
 
 
-class Replay(TorchDispatchMode):
+class Replay(Variation):
     """PyTorch keeps its own dtypes, so defaults, casts and branches mean what they do in eager.
 
     Its tensors are rounded as the runner declared, which makes them one honest answer.
     """
 
-    supports_higher_order_operators = True
-
     def __init__(self, arithmetic: Arithmetic) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.arithmetic = arithmetic
         self.shadows = Shadows(arithmetic)
         self.unreplayed: set[str] = set()
+        # What `freedoms` has to look into.
+        self.freedoms: set[str] = set()
         self.within: torch.dtype | None = None
         self._fault: Exception | None = None
 
@@ -51,19 +59,10 @@ class Replay(TorchDispatchMode):
         if self._fault:
             raise self._fault  # The module caught it, and went on.
 
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if isinstance(func, torch._ops.HigherOrderOperator):
-            with self:
-                return _control_flow(func.name(), *args)
-        if any(kind not in _PLAIN_TENSORS for kind in types):
-            return NotImplemented  # The subclass turns this into operators on plain tensors.
-        name = func.overloadpacket.__name__
-        if func.is_view or name in AT_ITS_WORD or torch.Tag.inplace_view in func.tags:
+    def vary(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func.overloadpacket.__name__ in AT_ITS_WORD:
             return func(*args, **kwargs)
-        arguments = dict(zip(_names(func), args, strict=False)) | kwargs
+        arguments = named_arguments(func, args, kwargs)
         if (pure := _without_mutation(func)) is None:
             return self._apply(func, arguments)
         target = arguments.pop("out") if "out" in arguments else args[0]
@@ -90,22 +89,35 @@ class Replay(TorchDispatchMode):
         results = tensors_of(output)
         if not results or not results[0].numel():
             return output
-        dtype = next((t.dtype for t in (*results, *inputs) if is_inexact(t.dtype)), torch.float64)
-        call = Call(func, name, estimates, results, self.arithmetic.format(dtype, self.within))
+        self._note_freedoms(name, results)
+        # A scale comes in float64, whatever it was computed in.
+        typed = (*inputs, *results) if name.startswith("choose_qparams") else (*results, *inputs)
+        dtype = next((t.dtype for t in typed if is_inexact(t.dtype)), torch.float64)
+        call = Call.of(func, estimates, results, self.arithmetic.format(dtype, self.within))
         if written:
             self._keep_written(call, written)
         try:
             found = [] if written and "batch_norm" not in name else self._estimates(call)
+            found = carried(call, found, copies, self._estimates)
         except Exception as error:
             self._fault = error
             raise
         if not any(found):
             return output if held is arguments else func(**arguments)
         history = History.merged(operand.history for operand in call.operands)
+        # Rules build on an operand, whose grid is not that of what they compute from it.
+        if not copies and "quantize" not in name:
+            found = [estimate and replace(estimate, grid=None) for estimate in found]
         for result, estimate in zip(results, found, strict=False):
             if estimate is not None and result.numel():
                 self._keep(result, estimate, history, call.form)
         return output
+
+    def _note_freedoms(self, name: str, results: Sequence[Tensor]) -> None:
+        if name in DECOMPOSITIONS:
+            self.freedoms.add(name)
+        if any(t.dtype == torch.float64 and not t.isfinite().all() for t in results):
+            self.freedoms.add(OVERFLOW)
 
     def _read_before_writing(self, tensor: Tensor) -> Estimate:
         estimate = self.shadows.read(tensor)
@@ -157,13 +169,7 @@ class Replay(TorchDispatchMode):
                 estimate.noise = (
                     lost / 2 if estimate.noise is None else estimate.noise.fmax(lost / 2)
                 )
-        estimate.value = estimate.value.expand(result.shape)
-        if estimate.value.dtype == result.dtype:
-            estimate.value = estimate.value.clone()  # It may alias a tensor that is written later.
-        estimate.noise, estimate.slack = (
-            _tidy(e, estimate.value) for e in (estimate.noise, estimate.slack)
-        )
-        self.shadows.create(result, estimate)
+        self.shadows.create(result, _shaped(estimate, result))
 
 
 class _Composites(TorchFunctionMode):
@@ -216,38 +222,20 @@ def _attend_by_head(
     return torch.cat([attend(*tensors, *rest, **named) for tensors in parts], -3)
 
 
-def _control_flow(name: str, *args: Any) -> Any:
-    if name == "cond":
-        predicate, if_true, if_false, operands = args
-        return (if_true if predicate else if_false)(*operands)
-    if name == "while_loop":
-        goes_on, body, carried, constants = args
-        while goes_on(*carried, *constants):
-            carried = body(*carried, *constants)
-        return tuple(carried)
-    if name == "map_impl":
-        body, mapped, constants = args
-        steps = [body(*items, *constants) for items in zip(*mapped, strict=True)]
-        return [torch.stack(column) for column in zip(*steps, strict=True)]
-    raise NoFloat64Form(name)
-
-
-@cache
-def _names(func: Any) -> list[str]:
-    return [argument.name for argument in func._schema.arguments]
-
-
 @cache
 def _without_mutation(func: Any) -> Any:
     """The operator that returns what an in-place or out= one writes."""
-    name, names = func.overloadpacket.__name__, [n for n in _names(func) if n != "out"]
-    if not func._schema.is_mutable or not (name.endswith("_") or "out" in _names(func)):
+    name, names = func.overloadpacket.__name__, [n for n in argument_names(func) if n != "out"]
+    if not func._schema.is_mutable or not (name.endswith("_") or "out" in argument_names(func)):
         return None
     packet = getattr(getattr(torch.ops, func.namespace), name.removesuffix("_"), None)
     overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
     kinds = [str(a.type) for a in func._schema.arguments if a.name != "out"]
     for overload in overloads:
-        if _names(overload) == names and [str(a.type) for a in overload._schema.arguments] == kinds:
+        if (
+            argument_names(overload) == names
+            and [str(a.type) for a in overload._schema.arguments] == kinds
+        ):
             return overload
     return None
 
@@ -277,6 +265,15 @@ def _from_pytorch(result: Tensor, call: Call) -> Estimate | None:
     size = widened(result).abs().nan_to_num_(posinf=0.0)
     ulps = 1 if call.form.is_half else _UNREPLAYED_ULPS
     return Estimate(widened(result), noise=(size + size.mean()) * (ulps * call.form.ulp))
+
+
+def _shaped(estimate: Estimate, result: Tensor) -> Estimate:
+    value = estimate.value.expand(result.shape)
+    if value.dtype == result.dtype:
+        value = value.clone()  # It may alias a tensor that is written later.
+    noise, slack = (_tidy(error, value) for error in (estimate.noise, estimate.slack))
+    outcomes = tuple(_shaped(outcome, result) for outcome in estimate.outcomes)
+    return replace(estimate, value=value, noise=noise, slack=slack, outcomes=outcomes)
 
 
 def _tidy(error: Tensor | None, value: Tensor) -> Tensor | None:

@@ -12,6 +12,7 @@ from runparity._judge.error_model import (
     normalisations,
     probes,
     products,
+    quantisation,
     selections,
     steps,
     sums,
@@ -50,6 +51,8 @@ def _accumulates(arguments: dict[str, Any]) -> bool:
 
 def rule_for(call: Call) -> Rule:
     rule, result = _RULES.get(call.name), call.results[0]
+    if call.operator.namespace == quantisation.NAMESPACE and call.name in quantisation.RULES:
+        return quantisation.RULES[call.name]
     is_pointwise = torch.Tag.pointwise in call.operator.tags
     if only_copies(call.name, call.arguments) and rule is not None:
         return rule

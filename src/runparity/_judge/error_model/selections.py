@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from runparity._judge.error_model.calls import Call, Rule
-from runparity._judge.error_model.estimates import Estimate, History, Ranking, distance
+from runparity._judge.error_model.estimates import (
+    MOST_OUTCOMES,
+    Estimate,
+    History,
+    Ranking,
+    distance,
+)
 from runparity._judge.error_model.formats import is_inexact
 from runparity._judge.expected import DEVIATIONS
 
@@ -34,6 +43,8 @@ _POOL_RANKS = {
     **dict.fromkeys(("max_pool2d_with_indices", "adaptive_max_pool2d"), 2),
     **dict.fromkeys(("max_pool3d_with_indices", "adaptive_max_pool3d"), 3),
 }
+# On each side. Every rival costs a run of the operator, and a masked vocabulary ties by thousands.
+_MOST_RIVALS = 64
 _ORDERS = ("sort", "topk", "kthvalue", "median", "nanmedian", "cummax", "cummin")
 
 
@@ -57,7 +68,9 @@ def move(call: Call) -> list[Estimate]:
         return list(unfilled.run(pick))
 
     parts = zip(values, moved(lambda x: x.noise), moved(lambda x: x.slack), strict=True)
-    estimates = [Estimate(*part) for part in parts]
+    grids = {x.grid for x in call.operands if x.value.is_floating_point()}
+    grid = grids.pop() if len(grids) == 1 else None
+    estimates = [Estimate(*part, grid=grid) for part in parts]
     return [e.blurred(slack=jump) for e, jump in zip(estimates, call.jumps(values), strict=True)]
 
 
@@ -114,17 +127,48 @@ def _indices(call: Call, indices: Tensor, first_wins: bool) -> Estimate:
     if not gap.any():
         return Estimate(indices)
     slack = gap if axis is None else gap.movedim(-1, axis)
-    return Estimate(indices, slack=slack, history=History(has_jumps=True), ranking=ranking)
+    rivals = partial(_rivals, indices, ranking)
+    few = [indices, *itertools.islice(rivals(), MOST_OUTCOMES)]
+    outcomes = tuple(map(Estimate, few)) if len(few) <= MOST_OUTCOMES else ()
+    history = History(has_choices=True)
+    return Estimate(
+        indices, slack=slack, history=history, ranking=ranking, outcomes=outcomes, rivals=rivals
+    )
+
+
+def _rivals(indices: Tensor, ranking: Ranking) -> Iterator[Tensor]:
+    """The indices, with each replaced in turn by every one that it ties with."""
+    axis, keys, radius = ranking.axis, ranking.keys, ranking.radius
+    lined_up = indices if axis is None else indices.movedim(axis, -1)
+    chosen = lined_up.reshape(*keys.shape[:-1], -1).long()
+    order = keys.argsort(dim=-1, stable=True)
+    rank, key, own = (t.gather(-1, chosen) for t in (order.argsort(-1), keys, radius))
+    for way in (-1, 1):
+        for steps in range(1, min(keys.shape[-1], _MOST_RIVALS + 1)):
+            rival = order.gather(-1, (rank + way * steps).clamp(0, keys.shape[-1] - 1))
+            is_tied = ranking.ties(key, keys.gather(-1, rival), own + radius.gather(-1, rival))
+            is_tied &= (rank + way * steps >= 0) & (rank + way * steps < keys.shape[-1])
+            if not is_tied.any():
+                break
+            found = torch.where(is_tied, rival, chosen).reshape(lined_up.shape).to(indices.dtype)
+            yield found if axis is None else found.movedim(-1, axis)
 
 
 def _gap_to_rival(ranking: Ranking, chosen: Tensor) -> Tensor:
-    """How far each chosen index is from a neighbour in rank that it ties with, or 0."""
+    """How far each chosen index is from a neighbour in rank that it ties with, or 0.
+
+    It is infinite for an index with more rivals than can be tried.
+    """
     keys, order = ranking.keys.sort(dim=-1, stable=True)
     radius = ranking.radius.gather(-1, order)
     is_tied = ranking.ties(keys[..., :-1], keys[..., 1:], radius[..., :-1] + radius[..., 1:])
     gaps = order.diff().abs().double() * is_tied
     pad = torch.nn.functional.pad
     by_rank = torch.maximum(pad(gaps, (1, 0)), pad(gaps, (0, 1)))
+    if keys.shape[-1] > (far := _MOST_RIVALS + 1):
+        reach = radius[..., :-far] + radius[..., far:]
+        is_wide = ranking.ties(keys[..., :-far], keys[..., far:], reach)
+        by_rank.masked_fill_(pad(is_wide, (far, 0)) | pad(is_wide, (0, far)), math.inf)
     return torch.empty_like(by_rank).scatter_(-1, order, by_rank).gather(-1, chosen)
 
 

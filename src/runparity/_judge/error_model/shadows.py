@@ -47,6 +47,9 @@ class Shadows:
             estimate.value = estimate.value.conj()
         if tensor.is_neg():
             estimate.value = -estimate.value
+        ranking = shadow.written.ranking
+        if ranking and shadow.layout and _is_reshaped(tensor, shadow, ranking.axis):
+            estimate.ranking = replace(ranking, axis=None)
         return replace(estimate, stored=tensor)
 
     def create(self, tensor: Tensor, estimate: Estimate) -> None:
@@ -98,6 +101,11 @@ def _fill(
     flat: Estimate, geometry: tuple[tuple[int, ...], tuple[int, ...], int], part: Estimate
 ) -> None:
     flat.history = History.merged((flat.history, part.history))
+    if part.value.numel() == flat.value.numel():
+        flat.outcomes = tuple(_filled(flat, geometry, outcome) for outcome in part.outcomes)
+    else:
+        flat.outcomes = ()
+    flat.rivals = flat.grid = None
     for name in ("value", "noise", "slack"):
         channel, new = getattr(flat, name), getattr(part, name)
         if channel is None and new is not None:
@@ -105,6 +113,22 @@ def _fill(
             setattr(flat, name, channel)
         if channel is not None:
             channel.as_strided(*geometry)[...] = 0.0 if new is None else new
+
+
+def _filled(
+    like: Estimate, geometry: tuple[tuple[int, ...], tuple[int, ...], int], whole: Estimate
+) -> Estimate:
+    flat = Estimate(torch.empty_like(like.value))
+    _fill(flat, geometry, whole)
+    return flat
+
+
+def _is_reshaped(tensor: Tensor, shadow: _Shadow, axis: int | None) -> bool:
+    """Whether the tensor has all the written elements, in the order of the keys that rank them."""
+    shape, strides, _ = shadow.geometry
+    was_in_order = torch.empty_strided(shape, strides, device="meta").is_contiguous()
+    is_whole = tensor.is_contiguous() and tensor.numel() == shadow.written.value.numel()
+    return is_whole and was_in_order and axis in (None, -1, len(shape) - 1)
 
 
 def _as_real(flat: Estimate) -> Estimate:

@@ -13,6 +13,15 @@ from runparity._judge.error_model.calls import Call, Rule, ends, stored_as
 from runparity._judge.error_model.elementwise import converted, function, number
 from runparity._judge.error_model.estimates import Estimate, History, distance, plus
 from runparity._judge.error_model.formats import is_inexact
+from runparity._judge.error_model.outcomes import between
+
+_CHOICE = History(has_choices=True)
+_STEP = History(has_steps=True)
+# Between their steps these pass the operand on, and its errors with it.
+_PASSING = ("frac", "threshold", "hardshrink")
+# Their results rise with the operand, from one level to the next.
+_LEVELS = ("round", "floor", "ceil", "trunc", "bucketize", "searchsorted")
+_SIGNS = ("sign", "sgn", "heaviside")
 
 
 def step(call: Call) -> list[Estimate]:
@@ -21,19 +30,35 @@ def step(call: Call) -> list[Estimate]:
     source = call.operands[0].stored
     call = call if source is None else call.with_stored_scalars(source.dtype)
     value, slack = call.run()[0], None
-    for operand in call.operands:
-        if not operand.is_certain:
-            low, high = ends(operand.value, operand.edge_radius)
-            moves = (distance(call.run_with(operand, end)[0], value) for end in (low, high))
-            slack = plus(slack, torch.maximum(*moves))
-    if slack is not None and sum(not operand.is_certain for operand in call.operands) > 1:
+    uncertain = [operand for operand in call.operands if not operand.is_certain]
+    for operand in uncertain:
+        interval = ends(operand.value, operand.edge_radius)
+        low, high = (call.run_with(operand, end)[0] for end in interval)
+        slack = plus(slack, torch.maximum(distance(low, value), distance(high, value)))
+    if slack is None or not slack.any():
+        return [Estimate(value, noise=call["self"].noise if call.name in _PASSING else None)]
+    if uncertain[1:]:
         # Two operands may have to cross together.
         for side in (0, 1):
             slack = slack.fmax(distance(call.run(partial(_end, side))[0], value))
-    if call.name in ("frac", "threshold", "hardshrink"):
-        # Between their steps these pass the operand on, and its errors with it.
-        return [replace(jumped(value, slack), noise=call["self"].noise)]
+    elif call.name in _PASSING:
+        return [_passing(call["self"], value, low, high)]
+    elif call.name in _LEVELS:
+        return [between(value, low, high, _STEP if call.name == "round" else _CHOICE)]
+    elif call.name in _SIGNS and operand is call["self"] and operand.value.shape == value.shape:
+        on_edge = call.run_with(operand, operand.value.masked_fill(slack > 0, 0))[0]
+        return [replace(jumped(value, slack), outcomes=tuple(map(Estimate, (low, on_edge, high))))]
     return [jumped(value, slack)]
+
+
+def _passing(x: Estimate, value: Tensor, low: Tensor, high: Tensor) -> Estimate:
+    moves = distance(low, value), distance(high, value)
+    slack = torch.maximum(*moves)
+    reach = 2 * x.radius
+    has_jumped = slack > reach
+    other = torch.where(has_jumped, torch.where(moves[0] > moves[1], low, high), value)
+    outcomes = tuple(Estimate(side, slack=reach) for side in (value, other))
+    return replace(jumped(value, slack), noise=x.noise, outcomes=outcomes * bool(has_jumped.any()))
 
 
 def _end(side: int, operand: Estimate) -> Tensor:
@@ -43,7 +68,10 @@ def _end(side: int, operand: Estimate) -> Tensor:
 def jumped(value: Tensor, slack: Tensor | None) -> Estimate:
     if slack is None or not slack.any():
         return Estimate(value)
-    return Estimate(value, slack=slack.double(), history=History(has_jumps=True))
+    estimate = Estimate(value, slack=slack.double(), history=_CHOICE)
+    if value.dtype == torch.bool:
+        estimate.outcomes = Estimate(value), Estimate(value ^ (slack > 0))
+    return estimate
 
 
 def _compare(call: Call) -> list[Estimate]:
@@ -86,9 +114,15 @@ def _cast(call: Call) -> list[Estimate | None]:
     value = source.value.to(result.dtype)
     if source.ranking and result.dtype in (torch.int32, torch.int64):
         return [replace(source, value=value)]  # They are still the indices of that ordering.
-    low, high = (end.double().trunc() for end in ends(source.value, source.edge_radius))
     middle = source.value.double().trunc()
-    return [jumped(value, torch.maximum(distance(low, middle), distance(high, middle)))]
+    if source.history.has_steps and torch.equal(middle, source.value.double()):
+        # Codes stay whole numbers when a zero point is added.
+        slack = source.radius.round()
+        return [Estimate(value, slack=slack if slack.any() else None)]
+    low, high = (end.double().trunc() for end in ends(source.value, source.edge_radius))
+    estimate = between(middle, low, high, _CHOICE)
+    outcomes = tuple(replace(side, value=side.value.to(value.dtype)) for side in estimate.outcomes)
+    return [replace(estimate, value=value, outcomes=outcomes)]
 
 
 def _quotient(call: Call) -> tuple[Estimate, Estimate, Tensor]:
@@ -111,9 +145,10 @@ def _divide(call: Call) -> list[Estimate]:
     a, b, radius = _quotient(call)
     value = torch.div(a.value, b.value, rounding_mode=mode)
     low, high = (getattr(end, mode)() for end in ends(a.value / b.value, radius))
-    slack = torch.maximum(distance(low, value), distance(high, value)) * (radius > 0)
-    stored = value.to(call.form.digits)
-    return [jumped(value, slack + distance(stored, value).nan_to_num_(posinf=0.0))]
+    low, high = (torch.where(radius > 0, end, value) for end in (low, high))
+    estimate = between(value, low, high, _CHOICE)
+    lost = distance(value.to(call.form.digits), value).nan_to_num_(posinf=0.0)
+    return [jumped(value, plus(estimate.slack, lost)) if lost.any() else estimate]
 
 
 def _remainder(call: Call) -> list[Estimate]:
@@ -131,7 +166,19 @@ def _remainder(call: Call) -> list[Estimate]:
     near_edge = (edge <= radius * period) & (radius > 0) & ((radius < 1 / 64) | (inherited > 0))
     if call.form.flushes:
         near_edge |= (edge > 0) & (edge < call.form.smallest_normal)
-    return [estimate.blurred(slack=torch.where(near_edge, period, 0.0))]
+    if not near_edge.any():
+        return [estimate]
+    # The other side of the edge lies a period away, with the sign that the result may have.
+    sign = (b if call.name == "remainder" else a).value.sign()
+    turn = torch.where(value.abs() < period / 2, period, -period) * sign
+    reach = estimate.radius + period * call.form.ulp
+    has_two = near_edge & (reach < period / 4) & (a.value.abs() > a.radius)
+    wide = torch.where(near_edge & ~has_two, period, 0.0)
+    outcomes = (
+        estimate.blurred(slack=wide),
+        Estimate(torch.where(has_two, value + turn, value), slack=reach + wide),
+    )
+    return [replace(estimate.blurred(slack=torch.where(near_edge, period, 0.0)), outcomes=outcomes)]
 
 
 def _round(call: Call) -> list[Estimate]:
@@ -143,7 +190,9 @@ def _round(call: Call) -> list[Estimate]:
         x.rounded(call.form), stored=x.value.to(call.form.digits) if call.is_certain else None
     )
     low, high = (end.round() for end in ends(x.value, x.edge_radius))
-    return [jumped(x.value.round(), distance(high, low)).scaled(1 / scale).rounded(call.form, 1)]
+    levels = between(x.value.round(), low, high, _CHOICE)
+    whole, *sides = (e.scaled(1 / scale).rounded(call.form, 1) for e in (levels, *levels.outcomes))
+    return [replace(whole, outcomes=tuple(sides))]
 
 
 def _is_special(call: Call) -> list[Estimate]:

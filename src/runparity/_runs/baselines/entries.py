@@ -81,7 +81,7 @@ class Entry(Table):
 
 
 class Solo(Table):
-    """A cell that would sink a pack, although no entry for a failure says so. It only saves time."""
+    """A cell that would sink a pack, although no failure says so. It only saves time."""
 
     cell: str
     reason: str = ""

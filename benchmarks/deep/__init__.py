@@ -1,0 +1,1 @@
+"""Calibration of the judge on deep models: python -m benchmarks.deep"""

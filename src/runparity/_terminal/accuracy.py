@@ -1,0 +1,52 @@
+"""Where the accuracy of a quantised or narrowed model goes, overall and by layer."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from runparity._api.records import Accuracy, Cell, Layer
+from runparity._base.text import columns, printable
+
+_FIGURES = {"quantising_db": "quantising", "runtime_db": "runtime", "delivered_db": "delivered"}
+
+
+def accuracy_lines(cell: Cell) -> Iterator[str]:
+    worst = cell.worst_vector
+    if worst is None or (figures := worst.accuracy) is None or figures.quantising_db is None:
+        return
+    yield f"accuracy on vector {worst.name!r}, as signal to noise:"
+    yield f"  quantising  {_db(figures.quantising_db):>6} dB  the float model against the reference"
+    yield f"  runtime     {_db(figures.runtime_db):>6} dB  the reference against the runtime"
+    yield f"  delivered   {_db(figures.delivered_db):>6} dB  the float model against the runtime"
+
+
+def layer_table(layers: Sequence[Layer]) -> list[Text]:
+    """Only the columns that have figures."""
+    shown = [
+        (side, field)
+        for side in ("own", "total")
+        for field in _FIGURES
+        if any(getattr(_side(layer, side), field) is not None for layer in layers)
+    ]
+    table: list[list[Text | str]] = [
+        ["", "", "allowance", *(f"{side} dB:" for side, _ in shown)],
+        ["layer", "verdict", "used", *(_FIGURES[field] for _, field in shown)],
+    ]
+    for layer in layers:
+        style = {"pass": "green", "mismatch": "bold red"}.get(layer.status, "magenta")
+        used = "-" if layer.allowance_used is None else f"{layer.allowance_used:.2g}"
+        figures = (_db(getattr(_side(layer, side), field)) for side, field in shown)
+        table.append([printable(layer.name), Text(layer.status, style), used, *figures])
+    legend = "own: on PyTorch's inputs to the layer; total: with the error that it inherits"
+    return [*columns(table), Text(legend, "dim")]
+
+
+def _side(layer: Layer, side: str) -> Accuracy:
+    return layer.own if side == "own" else layer.total
+
+
+def _db(figure: float | None) -> str:
+    if figure is None:
+        return "-"
+    return "exact" if figure == math.inf else f"{figure:.1f}"
