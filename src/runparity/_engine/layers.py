@@ -26,6 +26,7 @@ from runparity._graph.graph import Graph
 from runparity._graph.module import as_case
 from runparity._graph.parts import Part, Partition, has_layers
 from runparity._graph.reading import graph_of
+from runparity._judge.accuracy import comparison_with_float
 from runparity._judge.compare import judge
 from runparity._judge.policy import Rules
 
@@ -219,6 +220,7 @@ def _blame(vector: VectorResult, trial: Trial) -> None:
         setattr(vector, name, getattr(verdict, name))
     vector.step = trial.moment.call if vector.calls > 1 else None
     vector.layer, vector.by_parts, vector.untested = part.name, True, []
+    vector.notes += comparison_with_float(vector.accuracy) if vector.accuracy else []
     vector.message = f"layer {part.name}, on PyTorch's inputs: {verdict.message}"
 
 

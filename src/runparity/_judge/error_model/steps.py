@@ -35,8 +35,7 @@ def step(call: Call) -> list[Estimate]:
         interval = ends(operand.value, operand.edge_radius)
         low, high = (call.run_with(operand, end)[0] for end in interval)
         slack = plus(slack, torch.maximum(distance(low, value), distance(high, value)))
-    if slack is None or not slack.any():
-        return [Estimate(value, noise=call["self"].noise if call.name in _PASSING else None)]
+    assert slack is not None
     if uncertain[1:]:
         # Two operands may have to cross together.
         for side in (0, 1):
@@ -45,10 +44,14 @@ def step(call: Call) -> list[Estimate]:
         return [_passing(call["self"], value, low, high)]
     elif call.name in _LEVELS:
         return [between(value, low, high, _STEP if call.name == "round" else _CHOICE)]
-    elif call.name in _SIGNS and operand is call["self"] and operand.value.shape == value.shape:
+    elif call.name in _SIGNS and operand is call["self"] and _has_jumps_in_place(operand, slack):
         on_edge = call.run_with(operand, operand.value.masked_fill(slack > 0, 0))[0]
         return [replace(jumped(value, slack), outcomes=tuple(map(Estimate, (low, on_edge, high))))]
     return [jumped(value, slack)]
+
+
+def _has_jumps_in_place(operand: Estimate, slack: Tensor) -> bool:
+    return operand.value.shape == slack.shape and bool(slack.any())
 
 
 def _passing(x: Estimate, value: Tensor, low: Tensor, high: Tensor) -> Estimate:
