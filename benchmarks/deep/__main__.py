@@ -22,13 +22,14 @@ def main(chosen: list[str]) -> None:
             if trial.changes_nothing and not trial.variant.is_honest:
                 continue
             author = next(name for name, own in AUTHORS.items() if trial.variant in own)
-            kind, right = ("honest", "pass") if trial.variant.is_honest else ("faulty", "mismatch")
+            kind = "honest" if trial.variant.is_honest else "faulty"
+            kind = "too small" if trial.is_too_small else kind
             totals[author, kind, "runs"] += 1
             for mode, cell in (("default", trial.default), ("--layers", trial.layers)):
                 totals[author, kind, f"{mode}: {cell.status}"] += 1
-            if {trial.default.status, trial.layers.status} != {right}:
-                found = f"{trial.default.status}, with --layers {trial.layers.status}"
-                print(f"{trial.label}: {found}. {trial.layers.message[:200]}", flush=True)
+            verdict = kind if trial.is_right else "WRONG"
+            found = f"{trial.default.status}, with --layers {trial.layers.status}"
+            print(verdict, trial.label, found, trial.layers.message[:200], sep="\t", flush=True)
     for key, count in sorted(totals.items()):
         print(*key, count, sep="\t")
 

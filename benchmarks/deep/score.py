@@ -13,6 +13,7 @@ from runparity._engine.engine import Engine, EngineSettings
 from runparity._engine.job import Job
 from runparity._engine.specs import RunnerSpec
 
+from .alone import fails_alone
 from .models import Model, deployed
 from .variant import Variant
 
@@ -27,6 +28,16 @@ class Trial(NamedTuple):
     default: Cell
     layers: Cell
     changes_nothing: bool
+    # Whether the fault passes even as a single operator.
+    is_too_small: bool
+
+    @property
+    def is_right(self) -> bool:
+        if self.variant.is_honest:
+            return self.default.status == self.layers.status == "pass"
+        is_excused = self.changes_nothing or self.is_too_small
+        statuses = {self.default.status, self.layers.status}
+        return statuses <= {"pass", "mismatch"} and (self.layers.failed or is_excused)
 
 
 class _Here(Column):
@@ -78,4 +89,8 @@ def trials(model: Model, form: str, variants: Sequence[type[Variant]]) -> Iterat
                 is_same = all(layer.own.runtime_db == float("inf") for layer in cell.layers)
                 is_same &= all(vector.max_abs_error == 0 for vector in cell.vectors)
                 label = f"{model.name} {form}: {variant.name}{where}"
-                yield Trial(label, variant, outcome.cell, cell, is_same)
+                is_missed = cell.status == "pass" and not (variant.is_honest or is_same)
+                is_too_small = is_missed and not fails_alone(
+                    variant, engine.here.only, subject, engine.rules(subject, _SPEC)
+                )
+                yield Trial(label, variant, outcome.cell, cell, is_same, is_too_small)

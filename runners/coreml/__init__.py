@@ -9,6 +9,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from runparity import Runner
+from runparity.kit import one_of
+
+from ._weights import COMPRESSIONS
 
 if TYPE_CHECKING:
     import torch
@@ -33,10 +36,18 @@ class _CoreML(Runner):
         }
     )
 
+    def __init__(self, weights: str = "unchanged") -> None:
+        self.weights = one_of("weights", weights, ("unchanged", *COMPRESSIONS))
+        self.compression = COMPRESSIONS.get(self.weights)
+        if self.compression:
+            # The note on the loss belongs to one case, not to a pack.
+            self.packs = False
+
     def describe(self) -> Mapping[str, Any]:
         return {
             "minimum_deployment_target": TARGET,
             "compute_precision": self.compute_dtype or "float32",
+            **({"weights": self.weights} if self.compression else {}),
         }
 
     def cache_key(self) -> Any:
@@ -49,15 +60,21 @@ class _CoreML(Runner):
         from runparity.kit.programs import quantisation_notes
 
         from ._boundary import Boundary
-        from ._convert import convert, prepare
+        from ._convert import compress, convert, prepare
+        from ._loss import loss_note
         from ._package import read_package
 
         prepared = prepare(program, decomposed=self.recipe == "decomposed")
-        convert(prepared, folder / PACKAGE, TARGET, in_fp16=self.compute_dtype == "float16")
-        mil = read_package(folder / PACKAGE)
+        package = folder / PACKAGE
+        model = convert(prepared, package, TARGET, in_fp16=self.compute_dtype == "float16")
+        mil = read_package(package)
+        notes = [*quantisation_notes(program, prepared), *mil.notes()]
+        if self.compression:
+            compress(model, package, self.compression, prepared)
+            original, mil = mil, read_package(package)
+            notes.append(loss_note(self.weights, original, mil))
         mil.save(folder)
         Boundary.of(prepared).save(folder)
-        notes = [*quantisation_notes(program, prepared), *mil.notes()]
         self.record(folder, notes=notes, operators=mil.lowered_ops())
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:

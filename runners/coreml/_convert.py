@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
+from typing import Any
 
 import coremltools as ct
 import numpy as np
@@ -16,8 +17,11 @@ from torch.export import ExportedProgram
 from runparity.kit.programs import core_decompositions, user_outputs
 
 from ._failures import check_input_types, explained
+from ._weights import Compression
 
-_PROGRESS_BAR = re.compile(r"(\r(Converting PyTorch Frontend|Running MIL)[^\r\n]*)+\n?")
+_PROGRESS_BAR = re.compile(
+    r"(\r(Converting PyTorch Frontend|Running (MIL|compression))[^\r\n]*)+\n?"
+)
 
 
 def prepare(program: ExportedProgram, *, decomposed: bool) -> ExportedProgram:
@@ -28,7 +32,7 @@ def prepare(program: ExportedProgram, *, decomposed: bool) -> ExportedProgram:
     return prepared
 
 
-def convert(program: ExportedProgram, package: Path, target: str, *, in_fp16: bool) -> None:
+def convert(program: ExportedProgram, package: Path, target: str, *, in_fp16: bool) -> Any:
     # The converter widens fp16 arithmetic and narrows the outputs of its fp16 recipe, so the
     # type of those outputs is asked for. Any other is left to it, and a wrong one shows.
     asked = {torch.float16: np.float16, torch.float32: np.float32 if in_fp16 else None}
@@ -37,16 +41,30 @@ def convert(program: ExportedProgram, package: Path, target: str, *, in_fp16: bo
         ct.TensorType(dtype=asked.get(out.meta["val"].dtype)) for out in user_outputs(program)
     ]
     shutil.rmtree(package, ignore_errors=True)
+    with _converting(program):
+        return ct.convert(
+            program,
+            outputs=outputs,
+            minimum_deployment_target=ct.target[target],
+            compute_precision=ct.precision.FLOAT16 if in_fp16 else ct.precision.FLOAT32,
+            package_dir=str(package),
+            skip_model_load=True,
+        )
+
+
+def compress(model: Any, package: Path, how: Compression, program: ExportedProgram) -> None:
+    """Replace the model's package with one whose weights are compressed."""
+    optimize = ct.optimize.coreml
+    config = optimize.OptimizationConfig(getattr(optimize, how.config)(**how.settings))
+    with _converting(program):
+        getattr(optimize, how.function)(model, config).save(str(package))
+
+
+@contextmanager
+def _converting(program: ExportedProgram) -> Iterator[None]:
     try:
         with _without_progress_bars():
-            ct.convert(
-                program,
-                outputs=outputs,
-                minimum_deployment_target=ct.target[target],
-                compute_precision=ct.precision.FLOAT16 if in_fp16 else ct.precision.FLOAT32,
-                package_dir=str(package),
-                skip_model_load=True,
-            )
+            yield
     except MemoryError:
         raise
     except Exception as error:

@@ -22,7 +22,7 @@ def modules_named(root: torch.nn.Module) -> Iterator[None]:
         if isinstance(module, GraphModule) and any(_STACK in n.meta for n in module.graph.nodes)
     ]
     for path, module in graphs:
-        module.forward = functools.partial(_interpret, module, path)  # type: ignore[method-assign]
+        module.forward = functools.partial(_interpret, module, path)
     try:
         yield
     finally:

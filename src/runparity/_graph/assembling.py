@@ -88,7 +88,8 @@ class _Program:
             self._emit(step, self._local)
         for name in outputs:
             if dequantiser := self._partition.dequantiser(name):
-                self._emit(dequantiser, shown := {})
+                shown: dict[str, str] = {}
+                self._emit(dequantiser, shown)
                 self._outputs.append(shown[dequantiser.name])
             else:
                 self._outputs.append(self._local[name])

@@ -128,7 +128,7 @@ class Partition:
     def _leaders(self, own: list[Step]) -> Mapping[str, Step]:
         """For the steps of each module call that stays whole, the first of them."""
         most = 1 if any(kind(s).startswith("quantize") for s in self.steps) else 2
-        leaders = {}
+        leaders: dict[str, Step] = {}
         unquantised = (step for step in own if not self._is_static(step))
         for module, group in itertools.groupby(unquantised, lambda step: step.origin.module):
             steps = list(group)

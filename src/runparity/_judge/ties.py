@@ -31,9 +31,8 @@ class Outcomes:
         used = np.where(gaps == 0, 0.0, gaps / (self.radii + np.finfo(np.float64).tiny))
         # Exact outcomes have no radius, and would all seem equally far.
         best = np.where((used <= 1).any(0), used.argmin(0), gaps.argmin(0))[None]
-        return np.take_along_axis(self.values, best, 0)[0], np.take_along_axis(self.radii, best, 0)[
-            0
-        ]
+        value, radius = (np.take_along_axis(a, best, 0)[0] for a in (self.values, self.radii))
+        return value, radius
 
 
 @dataclass

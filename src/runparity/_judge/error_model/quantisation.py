@@ -64,7 +64,7 @@ def _quantise(call: Call) -> list[Estimate]:
 
     def code(side: int) -> Tensor:
         shifted = steps + side * reach if side else steps
-        found = shifted.round() + zero.value + side * zero.radius
+        found: Tensor = shifted.round() + zero.value + side * zero.radius
         return found.clamp_(least, most).to(call.results[0].dtype)
 
     estimate = between(code(0), code(-1), code(1), History(has_steps=True))

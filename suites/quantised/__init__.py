@@ -1,0 +1,1 @@
+"""Quantised operators and small models, made by each toolchain's own flow."""
