@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from runparity import STATUSES, Cell, Run
 
-from . import _summary
+from . import _accuracy, _summary
 from ._causes import causes
 from ._summary import Column
 from ._text import readable_time
@@ -57,6 +57,7 @@ def index(run: Run, columns: list[Column]) -> str:
         "outcomes": _summary.OUTCOMES,
         "headings": _summary.HEADINGS,
         "changeNouns": _summary.CHANGE_NOUNS,
+        "clearDb": _accuracy.CLEAR_DB,
         "rowsPerChunk": _ROWS_PER_CHUNK,
         "runners": [_runner(column) for column in columns],
         "rows": rows,
@@ -91,10 +92,27 @@ def _conclusive(cell: Cell) -> tuple[str, ...]:
 
 
 def _shown(cell: Cell) -> Cell:
+    if cell.layers:
+        cell = _with_brief_layers(cell)
     if not cell.failed:
         return cell
     vectors = [vector.model_copy(update=_summary.figures(vector)) for vector in cell.vectors]
     return cell.model_copy(update={"vectors": vectors})
+
+
+def _with_brief_layers(cell: Cell) -> Cell:
+    """Digits that the page does not show would be most of a deep model's compressed size."""
+    layers = []
+    for layer in cell.layers:
+        brief: dict[str, object] = {}
+        for side, accuracy in (("own", layer.own), ("total", layer.total)):
+            given = ((field, getattr(accuracy, field)) for field in _accuracy.FIELDS)
+            rounded = {field: round(figure, 1) for field, figure in given if figure is not None}
+            brief[side] = accuracy.model_copy(update=rounded)
+        if layer.allowance_used:
+            brief["allowance_used"] = float(f"{layer.allowance_used:.3g}")
+        layers.append(layer.model_copy(update=brief))
+    return cell.model_copy(update={"layers": layers})
 
 
 def _labels(row: str, cells: list[Cell]) -> dict[str, str]:

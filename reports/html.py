@@ -9,7 +9,10 @@ from ._text import readable_time
 
 # How runparity knows a file that it wrote, in any release.
 SIGNATURE = r"<title>.* cells? passed · runparity</title>"
-_SCRIPTS = ("dom", "focus", "model", "labels", "table", "lists", "plot", "cell", "main")
+_SCRIPTS = (
+    *("dom", "focus", "model", "labels", "table", "lists", "plot"),
+    *("decibels", "accuracy", "layers", "drift", "cell", "main"),
+)
 
 
 def render(run: Run) -> str:
@@ -25,6 +28,6 @@ def render(run: Run) -> str:
         notes=_summary.tally(cell.notes for cell in run.cells),
         index=index(run, columns),
         details=details(run),
-        style=source("page.css", "matrix.css", "cell.css"),
+        style=source("page.css", "matrix.css", "cell.css", "accuracy.css"),
         script=source(*(f"{name}.js" for name in _SCRIPTS)),
     )

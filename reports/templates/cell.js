@@ -6,6 +6,7 @@ const MARK_MEANINGS = {
   fallback: "The delegate took none of the graph, so this result says nothing of it.",
   flaky: "The results varied between repeats.",
   override: "The case changes its own tolerance.",
+  "by-layers": "The whole model could not tell, so its layers were judged apart.",
   "flat-tolerance": "An operator has no float64 form, so a flat tolerance judged it.",
 };
 const VERDICT_MEANINGS = {
@@ -72,6 +73,13 @@ function elements(vector) {
         "Expected against actual ",
         quiet(distinct([vector.name, ...place, wrong]).join(" · ")),
       ),
+      vector.layer &&
+        h(
+          "p",
+          {},
+          ["These are from layer ", layerName(vector.layer), " on PyTorch's inputs, "],
+          "not from the model's output. So are the vector's steps and its error against allowance.",
+        ),
       h(
         "div",
         { class: "scrolls" },
@@ -85,9 +93,26 @@ function elements(vector) {
   );
 }
 
+const worstVector = ({ vectors, status, kind }) =>
+  vectors.find((vector) => vector.status === status && vector.kind === kind) ?? vectors[0];
+
+// The worst vector's figures head the panel. Older runs store only the first of the three.
+function vectorAccuracy(cell, vector) {
+  if (hasRatios(vector.accuracy))
+    return vector !== worstVector(cell) && `Accuracy: ${ratiosInWords(vector.accuracy)}.`;
+  const snr = vector.quantisation_snr_db;
+  return isGiven(snr) && `Quantising alone, in PyTorch, gives an SNR of ${figure(snr)} dB.`;
+}
+
 function vectorsPart(cell, name) {
   if (cell.vectors.length === 0) return null;
   const holder = h("div");
+  const columns = [
+    ["Largest error", "max_abs_error"],
+    cell.vectors.some((vector) => isGiven(vector.max_steps)) && ["Steps", "max_steps"],
+    ["ULPs", "max_ulps"],
+    ["SNR, dB", "snr_db"],
+  ].filter(Boolean);
   const show = (chosen) =>
     keepingFocus(() => {
       const row = (vector) => [
@@ -103,10 +128,10 @@ function vectorsPart(cell, name) {
         ),
         vector.category,
         statusLabel(vector),
-        ...[vector.max_abs_error, vector.max_ulps, vector.snr_db].map(figure),
+        ...columns.map(([, field]) => figure(vector[field])),
       ];
-      const headings = ["Vector", "Class", "Status", "Largest error", "ULPs", "SNR, dB"];
-      const quantising = chosen.quantisation_snr_db;
+      const headings = ["Vector", "Class", "Status", ...columns.map(([heading]) => heading)];
+      const accuracy = vectorAccuracy(cell, chosen);
       refill(
         holder,
         section(
@@ -114,18 +139,12 @@ function vectorsPart(cell, name) {
           h("div", { class: "scrolls" }, listing(headings, cell.vectors.map(row))),
         ),
         chosen.message !== cell.message && block(chosen.message),
-        isGiven(quantising) &&
-          h("p", {}, `Quantising alone, in PyTorch, gives an SNR of ${figure(quantising)} dB.`),
+        accuracy && h("p", {}, accuracy),
         chosen.notes.map((note) => h("p", { class: "quiet" }, note)),
         elements(chosen),
       );
     });
-  const isWorst = (vector) => vector.status === cell.status && vector.kind === cell.kind;
-  show(
-    cell.vectors.find((vector) => vector.name === name) ??
-      cell.vectors.find(isWorst) ??
-      cell.vectors[0],
-  );
+  show(cell.vectors.find((vector) => vector.name === name) ?? worstVector(cell));
   return holder;
 }
 
@@ -227,8 +246,11 @@ function cellPanel(cell, { row, runner }, vectorName) {
       block(cell.message),
     ),
     remarks(cell, row, look, change),
+    accuracyPart(cell, worstVector(cell)),
+    layersPart(cell),
     vectorsPart(cell, vectorName),
     section("Error against allowance", errorPlot(cell.vectors)),
+    driftPart(cell),
     section("Commands", commands(cell, version, change)),
     section("End of the log", logPart(cell)),
     section("About this cell", facts(cell, runner, host)),

@@ -1,8 +1,4 @@
-import shutil
-from urllib.parse import urlencode
-
 import pytest
-from runparity.reports import html
 
 from made_runs import (
     WHY,
@@ -20,47 +16,8 @@ from runparity._runs.vector_class import narrow
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
-expect.set_options(timeout=30_000)
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 BIG = 2**62 + 1
-
-
-@pytest.fixture(scope="module")
-def tab():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser.new_page(offline=True)
-        browser.close()
-
-
-@pytest.fixture
-def page(tab):
-    problems = []
-
-    def note(problem):
-        if not getattr(problem, "url", "").startswith(("file:", "data:", "blob:")):
-            problems.append(problem)
-
-    for event in ("pageerror", "request"):
-        tab.on(event, note)
-    yield tab
-    for event in ("pageerror", "request"):
-        tab.remove_listener(event, note)
-    assert problems == []
-
-
-@pytest.fixture
-def show(page, tmp_path):
-    def open_report(made, **state):
-        file = tmp_path / "matrix.html"
-        file.write_text(html.render(made), encoding="utf-8")
-        page.goto(f"{file.as_uri()}#{urlencode(state)}")
-
-    return open_report
 
 
 @pytest.fixture
