@@ -3,8 +3,9 @@
 import csv
 import io
 
-from runparity import Cell, Run
+from runparity import Cell, Run, VectorResult
 
+from . import _accuracy
 from ._summary import FIGURES, figures
 from ._text import printable
 
@@ -16,6 +17,7 @@ _HEADER = (
     *("recipe", "ops", "worst_vector", *FIGURES, "seconds", "overrides", "notes"),
     *("declarations", "message", "flat_tolerance", "strict_export"),
 )
+_MODEL_HEADER = (*_accuracy.FIELDS, "max_steps", "first_wrong_layer", "by_layers")
 # A spreadsheet refuses a field over 32,767 characters.
 _FIELD_LENGTH = 32_000
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -27,9 +29,11 @@ def render(run: Run) -> str:
     out = io.StringIO()
     # Quoting all text keeps a field whole where the locale's separator is a semicolon.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(_HEADER)
+    has_models = any(map(_has_model_fields, run.cells))
+    writer.writerow(_HEADER + _MODEL_HEADER if has_models else _HEADER)
     for cell in run.cells:
         fields = _fields(run, cell, changes.get(cell.id, ""), cell.row in suspects)
+        fields += _model_fields(cell) if has_models else []
         writer.writerow([_text(f) if f and isinstance(f, str) else f for f in fields])
     return out.getvalue()
 
@@ -37,9 +41,7 @@ def render(run: Run) -> str:
 def _fields(run: Run, cell: Cell, change: str, is_suspect: bool) -> list[object]:
     environment = run.environments.get(cell.environment)
     delegation = cell.delegation
-    worst = cell.worst_vector
-    if cell.status == "pass" and cell.vectors:
-        worst = max(cell.vectors, key=lambda v: (v.status == "pass", v.allowance_used or 0))
+    worst = _worst(cell)
     shown = figures(worst) if worst else {}
     return [
         *(cell.id, cell.suite, cell.case, cell.dtype, cell.runner),
@@ -53,6 +55,28 @@ def _fields(run: Run, cell: Cell, change: str, is_suspect: bool) -> list[object]
         *(cell.seconds, "; ".join(cell.overrides), "; ".join(cell.notes)),
         "; ".join(environment.declarations.phrases()) if environment else "",
         *(cell.message, "flat-tolerance" in cell.marks, cell.strict_export),
+    ]
+
+
+def _worst(cell: Cell) -> VectorResult | None:
+    if cell.status == "pass" and cell.vectors:
+        return max(cell.vectors, key=lambda v: (v.status == "pass", v.allowance_used or 0))
+    return cell.worst_vector
+
+
+def _has_model_fields(cell: Cell) -> bool:
+    return bool(cell.layers) or any(
+        v.accuracy or v.max_steps is not None or v.by_parts for v in cell.vectors
+    )
+
+
+def _model_fields(cell: Cell) -> list[object]:
+    worst = _worst(cell)
+    return [
+        *map(_figure, _accuracy.figures(worst)),
+        worst.max_steps if worst else None,
+        _accuracy.first_wrong_layer(cell),
+        "by-layers" in cell.marks,
     ]
 
 

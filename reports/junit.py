@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from runparity import Cell, Run
 
-from . import _summary
+from . import _accuracy, _summary
 from ._text import one_line, printable
 
 # How runparity knows a file that it wrote, in any release.
@@ -65,7 +65,12 @@ def _add_outcome(case: Element, run: Run, cell: Cell) -> None:
         SubElement(case, "skipped", message=f"known failure: {summary}" if cell.failed else summary)
         return
     tag = "failure" if cell.failed else "error"
-    parts = [cell.message, f"Rerun: {run.command(cell)}", cell.log_tail]
+    parts = [
+        cell.message,
+        "\n".join(_model_lines(cell)),
+        f"Rerun: {run.command(cell)}",
+        cell.log_tail,
+    ]
     outcome = SubElement(case, tag, type=cell.status, message=summary)
     outcome.text = printable("\n\n".join(filter(None, parts)))
 
@@ -79,4 +84,16 @@ def _remarks(cell: Cell, is_suspect: bool) -> Iterator[str]:
     if cell.strict_export:
         yield "exported with strict=True"
     yield from (f"override: {override}" for override in cell.overrides)
+    yield from _model_lines(cell)
     yield from cell.notes
+
+
+def _model_lines(cell: Cell) -> Iterator[str]:
+    if (layer := _accuracy.first_wrong_layer(cell)) is not None:
+        yield f"first wrong layer: {layer}"
+    if (worst := cell.worst_vector) and _accuracy.has_figures(worst):
+        named = zip(_accuracy.NAMES, map(_accuracy.decibels, _accuracy.figures(worst)), strict=True)
+        figures = ", ".join(f"{name} {figure}" for name, figure in named if figure)
+        yield f"accuracy on vector {worst.name}: {figures}"
+    if worst and worst.max_steps:
+        yield f"largest error in steps: {worst.max_steps:g}"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from runparity import Cell, Run
 
-from . import _summary
+from . import _accuracy, _summary
 from ._causes import Cause, causes, doubts
 from ._summary import HEADINGS, OUTCOMES, SUSPECT, Column
 from ._text import counted, one_line
@@ -18,6 +18,7 @@ SIGNATURE = r"\A# Conformance matrix\s+\*\*.* cells? passed\.\*\*"
 _MATRIX_BYTES = 400_000
 _SECTION_BYTES = 60_000
 _ROWS_SHOWN_WHOLE = 150
+_MODELS_SHOWN = 50
 _UNSAFE_IN_CODE_SPAN = re.compile(r"[<>|`\\]|\]\(")
 _PUNCTUATION = re.compile(r"[^\w\s,;=/'-]|_")
 
@@ -28,6 +29,7 @@ def render(run: Run) -> str:
         _section("Matrix", _matrix(run), _MATRIX_BYTES),
         _section("Failures by cause", _causes(causes(run))),
         _section("Inconclusive cells", _causes(doubts(run))),
+        _section("Accuracy and layers", _models(run)),
     ]
     if len(body[0]) > _ROWS_SHOWN_WHOLE:
         body.append(body.pop(0))  # Nobody would scroll past the matrix to find the causes.
@@ -136,6 +138,33 @@ def _causes(found: list[Cause]) -> Iterator[str]:
         first = cause.cells[0]
         counts = f"{len(cause.cells):,}", f"{cause.unexpected:,}"
         yield _row(*counts, _code(first.runner), first.status, _code(cause.title), _code(first.row))
+
+
+def _models(run: Run) -> Iterator[str]:
+    """A runner that narrows has figures for every case, so failures and models come first."""
+    cells = [cell for cell in run.cells if _has_model_row(cell)]
+    if not cells:
+        return
+    has_figures = any(_accuracy.has_figures(cell.worst_vector) for cell in cells)
+    if has_figures:
+        yield f"Signal to noise, so higher is better. {_accuracy.MEANING}\n"
+    if any("by-layers" in cell.marks for cell in cells):
+        yield "_by-layers_: the whole model could not tell, so its layers were judged apart.\n"
+    cells.sort(key=lambda cell: (not cell.unexpected, not cell.failed, not cell.layers))
+    titles = [*map(str.capitalize, _accuracy.NAMES), "Nearer the float model?"] * has_figures
+    yield _header("Case", "Runner", "Status", *titles, "First wrong layer")
+    for cell in cells[:_MODELS_SHOWN]:
+        worst = cell.worst_vector
+        figures = [*map(_accuracy.decibels, _accuracy.figures(worst)), _accuracy.nearness(worst)]
+        layer = _code(_accuracy.first_wrong_layer(cell) or "")
+        yield _row(_code(cell.row), _code(cell.runner), _cell(cell), *figures * has_figures, layer)
+    if left_out := cells[_MODELS_SHOWN:]:
+        yield f"\nNot shown: {counted(len(left_out), 'more cell')}. See matrix.csv."
+
+
+def _has_model_row(cell: Cell) -> bool:
+    is_placed = _accuracy.first_wrong_layer(cell) is not None or "by-layers" in cell.marks
+    return is_placed or _accuracy.has_figures(cell.worst_vector)
 
 
 def _tally(lists: Iterable[list[str]]) -> Iterator[str]:
