@@ -10,8 +10,6 @@ MEANING = (
     "Quantising is the float model against the reference, runtime is the reference against the "
     "runtime, and delivered is the float model against the runtime."
 )
-# Two honest runs of a quantised model can differ by this much.
-CLEAR_DB = 1.5
 
 
 def figures(vector: VectorResult | None) -> list[float | None]:
@@ -31,13 +29,7 @@ def decibels(figure: float | None) -> str:
 
 
 def nearness(vector: VectorResult | None) -> str:
-    """Where the runtime stands to the float model, compared with where its reference does."""
-    reference, _, delivered = figures(vector)
-    if reference is None or delivered is None:
-        return ""
-    if abs(delivered - reference) > CLEAR_DB:
-        return "nearer" if delivered > reference else "further"
-    return "about as near"
+    return vector.accuracy.nearness if vector and vector.accuracy else ""
 
 
 def first_wrong_layer(cell: Cell) -> str | None:

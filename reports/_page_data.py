@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from runparity import STATUSES, Cell, Run
+from runparity import STATUSES, Accuracy, Cell, Run
 
 from . import _accuracy, _summary
 from ._causes import causes
@@ -57,7 +57,7 @@ def index(run: Run, columns: list[Column]) -> str:
         "outcomes": _summary.OUTCOMES,
         "headings": _summary.HEADINGS,
         "changeNouns": _summary.CHANGE_NOUNS,
-        "clearDb": _accuracy.CLEAR_DB,
+        "clearDb": Accuracy.CLEAR_DB,
         "rowsPerChunk": _ROWS_PER_CHUNK,
         "runners": [_runner(column) for column in columns],
         "rows": rows,

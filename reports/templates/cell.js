@@ -78,7 +78,7 @@ function elements(vector) {
           "p",
           {},
           ["These are from layer ", layerName(vector.layer), " on PyTorch's inputs, "],
-          "not from the model's output. So are the vector's steps and its error against allowance.",
+          "not from the model's output. So are the vector's errors, in steps and against its allowance too.",
         ),
       h(
         "div",

@@ -170,9 +170,10 @@ function layerDetail(layer) {
   ];
 }
 
-function layersPart({ layers }) {
+function layersPart({ layers, layers_vector: vector }) {
   if (layers.length === 0) return null;
   const sides = measuredSides(layers);
+  const on = vector ? `, on vector ${vector}` : "";
   const { box, rows } = layerTable(layers, sides);
   const filter = layerFilter(layers, rows);
   const detail = h("div", { class: "picked", "aria-live": "polite" });
@@ -206,7 +207,7 @@ function layersPart({ layers }) {
   return h(
     "section",
     { "aria-label": "By layer" },
-    h("h3", {}, "By layer ", quiet(`${counted(layers.length, "layer")}, in the order they run`)),
+    h("h3", {}, "By layer ", quiet(`${counted(layers.length, "layer")}, in the order they run${on}`)),
     sides.length > 0 && [layerKey(layers, sides), layerChart(layers, sides, fromChart)],
     layers.length > LAYERS_WITHOUT_FILTER && filter.controls,
     box,

@@ -8,7 +8,16 @@ from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Runner, 
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
-    from runparity._api.records import STATUSES, Cell, Environment, Run, VectorResult
+    from runparity._api.records import (
+        STATUSES,
+        Accuracy,
+        Cell,
+        Drift,
+        Environment,
+        Layer,
+        Run,
+        VectorResult,
+    )
     from runparity._api.rng import Rng
     from runparity._api.tolerance import Tolerance
     from runparity._certify.certificate import Certificate
@@ -18,14 +27,17 @@ if TYPE_CHECKING:
 
 __all__ = [
     "STATUSES",
+    "Accuracy",
     "CannotExecute",
     "Case",
     "Cell",
     "Certificate",
     "DeviceLost",
+    "Drift",
     "Environment",
     "Expected",
     "History",
+    "Layer",
     "LoweredOp",
     "Previous",
     "Rng",
@@ -49,6 +61,7 @@ _LAZY = {
     "Tolerance": "_api.tolerance",
     "load_run": "_runs.store",
     **dict.fromkeys(("STATUSES", "Cell", "Environment", "Run", "VectorResult"), "_api.records"),
+    **dict.fromkeys(("Accuracy", "Drift", "Layer"), "_api.records"),
 }
 
 if not TYPE_CHECKING:

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from engine.data.scripts import scripted
-from harness import PACKING, job_of, spec_of
+from harness import PACKING, SCRIPTED_FILE, job_of, spec_of
 from runparity import Case, Vector
 from runparity._cases.merging import merge
 from runparity._engine.packs import can_pack
@@ -34,6 +34,20 @@ def test_only_passes_come_from_a_pack(pack):
         "case2": (True, True),
     }
     assert [vector.name for vector in passes["case0"].vectors] == ["ordinary", "huge", "tiny"]
+
+
+def test_a_refused_operator_stays_out_of_later_packs(make_engine):
+    engine, spec = make_engine(cache_size=0), spec_of(f"{SCRIPTED_FILE}:Plain", refuses="cos")
+
+    def job(function, dtype="float32"):
+        return job_of(lambda dtype: (function, X.to(dtype)), dtype=dtype)
+
+    refusals = engine.column(spec).refusals
+    refusals.learn(engine.evaluate(job(torch.cos), spec).cell)
+    refusals.learn(engine.evaluate(job(torch.sin), spec).cell)
+    assert refusals.foretell(engine.subject(job(lambda x: x.cos() + 1)))
+    assert not refusals.foretell(engine.subject(job(torch.cos, "float64")))
+    assert not refusals.foretell(engine.subject(job(torch.sin)))
 
 
 def test_the_error_names_the_culprit_and_no_other_recipe_is_tried(pack):

@@ -131,6 +131,21 @@ def test_packing_changes_no_verdict(tmp_path):
     assert sum("rechecked alone" in " ".join(cells[name].notes) for name in plain) == 1
 
 
+def test_a_pack_confirms_only_the_very_mismatch_that_the_baseline_has(tmp_path):
+    faults = {f"bad{index}": "wrong" for index in range(3)}
+    write_suite(tmp_path / "mine.py", **faults, shy="wrong_alone", good="nothing")
+    arguments = ["run", "mine.py", "--runner", PACKING, "--out"]
+    assert runparity(*arguments, "a", "--solo", cwd=tmp_path)[0] == 1
+    assert runparity("accept", "a", cwd=tmp_path)[0] == 0
+    assert runparity(*arguments, "b", cwd=tmp_path)[0] == 0
+    assert runparity(*arguments, "c", cwd=tmp_path, SCRIPTED_FACTOR=1.02)[0] == 0
+    same, moved = cells_by_case(tmp_path / "b"), cells_by_case(tmp_path / "c")
+    # One packed cell is also checked alone.
+    assert sum(same[name].packed for name in faults) >= 2
+    assert (same["shy"].status, same["shy"].packed) == ("mismatch", False)
+    assert not any(moved[name].packed for name in faults)
+
+
 def _is_running(process):
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

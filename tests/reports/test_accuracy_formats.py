@@ -6,12 +6,11 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from runparity.reports import _accuracy, html, junit, markdown
 from runparity.reports import csv as csv_report
+from runparity.reports import html, junit, markdown
 
 from made_models import blamed_on_a_layer, deep_name, layer, quantised, ratios
 from made_runs import MARKUP, cell, run, vector
-from runparity._judge.accuracy import comparison_with_float
 
 
 def csv_rows(*cells):
@@ -92,10 +91,12 @@ def test_a_module_name_stays_text():
     assert "<img src=x" in ElementTree.fromstring(junit.render(run(bad))).findtext(".//failure")
 
 
-@pytest.mark.parametrize("delivered", [-math.inf, 18.4, 18.6, 21.4, 21.6, math.inf])
-def test_reports_and_the_engine_agree_on_what_is_nearer(delivered):
-    judged = vector(accuracy=ratios(20, 20, delivered))
-    assert f"and is {_accuracy.nearness(judged)} " in comparison_with_float(judged.accuracy)[0]
+@pytest.mark.parametrize(
+    ("delivered", "nearness"),
+    [(-math.inf, "further"), (18.4, "further"), (21.4, "about as near"), (21.6, "nearer")],
+)
+def test_a_small_gap_is_about_as_near(delivered, nearness):
+    assert ratios(20, 20, delivered).nearness == nearness
 
 
 def test_a_layer_costs_the_page_few_bytes_and_the_run_keeps_its_digits():

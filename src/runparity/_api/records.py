@@ -5,7 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import combinations
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
@@ -71,6 +71,18 @@ class Accuracy(Record):
         default=None, description="The reference against the runtime."
     )
     delivered_db: Figure | None = Field(default=None, description="Float against the runtime.")
+
+    # Two honest runs of a quantised model can differ by this much.
+    CLEAR_DB: ClassVar[float] = 1.5
+
+    @property
+    def nearness(self) -> str:
+        """Where the runtime stands to the float model, compared with where its reference does."""
+        if self.quantising_db is None or self.delivered_db is None:
+            return ""
+        if abs(self.delivered_db - self.quantising_db) > self.CLEAR_DB:
+            return "nearer" if self.delivered_db > self.quantising_db else "further"
+        return "about as near"
 
 
 class Layer(Record):
@@ -139,7 +151,7 @@ class VectorResult(Record):
     accuracy: Accuracy | None = Field(default=None, description="If quantised or narrowed.")
     drift: Drift | None = None
     by_parts: bool = Field(default=False, description="Whether its layers gave the verdict.")
-    layer: str | None = Field(default=None, description="The one that `worst` is from, if any.")
+    layer: str | None = Field(default=None, description="The one that the errors are from, if any.")
     worst: Element | None = None
     samples: list[Element] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
@@ -181,6 +193,7 @@ class Cell(Record):
     signature: Signature | None = Field(default=None, description="Of a failure.")
     vectors: list[VectorResult] = Field(default_factory=list)
     layers: list[Layer] = Field(default_factory=list, description="If they were judged apart.")
+    layers_vector: str = Field(default="", description="The one that their figures are from.")
 
     source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)

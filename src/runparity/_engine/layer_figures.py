@@ -40,11 +40,16 @@ class Trial:
         expected: Sequence[Expected],
         actual: Sequence[Tensor],
     ) -> None:
+        if part.whole and (verdict.status != "mismatch" or self._is_wrong(part)):
+            return
         self.verdicts[part.name] = verdict
         self.actual.update(zip(part.outputs, actual, strict=True))
         self.narrowed.update(zip(part.outputs, as_narrowed(expected) or (), strict=False))
         if verdict.status == "mismatch" and self.first_fault is None:
             self.first_fault = part
+
+    def _is_wrong(self, part: Part) -> bool:
+        return self.verdicts[part.name].status == "mismatch"
 
 
 def describe_layers(

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 
 from runparity._api.records import Cell, VectorResult
+from runparity._base.dtypes import spell_dtype
 from runparity._base.tensors import digest_of
 from runparity._engine.attempt import Attempt, Failure
 from runparity._engine.cells import Outcome, conclude
@@ -36,6 +37,7 @@ _ALL_ELEMENTS = 2**25
 _KEPT_ELEMENTS = 2**22
 _MOST_MOMENTS = 32
 _MOST_FORMS = 4
+_HALVES = {"float16", "bfloat16"}
 
 
 def wants_layers(subject: Subject, outcome: Outcome, is_asked: bool) -> bool:
@@ -77,6 +79,7 @@ class Layers:
         is_detailed = is_asked or cell.failed or shown.first_fault is not None
         chain = functools.partial(self._run_chain, partition, shown.moment) if is_detailed else None
         cell.layers = describe_layers(self.subject, partition, trials, shown, chain, cell.notes)
+        cell.layers_vector = shown.moment.sample.name
         was_failed = cell.failed
         if not was_failed:
             self._decide(partition, trials)
@@ -119,13 +122,22 @@ class Layers:
         trials: list[Trial] = []
         for given in forms if partition.parts else ():
             own = [Trial(moment) for moment in given]
-            for parts in _in_programs(partition.parts, given[0]):
+            every = partition.with_bare_operators(self._halves(given[0]))
+            for parts in _in_programs(every, given[0]):
                 graph = side_by_side(partition, parts, given)
-                with self._prepared(graph, parts[0].name, given) as program:
+                with self._prepared(graph, f"{parts[0].outputs} {len(parts)}", given) as program:
                     outcome = evaluate_alone(program, self.column, self.rules, self.new_attempt())
                 self._share_out(outcome, parts, own)
             trials += own
         return trials
+
+    def _halves(self, moment: Moment) -> set[str]:
+        declared = self.column.environment.declarations.compute_dtype
+        return {
+            name
+            for name, tensor in moment.tensors.items()
+            if tensor.is_floating_point() and {declared, spell_dtype(tensor.dtype)} & _HALVES
+        }
 
     def _share_out(self, outcome: Outcome, parts: Sequence[Part], trials: Sequence[Trial]) -> None:
         count = sum(len(part.outputs) for part in parts)
@@ -196,11 +208,11 @@ class Layers:
                 break
 
 
-def _in_programs(parts: Sequence[Part], moment: Moment) -> Iterator[list[Part]]:
+def _in_programs(parts: Iterable[Part], moment: Moment) -> Iterator[list[Part]]:
     group: list[Part] = []
     room = _PROGRAM_ELEMENTS
     for part in parts:
-        size = sum(moment.tensors[name].numel() for name in part.outputs)
+        size = sum(moment.tensors[name].numel() for name in (part.whole or part).outputs)
         if group and size > room:
             yield group
             group, room = [], _PROGRAM_ELEMENTS
@@ -215,7 +227,7 @@ def _blame(vector: VectorResult, trial: Trial) -> None:
     verdict = trial.verdicts[part.name]
     for name in (
         *("status", "kind", "output", "worst", "samples", "elements", "wrong_elements"),
-        *("max_finite_error", "max_steps", "allowance_used"),
+        *("max_finite_error", "max_abs_error", "max_ulps", "snr_db", "max_steps", "allowance_used"),
     ):
         setattr(vector, name, getattr(verdict, name))
     vector.step = trial.moment.call if vector.calls > 1 else None

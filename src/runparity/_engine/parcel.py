@@ -24,6 +24,8 @@ from runparity._worker.reexport import write_source
 from runparity._worker.registration import address_of
 
 _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
+# Torch has these operators too, but registers them only when their module is imported.
+_TORCH_MODULES = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed"}
 
 
 class Parcel:
@@ -45,7 +47,7 @@ class Parcel:
         state = state_of(exported)
         subclasses = {type(t).__module__ for t in state if is_traceable_wrapper_subclass(t)}
         libraries += sorted({name.partition(".")[0] for name in subclasses})
-        identities = [_identity(library) for library in libraries]
+        identities = [_identity(name) for name in libraries if name not in _TORCH_MODULES]
         facts = [torch.__version__, *identities, *graph_facts(exported)]
         parcel = cls(lambda: exported, None if None in identities else digest_of([*facts, *state]))
         address = job.origin and address_of(job.origin)
@@ -53,7 +55,7 @@ class Parcel:
             parcel._case = {**address, "strict": is_strict}
         if libraries:
             parcel.registration = {
-                "imports": libraries
+                "imports": [_TORCH_MODULES.get(name, name) for name in libraries]
                 + ([address["module"]] if address and not parcel.digest else []),
                 "operators": list(map(str, custom)),
                 "case": address,

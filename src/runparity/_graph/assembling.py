@@ -59,7 +59,8 @@ def side_by_side(partition: Partition, parts: Sequence[Part], given: Sequence[Mo
     """Each part reads PyTorch's values, and none another's. It returns their outputs in order."""
     program = _Program(partition, given[0].numbers)
     for part in parts:
-        program.add(part.steps, part.outputs)
+        # With the same inputs, a compiler would merge a bare operator with its fused twin.
+        program.add(part.steps, part.outputs, "bare" if part.whole else "given")
     return program.graph(given)
 
 
@@ -77,13 +78,15 @@ class _Program:
         self._partition, self._numbers = partition, numbers
         self._steps: list[Step] = []
         self._outputs: list[str] = []
-        # By their names in the whole graph: the inputs, and the values that all parts may read.
+        # For each input, the name of its value in the whole graph.
         self._inputs: dict[str, str] = {}
+        self._suffix = ""
+        # By their names in the whole graph: the values that all parts may read, and this one's.
         self._common: dict[str, str] = {}
         self._local: dict[str, str] = {}
 
-    def add(self, steps: Sequence[Step], outputs: Sequence[str]) -> None:
-        self._local = {}
+    def add(self, steps: Sequence[Step], outputs: Sequence[str], suffix: str = "given") -> None:
+        self._local, self._suffix = {}, suffix
         for step in steps:
             self._emit(step, self._local)
         for name in outputs:
@@ -101,7 +104,7 @@ class _Program:
             Sample(
                 str(number),
                 moment.sample.category,
-                [{own: moment.tensors[name] for name, own in self._inputs.items()}],
+                [{own: moment.tensors[name] for own, name in self._inputs.items()}],
             )
             for number, moment in enumerate(given)
         )
@@ -152,4 +155,5 @@ class _Program:
         return Ref(self._local[name])
 
     def _input(self, name: str) -> str:
-        return self._inputs.setdefault(name, f"{name}_given")
+        self._inputs[own := f"{name}_{self._suffix}"] = name
+        return own

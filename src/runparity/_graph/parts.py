@@ -2,8 +2,8 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -29,6 +29,8 @@ class Part:
     name: str = ""
     module_class: str = ""
     outputs: list[str] = field(default_factory=list)
+    # If this is only the product or norm of a part: that part.
+    whole: "Part | None" = None
 
 
 def has_layers(operators: Iterable[str]) -> bool:
@@ -66,6 +68,20 @@ class Partition:
             return None
         readers = (step for step in self.steps if step.args[:1] == (Ref(name),))
         return next((step for step in readers if kind(step).startswith("dequantize")), None)
+
+    def with_bare_operators(self, halves: Container[str]) -> Iterator[Part]:
+        """The parts. One that gives `halves` is followed by its products and norms alone.
+
+        The roundings of what is fused to such an operator can hide a fault of its last digit.
+        """
+        for part in self.parts:
+            yield part
+            if any(map(self._is_static, part.steps)) or not any(n in halves for n in part.outputs):
+                continue
+            for count, step in enumerate(part.steps, 1):
+                result = self.graph.tensors_of(step)[0]
+                if kind(step) in PRODUCTS | NORMS and result not in part.outputs:
+                    yield replace(part, steps=part.steps[:count], outputs=[result], whole=part)
 
     def _shared(self) -> set[str]:
         tensors = self.graph.tensors()

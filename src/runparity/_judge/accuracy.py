@@ -11,9 +11,6 @@ from runparity._api.records import Accuracy
 from runparity._base.dtypes import spell_dtype
 from runparity._judge.expected import Expected
 
-# Two honest runs of a quantised model can differ by this much.
-_CLEAR_DB = 1.5
-
 
 def accuracy(
     floats: Sequence[Tensor] | None, reference: Sequence[Tensor], actual: Sequence[Tensor] | None
@@ -28,15 +25,12 @@ def accuracy(
 
 def comparison_with_float(figures: Accuracy) -> list[str]:
     """Of a runtime that differs from its reference: whether its users gain or lose by that."""
-    reference, delivered = figures.quantising_db, figures.delivered_db
-    if reference is None or delivered is None:
+    if not figures.nearness:
         return []
-    how = "about as near the float model"
-    if abs(delivered - reference) > _CLEAR_DB:
-        how = "nearer the float model" if delivered > reference else "further from the float model"
+    how = figures.nearness.replace("further", "further from")
     return [
-        f"the deployed program differs from its reference, and is {how}: {delivered:.1f} dB, "
-        f"where the reference has {reference:.1f} dB"
+        f"the deployed program differs from its reference, and is {how} the float model: "
+        f"{figures.delivered_db:.1f} dB, where the reference has {figures.quantising_db:.1f} dB"
     ]
 
 

@@ -32,6 +32,8 @@ def _narrow_cell(cell: Cell, category: str) -> Cell | None:
     if not vectors:
         return None
     narrowed = cell.model_copy(update={"vectors": vectors})
+    if all(vector.name != cell.layers_vector for vector in vectors):
+        narrowed.layers, narrowed.layers_vector = [], ""
     if STATUSES.index(cell.status) < STATUSES.index(overall.status):
         return narrowed  # The cell's failure is none of its vectors', so no class escapes it.
     worst = worst_of(vectors)

@@ -9,6 +9,11 @@ from runparity._api.records import Accuracy, Cell, Layer
 from runparity._base.text import columns, printable
 
 _FIGURES = {"quantising_db": "quantising", "runtime_db": "runtime", "delivered_db": "delivered"}
+_MEANINGS = (
+    "the float model against the reference",
+    "the reference against the runtime",
+    "the float model against the runtime",
+)
 
 
 def accuracy_lines(cell: Cell) -> Iterator[str]:
@@ -16,9 +21,8 @@ def accuracy_lines(cell: Cell) -> Iterator[str]:
     if worst is None or (figures := worst.accuracy) is None or figures.quantising_db is None:
         return
     yield f"accuracy on vector {worst.name!r}, as signal to noise:"
-    yield f"  quantising  {_db(figures.quantising_db):>6} dB  the float model against the reference"
-    yield f"  runtime     {_db(figures.runtime_db):>6} dB  the reference against the runtime"
-    yield f"  delivered   {_db(figures.delivered_db):>6} dB  the float model against the runtime"
+    for (field, name), meaning in zip(_FIGURES.items(), _MEANINGS, strict=True):
+        yield f"  {name:10}  {_db(getattr(figures, field), ' dB'):>8}  {meaning}"
 
 
 def layer_table(layers: Sequence[Layer]) -> list[Text]:
@@ -46,7 +50,7 @@ def _side(layer: Layer, side: str) -> Accuracy:
     return layer.own if side == "own" else layer.total
 
 
-def _db(figure: float | None) -> str:
+def _db(figure: float | None, unit: str = "") -> str:
     if figure is None:
         return "-"
-    return "exact" if figure == math.inf else f"{figure:.1f}"
+    return "exact" if figure == math.inf else f"{figure:.1f}{unit}"
