@@ -178,7 +178,7 @@ def test_a_baseline_of_format_1_still_describes_its_run():
 )
 def test_a_shipped_baseline_excuses_no_namesake(source, adapter, applies):
     baseline = Baseline(read_baselines(None), [Scope("smoke", "tvm-llvm", source, adapter)])
-    assert baseline.wants_solo("smoke/add_alpha-native-tvm-llvm") == applies
+    assert baseline.lists("smoke/add_alpha-native-tvm-llvm") == applies
     assert bool(baseline.stale()) == applies
 
 

@@ -16,7 +16,7 @@ def test_the_environment_states_the_adapter_and_the_limits(make_engine):
     environment = make_engine(repeat=2, cell_timeout=9).column(spec_of(SCRIPTED)).environment
     assert environment.adapter == "scripted.py:Scripted"
     limits = {"cell_timeout": 9, "memory_limit": None, "vectors": [], "repeat": 2}
-    assert environment.limits == limits
+    assert environment.limits == {**limits, "layers": False}
     with_option = make_engine().column(spec_of(SCRIPTED, diary="d")).environment
     assert len({environment.fingerprint, with_option.fingerprint, ""}) == 3
 

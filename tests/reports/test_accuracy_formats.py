@@ -11,6 +11,7 @@ from runparity.reports import html, junit, markdown
 
 from made_models import blamed_on_a_layer, deep_name, layer, quantised, ratios
 from made_runs import MARKUP, cell, run, vector
+from runparity import Accuracy
 
 
 def csv_rows(*cells):
@@ -96,7 +97,7 @@ def test_a_module_name_stays_text():
     [(-math.inf, "further"), (18.4, "further"), (21.4, "about as near"), (21.6, "nearer")],
 )
 def test_a_small_gap_is_about_as_near(delivered, nearness):
-    assert ratios(20, 20, delivered).nearness == nearness
+    assert Accuracy(**ratios(20, 20, delivered)).nearness == nearness
 
 
 def test_a_layer_costs_the_page_few_bytes_and_the_run_keeps_its_digits():

@@ -143,7 +143,7 @@ def test_reduce_without_time_writes_the_whole_graph(call):
     assert found["after"] == found["before"]
     assert found["reproduces"]
     assert not found["finished"]
-    assert "Previous(0)" in Path("reduced.py").read_text()
+    assert "calls=[" in Path("reduced.py").read_text()
 
 
 @pytest.mark.parametrize("name", [STACK, "state", "dynamic", "layout"])
