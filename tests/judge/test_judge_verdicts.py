@@ -204,3 +204,13 @@ def test_tied_indices_stay_open_when_they_are_narrowed():
     assert verdict(expected, T([3, 2, 1, 0, 4]).int()).status == "pass"
     assert verdict(expected, T([3, 3, 1, 0, 4]).int()).status == "mismatch"
     assert verdict(expected, T([4, 2, 1, 0, 3]).int()).status == "mismatch"
+
+
+def test_a_narrowed_runner_may_round_what_it_only_copies():
+    cache, new = Rng(0).normal(2000), Rng(1).normal(8)
+    expected = reference(lambda a, b: torch.cat([a, b * 2]), cache, new, compute_dtype="float16")
+    answer = torch.cat([cache, new * 2])
+    assert verdict(expected, answer.half().float(), compute_dtype="float16").status == "pass"
+    assert (
+        verdict(expected, answer.bfloat16().float(), compute_dtype="float16").status == "mismatch"
+    )

@@ -55,6 +55,48 @@ def test_ties_that_all_go_one_way_fail(side, way):
     assert f"go a step {way}" in result.message
 
 
+def test_copies_of_one_tie_are_no_bias():
+    ties = torch.tensor([-2.5, 4.5]).repeat(500) / 8
+    expected = reference(lambda x: fake_quantised(x, (0.125, *GRID[1:])), ties)
+    assert verdict(expected, ties - 1 / 16).status == "pass"
+
+
+@pytest.mark.parametrize("zero_point", [0, -100])
+def test_a_scale_that_is_one_bit_low_is_no_bias(zero_point):
+    lower, grid = torch.arange(0, 120), (0.125, zero_point, *GRID[2:])
+    ties = (lower + 0.5) / 8
+    assert verdict(reference(lambda x: fake_quantised(x, grid), ties), lower / 8).status == "pass"
+    codes = reference(lambda x: OPS.quantize_per_tensor(x, *grid), ties)
+    assert verdict(codes, (lower + zero_point).to(torch.int8)).status == "pass"
+
+
+def test_chance_ties_that_all_go_towards_zero_fail():
+    lower = torch.arange(-120, 120)
+    x = torch.cat([lower + 0.5, (lower + 0.2).repeat(30)]) * STEP
+    answer = values(torch.cat([lower + (lower < 0), lower.repeat(30)]))
+    assert "go a step towards zero" in verdict(reference(fake_quantised, x), answer).message
+
+
+@pytest.mark.parametrize(
+    ("channels", "rounded", "status"),
+    [(1, torch.round, "pass"), (32, torch.round, "pass"), (32, torch.ceil, "mismatch")],
+)
+def test_rounded_biases_may_move_only_few_channels_one_way(channels, rounded, status):
+    rng, unit = Rng(0), 2.0**-12
+    x = (rng.normal(200_000 // channels, 16) * 32).round().clamp(-127, 127) / 64
+    weight = (rng.normal(channels, 16) * 32).round().clamp(-127, 127) / 64
+    bias = (torch.arange(channels) * 0.618 + 0.55) * unit
+    fine, coarse = (2.0**-6, 0, *GRID[2:]), (0.0317, 0, *GRID[2:])
+
+    def layer(x, bias=bias):
+        operands = (fake_quantised(x, fine), fake_quantised(weight, fine))
+        return fake_quantised(torch.nn.functional.linear(*operands, bias), coarse)
+
+    with_integer_bias = layer(x, rounded(bias / unit) * unit)
+    assert (with_integer_bias > layer(x)).sum() > 100
+    assert verdict(reference(layer, x), with_integer_bias).status == status
+
+
 def test_the_codes_themselves_are_judged_alike():
     expected = reference(lambda x: OPS.quantize_per_tensor(x, *GRID), torch.cat([TIES, FAR]))
     codes = torch.cat([LOWER + 1 - PARITY, LOWER]) + GRID[1]

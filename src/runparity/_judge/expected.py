@@ -56,9 +56,11 @@ class Expected:
     # Where a step is open, the answer must be near one of a few outcomes, along the first axis.
     outcomes: Tensor | None = None
     outcome_radius: Tensor | None = None
-    # Whether those are steps of a quantiser; and the size of a step, if the output has but one.
+    # Whether those are near ties of a quantiser, which honest kernels do not all round one way.
     is_quantised: bool = False
+    # The size of a step, if the output has but one, and the code that stands for zero.
     step: float = 0.0
+    zero_point: float = 0.0
     # Whether honest runs differ by the quantisation noise, below which a fault can hide.
     is_coarse: bool = False
 

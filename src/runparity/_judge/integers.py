@@ -96,8 +96,10 @@ def _bias(expected: Expected, actual: Array) -> str:
     outcomes, flips = _outcomes(expected), Flips()
     if outcomes and expected.is_quantised and expected.exact is not None:
         answers = (actual, _flat(expected.eager), _flat(expected.exact))
+        zero = expected.zero_point
+        outcomes = Outcomes(outcomes.values - zero, outcomes.radii)
         with np.errstate(all="ignore"):
-            flips.add(outcomes, *(answer.astype(np.float64) for answer in answers))
+            flips.add(outcomes, *(answer.astype(np.float64) - zero for answer in answers))
     return flips.bias
 
 

@@ -33,6 +33,8 @@ class History:
     has_choices: bool = False
     # Whether an integer kernel may have computed it.
     is_from_integers: bool = False
+    # Whether so few biases were rounded to integers that all their errors may point one way.
+    may_lean: bool = False
 
     @property
     def has_jumps(self) -> bool:
@@ -49,6 +51,7 @@ class History:
             any(h.has_steps for h in listed),
             any(h.has_choices for h in listed),
             any(h.is_from_integers for h in listed),
+            any(h.may_lean for h in listed),
         )
 
 
@@ -57,6 +60,7 @@ class Grid(NamedTuple):
 
     step: float
     is_uniform: bool
+    zero_point: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -133,6 +133,9 @@ def _expected(eager: Tensor, estimate: Estimate, doubt: Tensor | None, replay: R
             _flushed(estimate, normal),
             tuple(_flushed(o, normal) for o in outcomes),
         )
+    if eager.is_floating_point():
+        # Elements that were only copied from an input have not been rounded yet.
+        replayed = replay.arithmetic.format(eager.dtype).rounded(replayed)
     history, ranking, grid = estimate.history, estimate.ranking, estimate.grid
     return Expected(
         eager,
@@ -154,7 +157,10 @@ def _expected(eager: Tensor, estimate: Estimate, doubt: Tensor | None, replay: R
         else None,
         outcome_radius=torch.stack([o.radius for o in outcomes]) if outcomes else None,
         step=grid.step if grid and grid.is_uniform else 0.0,
-        is_quantised=bool(outcomes) and history.has_steps and not history.has_choices,
+        zero_point=grid.zero_point if grid else 0.0,
+        is_quantised=bool(outcomes)
+        and history.has_steps
+        and not (history.has_choices or history.may_lean),
         is_coarse=is_coarse(history),
         unsure=doubt,
         notes=notes,

@@ -26,6 +26,7 @@ _FACTORS = {
     "baddbmm": ("batch1", "batch2"),
 }
 _OPEN = 1e120
+_MANY_BIASES = 32
 
 
 @dataclass
@@ -77,6 +78,8 @@ def _estimate(call: Call, product: _Product) -> Estimate:
     # Every sum that takes in an uncertain row shares that row's errors.
     sources = [x.value.numel() / count for x in (a, b) if x.noise is not None]
     history = History(max(1.0, min(sources, default=math.inf)), count, history.depth + 1)
+    if a.grid and b.grid and product.bias is not None:
+        history = replace(history, may_lean=product.bias.value.unique().numel() < _MANY_BIASES)
     own = _own_error(product, value, size, form)
     return replace(inherited.blurred(own.noise, own.slack), history=history).rounded(form)
 

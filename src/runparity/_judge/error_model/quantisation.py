@@ -68,7 +68,7 @@ def _quantise(call: Call) -> list[Estimate]:
         return found.clamp_(least, most).to(call.results[0].dtype)
 
     estimate = between(code(0), code(-1), code(1), History(has_steps=True))
-    return [replace(estimate, grid=Grid(1.0, is_uniform=True))]
+    return [replace(estimate, grid=Grid(1.0, True, zero.value.double().mean().item()))]
 
 
 def _dequantise(call: Call) -> list[Estimate]:
