@@ -214,3 +214,18 @@ def test_a_narrowed_runner_may_round_what_it_only_copies():
     assert (
         verdict(expected, answer.bfloat16().float(), compute_dtype="float16").status == "mismatch"
     )
+
+
+def test_a_folded_batch_norm_may_start_the_sum_with_its_shift():
+    rng, functional = Rng(0), torch.nn.functional
+    x, weight, shift = rng.normal(50, 256), rng.normal(8, 256) / 1000, torch.full((8,), 15.0)
+    statistics = torch.zeros(8), torch.ones(8)
+
+    def layer(x):
+        return functional.batch_norm(x @ weight.T, *statistics, bias=shift, eps=1e-12)
+
+    answer = shift.repeat(50, 1)
+    for column in range(256):
+        answer += x[:, column, None] * weight[:, column]
+    assert verdict(reference(layer, x), answer).status == "pass"
+    assert verdict(reference(layer, x), answer * (1 + 1e-5)).status == "mismatch"

@@ -12,7 +12,7 @@ from torch import Tensor
 from runparity._judge.error_model.calls import Call, Rule
 from runparity._judge.error_model.estimates import Estimate, History, add, multiply, times
 from runparity._judge.error_model.formats import Format
-from runparity._judge.error_model.sums import norm, rows, total
+from runparity._judge.error_model.sums import IN_ORDER, norm, rows, total
 from runparity._judge.expected import DEVIATIONS
 
 # Subtracting the maximum rounds once, so fewer deviations than usual bound its error.
@@ -202,7 +202,16 @@ def _batch_norm(call: Call) -> list[Estimate]:
     if call["training"]:
         mean, variance = _moments(_by_batch(x), call.form)
     result, scale = _standardised(call, x, mean.map(place), variance.map(place))
-    return _shaped(call, _affine(call, result, place), mean, scale)
+    result = _affine(call, result, place)
+    if x.history.depth and not call["training"]:
+        # Folded into the product before it, the shift is a bias, with which the long sum begins.
+        shift = -place(mean.value) * scale.value
+        shift *= 1 if call["weight"] is None else place(call["weight"].value)
+        shift += 0 if call["bias"] is None else place(call["bias"].value)
+        roundings = 2 * IN_ORDER * math.sqrt(x.history.terms)
+        noise = shift.abs() * (roundings * call.form.accumulator.unit)
+        result = result.blurred(noise.expand_as(result.value))
+    return _shaped(call, result, mean, scale)
 
 
 _BATCH_NORMS = "native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training"
