@@ -35,6 +35,7 @@ class History:
     is_from_integers: bool = False
     # Whether so few biases were rounded to integers that all their errors may point one way.
     may_lean: bool = False
+    has_half_products: bool = False
 
     @property
     def has_jumps(self) -> bool:
@@ -52,6 +53,7 @@ class History:
             any(h.has_choices for h in listed),
             any(h.is_from_integers for h in listed),
             any(h.may_lean for h in listed),
+            any(h.has_half_products for h in listed),
         )
 
 

@@ -23,6 +23,7 @@ from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies
 from runparity._judge.expected import DEVIATIONS
 
 _DEEP = 2
+_DEEP_IN_HALF = 3
 # In steps. It flips one code in 13, which adds about as much noise as quantising did.
 _DITHER = 0.15
 # Each pair of runs has opposite draws, so that a value near a tie falls on both sides.
@@ -35,6 +36,11 @@ _INDEPENDENT = 16
 
 def is_coarse(history: History) -> bool:
     """Whether a fault can hide below the noise that honest runs differ by."""
+    is_deep_in_half = history.has_half_products and history.depth >= _DEEP_IN_HALF
+    return is_deep_in_half or _is_deep_in_steps(history)
+
+
+def _is_deep_in_steps(history: History) -> bool:
     return history.has_steps and history.depth >= _DEEP
 
 
@@ -60,7 +66,7 @@ def _can_be_bounded(estimate: Estimate) -> bool:
     """A few runs say nothing of a rare turn at a threshold or in a ranking."""
     history = estimate.history
     is_amount = estimate.value.is_floating_point() or estimate.grid is not None
-    return is_coarse(history) and not history.has_choices and is_amount
+    return _is_deep_in_steps(history) and not history.has_choices and is_amount
 
 
 def _narrowed(estimate: Estimate, answers: Sequence[Tensor]) -> Estimate:

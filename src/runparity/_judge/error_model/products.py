@@ -78,6 +78,7 @@ def _estimate(call: Call, product: _Product) -> Estimate:
     # Every sum that takes in an uncertain row shares that row's errors.
     sources = [x.value.numel() / count for x in (a, b) if x.noise is not None]
     history = History(max(1.0, min(sources, default=math.inf)), count, history.depth + 1)
+    history = replace(history, has_half_products=form.is_half)
     if a.grid and b.grid and product.bias is not None:
         history = replace(history, may_lean=product.bias.value.unique().numel() < _MANY_BIASES)
     own = _own_error(product, value, size, form)
