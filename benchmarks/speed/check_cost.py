@@ -1,4 +1,4 @@
-"""What `check` costs beside a bare export, compile and run: python benchmarks/speed/check_cost.py"""
+"""Times `check` beside a bare export, compile and run of MiniLM on XNNPACK."""
 
 import os
 import statistics
