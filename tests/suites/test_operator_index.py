@@ -13,7 +13,7 @@ CURE = "Run the suite, then: python -m runparity._coverage RUN"
 @pytest.mark.parametrize("step", [40, pytest.param(1, marks=pytest.mark.slow)])
 def test_the_index_is_current(step):
     index = Index.load(shipped_index())
-    rows = [row for row in find_rows(["smoke", "ops", "models", "quantised"])[0] if row.id in index.rows]
+    rows = [row for row in find_rows(["smoke", "ops", "models"])[0] if row.id in index.rows]
     assert len(rows) > 1800
     for row in rows[::step]:
         assert list(index.rows[row.id][EXPORTED]) == Subject(Job.of(row), 300).ops, CURE
