@@ -68,6 +68,22 @@ def test_a_passing_float_model_is_taken_apart_only_on_request(make_engine):
     assert (cell.status, statuses(cell)) == ("pass", dict.fromkeys(NAMES, "pass"))
 
 
+def in_half():
+    return Rng(0).initialise(Net()).half(), X.half()
+
+
+def as_a_class():
+    model = Rng(0).initialise(Net())
+    return (lambda x: model(x).argmax(-1)), X
+
+
+@pytest.mark.parametrize(("build", "gain"), [(in_half, 1.003), (as_a_class, 1.0001)])
+def test_a_fault_that_the_outputs_hide_fails_by_default(make_engine, build, gain):
+    cell = make_engine().evaluate(job_of(build), spec_of(FAULTY, width=40, gain=gain)).cell
+    assert (cell.status, cell.marks) == ("mismatch", ["by-layers"])
+    assert make_engine().evaluate(job_of(build), spec_of(EAGER)).cell.status == "pass"
+
+
 def test_a_failure_of_the_whole_gets_a_place(make_engine):
     cell = make_engine().evaluate(job_of(in_float), spec_of(FAULTY, width=56, gain=1.5)).cell
     assert (cell.status, cell.marks) == ("mismatch", [])

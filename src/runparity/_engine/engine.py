@@ -152,6 +152,7 @@ class Engine:
     ) -> list[Outcome]:
         """Return those of the jobs' cells that came out of a pack as expected."""
         import_export()
+        from runparity._engine.layers import has_layers
         from runparity._engine.packs import Member, can_pack, evaluate_packed
 
         column = self.column(spec)
@@ -165,7 +166,7 @@ class Engine:
                 if can_pack(subject) and not column.refusals.foretell(subject):
                     declared = column.environment.declarations
                     references = [subject.expected(vector, declared) for vector in subject.vectors]
-                    if not any(map(is_coarse, references)):
+                    if not (any(map(is_coarse, references)) and has_layers(subject)):
                         members.append(Member(subject, self.rules(subject, spec)))
             except (Failure, HarnessFault):
                 continue  # Evaluated alone, the cell will say so.

@@ -25,7 +25,7 @@ from runparity._engine.subject import Subject
 from runparity._graph.assembling import Moment, in_a_chain, moments, side_by_side
 from runparity._graph.graph import Graph
 from runparity._graph.module import as_case
-from runparity._graph.parts import Part, Partition, has_layers
+from runparity._graph.parts import Part, Partition, is_divisible
 from runparity._graph.reading import graph_of
 from runparity._judge.accuracy import comparison_with_float
 from runparity._judge.compare import judge
@@ -40,6 +40,10 @@ _MOST_FORMS = 4
 _HALVES = {"float16", "bfloat16"}
 
 
+def has_layers(subject: Subject) -> bool:
+    return is_divisible(str(node.target) for node in subject.exported.graph.nodes)
+
+
 def wants_layers(subject: Subject, outcome: Outcome, is_asked: bool) -> bool:
     cell = outcome.cell
     has_values = all(v.status in ("pass", "mismatch", "inconclusive") for v in cell.vectors)
@@ -47,7 +51,7 @@ def wants_layers(subject: Subject, outcome: Outcome, is_asked: bool) -> bool:
     is_needed = is_asked or is_wrong or cell.status == "inconclusive" or outcome.is_coarse
     if not (is_needed and cell.vectors and has_values and subject.job.has_parts):
         return False
-    if has_layers(str(node.target) for node in subject.exported.graph.nodes):
+    if has_layers(subject):
         return True
     cell.notes += ["it is too small to have layers"] * is_asked
     return False
@@ -250,14 +254,16 @@ def _summary(cell: Cell, was_failed: bool) -> str:
     wrong = [layer for layer in cell.layers if layer.status == "mismatch"]
     untested = [layer for layer in cell.layers if layer.status == "inconclusive"]
     if wrong:
+        name, ops = wrong[0].name, ", ".join(wrong[0].ops)
         return (
-            f"it begins in layer {wrong[0].name}: on PyTorch's own inputs, {len(wrong)} of "
-            f"{count} layers are wrong"
+            f"it begins in layer {name}{f' ({ops})' * (ops != name)}: on PyTorch's own inputs, "
+            f"{len(wrong)} of {count} layers are wrong"
         )
     text = f"on PyTorch's own inputs, {count - len(untested)} of {count} layers pass"
     if untested:
         return f"{text}; the first that gives no verdict is {untested[0].name}"
-    return text + ", so suspect what lies between them: fusion, memory or state" * was_failed
+    suspects = ", so suspect fusion, memory or state between them, or small errors that add up"
+    return text + suspects * was_failed
 
 
 def _headline(failure: Failure) -> str:

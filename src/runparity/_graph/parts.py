@@ -33,7 +33,7 @@ class Part:
     whole: "Part | None" = None
 
 
-def has_layers(operators: Iterable[str]) -> bool:
+def is_divisible(operators: Iterable[str]) -> bool:
     """Whether a program with these calls is worth dividing."""
     return sum(base_name(name) in PRODUCTS | NORMS for name in operators) > 1
 

@@ -61,7 +61,7 @@ class Expected:
     # The size of a step, if the output has but one, and the code that stands for zero.
     step: float = 0.0
     zero_point: float = 0.0
-    # Whether honest runs differ by many coarse roundings, below which a fault can hide.
+    # Whether many coarse roundings, or a choice such as argmax, can hide a fault from this output.
     is_coarse: bool = False
 
     # Where PyTorch's answer is one of many, or overflowed: another one is not known to be wrong.

@@ -34,15 +34,17 @@ def layer_table(layers: Sequence[Layer]) -> list[Text]:
         if any(getattr(_side(layer, side), field) is not None for layer in layers)
     ]
     table: list[list[Text | str]] = [
-        ["", "", "allowance", *(f"{side} dB:" for side, _ in shown)],
-        ["layer", "verdict", "used", *(_FIGURES[field] for _, field in shown)],
+        ["", "", "", "allowance", *(f"{side} dB:" for side, _ in shown)],
+        ["layer", "module", "verdict", "used", *(_FIGURES[field] for _, field in shown)],
     ]
     for layer in layers:
         style = {"pass": "green", "mismatch": "bold red"}.get(layer.status, "magenta")
         used = "-" if layer.allowance_used is None else f"{layer.allowance_used:.2g}"
         figures = (_db(getattr(_side(layer, side), field)) for side, field in shown)
-        table.append([printable(layer.name), Text(layer.status, style), used, *figures])
-    legend = "own: on PyTorch's inputs to the layer; total: with the error that it inherits"
+        names = printable(layer.name), printable(layer.module)
+        table.append([*names, Text(layer.status, style), used, *figures])
+    legend = "own: on PyTorch's inputs to the layer"
+    legend += "; total: with the error that it inherits" * any(s == "total" for s, _ in shown)
     return [*columns(table), Text(legend, "dim")]
 
 

@@ -125,7 +125,8 @@ def _expected(eager: Tensor, estimate: Estimate, doubt: Tensor | None, replay: R
         f"{NO_FLOAT64} {name}: PyTorch's answer stands in" for name in sorted(replay.unreplayed)
     ]
     if estimate.is_certain or not eager.numel():
-        return Expected(eager, precision=precision, unsure=doubt, notes=notes)
+        coarse = not is_inexact(eager.dtype) and is_coarse(replay.history, eager.dtype)
+        return Expected(eager, precision=precision, is_coarse=coarse, unsure=doubt, notes=notes)
     outcomes = () if estimate.ranking else estimate.outcomes
     if replay.arithmetic.flushes and eager.is_floating_point():
         normal = replay.arithmetic.format(eager.dtype).smallest_normal
@@ -161,7 +162,7 @@ def _expected(eager: Tensor, estimate: Estimate, doubt: Tensor | None, replay: R
         is_quantised=bool(outcomes)
         and history.has_steps
         and not (history.has_choices or history.may_lean),
-        is_coarse=is_coarse(history),
+        is_coarse=is_coarse(history, eager.dtype),
         unsure=doubt,
         notes=notes,
     )

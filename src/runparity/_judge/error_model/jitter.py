@@ -17,13 +17,12 @@ from torch.utils.weak import WeakIdKeyDictionary
 from runparity._judge.error_model import quantisation
 from runparity._judge.error_model.calls import named_arguments, tensors_of
 from runparity._judge.error_model.estimates import Estimate, History
-from runparity._judge.error_model.formats import Arithmetic
+from runparity._judge.error_model.formats import Arithmetic, is_inexact
 from runparity._judge.error_model.reruns import Rerun, Variation
 from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies
 from runparity._judge.expected import DEVIATIONS
 
 _DEEP = 2
-_DEEP_IN_HALF = 3
 # In steps. It flips one code in 13, which adds about as much noise as quantising did.
 _DITHER = 0.15
 # Each pair of runs has opposite draws, so that a value near a tie falls on both sides.
@@ -34,14 +33,10 @@ _HEADROOM = 1.5
 _INDEPENDENT = 16
 
 
-def is_coarse(history: History) -> bool:
-    """Whether a fault can hide below the noise that honest runs differ by."""
-    is_deep_in_half = history.has_half_products and history.depth >= _DEEP_IN_HALF
-    return is_deep_in_half or _is_deep_in_steps(history)
-
-
-def _is_deep_in_steps(history: History) -> bool:
-    return history.has_steps and history.depth >= _DEEP
+def is_coarse(history: History, output: torch.dtype) -> bool:
+    """Whether a fault can hide: below the noise of honest runs, or behind a token or a class."""
+    is_rounded = history.has_steps or history.has_half_products or not is_inexact(output)
+    return is_rounded and history.depth >= _DEEP
 
 
 def bounded(
@@ -66,7 +61,8 @@ def _can_be_bounded(estimate: Estimate) -> bool:
     """A few runs say nothing of a rare turn at a threshold or in a ranking."""
     history = estimate.history
     is_amount = estimate.value.is_floating_point() or estimate.grid is not None
-    return _is_deep_in_steps(history) and not history.has_choices and is_amount
+    is_deep = history.has_steps and history.depth >= _DEEP
+    return is_deep and not history.has_choices and is_amount
 
 
 def _narrowed(estimate: Estimate, answers: Sequence[Tensor]) -> Estimate:

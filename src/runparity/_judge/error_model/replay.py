@@ -49,6 +49,8 @@ class Replay(Variation):
         self.unreplayed: set[str] = set()
         # What `freedoms` has to look into.
         self.freedoms: set[str] = set()
+        # Of all that was computed, since an exact output such as a token has none of its own.
+        self.history = History()
         self.within: torch.dtype | None = None
         self._fault: Exception | None = None
 
@@ -158,6 +160,7 @@ class Replay(Variation):
         estimate = replace(
             estimate, history=History.merged((history, estimate.history)), stored=None
         )
+        self.history = History.merged((self.history, estimate.history))
         if result.is_floating_point():
             estimate = estimate.confined(form)
             if form.flushes or form.digits != result.dtype:
