@@ -1,4 +1,4 @@
-"""Prints the table in docs/tolerances.md: python -m benchmarks.deep [MODEL[:FORM]]..."""
+"""Prints the counts in docs/deep-models.md: python -m benchmarks.deep [MODEL[:FORM]]..."""
 
 import sys
 import warnings

@@ -216,6 +216,14 @@ def test_a_narrowed_runner_may_round_what_it_only_copies():
     )
 
 
+def test_an_input_that_the_runner_narrows_still_equals_itself():
+    x = T([0.1, 0.7, 1.3, float("nan")])
+    expected = reference(lambda x: torch.where(x != x, 5.0, x), x, compute_dtype="float16")
+    right, all_replaced = x.nan_to_num(5.0).half().float(), torch.full((4,), 5.0)
+    assert verdict(expected, right, compute_dtype="float16").status == "pass"
+    assert verdict(expected, all_replaced, compute_dtype="float16").status == "mismatch"
+
+
 def test_a_folded_batch_norm_may_start_the_sum_with_its_shift():
     rng, functional = Rng(0), torch.nn.functional
     x, weight, shift = rng.normal(50, 256), rng.normal(8, 256) / 1000, torch.full((8,), 15.0)

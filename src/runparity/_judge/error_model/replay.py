@@ -84,7 +84,9 @@ class Replay(Variation):
             return func(**arguments)
         held, written = arguments, _written(func, arguments)
         read = self._read_before_writing if written else self.shadows.read
-        estimates = {key: _each(value, read) for key, value in arguments.items()}
+        # Read once, so that rules can tell a tensor that is given twice, as in x != x.
+        by_id = {id(tensor): read(tensor) for tensor in inputs}
+        estimates = {k: _each(v, lambda t: replace(by_id[id(t)])) for k, v in arguments.items()}
         if not self.arithmetic.is_plain and not copies and not written:
             held = {key: _each(value, self._held) for key, value in arguments.items()}
         output = func(**held)
