@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from runparity import STATUSES, Accuracy, Cell, Run
+from runparity import STATUSES, Accuracy, Agreement, Cell, Run
 
 from . import _accuracy, _summary
 from ._causes import causes
@@ -94,10 +94,17 @@ def _conclusive(cell: Cell) -> tuple[str, ...]:
 def _shown(cell: Cell) -> Cell:
     if cell.layers:
         cell = _with_brief_layers(cell)
+    if cell.agreement:
+        cell = cell.model_copy(update={"told": list(map(_told, cell.agreement))})
     if not cell.failed:
         return cell
     vectors = [vector.model_copy(update=_summary.figures(vector)) for vector in cell.vectors]
     return cell.model_copy(update={"vectors": vectors})
+
+
+def _told(figure: Agreement) -> dict[str, object]:
+    worst = [f"{name}: {figure.spell(value)}" for name, value in figure.worst]
+    return {"value": figure.spell(figure.value), "interval": figure.interval, "worst": worst}
 
 
 def _with_brief_layers(cell: Cell) -> Cell:

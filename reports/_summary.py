@@ -52,7 +52,7 @@ def figures(vector: VectorResult) -> dict[str, float | None]:
         "snr_db": vector.snr_db == math.inf,
         "allowance_used": (vector.allowance_used or 0) < 1,
     }
-    is_unmeasured = vector.kind == "overwritten-input"
+    is_unmeasured = vector.kind in ("overwritten-input", "requirement")
     return {name: None if is_unmeasured or is_perfect[name] else found[name] for name in FIGURES}
 
 
@@ -178,6 +178,7 @@ def _facts(environment: Environment) -> dict[str, str]:
         **{f"option {name}": _show(value) for name, value in environment.options.items()},
         **{f"build {name}": _show(value) for name, value in environment.details.items()},
         **{name: _show(value) for name, value in environment.hardware.items()},
+        **dict(zip(("artifact", "weights"), map(str, environment.artifact), strict=False)),
         "host": environment.host,
         "tolerances": environment.policy,
     }

@@ -29,6 +29,7 @@ def render(run: Run) -> str:
         _section("Matrix", _matrix(run), _MATRIX_BYTES),
         _section("Failures by cause", _causes(causes(run))),
         _section("Inconclusive cells", _causes(doubts(run))),
+        _section("Agreement with PyTorch", _agreement(run)),
         _section("Accuracy and layers", _models(run)),
     ]
     if len(body[0]) > _ROWS_SHOWN_WHOLE:
@@ -138,6 +139,22 @@ def _causes(found: list[Cause]) -> Iterator[str]:
         first = cause.cells[0]
         counts = f"{len(cause.cells):,}", f"{cause.unexpected:,}"
         yield _row(*counts, _code(first.runner), first.status, _code(cause.title), _code(first.row))
+
+
+def _agreement(run: Run) -> Iterator[str]:
+    rows = [(c, f) for c in run.cells for f in c.agreement if f.against == "reference"]
+    if rows:
+        yield _header(
+            "Case", "Runner", "Figure", "Value (95% interval)", "Required", "Worst sample"
+        )
+    for cell, figure in rows:
+        gates = (
+            f"{_code(gate)} {'met' if is_met else '**not met**'}"
+            for gate, is_met in figure.requirements.items()
+        )
+        names = map(_code, (cell.row, cell.runner, figure.name))
+        worst = _code(figure.worst[0][0]) if figure.worst else ""
+        yield _row(*names, str(figure), ", ".join(gates), worst)
 
 
 def _models(run: Run) -> Iterator[str]:

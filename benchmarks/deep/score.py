@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runparity import Cell
-from runparity._engine.column import Artifact, Column, Response
+from runparity._engine.column import Build, Column, Response
 from runparity._engine.engine import Engine, EngineSettings
 from runparity._engine.job import Job
 from runparity._engine.specs import RunnerSpec
@@ -47,7 +47,7 @@ class _Here(Column):
     @contextlib.contextmanager
     def compiled(self, parcel, attempt, recipes=()):
         with tempfile.TemporaryDirectory() as folder:
-            yield Artifact(Path(folder), "", False, parcel)
+            yield Build(Path(folder), "", False, parcel)
 
     def execute(self, artifact, vectors, attempt):
         instances = (self.variant(artifact.parcel.make(), self.only) for _ in vectors)

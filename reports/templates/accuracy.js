@@ -22,7 +22,7 @@ const layerName = (name) =>
 
 function agreement(vector) {
   const say = (what, ...rest) => ["The deployed program ", h("b", {}, what), rest];
-  if (vector.status === "mismatch" && vector.kind !== "overwritten-input")
+  if (vector.status === "mismatch" && !["overwritten-input", "requirement"].includes(vector.kind))
     return say("differs from its reference", vector.layer ? ". Only its layers show it." : ".");
   if (vector.status === "inconclusive")
     return say("may or may not differ", " from its reference: this vector cannot tell.");

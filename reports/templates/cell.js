@@ -12,6 +12,7 @@ const MARK_MEANINGS = {
 const VERDICT_MEANINGS = {
   inconclusive: "It ran, but a wrong answer would have passed too. This is no verdict.",
   "overwritten-input": "The runtime changed an input that the caller still owns.",
+  requirement: "A figure of the model's task misses what was required of it.",
 };
 const BASELINE_MEANINGS = {
   known: "The baseline expects this result.",
@@ -246,6 +247,7 @@ function cellPanel(cell, { row, runner }, vectorName) {
       block(cell.message),
     ),
     remarks(cell, row, look, change),
+    agreementPart(cell),
     accuracyPart(cell, worstVector(cell)),
     layersPart(cell),
     vectorsPart(cell, vectorName),

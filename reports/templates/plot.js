@@ -20,8 +20,8 @@ function figure(value) {
 }
 
 function allowanceUsed({ allowance_used: used, worst, status, kind }) {
-  // Neither may be drawn as an answer within its allowance.
-  if (status === "inconclusive" || kind === "overwritten-input") return null;
+  // None may be drawn as an answer within its allowance.
+  if (status === "inconclusive" || ["overwritten-input", "requirement"].includes(kind)) return null;
   if (isGiven(used)) return Number(used);
   if (!worst) return null;
   const share = Number(worst.error) === 0 ? 0 : Number(worst.error) / Number(worst.allowance);

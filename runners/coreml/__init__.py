@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import platform
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from runparity import Runner
+from runparity import Artifact, Contents, Misfit, Runner
 from runparity.kit import one_of
 
 from ._weights import COMPRESSIONS
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from ._program import Arrays, Program
 
 PACKAGE = "model.mlpackage"
+# An empty file beside a user's own package, which may give float16 where the model has float32.
+_ADOPTED = "adopted"
 # The first target with state and fused attention, and the macOS release that runs it.
 TARGET = "iOS18"
 MINIMUM_MACOS = 15
@@ -29,6 +32,7 @@ class _CoreML(Runner):
     packages = ("coremltools",)
     install_hint = "pip install 'runparity[coreml]'"
     recipes = ("as-exported", "decomposed")
+    formats = (".mlpackage",)
     boundary_dtypes = MappingProxyType(
         {
             **dict.fromkeys(("int64", "int16", "int8", "uint8"), "int32"),
@@ -77,13 +81,42 @@ class _CoreML(Runner):
         Boundary.of(prepared).save(folder)
         self.record(folder, notes=notes, operators=mil.lowered_ops())
 
+    def inspect(self, artifact: Artifact) -> Contents:
+        from ._adopt import computes_in_half, read
+
+        contents, mil = read(artifact)
+        if contents.method != "main" and self.execution == "native":
+            raise Misfit("Core ML itself is asked only for `main`. Use --runner coreml-sim.")
+        self.compute_dtype = "float16" if computes_in_half(mil) else None
+        simulator = CoreMLSimFp16 if self.compute_dtype else CoreMLSim
+        is_native = contents.method == "main" and not CoreMLCpu().unavailable()
+        return contents._replace(runner=(CoreMLCpu if is_native else simulator).name)
+
+    def adopt(
+        self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
+    ) -> None:
+        from ._adopt import read
+        from ._boundary import Boundary
+
+        mil, boundary = read(artifact)[1], Boundary.of(program.run_decompositions({}))
+        theirs, ours = [s.shape for s in mil.states], [list(b.shape) for b in boundary.buffers]
+        if theirs != ours:
+            raise Misfit(f"its states have the shapes {theirs}, and the model's buffers {ours}.")
+        if self.execution == "native":
+            shutil.copytree(artifact.path, folder / PACKAGE)
+        mil.save(folder)
+        boundary.save(folder)
+        (folder / _ADOPTED).touch()
+        self.record(folder, notes=mil.notes(), operators=mil.lowered_ops())
+
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._boundary import Boundary
         from ._program import Program
 
         mil, boundary = Program.load(folder), Boundary.load(folder)
         predict = self._instantiate(folder, mil, boundary.initial_state(mil))
-        return boundary.wrap(predict, mil, self.boundary_dtypes)
+        narrowed = {"float32": "float16"} if (folder / _ADOPTED).exists() else {}
+        return boundary.wrap(predict, mil, {**self.boundary_dtypes, **narrowed})
 
     def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
         raise NotImplementedError

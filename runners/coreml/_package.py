@@ -13,9 +13,9 @@ from runparity import CannotExecute
 from ._program import Arrays, Block, Operation, Program, Variable
 
 
-def read_package(package: Path) -> Program:
+def read_package(package: Path, function: str = "main") -> Program:
     try:
-        return _Reader(package).program()
+        return _Reader(package).program(function)
     except Exception as error:
         reason = f"{type(error).__name__}: {error}"
         raise CannotExecute(f"runparity cannot read the converted program: {reason}") from error
@@ -30,8 +30,8 @@ class _Reader:
         self.strings: dict[str, str] = {}
         self.constants: Arrays = {}
 
-    def program(self) -> Program:
-        function = self.spec.mlProgram.functions["main"]
+    def program(self, name: str) -> Program:
+        function = self.spec.mlProgram.functions[name]
         inputs = [
             _variable(v.name, v.type) for v in function.inputs if v.type.HasField("tensorType")
         ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import CannotExecute, Runner
+from runparity import Artifact, CannotExecute, Contents, Runner
 from runparity.kit import one_of, variables
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ class Portable(Runner):
     packages: Sequence[str] = ("executorch", "torchao")
     install_hint = "pip install 'runparity[executorch]'"
     packs = True
+    formats = (".pte",)
 
     def partitioners(self) -> list[Any]:
         """Return fresh partitioners. A subclass overrides this to test another delegate."""
@@ -42,6 +43,24 @@ class Portable(Runner):
 
         notes, operators = lower(program, self.partitioners(), folder)
         self.record(folder, notes=notes, operators=operators)
+
+    def inspect(self, artifact: Artifact) -> Contents:
+        from ._adopt import read
+
+        reading = read(artifact)
+        suited = ""
+        if "XnnpackBackend" in reading.delegates:
+            suited, self.flushes_subnormals = Xnnpack.name, True
+        if "CoreMLBackend" in reading.delegates:
+            suited, self.compute_dtype = CoreML.name, self.compute_dtype or "float16"
+        return reading.contents._replace(runner=suited)
+
+    def adopt(
+        self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
+    ) -> None:
+        from ._adopt import adopt
+
+        self.record(folder, operators=adopt(artifact, folder, bool(self.partitioners())))
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._runtime import Instance

@@ -13,13 +13,16 @@ import torch
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 
+from runparity import Misfit
 from runparity.kit import DECLINES, failure, to_numpy, watch_stderr, write_back
 
 # It registers the quantised kernels, and links against the runtime, which must come first.
 import_module("executorch.kernels.quantized")
 
 PROGRAM = "model.pte"
+WEIGHTS = "weights.ptd"
 # For errors: the FX nodes behind each instruction, and whether a dynamic size has no bound.
+# For a user's own file: its method, and the inputs that it takes channels last.
 MANIFEST = "manifest.json"
 
 _REFUSALS = (
@@ -28,6 +31,7 @@ _REFUSALS = (
     r"|Padding values must be non-negative"
 )
 _OUTGROWN = r"Attempted to resize a (bounded|static) tensor"
+_NO_WEIGHTS = r"named.?data|data.?map|FlatTensor|external constant|constant data"
 _LOG_LINE = re.compile(r"^\[(?!cpuinfo|threadpool)[\w.]+:\d+\] (?!arg \d+ with)(.+)", re.MULTILINE)
 
 
@@ -52,23 +56,26 @@ def _limit_threads() -> None:
 class Instance:
     def __init__(self, folder: Path) -> None:
         _limit_threads()
-        self._folder = folder
+        self._manifest = json.loads((folder / MANIFEST).read_text())
         self._bytes = (folder / PROGRAM).read_bytes()
+        self._weights = (folder / WEIGHTS).read_bytes() if (folder / WEIGHTS).exists() else None
         try:
             # The method points into the program, and crashes if that is freed first.
-            self._program, self._method = self._open()
+            self._program, self._execute = self._open()
         except RuntimeError as error:
             raise self._explain(error, self._open) from error
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         tensors = [t if is_accepted_layout(t) else t.contiguous() for t in inputs]
+        for index in self._manifest.get("channels_last", ()):
+            tensors[index] = tensors[index].contiguous(memory_format=torch.channels_last)
 
         def again() -> None:
-            _program, method = self._open()
-            method.execute(tensors)
+            _program, execute = self._open()
+            execute(tensors)
 
         try:
-            outputs = list(self._method.execute(tensors))
+            outputs = list(self._execute(tensors))
         except RuntimeError as error:
             raise self._explain(error, again) from error
         for tensor, seen in zip(inputs, tensors, strict=True):
@@ -77,8 +84,13 @@ class Instance:
         return outputs
 
     def _open(self) -> tuple[Any, Any]:
+        name = self._manifest.get("method", "forward")
+        if self._weights is not None:
+            # Runtime.load_program takes no separate weights.
+            module = portable_lib._load_for_executorch_from_buffer(self._bytes, self._weights)
+            return module, functools.partial(module.run_method, name)
         program = Runtime.get().load_program(self._bytes)
-        return program, program.load_method("forward")
+        return program, program.load_method(name).execute
 
     def _explain(self, error: RuntimeError, again: Callable[[], object]) -> Exception:
         """Exceptions carry only a code, so fail once more and read the runtime's log.
@@ -90,8 +102,12 @@ class Instance:
                 again()
             finally:
                 log = "\n".join(_LOG_LINE.findall(printed()))
-        manifest = json.loads((self._folder / MANIFEST).read_text())
+        manifest = self._manifest
         cause = (log or str(error)).partition("\n")[0]
+        if "method" in manifest and re.search(_OUTGROWN, cause):
+            return Misfit(f"it takes no inputs of these sizes: {cause}")
+        if "method" in manifest and re.search(_NO_WEIGHTS, log, re.IGNORECASE):
+            return Misfit(f"it lacks weights. Name its whole .ptd after a comma. {cause}")
         refused = re.search(_REFUSALS, cause, re.IGNORECASE) is not None
         if manifest["unbounded"] and re.search(_OUTGROWN, cause):
             cause, refused = f"a dynamic size needs an upper bound, as in Dim(max=): {cause}", True

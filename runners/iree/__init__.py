@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import CannotExecute, UsageError
+from runparity import Artifact, CannotExecute, Contents, UsageError
 from runparity.kit import flag_list, variables
 
 from ..devices import Attachable, Device
@@ -49,6 +50,7 @@ class IreeCpu(Attachable):
     recipes: Sequence[str] = ("as-exported", "turbine-decompositions", "core-aten")
     packs = True
     flushes_subnormals = True
+    formats = (".vmfb",)
 
     def __init__(
         self,
@@ -117,17 +119,38 @@ class IreeCpu(Attachable):
         return to_mlir(program, self.recipe or self.recipes[0])
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        from runparity.kit.programs import mutated_buffers, mutates
-
-        from ._artifact import MODULE, STATEFUL, write_interface
+        from ._artifact import MODULE, write_interface
         from ._compile import build
 
         source = self.to_mlir(program)
         build(source, self.flags, folder / MODULE)
         write_interface(folder, source.function, program)
+        self._mark_state(program, folder)
+        self.record(folder, notes=source.notes, operators=source.operators)
+
+    def inspect(self, artifact: Artifact) -> Contents:
+        from ._adopt import read
+
+        return read(artifact, None if self.attached else self._tool.uri)
+
+    def adopt(
+        self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
+    ) -> None:
+        from ._artifact import MODULE, WEIGHTS, write_interface
+
+        shutil.copyfile(artifact.path, folder / MODULE)
+        if artifact.weights:
+            shutil.copyfile(artifact.weights, folder / f"{WEIGHTS}{artifact.weights.suffix}")
+        write_interface(folder, artifact.method or "main", program, is_adopted=True)
+        self._mark_state(program, folder)
+
+    def _mark_state(self, program: torch.export.ExportedProgram, folder: Path) -> None:
+        from runparity.kit.programs import mutated_buffers, mutates
+
+        from ._artifact import STATEFUL
+
         if self.attached and (mutates(program) or mutated_buffers(program)):
             (folder / STATEFUL).touch()
-        self.record(folder, notes=source.notes, operators=source.operators)
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         if self.attached:

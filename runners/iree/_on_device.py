@@ -92,6 +92,7 @@ class Instance:
         keep = {MODULE: self._folder / MODULE}
         result = self._tool.remote.run(arguments, keep=keep, send=send)
         if result.status:
+            self._interface.refuse_misfit(result.stderr)
             raise _explain(result)
         return result
 

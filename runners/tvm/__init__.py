@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Runner, UsageError
+from runparity import Artifact, Contents, Misfit, Runner, UsageError
 from runparity.kit import compiler_version
 
 from ..devices import FETCH, Attachable, local_record, machine_name, with_gpu
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _LINKERS = ("g++", "gcc", "clang++", "clang", "c++", "cc")
 _AARCH64 = {"kind": "llvm", "mtriple": "aarch64-linux-gnu", "mattr": ["+neon"]}
 _AARCH64_LINKER = "aarch64-linux-gnu-g++"
+# Beside a user's own library: the name of its function, and its weights under their own suffix.
+_FUNCTION, _WEIGHTS = "function.txt", "weights"
 
 
 class TvmLlvm(Attachable):
@@ -38,6 +40,7 @@ class TvmLlvm(Attachable):
     packages = ("apache-tvm", "apache-tvm-ffi")
     install_hint = "pip install 'runparity[tvm]'"
     packs = True
+    formats = (".so", ".dylib")
 
     def __init__(
         self,
@@ -112,12 +115,33 @@ class TvmLlvm(Attachable):
         build(module, self.target, self.flags, self.linker, folder)
         self.record(folder, notes=notes, operators=operators)
 
+    def inspect(self, artifact: Artifact) -> Contents:
+        if not self.attached:
+            from ._adopt import read
+
+            return read(artifact, self.device)
+        if artifact.weights or artifact.method not in (None, "main"):
+            raise Misfit("on a device only `main` is called, and without separate weights.")
+        return Contents("main")
+
+    def adopt(
+        self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
+    ) -> None:
+        from ._compile import name_by_content
+
+        name_by_content(shutil.copyfile(artifact.path, folder / "model.so"))
+        (folder / _FUNCTION).write_text(artifact.method or "main")
+        if artifact.weights:
+            shutil.copyfile(artifact.weights, folder / f"{_WEIGHTS}{artifact.weights.suffix}")
+
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         if self.attached:
             return lambda *inputs: self._call_on_device(library(folder), inputs)
         from ._runtime import Instance
 
-        return Instance(library(folder), self.device)
+        function = (folder / _FUNCTION).read_text() if (folder / _FUNCTION).exists() else None
+        weights = next(folder.glob(f"{_WEIGHTS}.*"), None)
+        return Instance(library(folder), self.device, function, weights)
 
     def _call_on_device(self, built: Path, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """Each call has a VM of its own: the front end gives a program no state to keep."""

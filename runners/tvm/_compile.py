@@ -42,10 +42,14 @@ def build(
     with explained(_REFUSALS, shorten), tvm.transform.PassContext(config=dict(flags)):
         built = tvm.compile(module, target=tvm.target.Target(target))
         built.export_library(str(path), **({"cc": linker} if linker else {}))
-    # The loader returns the old code for a path that it has open, so content decides the name.
+    name_by_content(path)
+
+
+def name_by_content(path: Path) -> None:
+    """The loader returns the old code for a path that it has open."""
     with path.open("rb") as content:
         digest = hashlib.file_digest(content, "sha256").hexdigest()
-    path.rename(folder / f"model-{digest[:16]}.so")
+    path.rename(path.with_name(f"model-{digest[:16]}.so"))
 
 
 def _convert(program: ExportedProgram) -> Any:

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from runparity._api.artifacts import Artifact, Contents, Misfit, Port
 from runparity._api.cases import Case, Previous, Vector, case
 from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Runner, Unsupported
 from runparity._base.errors import UsageError
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from runparity._api.records import (
         STATUSES,
         Accuracy,
+        Agreement,
         Cell,
         Drift,
         Environment,
@@ -28,10 +30,13 @@ if TYPE_CHECKING:
 __all__ = [
     "STATUSES",
     "Accuracy",
+    "Agreement",
+    "Artifact",
     "CannotExecute",
     "Case",
     "Cell",
     "Certificate",
+    "Contents",
     "DeviceLost",
     "Drift",
     "Environment",
@@ -39,6 +44,8 @@ __all__ = [
     "History",
     "Layer",
     "LoweredOp",
+    "Misfit",
+    "Port",
     "Previous",
     "Rng",
     "Run",
@@ -61,7 +68,7 @@ _LAZY = {
     "Tolerance": "_api.tolerance",
     "load_run": "_runs.store",
     **dict.fromkeys(("STATUSES", "Cell", "Environment", "Run", "VectorResult"), "_api.records"),
-    **dict.fromkeys(("Accuracy", "Drift", "Layer"), "_api.records"),
+    **dict.fromkeys(("Accuracy", "Agreement", "Drift", "Layer"), "_api.records"),
 }
 
 if not TYPE_CHECKING:

@@ -4,6 +4,7 @@ import pytest
 
 from harness import job_of
 from runparity._check.cases import case_of, load_model
+from runparity._check.request import Request
 from runparity._check.source import parse_source
 from runparity._engine.subject import Subject
 
@@ -17,9 +18,11 @@ def models():
 def subject_of():
     """The model as the engine holds it: built, run in PyTorch and exported."""
 
-    def make(model, *inputs, dtype="native"):
+    def make(model, *inputs, dtype="native", **options):
+        request = Request(parse_source(str(model)), inputs, **options)
+
         def build(dtype=None):
-            return case_of(load_model(parse_source(str(model)), dtype), inputs)
+            return case_of(load_model(request, dtype), request)
 
         return Subject(job_of(build, "model", dtype), 300)
 

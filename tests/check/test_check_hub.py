@@ -15,6 +15,9 @@ _WHISPER |= {f"{part}_token_id": 1 for part in ("pad", "bos", "eos", "decoder_st
 for _side in ("encoder", "decoder"):
     _WHISPER |= {f"{_side}_layers": 1, f"{_side}_attention_heads": 2, f"{_side}_ffn_dim": 8}
 _RESNET = {"embedding_size": 4, "hidden_sizes": [4], "depths": [1], "num_labels": 3}
+_T5 = {"vocab_size": 50, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+_YOLOS = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+_YOLOS |= {"intermediate_size": 8, "image_size": [32, 32], "num_detection_tokens": 5}
 
 
 def save(folder, name, **settings):
@@ -28,6 +31,7 @@ def save(folder, name, **settings):
     ("name", "settings", "shapes"),
     [
         ("BertModel", _BERT, [(1, 10, 8), (1, 8)]),
+        ("BertForMaskedLM", _BERT, [(1, 10, 50)]),
         (
             "GPT2LMHeadModel",
             {"vocab_size": 50, "n_embd": 8, "n_layer": 1, "n_head": 2},
@@ -35,6 +39,8 @@ def save(folder, name, **settings):
         ),
         ("ResNetForImageClassification", _RESNET, [(1, 3)]),
         ("WhisperForConditionalGeneration", _WHISPER, [(1, 4, 50)]),
+        ("T5ForConditionalGeneration", _T5, [(1, 4, 50)]),
+        ("YolosForObjectDetection", _YOLOS, [(1, 5, 3), (1, 5, 4)]),
     ],
 )
 def test_each_family_exports_and_gives_the_models_own_answer(
@@ -49,7 +55,8 @@ def test_each_family_exports_and_gives_the_models_own_answer(
 
 
 def test_a_tokenisers_output_is_taken_and_no_weight_is_drawn(subject_of, tmp_path):
-    save(tmp_path, "BertForMaskedLM", **_BERT)
+    config = transformers.BertConfig(**_BERT)
+    transformers.BertModel(config, add_pooling_layer=False).save_pretrained(tmp_path)
     ids = np.array([[1, 2, 3]])
     np.savez(tmp_path / "in.npz", input_ids=ids, token_type_ids=ids * 0, attention_mask=ids // ids)
     subject = subject_of(f"hf:{tmp_path}", tmp_path / "in.npz", dtype="bfloat16")
@@ -70,13 +77,65 @@ def test_wrong_calls_say_what_was_expected(tmp_path, monkeypatch):
     said = refusal("--inputs", "in.npz")
     assert "input_ids holds 50, outside 0..49" in said
     assert "dimension 1 of input_ids is 13, not tokens 1..12" in said
-    assert "attention_mask is int32, not int64" in said
     assert "dimension 0 of attention_mask is 2, not 1" in said
+    (tmp_path / "s.txt").write_text("a cat")
+    assert "has no tokenizer" in refusal("--inputs", "s.txt")
     model.config.num_hidden_layers = 2
     model.config.save_pretrained("bert")
     assert "lacks 16 of the weights" in refusal()
     weights = tmp_path / "bert/model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-50])
     assert "a whole folder from save_pretrained" in refusal()
-    transformers.T5Config().save_pretrained("bert")
-    assert "is a t5 model. Expected a text encoder" in refusal()
+
+
+def samples_of(subject):
+    return {vector.name: vector for group in subject.groups() for vector in group}
+
+
+def test_lines_of_text_as_notepad_saves_them(subject_of, tmp_path):
+    save(tmp_path, "BertModel", **_BERT)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "cat"]
+    transformers.BertTokenizer({w: i for i, w in enumerate(words)}).save_pretrained(tmp_path)
+    (tmp_path / "s.txt").write_bytes(b"\xef\xbb\xbfa cat\r\n\r\n" + b"cat " * 20 + b"\r\n")
+    subject = subject_of(f"hf:{tmp_path}", tmp_path / "s.txt", dtype="float32")
+    samples = samples_of(subject)
+    assert list(samples) == ["s:1", "s:3"]
+    assert samples["s:1"].calls[0][0].tolist() == [[2, 5, 6, 3] + [0] * 8]
+    assert samples["s:1"].counted.sum() == 4
+    assert subject.notes == ["1 of 2 lines were cut to 12 tokens"]
+
+
+def test_images_go_through_the_models_processor(subject_of, tmp_path):
+    from PIL import Image
+
+    save(tmp_path / "model", "ResNetForImageClassification", **_RESNET)
+    processor = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 8})
+    processor.save_pretrained(tmp_path / "model")
+    (tmp_path / "photos").mkdir()
+    Image.new("L", (30, 20), 200).save(tmp_path / "photos/grey.PNG")
+    subject = subject_of(f"hf:{tmp_path / 'model'}", tmp_path / "photos", dtype="float32")
+    wanted = processor(Image.new("RGB", (30, 20), (200,) * 3), return_tensors="pt").pixel_values
+    assert torch.equal(samples_of(subject)["grey"].calls[0][0], wanted)
+
+
+def test_sound_is_resampled_and_the_decoder_reads_what_pytorch_writes(subject_of, tmp_path):
+    import soundfile
+
+    settings = {**_WHISPER, "max_source_positions": 50, "eos_token_id": 49}
+    model = save(tmp_path, "WhisperForConditionalGeneration", **settings)
+    transformers.WhisperFeatureExtractor(4, chunk_length=1).save_pretrained(tmp_path)
+    soundfile.write(tmp_path / "a.wav", np.sin(np.arange(22050.0)).reshape(-1, 2) / 2, 22050)
+    subject = subject_of(f"hf:{tmp_path}", tmp_path / "a.wav", dtype="float32")
+    sample = samples_of(subject)["a"]
+    features, ids = sample.calls[0]
+    chosen = model(features, decoder_input_ids=ids).logits.argmax(-1)
+    assert torch.equal(chosen[:, :-1][sample.counted[:, 1:]], ids[:, 1:][sample.counted[:, 1:]])
+    assert subject.notes == ["recordings were resampled to 16,000 Hz"]
+
+
+def test_an_artifact_decides_the_inputs_their_length_and_the_outputs(subject_of, tmp_path):
+    save(tmp_path, "BertModel", **_BERT)
+    like = {"inputs": [["", [1, 7]]], "outputs": 1}
+    subject = subject_of(f"hf:{tmp_path}", dtype="float32", like=like)
+    ((states,),) = subject.run_eager(subject.example)
+    assert (len(subject.example.calls[0]), states.shape) == (1, (1, 7, 8))

@@ -8,6 +8,7 @@ from torch.export import Dim
 
 from runparity._base.imports import import_file
 from runparity._check.cases import declare
+from runparity._check.request import Request
 from runparity._check.source import parse_source
 from runparity._check.trial import try_model
 
@@ -141,6 +142,6 @@ def test_open_keywords_go_by_name_and_eval_is_called(models, subject_of, tmp_pat
 
 def test_a_reference_without_a_finite_value_is_warned_of(models):
     source = parse_source(f"{models}:overflows")
-    assert try_model(source, [], "native", 300) == []
-    (warning,) = try_model(source, [], "float16", 300)
+    assert try_model(Request(source), "native", 300) == []
+    (warning,) = try_model(Request(source), "float16", 300)
     assert "no finite value in float16" in warning

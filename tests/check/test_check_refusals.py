@@ -1,6 +1,7 @@
 """A wrong call says what was expected, exits with 2 and writes nothing."""
 
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ def refusal(*arguments):
         ({"input": X, "ids": IDS}, "the model has no input input; x is missing"),
         ({"x": X[:1], "ids": IDS}, "dimension 0 of x is 1, not 2"),
         ({"x": X[0], "ids": IDS}, "x has rank 1, not 2"),
-        ({"x": X.astype("float64"), "ids": IDS}, "x is float64, not float32"),
+        ({"x": X, "ids": IDS / 2}, "ids is float64, not int64, and converting would change 0.5"),
         ({"arr_0": X}, "ids is missing"),
     ],
 )
@@ -82,6 +83,7 @@ def test_a_file_of_inputs_that_is_cut_off(models, tmp_path, name):
 
 def test_inputs_that_are_no_numbers_or_too_many(models, monkeypatch):
     np.savez("objects.npz", input=np.array([{}]))
+    Path("photo.png").touch()
     np.save("text.npy", np.array(["hello"]))
     np.savez_compressed("large.npz", input=np.zeros(10_000))
     monkeypatch.setattr(tensor_files, "MAX_INPUT_BYTES", 5000)
@@ -90,7 +92,8 @@ def test_inputs_that_are_no_numbers_or_too_many(models, monkeypatch):
         ("text.npy", "inputs are numbers"),
         ("large.npz", "the limit is"),
         ("absent.npz", "there is no file"),
-        (models, "takes .npz, .npy or .safetensors"),
+        (models, "names no function"),
+        ("photo.png", "takes .npz, .npy or .safetensors, not photo.png. Only hf:NAME has"),
     ]:
         assert words in refusal(f"{models}:shared", "--inputs", name)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import itertools
 import re
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
 
+from runparity._api.tasks import TASKS, Requirement
 from runparity._base.dtypes import NATIVE, dtype_name
 from runparity._base.errors import UsageError, unknown
 
@@ -27,7 +29,7 @@ CATEGORIES: tuple[Category, ...] = get_args(Category)
 class Previous:
     """In a later call of a sequence: this flat output of the call before.
 
-    Each side gets its own output back, so the runtime carries its own state.
+    The runtime gets PyTorch's output back, so that each call is judged on its own.
     """
 
     output: int
@@ -55,6 +57,9 @@ class Vector:
     The category is the name if that is a category, and otherwise "ordinary".
     """
 
+    # For the figures of a task: which rows, or which tokens of each row, are no padding.
+    counted: Any = None
+
     def __init__(
         self,
         name: str,
@@ -80,7 +85,8 @@ class Case:
 
     `vectors` may be a generator, whose vectors are then made and judged one at a time.
     `dynamic_shapes` is that of `torch.export.export`. `unquantised` is the model before
-    quantisation: it judges nothing, and shows what quantising cost.
+    quantisation: it judges nothing, and shows what quantising cost. `task` says what the model is
+    for, and `require` holds gates on that task's figures. `notes` go into each cell.
     """
 
     module: Callable[..., Any]
@@ -88,7 +94,11 @@ class Case:
     dynamic_shapes: Any = None
     tolerance: Tolerance | None = None
     unquantised: Callable[..., Any] | None = None
+    task: str | None = None
+    require: Sequence[str] = ()
+    notes: Sequence[str] = ()
     example: Vector = field(init=False, repr=False, compare=False)
+    requirements: list[Requirement] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not callable(self.module):
@@ -96,6 +106,10 @@ class Case:
                 f"the case's module is a {type(self.module).__name__}. "
                 "Give a torch.nn.Module or a function."
             )
+        if self.task is not None and self.task not in TASKS:
+            raise UsageError(unknown("task", self.task, TASKS))
+        gates = [self.require] if isinstance(self.require, str) else self.require
+        self.requirements = list(map(Requirement.parse, gates))
         given = self.vectors() if callable(self.vectors) else self.vectors
         vectors = _checked(given if isinstance(given, Iterable) else [])
         kept = list(_first_few(vectors) if isinstance(given, Iterator) else vectors)
@@ -107,7 +121,9 @@ def _first_few(vectors: Iterator[Vector]) -> Iterator[Vector]:
     size = 0
     for vector in itertools.islice(vectors, _MAX_KEPT_VECTORS):
         # A generator may fill one tensor again and again.
-        yield Vector(vector.name, calls=_copied(vector.calls), category=vector.category)
+        kept = copy.copy(vector)
+        kept.calls = _copied(vector.calls)
+        yield kept
         if (size := size + bytes_of(vector.calls)) > _MAX_KEPT_BYTES:
             return
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from runparity._api.cases import Category
 from runparity._api.runner import Execution
 from runparity._api.signature import Signature
+from runparity._api.tasks import SHARES
 
 FORMAT = 2
 # It runs the reference itself, so its pass does not vouch for a case.
@@ -30,7 +31,9 @@ Status = Literal[
     "skipped",
     "pass",
 ]
-Kind = Literal["structure", "overwritten-input", "values", "special-values", "precision"]
+Kind = Literal[
+    "structure", "overwritten-input", "values", "special-values", "precision", "requirement"
+]
 Stage = Literal["reference", "export", "compile", "load", "run", "compare"]
 
 # Both are ordered worst first.
@@ -83,6 +86,40 @@ class Accuracy(Record):
         if abs(self.delivered_db - self.quantising_db) > self.CLEAR_DB:
             return "nearer" if self.delivered_db > self.quantising_db else "further"
         return "about as near"
+
+
+class Agreement(Record):
+    """One figure of the model's task, over all its vectors. `low` to `high` is a 95% interval."""
+
+    name: str = Field(description="top1, top5, cosine, kl or snr.")
+    against: Literal["reference", "float"] = "reference"
+    value: Figure
+    low: Figure | None = None
+    high: Figure | None = None
+    samples: int
+    predictions: int = Field(description="The rows or tokens of all the samples.")
+    worst: list[tuple[str, Figure]] = Field(default_factory=list, description="Vectors, by name.")
+    requirements: dict[str, bool] = Field(default_factory=dict, description="Whether each is met.")
+
+    def spell(self, value: float) -> str:
+        """With enough digits that nothing short of perfect looks perfect."""
+        if self.name == "snr":
+            return "exact" if value == math.inf else f"{value:.1f}"
+        if self.name == "kl":
+            return f"{value:.2g}"
+        digits = min(math.ceil(-math.log10(1 - value)) + 1, 16) if value < 1 else 0
+        if self.name in SHARES:
+            return f"{value:.{max(digits - 2, 0 if value in (0, 1) else 1)}%}"
+        return f"{value:.{digits and max(digits, 3)}f}"
+
+    @property
+    def interval(self) -> str:
+        if self.low is None or self.high is None:
+            return ""
+        return f"{self.spell(self.low)} to {self.spell(self.high)}"
+
+    def __str__(self) -> str:
+        return self.spell(self.value) + f" ({self.interval})" * bool(self.interval)
 
 
 class Layer(Record):
@@ -194,6 +231,8 @@ class Cell(Record):
     vectors: list[VectorResult] = Field(default_factory=list)
     layers: list[Layer] = Field(default_factory=list, description="If they were judged apart.")
     layers_vector: str = Field(default="", description="The one that their figures are from.")
+    task: str = Field(default="", description="What the model is for, if its case says so.")
+    agreement: list[Agreement] = Field(default_factory=list)
 
     source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)
@@ -300,6 +339,17 @@ class Declarations(Record):
         return found
 
 
+class Stamp(Record):
+    """Which bytes a file held."""
+
+    path: str
+    sha256: str
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.path.rpartition('/')[2]}: {self.size:,} bytes, SHA-256 {self.sha256}"
+
+
 class Environment(Record):
     """One runner on one host."""
 
@@ -320,6 +370,9 @@ class Environment(Record):
         default="", description="Covers the adapter's code and options, and its toolchain."
     )
     harness: str = Field(default="", description="Covers runparity's code, and torch's version.")
+    artifact: list[Stamp] = Field(
+        default_factory=list, description="The user's own file, then its separate weights."
+    )
     limits: dict[str, Any] = Field(
         default_factory=dict, description="cell_timeout, memory_limit, vectors, repeat, layers."
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from runparity._api.artifacts import Artifact, Contents
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
@@ -75,6 +76,9 @@ class Runner:
     # Whether independent cases may be compiled as one graph.
     packs: bool = False
 
+    # The suffixes of users' own files that `inspect` and `adopt` take, such as ".pte".
+    formats: Sequence[str] = ()
+
     # Whether programs execute in processes of their own, so that the worker, and with it a
     # connection, can go on after an error or a wrong answer.
     isolated: bool = False
@@ -99,6 +103,19 @@ class Runner:
         Its inputs are checked after each call. If the runtime computes from buffers of its own,
         copy them back into the tensors that the instance was given.
         """
+        raise NotImplementedError
+
+    def inspect(self, artifact: Artifact) -> Contents:
+        """Say what a user's own file holds, or raise Misfit.
+
+        The declarations are read afterwards, so set those that depend on the file.
+        """
+        return Contents(artifact.method or "")
+
+    def adopt(
+        self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
+    ) -> None:
+        """In place of `compile`: put that file into folder, for `load`. `program` is the model."""
         raise NotImplementedError
 
     def attach(self, device: Mapping[str, Any]) -> None:

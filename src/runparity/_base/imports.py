@@ -7,6 +7,7 @@ import hashlib
 import importlib.util
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -70,6 +71,8 @@ def import_export() -> None:
         for module in ("torch._dynamo", "torch.export._trace", "torch.export.pt2_archive._package"):
             with contextlib.suppress(ImportError):
                 importlib.import_module(module)
+    # Each copy of a program repeats this, and no user can act on it.
+    warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
     # One thread gives the same reference under any -n, and leaves the cores to the others.
     torch.set_num_threads(1)
 

@@ -5,7 +5,9 @@ from importlib import metadata, resources
 from pathlib import Path
 from typing import Literal
 
-Group = Literal["runners", "suites", "references", "reports", "history", "certificates", "dumps"]
+Group = Literal[
+    "runners", "artifacts", "suites", "references", "reports", "history", "certificates", "dumps"
+]
 
 
 def registered(group: Group) -> dict[str, metadata.EntryPoint]:

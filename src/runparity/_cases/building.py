@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -14,20 +14,20 @@ from runparity._base.errors import UsageError
 
 
 class Stream:
-    """A case's vectors, too many to keep. Each pass over them builds the case again."""
+    """A case's vectors, too many to keep. Each pass over them makes them again."""
 
-    def __init__(self, build: Callable[[], Case]) -> None:
-        self._build = build
+    def __init__(self, make: Callable[[], Iterable[Vector]]) -> None:
+        self._make = make
 
     def __iter__(self) -> Iterator[Vector]:
-        return iter(self._build().vectors)
+        return iter(self._make())
 
 
 def build_case(name: str, function: Callable[[], Any]) -> Case:
     """Its vectors are a list, or a Stream."""
     case = _seeded(name, function)
-    if not isinstance(case.vectors, list):
-        case.vectors = Stream(lambda: _seeded(name, function))
+    if not isinstance(case.vectors, list | Stream):
+        case.vectors = Stream(lambda: _seeded(name, function).vectors)
     return case
 
 
@@ -43,6 +43,8 @@ def _seeded(name: str, function: Callable[[], Any]) -> Case:
         torch.set_default_dtype(default_dtype)
     if isinstance(built, tuple | list) and len(built) == 2 and built[1] is not None:
         built = Case(built[0], [Vector("ordinary", built[1])])
+    if isinstance(built, Case) and isinstance(built.vectors, Stream):
+        return built
     if isinstance(built, Case):
         # A copy, checked again, since the function may have changed it or may keep it.
         return Case(**{each.name: getattr(built, each.name) for each in fields(Case) if each.init})

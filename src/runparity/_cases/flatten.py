@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from runparity._base.tensors import dense
 
 Call = tuple[torch.Tensor | Previous, ...]
 
+POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _SYMBOLS = {torch.SymBool: torch.bool, torch.SymInt: torch.int64, torch.SymFloat: torch.float64}
 
 
@@ -24,6 +25,7 @@ class FlatVector:
     name: str
     category: Category
     calls: list[Call]
+    counted: torch.Tensor | None = None
 
 
 class Arguments:
@@ -46,12 +48,25 @@ class Arguments:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Arguments":
         return self
 
+    def names(self, module: Callable[..., Any]) -> list[str]:
+        """Of the tensors, as torch.export gives them: `x`, or `pair_0` for what is nested."""
+        positional = getattr(module, "flat_input_names", None) or [
+            parameter.name for parameter in parameters_of(module, POSITIONAL)
+        ]
+        positional = [*positional, *(f"args_{index}" for index in range(len(self.args)))]
+        names = [
+            "_".join([name, *(str(key).strip(".[]'") for key in path)])
+            for name, value in [*zip(positional, self.args, strict=False), *self.kwargs.items()]
+            for path, _ in pytree.tree_flatten_with_path(value)[0]
+        ]
+        return [names[position] for position in self.positions]
+
     def flatten(self, vector: Vector, dynamic: bool) -> FlatVector:
         try:
             calls = [self._call(inputs, dynamic, step) for step, inputs in enumerate(vector.calls)]
         except UsageError as error:
             raise UsageError(f"vector {vector.name!r}: {error}") from None
-        return FlatVector(vector.name, vector.category, calls)
+        return FlatVector(vector.name, vector.category, calls, vector.counted)
 
     def unflatten(self, tensors: Sequence[torch.Tensor]) -> Any:
         leaves = list(self.leaves)
@@ -156,6 +171,18 @@ def _write_assigned_buffers(
             raise UsageError(f"buffer {name!r} changes its shape or dtype. Pass it in and out.")
         old.copy_(new)
     return outputs
+
+
+def parameters_of(
+    function: Callable[..., Any],
+    kinds: Collection[object] = (*POSITIONAL, inspect.Parameter.KEYWORD_ONLY),
+) -> list[inspect.Parameter]:
+    try:
+        is_module = isinstance(function, torch.nn.Module)
+        signature = inspect.signature(function.forward if is_module else function)  # type: ignore[attr-defined]
+    except (TypeError, ValueError):
+        return []
+    return [parameter for parameter in signature.parameters.values() if parameter.kind in kinds]
 
 
 def like_example(tensor: torch.Tensor, example: Any) -> torch.Tensor:

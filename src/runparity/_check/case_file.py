@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runparity._base.errors import UsageError
 from runparity._base.files import opening_of, write_atomically
-from runparity._check.source import Source
+from runparity._check.request import Request
 from runparity._runs.folders import writing_to
 from runparity._runs.output import Output, holds_run
 from runparity._setup.options import RunOptions
@@ -21,8 +21,9 @@ from runparity._check.cases import declare
 '''
 
 
-def case_text(source: Source, inputs: Sequence[str], dtypes: Sequence[str]) -> str:
-    arguments = [repr(str(source)), f"inputs={list(inputs)!r}", f"dtypes={list(dtypes)!r}"]
+def case_text(request: Request, dtypes: Sequence[str]) -> str:
+    keywords = {"inputs": list(request.inputs), "dtypes": list(dtypes), **request.options()}
+    arguments = [repr(str(request.source)), *(f"{k}={v!r}" for k, v in keywords.items())]
     return "".join([_HEADER, "\ndeclare(\n", *(f"    {each},\n" for each in arguments), ")\n"])
 
 
@@ -32,8 +33,8 @@ def require_room(output: Output, text: str) -> None:
     found = file.read_text("utf-8", "replace") if file.is_file() else None
     if output.earlier is not None and found != text:
         raise UsageError(
-            f"the run in {output.folder} is of another model, or other inputs or dtypes. Give "
-            f"another --out, or finish it with: runparity run --resume --out {output.folder}"
+            f"the run in {output.folder} is of another model, or other inputs, dtypes or gates. "
+            f"Give another --out, or finish it with: runparity run --resume --out {output.folder}"
         )
     if os.path.lexists(file) and not opening_of(file).startswith(_HEADER.partition("\n")[0]):
         raise UsageError(f"{output.folder / FILE} is not runparity's. Give another --out.")

@@ -1,20 +1,27 @@
 """The case of a checked model. The file that `runparity check` leaves in a run calls `declare`."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from runparity._api.cases import Case, CaseDefinition, define_case
 from runparity._base.errors import UsageError
+from runparity._cases.building import Stream
 from runparity._check import from_function, from_hub, from_program
 from runparity._check.inputs import vectors_from
 from runparity._check.model import Model
-from runparity._check.source import Source, parse_source
+from runparity._check.request import Request
+from runparity._check.samples import Samples
+from runparity._check.source import parse_source
 
 
-def declare(model: str, *, inputs: Sequence[str], dtypes: Sequence[str]) -> CaseDefinition:
+def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinition:
+    """`options` are those of `Request`."""
     source = parse_source(model)
+    request = Request(source, **options)
     # Now, since a worker imports the file to learn the operators that the model registers.
     if source.kind == "function":
         from_function.import_seeded(source)
@@ -22,26 +29,36 @@ def declare(model: str, *, inputs: Sequence[str], dtypes: Sequence[str]) -> Case
         from_program.import_providers(Path(source.place))
 
     def build(dtype: torch.dtype | None = None) -> Case:
-        return case_of(load_model(source, dtype), inputs)
+        return case_of(load_model(request, dtype), request)
 
     return define_case(build, source.name, dtypes, tags=["own-model"], is_one_of_many=True)
 
 
-def load_model(source: Source, dtype: torch.dtype | None) -> Model:
+def load_model(request: Request, dtype: torch.dtype | None) -> Model:
+    source = request.source
     if source.kind == "function":
         return from_function.load(source, dtype)
     if source.kind == "program":
         return from_program.load(Path(source.place), dtype)
-    return from_hub.load(source.place, dtype)
+    return from_hub.load(source.place, dtype, request.like)
 
 
-def case_of(model: Model, inputs: Sequence[str]) -> Case:
-    own = model.stream or model.examples
-    vectors = vectors_from(list(map(Path, inputs)), model) if inputs else own
-    if not vectors:
+def case_of(model: Model, request: Request) -> Case:
+    own = model.settings.get("require", ())
+    gates = [*([own] if isinstance(own, str) else own), *request.require]
+    task = model.settings.get("task") or "any"
+    settings = {**model.settings, "task": task, "require": gates, "notes": model.notes}
+    if request.inputs:
+        make = functools.partial(vectors_from, Samples(request.inputs, model), model)
+        case = Case(model.module, make(), **settings)
+        if not isinstance(case.vectors, list):
+            # A further pass then reads the samples again, and not the model.
+            case.vectors = Stream(make)
+        return case
+    if not model.examples:
         names = ", ".join(map(str, model.slots or [])) or "its inputs"
         raise UsageError(
             f"the model comes without inputs. Give --inputs, a file that holds {names}, or "
             "return (module, inputs)."
         )
-    return Case(model.module, vectors, **model.settings)
+    return Case(model.module, model.stream or model.examples, **settings)

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import inspect
 import random
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,23 +18,26 @@ from runparity._api.cases import Case, CaseDefinition, Vector
 from runparity._base.dtypes import FLOATS, spell_dtype
 from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import explain_import_error, import_file
-from runparity._cases.flatten import Arguments
+from runparity._cases.flatten import POSITIONAL, Arguments, parameters_of
 from runparity._check import from_program
 from runparity._check.model import HALVES, Model, Slot, Tensors, cast_weights, widening
 from runparity._check.source import Source
 from runparity._check.tensor_files import are_unnamed
 
 _Parameter = inspect.Parameter
-_POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 _FLOATS = {getattr(torch, name) for name in FLOATS}
 
 
 def import_seeded(source: Source) -> None:
     """Weights that the file draws as it is imported must be the same in every process."""
+    seed()
+    find(source)
+
+
+def seed() -> None:
     random.seed(0)
     np.random.seed(0)
     torch.manual_seed(0)
-    find(source)
 
 
 def find(source: Source) -> Any:
@@ -84,7 +87,7 @@ def _build(source: Source, dtype: torch.dtype | None) -> tuple[Any, bool]:
     function = function.function if isinstance(function, CaseDefinition) else function
     if isinstance(function, torch.nn.Module | ExportedProgram) or not callable(function):
         return function, False
-    parameters = _parameters(function)
+    parameters = parameters_of(function)
     arguments = {}
     for parameter in parameters:
         is_required = parameter.default is parameter.empty
@@ -108,17 +111,18 @@ def _build(source: Source, dtype: torch.dtype | None) -> tuple[Any, bool]:
 
 def _with_examples(case: Case) -> Model:
     signature = Arguments(case.example.calls[0])
+    leaves = (signature.leaves[position] for position in signature.positions)
     slots = [
         Slot(name, leaf.dtype, tuple(leaf.shape), resizable=True)
-        for name, leaf in zip(_leaf_names(case.module, signature), signature.leaves, strict=True)
-        if isinstance(leaf, torch.Tensor)
+        for name, leaf in zip(signature.names(case.module), leaves, strict=True)
     ]
 
     def arrange(tensors: Tensors) -> Any:
         args, kwargs = signature.unflatten(list(tensors.values()))
         return kwargs or args
 
-    settings = {key: getattr(case, key) for key in ("dynamic_shapes", "tolerance", "unquantised")}
+    kept = ("dynamic_shapes", "tolerance", "unquantised", "task", "require")
+    settings = {key: getattr(case, key) for key in kept}
     is_dynamic = case.dynamic_shapes is not None
     stream = case.vectors if isinstance(case.vectors, Iterator) else None
     examples = [case.example] if stream else list(case.vectors)
@@ -130,16 +134,17 @@ def _with_examples(case: Case) -> Model:
         stream=stream,
         keeps_example=is_dynamic,
         settings=settings,
+        notes=list(case.notes),
     )
 
 
 def _without_examples(module: Callable[..., Any]) -> Model:
-    parameters = _parameters(module)
+    parameters = parameters_of(module)
     slots = [Slot(p.name, optional=p.default is not p.empty) for p in parameters]
-    positional = [p.name for p in parameters if p.kind in _POSITIONAL]
+    positional = [p.name for p in parameters if p.kind in POSITIONAL]
 
-    takes_keywords = bool(_parameters(module, [_Parameter.VAR_KEYWORD]))
-    takes_any_number = bool(_parameters(module, [_Parameter.VAR_POSITIONAL]))
+    takes_keywords = bool(parameters_of(module, [_Parameter.VAR_KEYWORD]))
+    takes_any_number = bool(parameters_of(module, [_Parameter.VAR_POSITIONAL]))
 
     def arrange(tensors: Tensors) -> Any:
         if slots:
@@ -151,28 +156,6 @@ def _without_examples(module: Callable[..., Any]) -> Model:
         return tuple(tensors.values()) if in_order else tensors
 
     return Model(module, slots or None, [], arrange, takes_other_names=takes_keywords)
-
-
-def _parameters(
-    function: Callable[..., Any],
-    kinds: Collection[object] = (*_POSITIONAL, _Parameter.KEYWORD_ONLY),
-) -> list[inspect.Parameter]:
-    is_module = isinstance(function, torch.nn.Module)
-    try:
-        signature = inspect.signature(function.forward if is_module else function)  # type: ignore[attr-defined]
-    except (TypeError, ValueError):
-        return []
-    return [parameter for parameter in signature.parameters.values() if parameter.kind in kinds]
-
-
-def _leaf_names(module: Callable[..., Any], signature: Arguments) -> Iterator[str]:
-    """As torch.export names them: `x`, or `pair_0` for what is nested."""
-    names = [p.name for p in _parameters(module) if p.kind in _POSITIONAL]
-    names += [f"args_{index}" for index in range(len(signature.args))]
-    for name, value in [*zip(names, signature.args, strict=False), *signature.kwargs.items()]:
-        for path, _ in pytree.tree_flatten_with_path(value)[0]:
-            keys = (str(key).strip(".[]'") for key in path)
-            yield "_".join([name, *keys])
 
 
 def _copy(module: Callable[..., Any]) -> Callable[..., Any]:

@@ -84,6 +84,7 @@ def of(program: ExportedProgram, dtype: torch.dtype | None) -> Model:
         Slot(inputs[i][1].name, tensor.dtype, [_size(program, size) for size in shape])
         for i, tensor, shape in zip(positions, example, shapes, strict=True)
     ]
+    module.flat_input_names = [slot.name for slot in slots]
     dynamic = _dynamic_shapes(program, shapes)
     unquantised = None
     if dtype is not None and dtype in HALVES and found == {torch.float32}:
@@ -102,6 +103,8 @@ def of(program: ExportedProgram, dtype: torch.dtype | None) -> Model:
 
 class _Flattened(torch.nn.Module):
     """Takes the tensors alone, since a program may have both arguments and keywords."""
+
+    flat_input_names: list[str]
 
     def __init__(self, program: ExportedProgram, leaves: list[Any], positions: list[int]) -> None:
         super().__init__()

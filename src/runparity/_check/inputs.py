@@ -1,48 +1,91 @@
-"""Holds the files of --inputs against what the model expects."""
+"""Holds the samples of --inputs against what the model expects."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
 from runparity._api.cases import Vector
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
-from runparity._check.model import Model, Size, Slot, Tensors, slot_of
-from runparity._check.tensor_files import are_unnamed, read_tensors
+from runparity._check.conversion import converted, loss
+from runparity._check.model import Model, Sample, Size, Slot, Tensors, slot_of
+from runparity._check.samples import MAX_SAMPLES, TOO_MANY
+from runparity._check.tensor_files import are_unnamed
 
 
-def vectors_from(files: Sequence[Path], model: Model) -> list[Vector]:
-    """One vector for each file, named after it."""
-    fitted = [_fit(read_tensors(file), model, file) for file in files]
-    if model.settings.get("dynamic_shapes") is None:
-        for file, tensors in zip(files, fitted, strict=True):
-            if describe(tensors) != describe(fitted[0]):
-                raise UsageError(
-                    f"{file} has {describe(tensors)}. Expected what {files[0].name} has, since "
-                    f"the files share one compiled program: {describe(fitted[0])}."
-                )
-    vectors = list(model.examples[: model.keeps_example])
-    for file, tensors in zip(files, fitted, strict=True):
-        name = file.stem
-        while name in (vector.name for vector in vectors):
+def vectors_from(samples: Iterable[Sample], model: Model) -> Iterator[Vector]:
+    """One vector for each sample, named after it."""
+    examples = model.examples[: model.keeps_example]
+    yield from examples
+    names, is_dynamic = {v.name for v in examples}, model.settings.get("dynamic_shapes") is not None
+    first: tuple[str, str] | None = None
+    for sample in samples if is_dynamic else _filled(samples, model):
+        tensors = _fit(sample, model)
+        first = first or (sample.place.rpartition("/")[2], describe(tensors))
+        if not is_dynamic and describe(tensors) != first[1]:
+            raise UsageError(
+                f"{sample.place} has {describe(tensors)}. Expected what {first[0]} has, since "
+                f"the samples share one compiled program: {first[1]}."
+            )
+        name = sample.name
+        while name in names:
             name += "+"
-        vectors.append(Vector(name, model.arrange(tensors)))
-    return vectors
+        names.add(name)
+        if len(names) > MAX_SAMPLES:
+            raise UsageError(TOO_MANY)
+        vector = Vector(name, model.arrange(tensors))
+        vector.counted = _counted(sample, tensors)
+        yield vector
+    if first is None:
+        raise UsageError("--inputs gives no sample. Let its function yield at least one batch.")
+
+
+def _filled(samples: Iterable[Sample], model: Model) -> Iterator[Sample]:
+    """A loader's last batch is short, so its rows are repeated. The copies count in no figure."""
+    size = 0
+    for sample in samples:
+        rows = {len(tensor) for tensor in sample.tensors.values() if tensor.dim()}
+        if (
+            sample.is_batch
+            and len(rows) == 1
+            and 0 < (count := min(rows)) < (size := size or count)
+        ):
+            model.note(f"{sample.place} was filled up to {size} rows, with copies of its own")
+            order = torch.arange(size)
+            tensors = {n: t[order % count] if t.dim() else t for n, t in sample.tensors.items()}
+            sample = sample._replace(tensors=tensors, counted=order < count)
+        yield sample
+
+
+def _counted(sample: Sample, tensors: Tensors) -> torch.Tensor | None:
+    mask, counted = tensors.get("attention_mask"), sample.counted
+    if mask is None or mask.dim() != 2 or "decoder_input_ids" in tensors:
+        return counted
+    return (mask != 0) if counted is None else (mask != 0) & counted.reshape(len(mask), -1)
 
 
 def describe(tensors: Tensors) -> str:
     return ", ".join(str(slot_of(name, tensor)) for name, tensor in tensors.items())
 
 
-def _fit(given: Tensors, model: Model, file: Path) -> Tensors:
+def _fit(sample: Sample, model: Model) -> Tensors:
+    given = sample.tensors
     slots = [Slot(name) for name in given] if model.slots is None else model.slots
     named = _by_slot(given, slots)
     if model.takes_other_names and not are_unnamed(given):
         slots = [*slots, *(Slot(name) for name in named if all(s.name != name for s in slots))]
-    tensors = {s.name: _converted(named[s.name], s, model) for s in slots if s.name in named}
+    tensors = {s.name: converted(named[s.name], s, model) for s in slots if s.name in named}
     known = {slot.name for slot in slots}
     problems = [f"the model has no input {name}" for name in named if name not in known]
+    if (
+        sample.is_batch
+        and problems
+        and all(s.optional or s.name in named for s in slots)
+        and tensors
+    ):
+        others = ", ".join(name.replace("arr_", "item ") for name in named if name not in known)
+        model.note(f"{others} of each batch is no input of the model, and was left out")
+        problems = []
     problems += [f"{s.name} is missing" for s in slots if s.name not in named and not s.optional]
     sizes: dict[str, int] = {}
     for slot in slots:
@@ -50,7 +93,7 @@ def _fit(given: Tensors, model: Model, file: Path) -> Tensors:
             problems += _misfits(tensors[slot.name], slot, sizes)
     if problems:
         raise UsageError(
-            f"{file}: {'; '.join(problems)}.\n"
+            f"{sample.place}: {'; '.join(problems)}.\n"
             f"  expected  {', '.join(map(str, slots)) or 'no tensor'}\n"
             f"  found     {describe(given)}"
         )
@@ -69,15 +112,11 @@ def _by_slot(given: Tensors, slots: Sequence[Slot]) -> Tensors:
     }
 
 
-def _converted(tensor: torch.Tensor, slot: Slot, model: Model) -> torch.Tensor:
-    if model.dtype and slot.dtype in (None, model.dtype) and tensor.dtype in model.converts:
-        return tensor.to(model.dtype)
-    return tensor
-
-
 def _misfits(tensor: torch.Tensor, slot: Slot, sizes: dict[str, int]) -> Iterator[str]:
     if slot.dtype not in (None, tensor.dtype):
-        yield f"{slot.name} is {spell_dtype(tensor.dtype)}, not {spell_dtype(slot.dtype)}"
+        assert slot.dtype is not None
+        found = f"{slot.name} is {spell_dtype(tensor.dtype)}, not {spell_dtype(slot.dtype)}"
+        yield f"{found}, and {loss(tensor, slot.dtype)}"
     elif slot.choices and (outside := tensor[(tensor < 0) | (tensor >= slot.choices)]).numel():
         yield f"{slot.name} holds {outside[0].item()}, outside 0..{slot.choices - 1}"
     if slot.shape is None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch.utils import _pytree as pytree
@@ -44,10 +45,33 @@ class Slot:
     choices: int | None = None
     resizable: bool = False
 
+    @property
+    def takes_one_row(self) -> bool:
+        rows = self.shape[0] if self.shape else None
+        return self.resizable or (rows.allows(1) if isinstance(rows, Size) else rows == 1)
+
     def __str__(self) -> str:
         shape = "" if self.shape is None else f"[{', '.join(map(str, self.shape))}]"
         words = [self.name, f"{spell_dtype(self.dtype) if self.dtype else ''}{shape}"]
         return " ".join(filter(None, [*words, "(optional)" * self.optional]))
+
+
+class Sample(NamedTuple):
+    """`place` is for errors, and `counted` that of `Vector`. A batch may carry labels too."""
+
+    name: str
+    place: str
+    tensors: Tensors
+    counted: torch.Tensor | None = None
+    is_batch: bool = False
+
+
+class Media(Protocol):
+    """Turns the files that people have, such as images, into a model's tensors."""
+
+    @property
+    def suffixes(self) -> Sequence[str]: ...
+    def reader(self, files: Sequence[Path]) -> Callable[[str, Path], Iterator[Sample]]: ...
 
 
 @dataclass
@@ -71,6 +95,12 @@ class Model:
     is_cast_in_part: bool = False
     takes_other_names: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
+    media: Media | None = None
+    # What was done to the inputs.
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        self.notes += [text] * (text not in self.notes)
 
 
 def cast_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:

@@ -68,6 +68,18 @@ def parse_source(written: str) -> Source:
     )
 
 
+def function_in(written: str) -> Source | None:
+    """What --inputs names, if that is FILE.py:function."""
+    file, colon, function = written.rpartition(":")
+    if not (colon and file.lower().endswith(".py") and function):
+        if written.lower().removesuffix(":").endswith(".py"):
+            raise UsageError(f"--inputs {written} names no function. Write FILE.py:my_batches.")
+        return None
+    if not (path := Path(file).expanduser()).is_file():
+        raise UsageError(f"there is no file {file} for --inputs. Check the path.")
+    return Source("function", str(path.absolute()), function)
+
+
 def _is_file_name(path: Path) -> bool:
     return path.exists() or path.suffix[1:].isalpha()
 

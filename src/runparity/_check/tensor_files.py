@@ -15,16 +15,13 @@ from runparity._check.model import Tensors
 
 MAX_INPUT_BYTES = 2**30
 _WRITERS = {".npz": "numpy.savez", ".npy": "numpy.save", ".safetensors": "safetensors' save_file"}
+TENSOR_SUFFIXES = tuple(_WRITERS)
 # What numpy.savez calls the arrays that it gets without names.
 _UNNAMED = re.compile(r"arr_\d+")
 
 
 def read_tensors(path: Path) -> Tensors:
     suffix = path.suffix.lower()
-    if not path.is_file():
-        raise UsageError(f"there is no file {path} for --inputs. Check the path.")
-    if suffix not in _WRITERS:
-        raise UsageError(f"--inputs takes .npz, .npy or .safetensors, not {path.name}.")
     _require_small(path, path.stat().st_size)
     try:
         tensors = load_file(path) if suffix == ".safetensors" else _read_arrays(path)
@@ -53,14 +50,14 @@ def _read_arrays(path: Path) -> Tensors:
         is_archive = file.read(2) == b"PK"
     if not is_archive:
         # Mapped, so that a header cannot claim more memory than the file has bytes.
-        return {"arr_0": _tensor(path, "its array", np.load(path, mmap_mode="r"))}
+        return {"arr_0": tensor_of(path, "its array", np.load(path, mmap_mode="r"))}
     with zipfile.ZipFile(path) as archive:
         _require_small(path, sum(member.file_size for member in archive.infolist()))
     with np.load(path) as arrays:
-        return {name: _tensor(path, name, arrays[name]) for name in arrays.files}
+        return {name: tensor_of(path, name, arrays[name]) for name in arrays.files}
 
 
-def _tensor(path: Path, name: str, array: Any) -> torch.Tensor:
+def tensor_of(path: Path | str, name: str, array: Any) -> torch.Tensor:
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
         raise UsageError(
             f"{path}: {name} is {getattr(array, 'dtype', 'no array')}, and inputs are numbers. "

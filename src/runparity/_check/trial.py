@@ -1,6 +1,7 @@
 """Tries a model in PyTorch before any run is written, so that a wrong call costs nothing."""
 
 import contextlib
+import dataclasses
 import logging
 import re
 from collections.abc import Iterator, Sequence
@@ -19,11 +20,15 @@ from runparity._cases.programs import state_of
 from runparity._check import from_function
 from runparity._check.cases import case_of, load_model
 from runparity._check.model import Model, slot_of
+from runparity._check.request import Request
 from runparity._check.source import Source
 from runparity._engine.attempt import Failure
+from runparity._engine.fitting import input_order
 from runparity._engine.guard import guarded
 from runparity._engine.job import Job
+from runparity._engine.specs import Found
 from runparity._engine.subject import Outputs, Subject
+from runparity._judge.agreement import Meter
 
 _EXPORT_CURE = (
     "Expected a model that torch.export.export can trace: no Python branch, loop or NumPy call "
@@ -36,18 +41,23 @@ _CAST_CURE = (
 _MAX_PROBLEM = 500
 
 
-def try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float) -> list[str]:
-    """Return the warnings."""
+def try_model(
+    request: Request, dtype: str, seconds: float, artifacts: Sequence[Found] = ()
+) -> list[str]:
+    """Return the notes and warnings."""
     import_export()
-    return guarded(lambda: _try_model(source, inputs, dtype, seconds))
+    return guarded(lambda: _try_model(request, dtype, seconds, artifacts))
 
 
-def _try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float) -> list[str]:
+def _try_model(
+    request: Request, dtype: str, seconds: float, artifacts: Sequence[Found]
+) -> list[str]:
+    source = request.source
     loaded: list[Model] = []
 
     def build() -> Case:
-        loaded[:] = [load_model(source, None if dtype == NATIVE else getattr(torch, dtype))]
-        return case_of(loaded[0], inputs)
+        loaded[:] = [load_model(request, None if dtype == NATIVE else getattr(torch, dtype))]
+        return case_of(loaded[0], request)
 
     job = Job("check", source.name, dtype, build)
     try:
@@ -55,19 +65,37 @@ def _try_model(source: Source, inputs: Sequence[str], dtype: str, seconds: float
             if source.kind == "function":
                 from_function.import_seeded(source)
             subject = Subject(job, seconds)
+            _require_figures(subject)
+            for found in artifacts:
+                input_order(found, subject)
             vectors = (vector for group in subject.groups() for vector in group)
             blank = [v.name for v in vectors if _is_blank(_run_repeatably(subject, v, source))]
     except Failure as invalid:
         problem = invalid.message.removeprefix(f"{job.title}: ")
         if invalid.details and loaded:
-            problem = _explain(problem, invalid, loaded[0], inputs, source)
+            problem = _explain(problem, invalid, loaded[0], request)
         raise UsageError(problem) from None
     _require_cast(subject, loaded[0], source)
-    return [
+    more = f" So do {len(blank) - 1:,} more." * (len(blank) > 1)
+    return [f"Note: {note}." for note in loaded[0].notes] + [
         f"Warning: in PyTorch, vector {name!r} gives no finite value in {dtype}, so a pass on it "
-        "proves little. Check the inputs, and whether they overflow the dtype."
-        for name in blank
+        f"proves little.{more} Check the inputs, and whether they overflow the dtype."
+        for name in blank[:1]
     ]
+
+
+def _require_figures(subject: Subject) -> None:
+    if not (asked := [requirement.figure for requirement in subject.case.requirements]):
+        return
+    first = dataclasses.replace(subject.example, calls=subject.example.calls[:1])
+    meter, outputs = Meter("any", asked, "reference"), subject.run_eager(first)
+    meter.add(first.name, outputs, outputs, None)
+    if lacking := sorted({*asked} - {figure.name for figure in meter.figures()}):
+        found = ", ".join(str(slot_of("", output)) for output in outputs[0])
+        raise UsageError(
+            f"{lacking[0]} cannot be measured on outputs of {found}. Figures come from the finite "
+            "values of the first floating output, with the classes on its last axis."
+        )
 
 
 def _run_repeatably(subject: Subject, vector: FlatVector, source: Source) -> Outputs:
@@ -103,9 +131,8 @@ def _require_cast(subject: Subject, model: Model, source: Source) -> None:
         )
 
 
-def _explain(
-    problem: str, invalid: Failure, model: Model, inputs: Sequence[str], source: Source
-) -> str:
+def _explain(problem: str, invalid: Failure, model: Model, request: Request) -> str:
+    source, inputs = request.source, request.inputs
     headline = problem.partition("\n")[0][:_MAX_PROBLEM]
     lines = [f"{source.name}: {headline}"]
     file = re.escape(str(Path(source.place).resolve()))
@@ -118,8 +145,10 @@ def _explain(
             lines.append(f"  expected  inputs like {_describe(model, model.examples[0])}")
         # A stream has been read past the vector that failed.
         if inputs or not model.stream:
-            vectors = list(case_of(model, inputs).vectors)
-            failed = next((v for v in vectors if f"vector {v.name!r}:" in headline), vectors[-1])
+            case = case_of(model, request)
+            failed = next(
+                (v for v in case.vectors if f"vector {v.name!r}:" in headline), case.example
+            )
             lines.append(f"  found     {_describe(model, failed)}")
         lines.append("Give inputs that the model accepts in PyTorch.")
         lines += [_CAST_CURE] * model.is_cast_in_part

@@ -118,6 +118,7 @@ class _Front:
         self.recorder = session.config.pluginmanager.get_plugin(NAME)
         assert self.recorder is not None
         self.recorder.listeners.append(self._hear)
+        self.recorder.on_progress = self.display.advance_samples
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

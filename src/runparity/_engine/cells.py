@@ -166,9 +166,8 @@ def _add_accuracy(
     references = [reference for call in expected for reference in call]
     eager = [reference.eager for reference in references]
     actual = [output for call in response.outputs for output in call]
-    if subject.case.unquantised is not None:
-        floats = [t for call in subject.run_eager(vector, subject.case.unquantised) for t in call]
-        result.accuracy = accuracy(floats, eager, actual)
+    if (floats := subject.floats(vector)) is not None:
+        result.accuracy = accuracy([t for call in floats for t in call], eager, actual)
         result.quantisation_snr_db = result.accuracy.quantising_db
     elif narrowed := as_narrowed(references):
         result.accuracy = accuracy(eager, narrowed, actual)

@@ -44,11 +44,15 @@ _LIMITS = {"cell_timeout", "memory_limit", "vectors", "repeat", "layers"}
 
 
 @dataclass
-class Artifact:
+class Build:
+    """A folder that a runner can load."""
+
     folder: Path
     recipe: str
     cached: bool
     parcel: Parcel
+    # That in which a user's own file takes the inputs.
+    order: Sequence[int] = ()
 
 
 @dataclass
@@ -69,6 +73,7 @@ class Column:
         self.description = described = pool.describe(spec)
         is_remote = spec.device is not None or described.isolated or described.is_lost
         self._device = DeviceWatch(spec, pool) if is_remote else None
+        stamps = described.artifact.files if described.artifact else []
         self.environment = Environment(
             runner=spec.name,
             selector=spec.selector,
@@ -83,7 +88,8 @@ class Column:
             policy=settings.rules_label or settings.policy.label,
             adapter=spec.adapter,
             fingerprint=described.identity
-            and _digest(described.identity, spec.options, spec.device)[:16],
+            and _digest(described.identity, spec.options, spec.device, *map(str, stamps))[:16],
+            artifact=stamps,
             harness=harness_digest(),
             limits=settings.model_dump(include=_LIMITS),
         )
@@ -94,7 +100,7 @@ class Column:
         self._pool = pool
         self._memory_limit = settings.memory_limit or psutil.virtual_memory().total // 2
         self._pattern: int | None = None
-        self._kept: dict[tuple[Parcel, str], Artifact | Failure] | None = None
+        self._kept: dict[tuple[Parcel, str], Build | Failure] | None = None
         self._cache = cache if described.fingerprint else None
         self._identity = _digest(
             [spec.target.rpartition(":")[2], spec.options],
@@ -107,7 +113,7 @@ class Column:
     @contextlib.contextmanager
     def compiled(
         self, parcel: Parcel, attempt: Attempt, recipes: Sequence[str] = ()
-    ) -> Iterator[Artifact]:
+    ) -> Iterator[Build]:
         """Yield the artifact of the first recipe that compiles, or raise the worst Failure."""
         if self._device:
             self._device.check()
@@ -138,7 +144,7 @@ class Column:
         raise worst
 
     def execute(
-        self, artifact: Artifact, vectors: Sequence[Sequence[Call]], attempt: Attempt
+        self, artifact: Build, vectors: Sequence[Sequence[Call]], attempt: Attempt
     ) -> list[Response]:
         """Run each vector's calls on a fresh instance. A crash costs only its own vector."""
         responses = self._executor.confirming(
@@ -163,7 +169,7 @@ class Column:
             yield
         finally:
             for kept in self._kept.values():
-                if isinstance(kept, Artifact):
+                if isinstance(kept, Build):
                     shutil.rmtree(kept.folder, ignore_errors=True)
             self._kept = None
 
@@ -203,7 +209,7 @@ class Column:
                 )
         return worker
 
-    def _build_once(self, parcel: Parcel, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
+    def _build_once(self, parcel: Parcel, recipe: str, folder: Path, attempt: Attempt) -> Build:
         if self._kept is None:
             return self._build(parcel, recipe, folder, attempt)
         if (parcel, recipe) not in self._kept:
@@ -219,14 +225,14 @@ class Column:
         shutil.copytree(kept.folder, folder, symlinks=True, dirs_exist_ok=True)
         return replace(kept, folder=folder)
 
-    def _build(self, parcel: Parcel, recipe: str, folder: Path, attempt: Attempt) -> Artifact:
+    def _build(self, parcel: Parcel, recipe: str, folder: Path, attempt: Attempt) -> Build:
         cache = self._cache if parcel.digest else None
         key = _digest(self._identity, parcel.digest, recipe)
         if cache and (entry := cache.fetch(key, folder)):
             attempt.log.write(entry["log"])
             if entry["failure"]:
                 raise CachedRefusal(**entry["failure"])
-            return Artifact(folder, recipe, cached=True, parcel=parcel)
+            return Build(folder, recipe, cached=True, parcel=parcel)
         logged, failure = len(str(attempt.log)), None
         try:
             self._compiler.confirming(
@@ -238,7 +244,7 @@ class Column:
             entry = {"log": str(attempt.log)[logged:], "failure": failure and asdict(failure)}
             cache.store(key, entry, None if failure else folder)
         if failure is None:
-            return Artifact(folder, recipe, cached=False, parcel=parcel)
+            return Build(folder, recipe, cached=False, parcel=parcel)
         if failure.status == "incomplete":
             self._compiler.empty()
         raise failure
@@ -250,9 +256,13 @@ class Column:
             request = parcel.request(self._pool, self.description.has_other_torch)
         _register(parcel, self._compiler, attempt)
         worker = self._compiler.worker(attempt)
-        worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, **request)
+        if found := self.description.artifact:
+            own = found.model_dump(include={"files", "method"})
+            worker.ask(attempt, "adopt", folder=str(folder), program=request["program"], **own)
+        else:
+            worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, **request)
 
-    def _load(self, worker: Worker, artifact: Artifact, attempt: Attempt) -> None:
+    def _load(self, worker: Worker, artifact: Build, attempt: Attempt) -> None:
         """Few runtimes call back into PyTorch, so operators are registered only after a failure."""
 
         def load() -> None:
@@ -271,7 +281,7 @@ class Column:
             _register(artifact.parcel, self._executor, attempt)
             load()
 
-    def _execute(self, artifact: Artifact, calls: Sequence[Call], attempt: Attempt) -> Response:
+    def _execute(self, artifact: Build, calls: Sequence[Call], attempt: Attempt) -> Response:
         response = Response()
         stage: Stage = "load"
         try:
@@ -283,7 +293,7 @@ class Column:
             self._load(worker, artifact, attempt)
             stage = "run"
             try:
-                _make_calls(worker, calls, response, attempt)
+                _make_calls(worker, calls, artifact.order, response, attempt)
             finally:
                 if worker.alive:
                     worker.ask(attempt, "unload")
@@ -324,7 +334,11 @@ def _register(parcel: Parcel, slot: Slot, attempt: Attempt) -> None:
 
 
 def _make_calls(
-    worker: Worker, calls: Sequence[Call], response: Response, attempt: Attempt
+    worker: Worker,
+    calls: Sequence[Call],
+    order: Sequence[int],
+    response: Response,
+    attempt: Attempt,
 ) -> None:
     from runparity._base.tensors import decode, encode
     from runparity._cases.flatten import like_example
@@ -341,7 +355,7 @@ def _make_calls(
             for tensor, value, example in zip(given, call, calls[0], strict=True)
         ]
         layouts, blobs = encode(inputs)
-        reply = worker.ask(attempt, "call", blobs, layouts=layouts)
+        reply = worker.ask(attempt, "call", blobs, layouts=layouts, order=list(order))
         count, changed = len(reply.message["layouts"]), reply.message["changed"]
         outputs.append(decode(reply.message["layouts"], reply.blobs[:count]))
         left = decode([layouts[index] for index in changed], reply.blobs[count:])

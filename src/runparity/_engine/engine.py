@@ -21,6 +21,7 @@ from runparity._engine.blame import Invalid
 from runparity._engine.cache import DEFAULT_SIZE, Cache
 from runparity._engine.cells import Outcome, fail, new_cell
 from runparity._engine.column import Column
+from runparity._engine.fitting import note_unjudged_layers
 from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
@@ -207,14 +208,19 @@ class Engine:
         from runparity._engine.layers import Layers, wants_layers
         from runparity._engine.solo import evaluate_alone
         from runparity._engine.subject import Subject
+        from runparity._engine.task import apply_requirements
 
         outcome = evaluate_alone(subject, column, rules, self.new_attempt(seconds))
         # Repeats are for the verdict, which the layers of a failure do not change.
         is_moot = self.settings.scrambles_memory and outcome.cell.failed
         if not is_moot and wants_layers(subject, outcome, self.settings.layers):
-            strict = subject.strict if outcome.cell.strict_export else None
-            taken = strict if isinstance(strict, Subject) else subject
-            Layers(taken, column, rules, self.new_attempt, outcome).judge(self.settings.layers)
+            if column.spec.artifact:
+                note_unjudged_layers(outcome.cell)
+            else:
+                strict = subject.strict if outcome.cell.strict_export else None
+                taken = strict if isinstance(strict, Subject) else subject
+                Layers(taken, column, rules, self.new_attempt, outcome).judge(self.settings.layers)
+        apply_requirements(outcome.cell, subject)
         return outcome
 
 

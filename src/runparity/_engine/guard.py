@@ -13,7 +13,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
-from typing import Generic, NoReturn, TypeVar
+from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 from runparity._api.records import Stage
 from runparity._base.errors import HarnessFault
@@ -30,12 +30,24 @@ _BOARD_BYTES = 2**14
 
 # Where a guarded child shows its parent what it is doing. Messages would cost too much.
 _board: mmap.mmap | None = None
+_parent: Connection | None = None
 # By job: why it took a child down. Later children inherit this, and do not try again.
 _fatal: dict[str, Failure] = {}
 
 
 class Lost(HarnessFault):
     """The child died outside any case's code."""
+
+
+class _Progress(NamedTuple):
+    done: int
+    total: int
+
+
+def tell_progress(done: int, total: int) -> None:
+    """From a guarded child: how many of the cell's vectors are judged."""
+    if _parent is not None:
+        _parent.send((None, _Progress(done, total)))
 
 
 @contextlib.contextmanager
@@ -66,7 +78,9 @@ class Guard(Generic[Request, Reply]):
         start: Callable[[], contextlib.AbstractContextManager[Callable[[Request], Reply]]],
         stop_at: float = math.inf,
         after_fork: Callable[[], None] = lambda: None,
+        on_progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> None:
+        self._on_progress = on_progress
         self._start, self._stop_at, self._after_fork = start, stop_at, after_fork
         self._child: tuple[int, Connection, mmap.mmap] | None = None
 
@@ -75,8 +89,7 @@ class Guard(Generic[Request, Reply]):
             _, pipe, board = self._child = self._child or self._fork()
             try:
                 pipe.send(request)
-                is_late = self._wait(pipe, board)
-                error, reply = (None, None) if is_late else pipe.recv()
+                is_late, error, reply = self._receive(pipe, board)
             except (EOFError, ConnectionError):
                 self._bury(is_late=False)
                 continue
@@ -97,6 +110,14 @@ class Guard(Generic[Request, Reply]):
                 self._child[1].send(StopIteration)
                 self._child[1].poll(_GRACE_SECONDS)
             self._end()
+
+    def _receive(self, pipe: Connection, board: mmap.mmap) -> tuple[bool, Exception | None, object]:
+        while not self._wait(pipe, board):
+            error, reply = pipe.recv()
+            if not isinstance(reply, _Progress):
+                return False, error, reply
+            self._on_progress(*reply)
+        return True, None, None
 
     def _wait(self, pipe: Connection, board: mmap.mmap) -> bool:
         """Until there is something to read, or a step in PyTorch is overdue."""
@@ -144,8 +165,8 @@ class Guard(Generic[Request, Reply]):
         return pid, ours, board
 
     def _serve(self, pipe: Connection, board: mmap.mmap) -> NoReturn:
-        global _board
-        _board, status = board, 0
+        global _board, _parent
+        _board, _parent, status = board, pipe, 0
         try:
             end_with_parent()
             # The parent decides what an interruption means.

@@ -25,9 +25,10 @@ from runparity._engine.cells import (
     new_cell,
     record_operators,
 )
-from runparity._engine.column import Artifact, Column, Response
+from runparity._engine.column import Build, Column, Response
 from runparity._engine.parcel import Parcel
 from runparity._engine.subject import Subject
+from runparity._engine.task import has_task
 from runparity._judge.policy import Rules
 
 _LOG = logging.getLogger("runparity.packs")
@@ -61,7 +62,7 @@ def can_pack(subject: Subject) -> bool:
     return (
         subject.size <= _MAX_BYTES
         and len(nodes) <= _MAX_NODES
-        and not subject.is_streamed
+        and not (subject.is_streamed or has_task(subject))
         and subject.parcel.digest is not None
         and subject.case.dynamic_shapes is None
         and not program.range_constraints
@@ -132,7 +133,7 @@ def _rounds(pack: list[Member]) -> list[list[Call]]:
 
 
 def _judge(
-    pack: list[Member], column: Column, artifact: Artifact, rounds: list[Response]
+    pack: list[Member], column: Column, artifact: Build, rounds: list[Response]
 ) -> list[Outcome]:
     for response in rounds:
         if response.failure:

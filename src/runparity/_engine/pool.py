@@ -42,12 +42,19 @@ class Pool:
         return self._descriptions[key]
 
     def describe_afresh(self, spec: RunnerSpec) -> Description:
-        attempt = Attempt(STARTUP_SECONDS)
+        attempt, artifact = Attempt(STARTUP_SECONDS), spec.artifact and spec.artifact.model_dump()
         try:
             with _new(self._root(spec), [_opening(spec)], attempt) as worker:
-                described = worker.ask(attempt, "describe").message
+                described = worker.ask(attempt, "describe", artifact=artifact).message
                 worker.retire()
         except Failure as failure:
+            if spec.artifact and failure.status == "invalid":
+                raise UsageError(f"{spec.artifact.path}: {failure}") from None
+            if spec.artifact and failure.status == "crash":
+                raise UsageError(
+                    f"{spec.artifact.path}: it is cut short or damaged, and reading it crashed. "
+                    "Copy or build it again."
+                ) from None
             raise UsageError(f"runner {spec.selector}: {failure}") from None
         return Description.model_validate(described)
 

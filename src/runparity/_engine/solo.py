@@ -19,9 +19,12 @@ from runparity._engine.cells import (
     new_cell,
     record_operators,
 )
-from runparity._engine.column import Artifact, CachedRefusal, Column
+from runparity._engine.column import Build, CachedRefusal, Column
 from runparity._engine.drift import drift_of
+from runparity._engine.fitting import excuse_runtime, input_order
+from runparity._engine.guard import tell_progress
 from runparity._engine.subject import Subject
+from runparity._engine.task import TaskMeters, has_task
 from runparity._judge.compare import judge
 from runparity._judge.oracle import is_coarse
 from runparity._judge.policy import Rules
@@ -32,7 +35,11 @@ _NOT_TAKEN = ("unsupported", "error")
 def evaluate_alone(subject: Subject, column: Column, rules: Rules, attempt: Attempt) -> Outcome:
     """A toolchain is blamed for not taking a program only if it takes neither mode of export."""
     first = _Evaluation(subject, column, rules, attempt).run()
-    if first.cell.status not in _NOT_TAKEN or (strict := subject.strict) is None:
+    if (
+        column.spec.artifact
+        or first.cell.status not in _NOT_TAKEN
+        or (strict := subject.strict) is None
+    ):
         return first
     if isinstance(strict, Invalid):
         return _noting(first, "there is no strict export to try", f"{strict}\n{strict.details}")
@@ -63,7 +70,10 @@ class _Evaluation:
         try:
             # PyTorch goes first, so that a bad case blames no runtime.
             self._refer(subject.vectors)
+            found = self._column.description.artifact
+            order = input_order(found, subject) if found else ()
             with self._column.compiled(subject.parcel, attempt, subject.job.recipes) as artifact:
+                artifact.order = order
                 self._execute(artifact)
         except Failure as failure:
             fail(cell, failure, subject)
@@ -85,12 +95,13 @@ class _Evaluation:
         except Invalid as invalid:
             return invalid.message
 
-    def _execute(self, artifact: Artifact) -> None:
+    def _execute(self, artifact: Build) -> None:
         subject, attempt, outcome = self._subject, self._attempt, self._outcome
         outcome.cell.recipe, outcome.cell.cached = artifact.recipe, artifact.cached
         outcome.cell.retried = artifact.recipe in self._column.description.recipes[1:]
         results: list[VectorResult] = []
         failures: dict[str, Failure] = {}
+        meters = TaskMeters(subject) if has_task(subject) else None
         with attempt.off_the_clock():
             outcome.artifact = _digests(artifact.folder)
             for vectors in subject.groups():
@@ -101,8 +112,13 @@ class _Evaluation:
                     results.append(
                         judge_vector(subject, vector, response, self._rules, self._declared)
                     )
+                    if found := self._column.description.artifact:
+                        excuse_runtime(results[-1], found, subject)
                     self._check_export(vector, results[-1])
                     self._look_further(vector, results[-1], artifact)
+                    if meters:
+                        meters.add(vector, subject.expected(vector, self._declared), response)
+                        tell_progress(len(results), len(subject.headings))
                     failures |= {vector.name: response.failure} if response.failure else {}
                     outputs = (output for call in response.outputs for output in call)
                     outcome.bits = digest_of([outcome.bits, *outputs])
@@ -113,8 +129,10 @@ class _Evaluation:
         attempt.notes += notes
         record_operators(outcome.cell, operators)
         conclude(outcome.cell, results, subject, failures)
+        if meters and any(result.stage == "compare" for result in results):
+            meters.record(outcome.cell)
 
-    def _look_further(self, vector: FlatVector, result: VectorResult, artifact: Artifact) -> None:
+    def _look_further(self, vector: FlatVector, result: VectorResult, artifact: Build) -> None:
         outcome, expected = self._outcome, self._subject.expected(vector, self._declared)
         outcome.is_coarse |= is_coarse(expected)
         if any(reference.unsure is not None for call in expected for reference in call):

@@ -5,8 +5,31 @@ from typing import Any, Self
 
 from pydantic import BaseModel, model_validator
 
-from runparity._api.records import Declarations
+from runparity._api.artifacts import Port
+from runparity._api.records import Declarations, Stamp
 from runparity._worker.origins import is_same_torch
+
+
+class ArtifactSpec(BaseModel):
+    """A user's own file, by its absolute path."""
+
+    path: str
+    weights: str | None = None
+    method: str | None = None
+
+    def __str__(self) -> str:
+        files = ",".join(filter(None, [self.path, self.weights]))
+        return f"{files}:{self.method}" if self.method else files
+
+
+class Found(BaseModel):
+    """The `Contents` of such a file."""
+
+    files: list[Stamp]
+    method: str
+    inputs: list[Port] | None
+    outputs: list[Port] | None
+    runner: str
 
 
 class RunnerSpec(BaseModel):
@@ -19,6 +42,7 @@ class RunnerSpec(BaseModel):
     device: dict[str, Any] | None = None
     python: str | None = None
     path: list[str] = []
+    artifact: ArtifactSpec | None = None
 
     @property
     def adapter(self) -> str:
@@ -50,6 +74,8 @@ class Description(BaseModel):
     fingerprint: str | None = None
     is_lost: bool = False
     isolated: bool = False
+    formats: list[str] = []
+    artifact: Found | None = None
 
     @property
     def version(self) -> str:

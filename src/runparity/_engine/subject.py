@@ -53,6 +53,7 @@ class Subject:
         self.job, self.seconds, self._categories = job, seconds, categories
         self._kept: dict[object, Any] = {}
         self._references: dict[tuple[str, str | None, bool], References] = {}
+        self._floats: dict[str, Outputs] = {}
         with self.blaming("reference", "the case fails"):
             self.case = build_case(job.case, job.build)
             self.arguments = Arguments(self.case.example.calls[0])
@@ -66,7 +67,7 @@ class Subject:
             raise Invalid("skipped", f"{NO_VECTOR} {' or '.join(categories)}.")
         self._try_eager()
         self.is_strict = False
-        self.notes: list[str] = []
+        self.notes = list(self.case.notes)
         self.exported = self._export_either_way()
         self.ops = sorted(str(op) for op in operators(self.exported))
         self._state = state_of(self.exported)
@@ -77,6 +78,7 @@ class Subject:
             self.inputs_digest = digest_of([*inputs, *streamed, *self._state])[:16]
             # Of every vector, so that selecting some leaves it the same case.
             facts = [*graph_facts(self.exported), self._every, self.case.tolerance]
+            facts += filter(None, [self.case.task, *self.case.requirements])
             self.case_digest = digest_of([*facts, *self._state])[:16]
             self.parcel = Parcel.of(self.exported, job, self.is_strict)
             self._check_exported(self.vectors)
@@ -101,6 +103,7 @@ class Subject:
                 self._check_exported([vector])
             if self._is_chosen(vector.category):
                 self._references.clear()
+                self._floats.clear()
                 self.free_calls.clear()
                 yield [self._led_by_pytorch(vector)]
 
@@ -163,6 +166,12 @@ class Subject:
     def run_eager(self, vector: FlatVector, model: Callable[..., Any] | None = None) -> Outputs:
         with self._running(vector):
             return _make_calls(self.make_module(model), vector.calls)
+
+    def floats(self, vector: FlatVector) -> Outputs | None:
+        """The outputs of the model before quantisation, if the case has one."""
+        if self.case.unquantised is not None and vector.name not in self._floats:
+            self._floats[vector.name] = self.run_eager(vector, self.case.unquantised)
+        return self._floats.get(vector.name)
 
     def unquantised_program(self, example: Call) -> ExportedProgram:
         """Functional, and for these very shapes."""

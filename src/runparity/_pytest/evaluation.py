@@ -38,6 +38,7 @@ class Evaluation:
         self._pool, self._stop_at = pool, stop_at
         self._guard: Guard[str, Outcome] | None = None
         self.findings: dict[str, Any] = {}
+        self.on_progress: Callable[[int, int], None] = lambda done, total: None
 
     def warm_up(self) -> None:
         """The workers import torch while this process does."""
@@ -78,7 +79,7 @@ class Evaluation:
                 engine.stop_at = self._stop_at
                 yield Dispatcher(items, engine, baseline, settings, workers).evaluate
 
-        self._guard = Guard(start, self._stop_at, after_fork=self._pool.abandon)
+        self._guard = Guard(start, self._stop_at, self._pool.abandon, self.on_progress)
         for item in items:
             item.evaluate = self._evaluate
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from runparity._api.records import FAILURES, Cell, Change, Comparison, Run, VectorResult
+from runparity._runs.diff_agreement import agreement_changes
 from runparity._runs.diff_environment import (
     bisect_argv,
     cell_differences,
@@ -101,6 +102,9 @@ def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
             yield "lost", f"now {new.execution}"
         if new.flaky and not old.flaky:
             yield "changed", "its results now vary"
+    if moves := list(agreement_changes(old, new)):
+        is_worse = any(worse for worse, _ in moves) and not new.failed
+        yield "drift" if is_worse else "changed", "; ".join(words for _, words in moves)
     if new.vectors:
         yield from _vector_findings(old, new)
     if old.failed and new.failed:

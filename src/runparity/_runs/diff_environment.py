@@ -85,6 +85,7 @@ def _settings(run: Run) -> dict[str, dict[str, set[str]]]:
     for runner, name in dict.fromkeys((cell.runner, cell.environment) for cell in run.cells):
         if environment := run.environments.get(name):
             data = environment.model_dump(mode="json", exclude=_IGNORED)
+            data["artifact"] = list(map(str, environment.artifact))
             if environment.version in environment.versions.values():
                 del data["version"]
             for setting, value in _flatten(data):

@@ -13,6 +13,7 @@ from runparity._base.errors import UsageError, unknown
 from runparity._base.plugins import registered as registered_plugins
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
+from runparity._setup.artifacts import labels, split_artifact
 from runparity._setup.config import Config, RunnerTable
 from runparity._setup.releases.install import Releases
 from runparity._setup.releases.pip import as_version
@@ -25,8 +26,7 @@ def registered_runners() -> dict[str, str]:
 
 def resolve_runners(selectors: Iterable[str], config: Config, pool: Pool) -> list[RunnerSpec]:
     specs: dict[str, RunnerSpec] = {}
-    for selector in selectors:
-        spec = resolve_runner(selector, config, pool)
+    for spec in _labelled([_resolve(selector, config, pool) for selector in selectors]):
         other = specs.setdefault(spec.name, spec)
         if other.model_dump(exclude={"selector"}) != spec.model_dump(exclude={"selector"}):
             raise UsageError(
@@ -36,7 +36,27 @@ def resolve_runners(selectors: Iterable[str], config: Config, pool: Pool) -> lis
 
 
 def resolve_runner(selector: str, config: Config, pool: Pool) -> RunnerSpec:
-    """A configured name, a registered name, or FILE.py:Class. @VERSION installs that release."""
+    """A configured name, a registered name, or FILE.py:Class.
+
+    With @VERSION that release is installed, and with =FILE it runs that artifact.
+    """
+    return _labelled([_resolve(selector, config, pool)])[0]
+
+
+def _labelled(specs: list[RunnerSpec]) -> list[RunnerSpec]:
+    found = iter(labels([spec.artifact for spec in specs if spec.artifact]))
+    return [
+        spec.model_copy(update={"name": f"{spec.name}+{next(found)}"}) if spec.artifact else spec
+        for spec in specs
+    ]
+
+
+def _resolve(selector: str, config: Config, pool: Pool) -> RunnerSpec:
+    selector, artifact = split_artifact(selector)
+    if artifact:
+        spec = _resolve(selector, config, pool)
+        own = {"selector": f"{spec.selector}={artifact}", "artifact": artifact}
+        return spec.model_copy(update=own)
     spec, version = locate_runner(selector, config)
     if not spec.name:
         spec = spec.model_copy(update={"name": pool.describe(spec).name})
@@ -51,7 +71,7 @@ def resolve_runner(selector: str, config: Config, pool: Pool) -> RunnerSpec:
 
 def locate_runner(selector: str, config: Config) -> tuple[RunnerSpec, Version | None]:
     """The runner, and the release asked for. Nothing starts, so FILE.py:Class has no name yet."""
-    selector, version = _split_version(selector)
+    selector, version = _split_version(split_artifact(selector)[0])
     configured = {name.lower(): name for name in config.runners}
     if name := configured.get(selector.strip().lower()):
         use, pinned = _split_version(config.runners[name].use or "")

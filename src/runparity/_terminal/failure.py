@@ -7,9 +7,11 @@ from pathlib import Path
 from runparity._api.records import Cell, Run, VectorResult
 from runparity._base.text import printable
 from runparity._terminal.accuracy import accuracy_lines
+from runparity._terminal.agreement import agreement_lines
 
 _MAX_MESSAGE_LINES = 6
 _MAX_LINE = 400
+_MAX_NAMED = 8
 
 
 def explain_failure(cell: Cell, run: Run, folder: Path | None = None) -> str:
@@ -33,8 +35,11 @@ def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
     if worst is not None:
         yield from _element(worst)
     if others := [v for v in failed if v is not worst and cell.stage in ("run", "compare")]:
-        yield "also failed: " + ", ".join(f"{v.name}: {_verdict(v)}" for v in others)
+        named = ", ".join(f"{v.name}: {_verdict(v)}" for v in others[:_MAX_NAMED])
+        more = len(others) - _MAX_NAMED
+        yield f"also failed: {named}" + f", and {more:,} more" * (more > 0)
     yield from accuracy_lines(cell)
+    yield from agreement_lines(cell)
     if (first := next((x for x in cell.layers if x.status == "mismatch"), None)) and not (
         worst and worst.layer
     ):

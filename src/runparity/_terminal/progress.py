@@ -31,6 +31,7 @@ class Display:
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("collecting", total=None)
+        self._samples = self._bar.add_task("samples", visible=False)
         self._done = self._failed = self._total = 0
         self._last_line = time.monotonic()
         self._bar.start()
@@ -44,10 +45,18 @@ class Display:
         self._failed += cell.unexpected
         failed = f"{self._failed} failed unexpectedly" if self._failed else ""
         self._bar.update(self._task, completed=self._done, description=failed)
+        self._bar.reset(self._samples, visible=False)
+        self._log(failed)
+
+    def advance_samples(self, done: int, total: int) -> None:
+        self._bar.update(self._samples, completed=done, total=total, visible=total > 1)
+        self._log(f"{done}/{total} samples")
+
+    def _log(self, remark: str) -> None:
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             self._console.print(
-                ", ".join(filter(None, [f"{self._done}/{self._total} cells", failed]))
+                ", ".join(filter(None, [f"{self._done}/{self._total} cells", remark]))
             )
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from rich.text import Text
 from runparity._api.records import Cell, Run
 from runparity._base.text import counted, printable
 from runparity._terminal.accuracy import accuracy_lines, layer_table
+from runparity._terminal.agreement import agreement_lines
 from runparity._terminal.failure import explain_failure
 from runparity._terminal.matrix import draw_matrix
 
@@ -17,6 +18,7 @@ _MAX_ROWS = 60
 _MAX_EXPLAINED = 10
 _MAX_LISTED = 10
 _MAX_DETAILED = 5
+_MAX_DETAILED_TASKS = 15
 
 
 def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
@@ -28,7 +30,8 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
     if details and len(unexpected) > _MAX_EXPLAINED:
         more = counted(len(unexpected) - _MAX_EXPLAINED, "more cell")
         yield from (Text(f"{more}: see the reports."), Text())
-    if details and len(run.cells) <= _MAX_DETAILED:
+    has_tasks = any(cell.task for cell in run.cells)
+    if details and len(run.cells) <= (_MAX_DETAILED_TASKS if has_tasks else _MAX_DETAILED):
         for cell in run.cells:
             yield from _accuracy(cell, cell in unexpected, bool(run.selection.get("layers")))
     rows = list(run.rows())
@@ -45,7 +48,7 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
 
 
 def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Text]:
-    lines = [] if is_explained else list(accuracy_lines(cell))
+    lines = [] if is_explained else [*accuracy_lines(cell), *agreement_lines(cell)]
     drifts = [f"vector {v.name!r}: {v.drift}" for v in cell.vectors if v.drift and not is_explained]
     table = layer_table(cell.layers) if with_layers and cell.layers else []
     if lines or drifts or table:
@@ -57,6 +60,8 @@ def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Tex
 
 def _remarks(run: Run, folder: str) -> Iterator[str]:
     yield from run.notes
+    stamps = (stamp for each in run.environments.values() for stamp in each.artifact)
+    yield from dict.fromkeys(map(str, stamps))
     for status in ("skipped", "incomplete"):
         cells = [cell for cell in run.cells if cell.status == status]
         reasons = Counter(cell.message.partition("\n")[0] for cell in cells)

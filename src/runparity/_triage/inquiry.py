@@ -50,6 +50,11 @@ class Inquiry:
                 f"{self.cell.id} is {self.cell.status}, which is no verdict on the runtime: "
                 f"{self.cell.message}"
             )
+        if self.cell.kind == "requirement":
+            raise UsageError(
+                f"{self.cell.id} fails only a requirement, which no operator is to blame for. To "
+                "see where its accuracy goes, check it with --layers."
+            )
         self.subject = engine.subject(target.job)
         if self.cell.strict_export and isinstance(strict := self.subject.strict, Subject):
             self.subject = strict

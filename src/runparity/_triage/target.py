@@ -12,6 +12,7 @@ from runparity._cases.suites import Row, find_rows
 from runparity._engine.job import Job
 from runparity._runs.output import holds_run
 from runparity._runs.store import load_run
+from runparity._setup.artifacts import split_artifact
 from runparity._setup.options import RunOptions
 from runparity._setup.selection import matches_keyword, select_rows
 
@@ -48,8 +49,18 @@ def find_target(source: str, keyword: str, options: RunOptions) -> Target:
     """`source` is a suite, a file of cases or a stored run. `keyword` may be a cell's id."""
     if len(options.runner) > 1:
         raise UsageError("this command works on one cell. Give one --runner.")
-    if holds_run(Path(source)) or source.endswith(".json"):
-        return _from_run(source, keyword, options)
+    is_run = holds_run(Path(source)) or source.endswith(".json")
+    target = (_from_run if is_run else _from_suite)(source, keyword, options)
+    runner, artifact = split_artifact(target.options.runner[0])
+    if artifact:
+        raise UsageError(
+            f"{Path(artifact.path).name} is already compiled, so it cannot be taken apart. Check "
+            f"the model with --runner {runner} and without --artifact, and use that run."
+        )
+    return target
+
+
+def _from_suite(source: str, keyword: str, options: RunOptions) -> Target:
     if not options.runner:
         raise UsageError("name the runner with --runner. `runparity runners` lists them.")
     rows = select_rows(find_rows([source])[0], options, optional_tags=())

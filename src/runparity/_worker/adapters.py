@@ -12,7 +12,7 @@ from runparity._api.runner import DeviceLost, Execution, Runner
 from runparity._base.dtypes import dtype_name
 from runparity._base.errors import UsageError, unknown
 from runparity._base.imports import explain_import_error, import_file
-from runparity._worker import overlay
+from runparity._worker import artifacts, overlay
 from runparity._worker.fingerprint import fingerprint
 from runparity._worker.origins import versions
 
@@ -43,13 +43,16 @@ def make_runner(
     return runner
 
 
-def describe(runner: Runner, modules: Iterable[ModuleType]) -> dict[str, Any]:
+def describe(
+    runner: Runner, modules: Iterable[ModuleType], artifact: dict[str, Any] | None
+) -> dict[str, Any]:
     """`modules` are those that making the runner imported."""
     try:
         unavailable, is_lost = overlay.missing() or runner.unavailable(), False
         hardware = None if unavailable else runner.hardware()
     except DeviceLost as error:
         unavailable, is_lost, hardware = str(error) or "the device does not answer.", True, None
+    found = artifacts.inspect(runner, **artifact) if artifact and not unavailable else None
     compute_dtype = runner.compute_dtype and dtype_name(runner.compute_dtype)
     description = {
         "name": runner.name,
@@ -59,8 +62,10 @@ def describe(runner: Runner, modules: Iterable[ModuleType]) -> dict[str, Any]:
         "isolated": runner.isolated,
         "packages": list(runner.packages),
         "versions": versions([*runner.packages, "torch", *overlay.packages()]),
-        "recipes": list(runner.recipes),
-        "packs": runner.packs,
+        "formats": list(runner.formats),
+        "artifact": found,
+        "recipes": [] if artifact else list(runner.recipes),
+        "packs": runner.packs and not artifact,
         "preloads": type(runner).preload is not Runner.preload,
         "preloads_runtime": type(runner).preload_runtime is not Runner.preload_runtime,
         "declarations": {
@@ -78,7 +83,7 @@ def describe(runner: Runner, modules: Iterable[ModuleType]) -> dict[str, Any]:
         "details": dict(runner.describe()),
         "hardware": None if hardware is None else dict(hardware),
         "identity": identity,
-        "fingerprint": for_cache,
+        "fingerprint": None if artifact else for_cache,
     }
 
 
@@ -116,6 +121,6 @@ def _check(runner: Runner, target: str) -> None:
             raise UsageError(f"{target}: `{method}` has other parameters. Use: {wanted}") from None
     if runner.execution not in get_args(Execution):
         raise UsageError(f"{target}: {unknown('execution', runner.execution, get_args(Execution))}")
-    for attribute in ("packages", "recipes"):
+    for attribute in ("packages", "recipes", "formats"):
         if isinstance(getattr(runner, attribute), str):
             raise UsageError(f"{target}: `{attribute}` is one string. Make it a list of strings.")

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
+from runparity._api.artifacts import Misfit
 from runparity._api.runner import Blaming, CannotExecute, DeviceLost, Unsupported
 from runparity._base.errors import HarnessFault, UsageError, describe_exception
 
@@ -45,6 +46,8 @@ def describe_exit(status: int) -> str:
 
 def _status(error: Exception, causes: list[BaseException]) -> tuple[str, str]:
     said = str(error).strip() or type(error).__name__
+    if isinstance(error, Misfit):
+        return "invalid", said
     if isinstance(error, DeviceLost | HarnessFault | UsageError):
         return "incomplete", said
     if isinstance(error, Unsupported):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from runparity._api.runner import Runner
 from runparity._base.errors import HarnessFault, describe_exception
 from runparity._base.imports import import_export, long_lived_objects
-from runparity._worker import adapters, overlay
+from runparity._worker import adapters, artifacts, overlay
 from runparity._worker.channel import Message
 from runparity._worker.origins import is_same_torch, torch_version
 
@@ -54,8 +54,8 @@ class Service:
             self._runner = adapters.make_runner(target, options, device)
         self._modules = [module for name, module in sys.modules.items() if name not in earlier]
 
-    def describe(self) -> Reply:
-        described = adapters.describe(self._runner, self._modules)
+    def describe(self, artifact: dict[str, Any] | None = None) -> Reply:
+        described = adapters.describe(self._runner, self._modules, artifact)
         return json.loads(json.dumps(described, default=str)), []
 
     def scramble(self, pattern: int) -> None:
@@ -101,6 +101,10 @@ class Service:
         if notes:
             self._runner.record(Path(folder), notes=notes)
 
+    def adopt(self, program: str, folder: str, files: list[dict[str, Any]], method: str) -> None:
+        artifact = artifacts.unchanged(files, method)
+        self._runner.adopt(artifact, _load_program(program), Path(folder))
+
     def load(self, folder: str, recipe: str, seconds: float = math.inf) -> None:
         self._runner.deadline = time.monotonic() + seconds
         self._runner.recipe = recipe or self._runner.recipe
@@ -112,8 +116,11 @@ class Service:
             )
         self._instance = instance
 
-    def call(self, layouts: list[Any], blobs: list[bytearray]) -> Reply:
-        """The reply holds the outputs, then each input that the call changed."""
+    def call(self, layouts: list[Any], blobs: list[bytearray], order: Sequence[int] = ()) -> Reply:
+        """The reply holds the outputs, then each input that the call changed.
+
+        `order` is that in which a user's own file takes the inputs.
+        """
         from runparity._base.tensors import decode, dense, encode, raw_bytes
         from runparity._worker.scramble import guarded
 
@@ -123,7 +130,7 @@ class Service:
             inputs = [guarded(tensor, self._pattern) for tensor in inputs]
         # Taken now, since the instance could give a tensor another shape or storage.
         memories = [raw_bytes(tensor) for tensor in inputs]
-        outputs = self._tensors(self._instance(*inputs))
+        outputs = self._tensors(self._instance(*([inputs[i] for i in order] or inputs)))
         layouts, raw = encode([dense(output) for output in outputs])
         changed = [index for index, memory in enumerate(memories) if blobs[index] != memory]
         return {"layouts": layouts, "changed": changed}, [*raw, *(memories[i] for i in changed)]

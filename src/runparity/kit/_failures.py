@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from runparity._api.artifacts import Misfit
 from runparity._api.runner import Blaming, CannotExecute, DeviceLost, Unsupported
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def explained(refusals: str = DECLINES, reword: Callable[[str], str] = str) -> I
     """
     try:
         yield
-    except (Blaming, CannotExecute, DeviceLost, MemoryError):
+    except (Blaming, CannotExecute, DeviceLost, Misfit, MemoryError):
         raise
     except Exception as error:
         cause, detail = _split(error)

@@ -1,7 +1,6 @@
 """Questions about an exported program, and PyTorch's documented ways of preparing one."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -9,9 +8,6 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.fx import GraphModule, Node
-
-# Each copy of a program repeats this, which would bury a cell's log.
-warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
 
 Decompositions = Mapping[Any, Callable[..., Any]]
 

@@ -17,21 +17,43 @@ _HELP = {
 @click.command()
 @click.argument("model")
 @click.option(
-    "--inputs",
-    metavar="FILE",
+    "--artifact",
+    metavar="FILE[,WEIGHTS][:METHOD]",
     multiple=True,
-    help="A .npz, .npy or .safetensors file with the model's inputs. Each file is one vector.",
+    help="Run this very .pte, .vmfb, .so or .mlpackage, and compile nothing.",
+)
+@click.option(
+    "--inputs",
+    metavar="DATA",
+    multiple=True,
+    help="Your samples: a .npz, .npy or .safetensors file, a folder of them, or FILE.py:function "
+    "that yields batches. For hf:NAME also text, image and WAV files.",
+)
+@click.option(
+    "--require",
+    metavar="GATE",
+    multiple=True,
+    help='Also fail unless this holds, as in "top1>=0.99". Figures: top1, top5, cosine, kl, snr.',
 )
 @run_options(**_HELP)
 @pytest_options
-def command(model: str, inputs: tuple[str, ...], **given: Any) -> None:
+def command(
+    model: str,
+    artifact: tuple[str, ...],
+    inputs: tuple[str, ...],
+    require: tuple[str, ...],
+    **given: Any,
+) -> None:
     """Run your own model on runners, and write the matrix.
 
     MODEL is FILE.pt2, FILE.py:function or hf:NAME (a name on the Hugging Face hub, or a folder).
-    A .py or .pt2 file runs code, so give only those that you trust. The other options and the
-    exit status are those of `runparity run`.
+    A .py, a .pt2 and an artifact run code, so give only those that you trust. The other options
+    and the exit status are those of `runparity run`.
     """
+    from runparity._api.tasks import Requirement
     from runparity._check.case_file import case_text, placed, require_room
+    from runparity._check.columns import artifact_columns, likeness
+    from runparity._check.request import Request
     from runparity._check.source import parse_source
     from runparity._cli.session import PytestOptions, run_session
     from runparity._runs.output import Output
@@ -43,6 +65,7 @@ def command(model: str, inputs: tuple[str, ...], **given: Any) -> None:
     source, config, output = parse_source(model), load_config(options.config), Output(options)
     # What is quick to refuse comes before the model loads.
     extras.as_arguments()
+    gates = [str(Requirement.parse(each)) for written in require for each in written.split(",")]
     for selector in options.runner:
         locate_runner(selector, config)
     stored = output.earlier.selection if output.earlier else {}
@@ -51,7 +74,12 @@ def command(model: str, inputs: tuple[str, ...], **given: Any) -> None:
         options.cell_timeout or stored.get("cell_timeout") or config.cell_timeout or CELL_TIMEOUT
     )
     files = [str(Path(file).expanduser().absolute()) for file in inputs]
-    text = case_text(source, files, options.dtype)
+    request = Request(source, files, gates)
+    columns = artifact_columns(artifact, options.runner, config) if artifact else {}
+    if columns:
+        options.runner = list(columns)
+        request.like = likeness(next(iter(columns.values()))) if source.kind == "hub" else {}
+    text = case_text(request, options.dtype)
     if options.out or options.resume:
         require_room(output, text)
     if output.earlier is None:
@@ -60,7 +88,7 @@ def command(model: str, inputs: tuple[str, ...], **given: Any) -> None:
 
         seconds = max(options.cell_timeout, CELL_TIMEOUT)
         for dtype in options.dtype:
-            for warning in try_model(source, files, dtype, seconds):
+            for warning in try_model(request, dtype, seconds, list(columns.values())):
                 click.echo(warning, err=True)
     with placed(options, text) as settled:
         status = run_session(settled, extras)

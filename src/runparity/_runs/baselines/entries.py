@@ -51,7 +51,8 @@ class Pin(Table):
     @property
     def format(self) -> int:
         """The first format that can hold it."""
-        return 2 if self.unstable or self.status == "inconclusive" else 1
+        is_new = self.unstable or self.status == "inconclusive" or self.kind == "requirement"
+        return 2 if is_new else 1
 
 
 class Entry(Table):

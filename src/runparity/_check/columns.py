@@ -1,0 +1,46 @@
+"""Pairs the files of --artifact with runners, and looks into them before any run is written."""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from runparity._base.errors import UsageError
+from runparity._engine.pool import Pool
+from runparity._engine.specs import Found
+from runparity._setup.artifacts import parse_artifact, usual_runner
+from runparity._setup.config import Config
+from runparity._setup.runners import require_available, resolve_runner
+
+
+def artifact_columns(
+    written: Sequence[str], runners: Sequence[str], config: Config
+) -> dict[str, Found]:
+    """By selector. A file goes to each named runner that takes it, or else to its usual one."""
+    artifacts = list(map(parse_artifact, written))
+    columns = {}
+    with contextlib.closing(Pool()) as pool:
+        formats = {r: pool.describe(resolve_runner(r, config, pool)).formats for r in runners}
+        suffixes = [Path(artifact.path).suffix.lower() for artifact in artifacts]
+        for runner, taken in formats.items():
+            if not {*taken} & {*suffixes}:
+                takes = f"takes {', '.join(taken)}" if taken else "takes no artifacts"
+                raise UsageError(
+                    f"{runner} cannot run {Path(artifacts[0].path).name}: it {takes}. Leave out "
+                    "--runner, and the file's format decides."
+                )
+        for artifact, suffix in zip(artifacts, suffixes, strict=True):
+            named = [runner for runner in runners if suffix in formats[runner]]
+            for runner in named or [usual_runner(artifact)]:
+                spec = resolve_runner(f"{runner}={artifact}", config, pool)
+                require_available(spec, pool)
+                if (found := pool.describe(spec).artifact) is None:
+                    raise UsageError(f"runner {runner}: {pool.describe(spec).unavailable}")
+                columns[f"{runner if named else found.runner or runner}={artifact}"] = found
+    return columns
+
+
+def likeness(found: Found) -> dict[str, Any]:
+    """What a hub's model needs to know, to take and give what the file does."""
+    inputs = [[port.name, port.shape and list(port.shape)] for port in found.inputs or ()]
+    return {"inputs": inputs, "outputs": len(found.outputs or ())} if inputs else {}

@@ -1,0 +1,66 @@
+"""Measures a cell on its model's task, and holds it to the case's requirements."""
+
+from runparity._api.records import Cell, VectorResult
+from runparity._api.tasks import Requirement
+from runparity._cases.flatten import FlatVector
+from runparity._engine.cells import conclude
+from runparity._engine.column import Response
+from runparity._engine.subject import Subject
+from runparity._judge.agreement import Meter
+from runparity._judge.oracle import References
+
+_ENOUGH_FOR_VARIETY = 10
+
+
+class TaskMeters:
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._task = subject, subject.case.task or "any"
+        asked = [requirement.figure for requirement in subject.case.requirements]
+        self._reference = Meter(self._task, asked, "reference")
+        self._float = Meter(self._task, asked, "float")
+
+    def add(self, vector: FlatVector, expected: References, response: Response) -> None:
+        eager = [[reference.eager for reference in call] for call in expected]
+        self._reference.add(vector.name, eager, response.outputs, vector.counted)
+        if (floats := self._subject.floats(vector)) is not None:
+            self._float.add(vector.name, floats, response.outputs, vector.counted)
+
+    def record(self, cell: Cell) -> None:
+        cell.task, cell.agreement = self._task, self._reference.figures()
+        top1 = next((figure for figure in cell.agreement if figure.name == "top1"), None)
+        if top1 and top1.predictions >= _ENOUGH_FOR_VARIETY and len(self._reference.choices) == 1:
+            cell.notes.append(
+                f"PyTorch's first choice is {min(self._reference.choices)} every time, so top1 "
+                "proves little: check that the inputs are what the model was made for"
+            )
+        cell.agreement += self._float.figures()
+
+
+def has_task(subject: Subject) -> bool:
+    return bool(subject.case.task or subject.case.requirements)
+
+
+def apply_requirements(cell: Cell, subject: Subject) -> None:
+    """They come after the verdict, which they can only make worse."""
+    if not cell.task:
+        return  # Nothing ran.
+    for requirement in subject.case.requirements:
+        figure = next((f for f in cell.agreement if f.name == requirement.figure), None)
+        is_met = figure is not None and requirement.holds(figure.value)
+        if figure is not None:
+            figure.requirements[str(requirement)] = is_met
+        if is_met or cell.failed or cell.status == "incomplete":
+            continue
+        name = figure.worst[0][0] if figure and figure.worst else cell.vectors[0].name
+        found = f"is {figure}" if figure else "cannot be measured on these outputs"
+        _fail(next(vector for vector in cell.vectors if vector.name == name), requirement, found)
+        conclude(cell, cell.vectors, subject, {})
+
+
+def _fail(vector: VectorResult, requirement: Requirement, found: str) -> None:
+    vector.status, vector.kind, vector.stage = "mismatch", "requirement", "compare"
+    vector.worst, vector.step, vector.output, vector.by_parts = None, None, None, False
+    vector.message = (
+        f"{requirement} is required, and {requirement.figure} {found}. No sample is beyond its "
+        "allowance"
+    )

@@ -1,0 +1,183 @@
+"""How well a runtime agrees with PyTorch on the model's task. It loosens no verdict."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from runparity._api.records import Agreement
+from runparity._api.tasks import SHARES, TASKS, is_better_lower
+
+_Z = 1.96
+_FEWEST_FOR_A_SPREAD = 10
+_WORST_SHOWN = 3
+_FIVE = 5
+
+Calls = Sequence[Sequence[Tensor]]
+
+
+class _Share(NamedTuple):
+    """One sample's part in a figure, which is the sum of the totals over that of the weights."""
+
+    name: str
+    total: float
+    weight: float
+    predictions: int
+
+
+class Meter:
+    """Keeps a few numbers of each sample. `asked` are figures beyond those of the task."""
+
+    def __init__(
+        self, task: str, asked: Sequence[str], against: Literal["reference", "float"]
+    ) -> None:
+        self._task, self._asked, self._against = task, asked, against
+        self._shares: dict[str, list[_Share]] = {}
+        # PyTorch's first choices.
+        self.choices: set[int] = set()
+
+    def add(self, name: str, expected: Calls, actual: Calls, counted: Tensor | None) -> None:
+        """`counted` marks the rows, or the tokens, that are no padding."""
+        terms: dict[str, list[tuple[Tensor, Tensor]]] = {}
+        for own, other in _first_floats(expected, actual):
+            for figure in self._figures_of(own):
+                rows = self._rows(figure, own, counted), self._rows(figure, other, counted)
+                # Where PyTorch itself has no answer, there is nothing to agree with.
+                has_answer = ~rows[0].isnan().any(1) & rows[0].amax(1).isfinite()
+                wanted, got = (each[has_answer] for each in rows)
+                terms.setdefault(figure, []).append(_TERMS[figure](wanted, got))
+                if figure == "top1":
+                    self.choices.update(wanted.argmax(1).tolist())
+        for figure, pairs in terms.items():
+            totals, weights = (torch.cat(side) for side in zip(*pairs, strict=True))
+            if len(totals):
+                share = _Share(name, totals.sum().item(), weights.sum().item(), len(totals))
+                self._shares.setdefault(figure, []).append(share)
+
+    def figures(self) -> list[Agreement]:
+        return [self._figure(name, shares) for name, shares in self._shares.items()]
+
+    def _figures_of(self, output: Tensor) -> list[str]:
+        classes = output.shape[-1] if output.dim() else 1
+        is_plain = self._task != "any" or output.dim() == 2
+        usual = [n for n in TASKS[self._task] if is_plain or n not in SHARES]
+        fewest = {"top1": 2, "kl": 2, "top5": _FIVE + 1}
+        return [n for n in dict.fromkeys([*usual, *self._asked]) if classes >= fewest.get(n, 0)]
+
+    def _rows(self, figure: str, output: Tensor, counted: Tensor | None) -> Tensor:
+        """One row for each prediction."""
+        output = torch.atleast_2d(output.detach()).double()
+        kept = torch.ones(output.shape[:-1], dtype=torch.bool)
+        if counted is not None and counted.shape != kept.shape[: counted.dim()]:
+            counted = counted.reshape(len(counted), -1).any(1)
+        if counted is not None and len(counted) == len(kept):
+            kept &= counted.reshape(*counted.shape, *[1] * (kept.dim() - counted.dim()))
+        if figure not in ("cosine", "snr"):
+            return output[kept]
+        output = output.masked_fill(~kept[..., None], 0.0)
+        if figure == "cosine" and self._task == "embedding" and output.dim() == 3:
+            output = output.sum(1)
+        return output.flatten(1)[kept.reshape(len(kept), -1).any(1)]
+
+    def _figure(self, name: str, shares: Sequence[_Share]) -> Agreement:
+        told = _decibels if name == "snr" else float
+        mean = _ratio(sum(s.total for s in shares), sum(s.weight for s in shares))
+        count = sum(share.predictions for share in shares)
+        ends = [*_spread(shares, mean), *(_wilson(mean, count) if name in SHARES else ())]
+        highest = 1.0 if name in (*SHARES, "cosine") else math.inf
+        ends = [told(min(max(end, -1.0 if name == "cosine" else 0.0), highest)) for end in ends]
+        perfect = {"kl": 0.0, "snr": math.inf}.get(name, 1.0)
+        own = [(share.name, told(_ratio(share.total, share.weight))) for share in shares]
+        own.sort(key=lambda pair: pair[1], reverse=is_better_lower(name))
+        return Agreement(
+            name=name,
+            against=self._against,
+            value=told(mean),
+            low=min(ends, default=None),
+            high=max(ends, default=None),
+            predictions=count,
+            samples=len(shares),
+            worst=[pair for pair in own[:_WORST_SHOWN] if pair[1] != perfect],
+        )
+
+
+def _first_floats(expected: Calls, actual: Calls) -> Iterator[tuple[Tensor, Tensor]]:
+    for own, other in zip(expected, actual, strict=False):
+        pairs = (pair for pair in zip(own, other, strict=False) if pair[0].is_floating_point())
+        pair = next(pairs, None)
+        if pair and pair[0].shape == pair[1].shape and pair[0].numel():
+            yield pair
+
+
+def _top1(own: Tensor, other: Tensor) -> Tensor:
+    """Any of PyTorch's equal first choices will do."""
+    chosen = own.gather(1, other.argmax(1, keepdim=True))[:, 0]
+    return (chosen == own.amax(1)) & ~other.isnan().any(1) & other.amax(1).isfinite()
+
+
+def _top5(own: Tensor, other: Tensor) -> Tensor:
+    as_high = ~(other < other.gather(1, own.argmax(1, keepdim=True)))
+    return _top1(own, other) | (as_high.sum(1) <= _FIVE)
+
+
+def _cosine(own: Tensor, other: Tensor) -> Tensor:
+    cosine = ((own * other).sum(1) / (own.norm(dim=1) * other.norm(dim=1))).nan_to_num(0.0)
+    return torch.where((own == other).all(1), 1.0, cosine.clamp(-1, 1))
+
+
+def _kl(own: Tensor, other: Tensor) -> Tensor:
+    wanted, got = own.log_softmax(1), other.log_softmax(1)
+    terms = torch.where(wanted > -math.inf, wanted.exp() * (wanted - got), 0.0)
+    return terms.sum(1).nan_to_num(math.inf, math.inf, math.inf).clamp(min=0)
+
+
+def _noise_and_power(own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    gaps = torch.where(own == other, 0.0, own - other).nan_to_num(math.inf, math.inf, math.inf)
+    return gaps.square().sum(1), own.nan_to_num(0.0, 0.0, 0.0).square().sum(1)
+
+
+_Terms = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+def _evenly(values: Callable[[Tensor, Tensor], Tensor]) -> _Terms:
+    return lambda own, other: (values(own, other).double(), torch.ones(len(own)))
+
+
+_TERMS: dict[str, _Terms] = {
+    "top1": _evenly(_top1),
+    "top5": _evenly(_top5),
+    "cosine": _evenly(_cosine),
+    "kl": _evenly(_kl),
+    "snr": _noise_and_power,
+}
+
+
+def _ratio(total: float, weight: float) -> float:
+    return total / weight if weight else math.inf if total else 0.0
+
+
+def _decibels(noise: float) -> float:
+    return -10 * math.log10(noise) if noise else math.inf
+
+
+def _spread(shares: Sequence[_Share], mean: float) -> list[float]:
+    """By sample, since the tokens of one are not independent."""
+    count, weight = len(shares), sum(share.weight for share in shares)
+    if count < _FEWEST_FOR_A_SPREAD or not (weight and math.isfinite(mean)):
+        return []
+    residual = math.hypot(*(share.total - mean * share.weight for share in shares))
+    # The first term of Student's t.
+    reach = (_Z + (_Z**3 + _Z) / (4 * (count - 1))) * residual / weight
+    reach *= math.sqrt(count / (count - 1))
+    return [mean - reach, mean + reach]
+
+
+def _wilson(share: float, count: int) -> list[float]:
+    """It stays wide where every prediction agrees, and the spread is 0."""
+    pull = _Z**2 / count
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return [share, *((share + pull / 2 + side) / (1 + pull) for side in (-reach, reach))]

@@ -1,0 +1,59 @@
+"""Asks a runner about a user's artifact, and records which bytes that is."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from runparity._api.artifacts import Artifact, Misfit
+from runparity._api.runner import Runner
+from runparity._base.errors import describe_exception
+
+_MAX_PROBLEM = 300
+
+
+def inspect(runner: Runner, path: str, weights: str | None, method: str | None) -> dict[str, Any]:
+    artifact = _artifact(path, weights, method)
+    if artifact.path.suffix.lower() not in runner.formats:
+        takes = f"takes {', '.join(runner.formats)}" if runner.formats else "takes no artifacts"
+        raise Misfit(f"{runner.name} {takes}. Leave out --runner, or name another.")
+    try:
+        contents = runner.inspect(artifact)
+    except Misfit:
+        raise
+    except Exception as error:
+        problem = describe_exception(error).partition("\n")[0][:_MAX_PROBLEM]
+        raise Misfit(
+            f"it is cut short, damaged or from another release ({problem}). Expected a whole "
+            f"{artifact.path.suffix} file that {runner.name} can read."
+        ) from error
+    if artifact.weights and not contents.weights:
+        raise Misfit(f"it reads no separate weights. Leave out {artifact.weights.name}.")
+    files = [stamp(file) for file in (artifact.path, contents.weights) if file]
+    return {**contents._asdict(), "files": files}
+
+
+def unchanged(files: list[dict[str, Any]], method: str) -> Artifact:
+    """The artifact that `inspect` recorded."""
+    paths = [Path(file["path"]) for file in files]
+    if [stamp(path) for path in paths if path.exists()] != files:
+        raise Misfit(f"{paths[0].name} has changed since the run began. Run it again.")
+    return Artifact(paths[0], paths[1] if paths[1:] else None, method)
+
+
+def stamp(path: Path) -> dict[str, Any]:
+    """A folder's digest is that of the lines which sha256sum prints for its files, in order."""
+    if not path.is_dir():
+        return {"path": str(path), "sha256": _sha256(path), "size": path.stat().st_size}
+    files = {f.relative_to(path).as_posix(): f for f in path.rglob("*") if f.is_file()}
+    listing = "".join(f"{_sha256(files[name])}  {name}\n" for name in sorted(files))
+    size = sum(file.stat().st_size for file in files.values())
+    return {"path": str(path), "sha256": hashlib.sha256(listing.encode()).hexdigest(), "size": size}
+
+
+def _artifact(path: str, weights: str | None, method: str | None) -> Artifact:
+    return Artifact(Path(path), Path(weights) if weights else None, method)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
