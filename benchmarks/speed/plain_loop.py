@@ -2,8 +2,8 @@
 
     python plain_loop.py RUNNER ROWS_FILE RESULTS_FILE
 
-It has the same adapter and judge as a run, and no workers, packs or cache. After a crash it is
-started again, and goes on with the next row.
+It has the same adapter and judge as a run, and no workers, packs or cache. It does not see
+overwritten inputs. After a crash it is started again, and goes on with the next row.
 """
 
 import copy
@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from runparity import STATUSES, Runner
-from runparity._api.records import Declarations
+from runparity._api.records import Declarations, VectorResult, worst_of
 from runparity._base.imports import import_export, long_lived_objects
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.attempt import Failure
@@ -57,19 +57,17 @@ def evaluate(row: Row, runner: Runner, folder: Path) -> str:
         return str(min(refusals, key=STATUSES.index))
     declared = Declarations(**{name: getattr(runner, name) for name in Declarations.model_fields})
     rules = _POLICY.rules(row.id, subject.ops, runner.name, subject.case.tolerance)
-    statuses = []
+    results = []
     for vector in subject.vectors:
         try:
             instance = runner.load(built)
             outputs = [list(instance(*(t.clone() for t in call))) for call in vector.calls]  # type: ignore[union-attr]
         except Exception as error:
-            statuses.append(classify(error)["status"])
+            results.append(VectorResult(name=vector.name, status=classify(error)["status"]))
             continue
         expected = subject.expected(vector, declared)
-        statuses.append(
-            judge(vector.name, vector.category, expected, outputs, rules, declared).status
-        )
-    return str(min(statuses, key=STATUSES.index))
+        results.append(judge(vector.name, vector.category, expected, outputs, rules, declared))
+    return worst_of(results).status
 
 
 def main(name: str, rows_file: Path, results: Path) -> None:

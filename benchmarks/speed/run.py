@@ -68,7 +68,8 @@ def compare(others: dict[str, str], run: Path, whose: str) -> None:
     packed = f"{sum(cell.packed for cell in cells)} of {len(cells)} cells packed"
     print(f"{run.name}: {packed}; {len(different)} statuses differ from {whose}")
     for cell in different:
-        print(f"  {cell.id}: {cell.status} for {others.get(cell.id)} (packed: {cell.packed})")
+        found = f"{cell.status} ({cell.kind})" if cell.kind else cell.status
+        print(f"  {cell.id}: {found} for {others.get(cell.id)} (packed: {cell.packed})")
 
 
 def main() -> None:
