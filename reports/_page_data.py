@@ -94,6 +94,8 @@ def _conclusive(cell: Cell) -> tuple[str, ...]:
 def _shown(cell: Cell) -> Cell:
     if cell.layers:
         cell = _with_brief_layers(cell)
+    if written := next((v.generation for v in cell.vectors if v.generation), None):
+        cell = cell.model_copy(update={"parting": f"{str(written)[0].upper()}{str(written)[1:]}."})
     if cell.agreement:
         cell = cell.model_copy(update={"told": list(map(_told, cell.agreement))})
     if not cell.failed:

@@ -75,6 +75,7 @@ def test_pte_files():
     assert "cut short" in refusal("--artifact=cut.pte")
 
 
+@pytest.mark.slow
 @pytest.mark.iree
 def test_vmfb_files():
     from iree import compiler

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from harness import runparity
 from made_runs import cli
+from runparity import load_run
 
 transformers = pytest.importorskip("transformers")
 
@@ -139,3 +141,42 @@ def test_an_artifact_decides_the_inputs_their_length_and_the_outputs(subject_of,
     subject = subject_of(f"hf:{tmp_path}", dtype="float32", like=like)
     ((states,),) = subject.run_eager(subject.example)
     assert (len(subject.example.calls[0]), states.shape) == (1, (1, 7, 8))
+
+
+LATE_RUNNER = """
+from runparity.runners.pytorch import Eager
+
+class Late(Eager):
+    name = "late"
+
+    def load(self, folder):
+        instance = super().load(folder)
+
+        def call(ids, positions):
+            logits, token = instance(ids, positions)
+            wrong = -logits, logits.argmin(-1, keepdim=True)
+            return wrong if positions[0] > 2 else (logits, token)
+
+        return call
+"""
+
+
+def test_generation_is_transformers_own_and_a_fault_is_no_near_tie(tmp_path):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefg"]
+    torch.manual_seed(0)
+    settings = {"vocab_size": len(words), "n_embd": 8, "n_layer": 1, "n_head": 2}
+    model = save(tmp_path / "lm", "GPT2LMHeadModel", **settings, initializer_range=1.0)
+    tokenizer = transformers.BertTokenizer({word: i for i, word in enumerate(words)})
+    tokenizer.save_pretrained(tmp_path / "lm")
+    (tmp_path / "own.py").write_text(LATE_RUNNER)
+    options = ["--prompt=a", "--generate=3", "--runner=torch-eager", "--runner=own.py:Late"]
+    status, said = runparity("check", "hf:lm", *options, "--out=out", cwd=tmp_path)
+    assert status == 1, said
+    right, wrong = (cell.vectors[0].generation for cell in load_run(tmp_path / "out").cells)
+    ids = tokenizer("a", return_tensors="pt").input_ids
+    for _ in range(3):
+        ids = torch.cat([ids, model(ids).logits[:, -1:].argmax(-1)], 1)
+    assert right.expected == right.actual == tokenizer.decode(ids[0, -3:])
+    assert (wrong.parts_at, wrong.status) == (1, "mismatch")
+    assert wrong.kl[0] < 1e-6 < min(wrong.margin, wrong.kl[1])
+    assert "a fault, beyond what rounding may do" in said

@@ -87,6 +87,7 @@ class Case:
     `dynamic_shapes` is that of `torch.export.export`. `unquantised` is the model before
     quantisation: it judges nothing, and shows what quantising cost. `task` says what the model is
     for, and `require` holds gates on that task's figures. `notes` go into each cell.
+    `decode` turns tokens into text, where each call gives logits and then the next call's token.
     """
 
     module: Callable[..., Any]
@@ -97,6 +98,7 @@ class Case:
     task: str | None = None
     require: Sequence[str] = ()
     notes: Sequence[str] = ()
+    decode: Callable[[list[int]], str] | None = None
     example: Vector = field(init=False, repr=False, compare=False)
     requirements: list[Requirement] = field(init=False, repr=False, compare=False)
 

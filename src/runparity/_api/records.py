@@ -158,6 +158,33 @@ class Drift(Record):
         return f"running free, it {' and '.join(facts) or f'equals PyTorch up to {last}'}"
 
 
+class Generation(Record):
+    """What PyTorch and the runtime write, each from its own tokens."""
+
+    expected: str
+    actual: str
+    tokens: int = Field(description="How many the runtime wrote.")
+    kl: list[Figure] = Field(description="By token, with PyTorch's tokens before it.")
+    parts_at: int | None = Field(default=None, description="The first token that differs, from 0.")
+    choices: list[str] = Field(default_factory=list, description="PyTorch's, and the runtime's.")
+    margin: Figure | None = Field(default=None, description="Between those, in PyTorch's logits.")
+    status: Status | None = Field(default=None, description="Of that call alone.")
+
+    def __str__(self) -> str:
+        if self.parts_at is None:
+            return f"all {self.tokens} tokens are the same" if self.tokens else "it wrote nothing"
+        own, other = self.choices
+        text = f"token {self.parts_at} is {other!r}, where PyTorch has {own!r}"
+        text += "" if self.margin is None else f" by a margin of {self.margin:.2g}"
+        causes = {
+            "pass": "a near tie, which rounding may decide either way",
+            "mismatch": "a fault, beyond what rounding may do",
+        }
+        return (
+            f"{text}: {causes.get(self.status or '', 'the judge cannot tell a tie from a fault')}"
+        )
+
+
 class VectorResult(Record):
     """The verdict on one vector. The figures cover all its calls and outputs.
 
@@ -187,6 +214,7 @@ class VectorResult(Record):
     quantisation_snr_db: Figure | None = None
     accuracy: Accuracy | None = Field(default=None, description="If quantised or narrowed.")
     drift: Drift | None = None
+    generation: Generation | None = None
     by_parts: bool = Field(default=False, description="Whether its layers gave the verdict.")
     layer: str | None = Field(default=None, description="The one that the errors are from, if any.")
     worst: Element | None = None

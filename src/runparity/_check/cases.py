@@ -10,7 +10,7 @@ import torch
 from runparity._api.cases import Case, CaseDefinition, define_case
 from runparity._base.errors import UsageError
 from runparity._cases.building import Stream
-from runparity._check import from_function, from_hub, from_program
+from runparity._check import from_function, from_hub, from_program, generation
 from runparity._check.inputs import vectors_from
 from runparity._check.model import Model
 from runparity._check.request import Request
@@ -31,7 +31,8 @@ def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinit
     def build(dtype: torch.dtype | None = None) -> Case:
         return case_of(load_model(request, dtype), request)
 
-    return define_case(build, source.name, dtypes, tags=["own-model"], is_one_of_many=True)
+    name = source.name + ".generate" * bool(request.generate)
+    return define_case(build, name, dtypes, tags=["own-model"], is_one_of_many=True)
 
 
 def load_model(request: Request, dtype: torch.dtype | None) -> Model:
@@ -40,6 +41,8 @@ def load_model(request: Request, dtype: torch.dtype | None) -> Model:
         return from_function.load(source, dtype)
     if source.kind == "program":
         return from_program.load(Path(source.place), dtype)
+    if request.generate:
+        return generation.load(source.place, dtype, request.prompt, request.generate)
     return from_hub.load(source.place, dtype, request.like)
 
 

@@ -121,7 +121,7 @@ def _with_examples(case: Case) -> Model:
         args, kwargs = signature.unflatten(list(tensors.values()))
         return kwargs or args
 
-    kept = ("dynamic_shapes", "tolerance", "unquantised", "task", "require")
+    kept = ("dynamic_shapes", "tolerance", "unquantised", "task", "require", "decode")
     settings = {key: getattr(case, key) for key in kept}
     is_dynamic = case.dynamic_shapes is not None
     stream = case.vectors if isinstance(case.vectors, Iterator) else None

@@ -15,6 +15,8 @@ class Request:
     inputs: Sequence[str] = ()
     require: Sequence[str] = ()
     like: dict[str, Any] = field(default_factory=dict)
+    prompt: str = ""
+    generate: int = 0
 
     def options(self) -> dict[str, Any]:
         """The further keywords of `declare`."""

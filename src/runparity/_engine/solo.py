@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from runparity._api.records import Cell, VectorResult
+from runparity._api.records import Cell, Status, VectorResult
 from runparity._api.runner import read_facts
 from runparity._base.tensors import digest_of
 from runparity._cases.flatten import FlatVector
@@ -19,9 +19,10 @@ from runparity._engine.cells import (
     new_cell,
     record_operators,
 )
-from runparity._engine.column import Build, CachedRefusal, Column
+from runparity._engine.column import Build, CachedRefusal, Column, Response
 from runparity._engine.drift import drift_of
 from runparity._engine.fitting import excuse_runtime, input_order
+from runparity._engine.generation import generation_of
 from runparity._engine.guard import tell_progress
 from runparity._engine.subject import Subject
 from runparity._engine.task import TaskMeters, has_task
@@ -115,7 +116,7 @@ class _Evaluation:
                     if found := self._column.description.artifact:
                         excuse_runtime(results[-1], found, subject)
                     self._check_export(vector, results[-1])
-                    self._look_further(vector, results[-1], artifact)
+                    self._look_further(vector, results[-1], response, artifact)
                     if meters:
                         meters.add(vector, subject.expected(vector, self._declared), response)
                         tell_progress(len(results), len(subject.headings))
@@ -132,18 +133,31 @@ class _Evaluation:
         if meters and any(result.stage == "compare" for result in results):
             meters.record(outcome.cell)
 
-    def _look_further(self, vector: FlatVector, result: VectorResult, artifact: Build) -> None:
+    def _look_further(
+        self, vector: FlatVector, result: VectorResult, led: Response, artifact: Build
+    ) -> None:
         outcome, expected = self._outcome, self._subject.expected(vector, self._declared)
         outcome.is_coarse |= is_coarse(expected)
         if any(reference.unsure is not None for call in expected for reference in call):
             outcome.unsure.add(vector.name)
         calls = self._subject.free_calls.get(vector.name)
-        if calls and result.status in ("pass", "inconclusive"):
+        has_values = result.stage == "compare" and result.kind != "structure"
+        decode = self._subject.case.decode if has_values and result.status != "invalid" else None
+        free = led
+        if calls and (decode or result.status in ("pass", "inconclusive")):
             # Its own clock, since it gives no verdict.
             attempt = Attempt(self._attempt.seconds, self._attempt.stop_at)
-            (response,) = self._column.execute(artifact, [calls], attempt)
-            result.drift = drift_of(expected, response)
-            result.notes.append(str(result.drift))
+            (free,) = self._column.execute(artifact, [calls], attempt)
+            result.drift = drift_of(expected, free)
+            result.notes += [] if decode else [str(result.drift)]
+
+        def status_of_call(call: int) -> Status:
+            sides = [expected[call]], [led.outputs[call]]
+            return judge(vector.name, vector.category, *sides, self._rules, self._declared).status
+
+        if decode:
+            outputs = led.outputs, free.outputs
+            result.generation = generation_of(decode, expected, *outputs, status_of_call)
 
     def _refer(self, vectors: Sequence[FlatVector]) -> None:
         with self._attempt.off_the_clock():

@@ -129,7 +129,8 @@ def _cosine(own: Tensor, other: Tensor) -> Tensor:
     return torch.where((own == other).all(1), 1.0, cosine.clamp(-1, 1))
 
 
-def _kl(own: Tensor, other: Tensor) -> Tensor:
+def divergence(own: Tensor, other: Tensor) -> Tensor:
+    """KL, for each row of logits."""
     wanted, got = own.log_softmax(1), other.log_softmax(1)
     terms = torch.where(wanted > -math.inf, wanted.exp() * (wanted - got), 0.0)
     return terms.sum(1).nan_to_num(math.inf, math.inf, math.inf).clamp(min=0)
@@ -151,7 +152,7 @@ _TERMS: dict[str, _Terms] = {
     "top1": _evenly(_top1),
     "top5": _evenly(_top5),
     "cosine": _evenly(_cosine),
-    "kl": _evenly(_kl),
+    "kl": _evenly(divergence),
     "snr": _noise_and_power,
 }
 

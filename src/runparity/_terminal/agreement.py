@@ -1,22 +1,32 @@
 """How well a cell agrees with PyTorch on the model's task."""
 
+import textwrap
 from collections.abc import Iterator
 
 from runparity._api.records import Agreement, Cell
 from runparity._api.tasks import FIGURES
 from runparity._base.text import columns, counted
 
+_MAX_TEXTS = 3
+_WIDTH = 96
 _AGAINST = {"reference": "PyTorch", "float": "the float model"}
 
 
 def agreement_lines(cell: Cell) -> Iterator[str]:
+    for written in [v.generation for v in cell.vectors if v.generation][:_MAX_TEXTS]:
+        yield f"PyTorch writes      {written.expected!r}"
+        yield f"the runtime writes  {written.actual!r}"
+        yield str(written)
+        steps = " ".join(f"{kl:.0e}" if kl else "0" for kl in written.kl)
+        yield from textwrap.wrap(f"KL by token: {steps}", _WIDTH, subsequent_indent="  ")
     for against, whom in _AGAINST.items():
         if figures := [figure for figure in cell.agreement if figure.against == against]:
             samples = counted(max(figure.samples for figure in figures), "sample")
             intervals = " (95% interval)" * any(figure.low is not None for figure in figures)
             yield f"agreement with {whom} on {samples}{intervals}:"
             yield from (f"  {line.plain}" for line in columns(list(map(_row, figures))))
-            if against == "reference" and (shown := next((f for f in figures if f.worst), None)):
+            shown = next((f for f in figures if f.worst and f.samples > 1), None)
+            if against == "reference" and shown:
                 worst = ", ".join(f"{name} ({shown.spell(value)})" for name, value in shown.worst)
                 yield f"  worst by {shown.name}: {worst}"
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import click
 
+from runparity._base.errors import UsageError
 from runparity._cli.options import pytest_options, run_options
 
 CELL_TIMEOUT = 1800.0
+_TOKENS, _MOST_TOKENS = 32, 1024
 _HELP = {
     "dtype": "Cast the model and its inputs to this floating dtype; native leaves them as saved.",
     "cell_timeout": f"A cell's deadline. Default: {CELL_TIMEOUT:g}.",
@@ -35,6 +37,13 @@ _HELP = {
     multiple=True,
     help='Also fail unless this holds, as in "top1>=0.99". Figures: top1, top5, cosine, kl, snr.',
 )
+@click.option("--prompt", metavar="TEXT", help="Let a language model from hf:NAME continue this.")
+@click.option(
+    "--generate",
+    metavar="N",
+    type=click.IntRange(1, _MOST_TOKENS),
+    help=f"How many tokens to write after --prompt. Default: {_TOKENS}.",
+)
 @run_options(**_HELP)
 @pytest_options
 def command(
@@ -42,6 +51,8 @@ def command(
     artifact: tuple[str, ...],
     inputs: tuple[str, ...],
     require: tuple[str, ...],
+    prompt: str | None,
+    generate: int | None,
     **given: Any,
 ) -> None:
     """Run your own model on runners, and write the matrix.
@@ -75,6 +86,12 @@ def command(
     )
     files = [str(Path(file).expanduser().absolute()) for file in inputs]
     request = Request(source, files, gates)
+    if prompt is not None or generate:
+        if not prompt or source.kind != "hub" or artifact or inputs:
+            raise UsageError(
+                'generation takes hf:NAME and --prompt "TEXT", without --inputs or --artifact.'
+            )
+        request.prompt, request.generate = prompt, generate or _TOKENS
     columns = artifact_columns(artifact, options.runner, config) if artifact else {}
     if columns:
         options.runner = list(columns)
