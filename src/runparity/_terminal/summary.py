@@ -49,6 +49,7 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
 
 def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Text]:
     lines = [] if is_explained else [*accuracy_lines(cell), *agreement_lines(cell)]
+    lines += [f"note: {note}" for note in cell.notes] if lines and cell.task else []
     free = [v for v in cell.vectors if v.drift and not (v.generation or is_explained)]
     drifts = [f"vector {vector.name!r}: {vector.drift}" for vector in free]
     table = layer_table(cell.layers) if with_layers and cell.layers else []
