@@ -15,8 +15,7 @@ class _Step(torch.nn.Module):
     """transformers' own wrapper for export, reduced to the last logits and their first choice."""
 
     def __init__(self, network: Any, slots: int) -> None:
-        from transformers import GenerationConfig
-        from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
+        from transformers import GenerationConfig, TorchExportableModuleWithStaticCache
 
         super().__init__()
         network.generation_config = GenerationConfig(use_cache=True, cache_implementation="static")
