@@ -114,7 +114,7 @@ class Agreement(Record):
 
     @property
     def interval(self) -> str:
-        if self.low is None or self.high is None:
+        if self.low is None or self.high is None or self.low == self.high:
             return ""
         return f"{self.spell(self.low)} to {self.spell(self.high)}"
 

@@ -96,6 +96,8 @@ def _fit(sample: Sample, model: Model) -> Tensors:
             f"{sample.place}: {'; '.join(problems)}.\n"
             f"  expected  {', '.join(map(str, slots)) or 'no tensor'}\n"
             f"  found     {describe(given)}"
+            + "\nSave just the model's inputs, under their names or without names."
+            * (not named.keys() <= known)
         )
     return tensors
 

@@ -15,6 +15,7 @@ from runparity._engine.specs import Found
 if TYPE_CHECKING:
     from runparity._engine.subject import Subject
 
+_SHAPES = "With --inputs, the model takes the shapes of your samples, and their batch size. "
 _CURE = "Give the --inputs and --dtype that the file was built for."
 
 
@@ -25,7 +26,7 @@ def input_order(found: Found, subject: Subject) -> list[int]:
     if found.inputs is not None:
         order = _by_name(found.inputs, own) or order
         if not _fit(found.inputs, [own[index] for index in order]):
-            raise _misfit(found, "takes other inputs", found.inputs, own, _CURE)
+            raise _misfit(found, "takes other inputs", found.inputs, own, _SHAPES + _CURE)
     program = subject.exported
     results: Any = program.graph.output_node().args[0]
     names = set(program.graph_signature.user_outputs)

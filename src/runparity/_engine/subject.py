@@ -177,7 +177,8 @@ class Subject:
         """Functional, and for these very shapes."""
         assert self.case.unquantised is not None
         case = Case(self.case.unquantised, [self.case.example])
-        program: ExportedProgram = export(case, self.arguments, example).run_decompositions({})
+        exported = export(case, self.arguments, example, strict=self.is_strict)
+        program: ExportedProgram = exported.run_decompositions({})
         return program
 
     def run_exported(self, vector: FlatVector) -> Outputs:

@@ -22,7 +22,9 @@ def agreement_lines(cell: Cell) -> Iterator[str]:
     for against, whom in _AGAINST.items():
         if figures := [figure for figure in cell.agreement if figure.against == against]:
             samples = counted(max(figure.samples for figure in figures), "sample")
-            intervals = " (95% interval)" * any(figure.low is not None for figure in figures)
+            if (count := max(figure.predictions for figure in figures)) > figures[0].samples:
+                samples = f"{counted(count, 'prediction')} from {samples}"
+            intervals = " (95% interval)" * any(figure.interval for figure in figures)
             yield f"agreement with {whom} on {samples}{intervals}:"
             yield from (f"  {line.plain}" for line in columns(list(map(_row, figures))))
             shown = next((f for f in figures if f.worst and f.samples > 1), None)
