@@ -54,8 +54,6 @@ def verdict(text, cell):
         ([wrong(wrong_elements=500)], "changed"),
         ([wrong(wrong_elements=8, non_finite_errors=6)], "changed"),
         ([wrong(kind="structure")], "changed"),
-        ([wrong(kind="precision")], "known"),
-        ([wrong(kind="precision", wrong_elements=500)], "changed"),
         ([wrong(status="crash", kind=None, stage="run")], "changed"),
         ([wrong(), wrong("b")], "changed"),
         ([], "fixed"),

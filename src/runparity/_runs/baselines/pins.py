@@ -74,9 +74,7 @@ def beyond(pin: Pin, vector: VectorResult) -> str:
             if is_known
             else f" was an unstable {pin.status or 'failure'}, and is {_symptom(vector)}"
         )
-    # A wider vector unit keeps more partial sums, which can shrink a gross error to a slight one.
-    is_milder = (pin.kind, vector.kind) == ("values", "precision")
-    if _symptom(pin) != _symptom(vector) and not is_milder:
+    if _symptom(pin) != _symptom(vector):
         return f" was {_symptom(pin)}, and is {_symptom(vector)}"
     for what, was, now in (
         ("largest error", pin.error, vector.finite_error),
