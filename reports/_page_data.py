@@ -98,6 +98,10 @@ def _shown(cell: Cell) -> Cell:
         cell = cell.model_copy(update={"parting": f"{str(written)[0].upper()}{str(written)[1:]}."})
     if cell.agreement:
         cell = cell.model_copy(update={"told": list(map(_told, cell.agreement))})
+    if cell.promotion:
+        advice = [f"{text[0].upper()}{text[1:]}." for text in cell.promotion.phrases()]
+        code = cell.promotion.code * cell.promotion.is_confirmed
+        cell = cell.model_copy(update={"advice": advice, "mend": code})
     if not cell.failed:
         return cell
     vectors = [vector.model_copy(update=_summary.figures(vector)) for vector in cell.vectors]

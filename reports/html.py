@@ -11,7 +11,17 @@ from ._text import readable_time
 SIGNATURE = r"<title>.* cells? passed · runparity</title>"
 _SCRIPTS = (
     *("dom", "focus", "model", "labels", "table", "lists", "plot"),
-    *("decibels", "accuracy", "agreement", "generation", "layers", "drift", "cell", "main"),
+    *(
+        "decibels",
+        "accuracy",
+        "agreement",
+        "generation",
+        "promotion",
+        "layers",
+        "drift",
+        "cell",
+        "main",
+    ),
 )
 
 

@@ -30,6 +30,7 @@ def render(run: Run) -> str:
         _section("Failures by cause", _causes(causes(run))),
         _section("Inconclusive cells", _causes(doubts(run))),
         _section("Agreement with PyTorch", _agreement(run)),
+        _section("Modules to keep in float32", _promotions(run)),
         _section("Accuracy and layers", _models(run)),
     ]
     if len(body[0]) > _ROWS_SHOWN_WHOLE:
@@ -155,6 +156,13 @@ def _agreement(run: Run) -> Iterator[str]:
         names = map(_code, (cell.row, cell.runner, figure.name))
         worst = _code(figure.worst[0][0]) if figure.worst else ""
         yield _row(*names, str(figure), ", ".join(gates), worst)
+
+
+def _promotions(run: Run) -> Iterator[str]:
+    for cell in run.cells:
+        if cell.promotion:
+            yield f"- {_code(cell.id)}"
+            yield from (f"  - {_code(phrase)}" for phrase in cell.promotion.phrases())
 
 
 def _models(run: Run) -> Iterator[str]:

@@ -247,6 +247,7 @@ function cellPanel(cell, { row, runner }, vectorName) {
       block(cell.message),
     ),
     remarks(cell, row, look, change),
+    promotionPart(cell),
     generationPart(cell),
     agreementPart(cell),
     accuracyPart(cell, worstVector(cell)),

@@ -110,8 +110,8 @@ class Case:
             )
         if self.task is not None and self.task not in TASKS:
             raise UsageError(unknown("task", self.task, TASKS))
-        gates = [self.require] if isinstance(self.require, str) else self.require
-        self.requirements = list(map(Requirement.parse, gates))
+        self.require = [self.require] if isinstance(self.require, str) else self.require
+        self.requirements = list(map(Requirement.parse, self.require))
         given = self.vectors() if callable(self.vectors) else self.vectors
         vectors = _checked(given if isinstance(given, Iterable) else [])
         kept = list(_first_few(vectors) if isinstance(given, Iterator) else vectors)

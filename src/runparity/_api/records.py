@@ -15,8 +15,13 @@ from runparity._api.signature import Signature
 from runparity._api.tasks import SHARES
 
 FORMAT = 2
+_MOST_DIGITS = 7
 # It runs the reference itself, so its pass does not vouch for a case.
 _CONTROL = "torch-eager"
+_CAUSES = {
+    "model": "the model is a cause: PyTorch's own answer is spoilt in half precision",
+    "runtime": "the runtime is a cause: it is less accurate than half precision allows",
+}
 
 Status = Literal[
     "incomplete",
@@ -108,6 +113,8 @@ class Agreement(Record):
         if self.name == "kl":
             return f"{value:.2g}"
         digits = min(math.ceil(-math.log10(1 - value)) + 1, 16) if value < 1 else 0
+        if self.name == "cosine" and digits > _MOST_DIGITS:
+            return f"1 - {1 - value:.0e}"
         if self.name in SHARES:
             return f"{value:.{max(digits - 2, 0 if value in (0, 1) else 1)}%}"
         return f"{value:.{digits and max(digits, 3)}f}"
@@ -185,6 +192,58 @@ class Generation(Record):
         )
 
 
+class KeptModule(Record):
+    """A module that must stay in float32. The cause is `model` if PyTorch needs that too."""
+
+    name: str
+    module: str = Field(description="Its class.")
+    cause: Literal["model", "runtime"]
+    overflows: bool = Field(description="If not, it loses accuracy.")
+    message: str = ""
+
+
+class Promotion(Record):
+    """What mends a half-precision model, and how it fared on the runtime with that."""
+
+    modules: list[KeptModule] = Field(default_factory=list)
+    status: Status | None = Field(default=None, description="With those modules in float32.")
+    message: str = ""
+    before_db: Figure | None = Field(default=None, description="Against the float model.")
+    after_db: Figure | None = None
+    generation: Generation | None = None
+    code: str = Field(default="", description="Python that applies it.")
+    obstacle: str = Field(default="", description="Why the search ended early.")
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.status == "pass" and not self.obstacle
+
+    def phrases(self) -> list[str]:
+        """The outcome, then the cause, then the modules by kind."""
+        count = f"{len(self.modules)} module{'s' * (len(self.modules) != 1)}"
+        if self.is_confirmed:
+            outcome = f"with {count} in float32 it passes, which a run confirmed"
+            if self.before_db is not None and self.after_db is not None:
+                outcome += (
+                    f": {self.after_db:.0f} dB against the float model, from {self.before_db:.0f}"
+                )
+        else:
+            why = self.obstacle or f"with {count} in float32 it is {self.status}: {self.message}"
+            outcome = f"no modules were found whose promotion to float32 mends it: {why}"
+        groups: dict[tuple[str, bool, str], list[KeptModule]] = defaultdict(list)
+        for kept in self.modules:
+            groups[kept.cause, kept.overflows, kept.module].append(kept)
+        causes = {cause for cause, _, _ in groups}
+        found = [outcome, *(text for cause, text in _CAUSES.items() if cause in causes)]
+        for (cause, overflows, module), (first, *others) in groups.items():
+            problem = "overflows" if overflows else "loses accuracy"
+            more = f" and {len(others)} more" * bool(others)
+            place = "in PyTorch" if cause == "model" else "on the runtime"
+            text = f"{module} {problem} {place}, in {first.name or 'the model'}{more}"
+            found.append(text + f": {first.message}" * bool(first.message))
+        return found
+
+
 class VectorResult(Record):
     """The verdict on one vector. The figures cover all its calls and outputs.
 
@@ -215,6 +274,9 @@ class VectorResult(Record):
     accuracy: Accuracy | None = Field(default=None, description="If quantised or narrowed.")
     drift: Drift | None = None
     generation: Generation | None = None
+    screened: bool = Field(
+        default=False, description="Whether it was only compared with samples judged in full."
+    )
     by_parts: bool = Field(default=False, description="Whether its layers gave the verdict.")
     layer: str | None = Field(default=None, description="The one that the errors are from, if any.")
     worst: Element | None = None
@@ -261,6 +323,7 @@ class Cell(Record):
     layers_vector: str = Field(default="", description="The one that their figures are from.")
     task: str = Field(default="", description="What the model is for, if its case says so.")
     agreement: list[Agreement] = Field(default_factory=list)
+    promotion: Promotion | None = Field(default=None, description="For half precision.")
 
     source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)

@@ -110,7 +110,7 @@ class Runner:
 
         The declarations are read afterwards, so set those that depend on the file.
         """
-        return Contents(artifact.method or "")
+        return Contents(artifact.method or "", weights=artifact.weights)
 
     def adopt(
         self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path

@@ -28,30 +28,30 @@ def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinit
     elif source.kind == "program":
         from_program.import_providers(Path(source.place))
 
-    def build(dtype: torch.dtype | None = None) -> Case:
-        return case_of(load_model(request, dtype), request)
+    def build(dtype: torch.dtype | None = None, part: str = "") -> Case:
+        return case_of(load_model(request, dtype, part), request)
 
     name = source.name + ".generate" * bool(request.generate)
-    return define_case(build, name, dtypes, tags=["own-model"], is_one_of_many=True)
+    rows = {part: {"part": part} for part in request.parts} or None
+    return define_case(build, name, dtypes, rows, tags=["own-model"], is_one_of_many=True)
 
 
-def load_model(request: Request, dtype: torch.dtype | None) -> Model:
+def load_model(request: Request, dtype: torch.dtype | None, part: str = "") -> Model:
     source = request.source
     if source.kind == "function":
         return from_function.load(source, dtype)
     if source.kind == "program":
         return from_program.load(Path(source.place), dtype)
     if request.generate:
-        return generation.load(source.place, dtype, request.prompt, request.generate)
+        return generation.load(request, dtype, part)
     return from_hub.load(source.place, dtype, request.like)
 
 
 def case_of(model: Model, request: Request) -> Case:
-    own = model.settings.get("require", ())
-    gates = [*([own] if isinstance(own, str) else own), *request.require]
+    gates = [*model.settings.get("require", ()), *(request.require if model.has_gates else ())]
     task = model.settings.get("task") or "any"
     settings = {**model.settings, "task": task, "require": gates, "notes": model.notes}
-    if request.inputs:
+    if request.inputs and not request.generate:
         make = functools.partial(vectors_from, Samples(request.inputs, model), model)
         case = Case(model.module, make(), **settings)
         if not isinstance(case.vectors, list):

@@ -191,8 +191,9 @@ def _cast(model: Model, dtype: torch.dtype) -> Model:
         return leaf.to(dtype) if is_floating else leaf
 
     def cast_vector(vector: Vector) -> Vector:
-        calls = pytree.tree_map(cast, vector.calls)
-        return Vector(vector.name, calls=calls, category=vector.category)
+        narrowed = copy.copy(vector)
+        narrowed.calls = pytree.tree_map(cast, vector.calls)
+        return narrowed
 
     slots = model.slots and [
         replace(s, dtype=dtype) if s.dtype in found else s for s in model.slots

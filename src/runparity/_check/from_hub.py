@@ -1,6 +1,5 @@
 """hf:NAME as a model: one forward pass, with the head that it was saved with."""
 
-import inspect
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,8 +8,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from runparity._base.errors import UsageError, describe_exception
-from runparity._check.hub_inputs import inputs_like
-from runparity._check.hub_loading import load_network
+from runparity._check.hub_inputs import inputs_like, takes
+from runparity._check.hub_loading import load_network, require_whole
 from runparity._check.media import HubMedia
 from runparity._check.model import HALVES, Model, Tensors, widening
 
@@ -21,11 +20,13 @@ _STATES = ("last_hidden_state", "pooler_output")
 class _Outputs(torch.nn.Module):
     """One pass without a cache."""
 
+    wraps = "model"
+
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
         self.outputs: list[str] = []
-        has_cache = "use_cache" in inspect.signature(model.forward).parameters
+        has_cache = takes(model, "use_cache")
         self.fixed = {"return_dict": True, **({"use_cache": False} if has_cache else {})}
 
     def forward(self, **inputs: torch.Tensor) -> list[torch.Tensor]:
@@ -48,6 +49,17 @@ def load(place: str, dtype: torch.dtype | None, like: Mapping[str, Any]) -> Mode
         wide.outputs = module.outputs
         loaded.settings["unquantised"] = widening(wide, dtype)
     return loaded
+
+
+def encoder_inputs(network: Any, place: str) -> Model:
+    """A model that only says which inputs the encoder takes."""
+    slots, examples, _ = inputs_like(network, place, ())
+    for example in examples:
+        example.calls[0].pop("decoder_input_ids", None)
+    slots = [slot for slot in slots if slot.name != "decoder_input_ids"]
+    model = Model(network.get_encoder(), slots, examples, dict, network.dtype)
+    model.media = HubMedia(place, network, model, {})
+    return model
 
 
 def _results(
@@ -75,10 +87,7 @@ def _results(
     names = heads or [name for name in _STATES if name in results] or list(results)
     kept = [name for name in names if _nans(tainted.get(name, [])) <= _nans(results[name])]
     if kept[:1] != names[:1]:
-        raise UsageError(
-            f"hf:{place} lacks {len(missing)} of the weights of {type(module.model).__name__}, "
-            f"such as {missing[0]}. Expected a whole checkpoint that matches its config.json."
-        )
+        require_whole(module.model, missing, place)
     return {name: results[name] for name in kept}
 
 

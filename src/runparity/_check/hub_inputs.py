@@ -1,6 +1,5 @@
 """What a Hugging Face model takes, and inputs drawn for it."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from runparity._api.cases import Vector
 from runparity._api.rng import Rng
 from runparity._base.errors import UsageError
+from runparity._cases.flatten import parameters_of
 from runparity._check.hub_loading import load_processor
 from runparity._check.model import Size, Slot, Tensors
 
@@ -59,7 +59,7 @@ def _inputs(network: Any, place: str, shapes: Shapes) -> _Inputs:
             f"hf:{place} takes {main}. Expected a model of text, images or sound. Give any other "
             "as FILE.py:function."
         )
-    if network.config.is_encoder_decoder and _takes(network, "decoder_input_ids"):
+    if network.config.is_encoder_decoder and takes(network, "decoder_input_ids"):
         slot, ids = _decoder(network, rng, fixed_size(shapes, "decoder_input_ids", 1))
         slots.append(slot)
         for example in examples:
@@ -67,8 +67,8 @@ def _inputs(network: Any, place: str, shapes: Shapes) -> _Inputs:
     return slots, examples
 
 
-def _takes(network: Any, name: str) -> bool:
-    return name in inspect.signature(network.forward).parameters
+def takes(network: Any, name: str) -> bool:
+    return any(parameter.name == name for parameter in parameters_of(network))
 
 
 def _longest(config: Any, *names: str) -> int | None:
@@ -84,7 +84,7 @@ def _text(network: Any, rng: Rng, tokens: int | None) -> _Inputs:
         Slot("input_ids", torch.int64, shape, choices=config.vocab_size),
         Slot("attention_mask", torch.int64, shape, optional=True, choices=2),
     ]
-    if _takes(network, "token_type_ids"):
+    if takes(network, "token_type_ids"):
         types = getattr(config, "type_vocab_size", None)
         slots.append(Slot("token_type_ids", torch.int64, shape, optional=True, choices=types))
     # Some encoders count their positions from 2.

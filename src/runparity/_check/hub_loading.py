@@ -1,7 +1,7 @@
 """Loads a Hugging Face model and its processors, by transformers' own metadata."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -10,20 +10,27 @@ from runparity._base.errors import UsageError, describe_exception
 
 _MAX_PROBLEM = 400
 _EXTRA = "pip install 'runparity[hf]'"
+_CURE = (
+    "Expected a model that the hub serves to you, or a whole folder from save_pretrained. "
+    "One with code of its own needs FILE.py:function."
+)
 
 
-def load_network(place: str, dtype: torch.dtype | None) -> tuple[Any, list[str]]:
-    """The model with the head that it was saved with, and the weights that its files lack."""
+def load_config(place: str) -> Any:
     try:
         import transformers
     except ImportError:
         raise UsageError(f"hf:NAME needs transformers. Run: {_EXTRA}") from None
-    cure = (
-        "Expected a model that the hub serves to you, or a whole folder from save_pretrained. "
-        "One with code of its own needs FILE.py:function."
-    )
-    with _reading(f"hf:{place}", cure):
-        config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+    with _reading(f"hf:{place}", _CURE):
+        return transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+
+
+def load_network(place: str, dtype: torch.dtype | None) -> tuple[Any, list[str]]:
+    """The model with the head that it was saved with, and the weights that its files lack."""
+    config = load_config(place)
+    import transformers
+
+    with _reading(f"hf:{place}", _CURE):
         # An old checkpoint may name a class that is gone.
         plain = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModel"
         heads = (getattr(transformers, name, None) for name in config.architectures or ())
@@ -33,6 +40,14 @@ def load_network(place: str, dtype: torch.dtype | None) -> tuple[Any, list[str]]
             place, dtype=dtype or "auto", trust_remote_code=False, output_loading_info=True
         )
     return network.eval(), sorted(report["missing_keys"])
+
+
+def require_whole(network: Any, missing: Sequence[str], place: str) -> None:
+    if missing:
+        raise UsageError(
+            f"hf:{place} lacks {len(missing)} of the weights of {type(network).__name__}, "
+            f"such as {missing[0]}. Expected a whole checkpoint that matches its config.json."
+        )
 
 
 def load_processor(kind: str, place: str) -> Any:
@@ -54,7 +69,7 @@ def _is_network(value: object, base: type) -> bool:
 
 
 @contextlib.contextmanager
-def _reading(what: str, cure: str) -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The tables and bars of transformers would be printed for every row and worker."""
     from transformers.utils import logging
 
@@ -63,13 +78,20 @@ def _reading(what: str, cure: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+@contextlib.contextmanager
+def _reading(what: str, cure: str) -> Iterator[None]:
+    try:
+        with quietly():
+            yield
     except ImportError as error:
         said = " ".join(str(error).split())[:_MAX_PROBLEM]
         raise UsageError(f"{what} needs a package that is not installed. {said}") from None
     except Exception as error:
         problem = describe_exception(error).partition("\n")[0][:_MAX_PROBLEM]
         raise UsageError(f"cannot load {what}: {problem}\n{cure}") from None
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()

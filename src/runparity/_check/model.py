@@ -95,6 +95,8 @@ class Model:
     is_cast_in_part: bool = False
     takes_other_names: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
+    # False for the encoder of a model that generates: the gates are on its text.
+    has_gates: bool = True
     media: Media | None = None
     # What was done to the inputs.
     notes: list[str] = field(default_factory=list)

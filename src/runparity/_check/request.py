@@ -17,6 +17,8 @@ class Request:
     like: dict[str, Any] = field(default_factory=dict)
     prompt: str = ""
     generate: int = 0
+    # The programs that generate together, each a row, if there are several.
+    parts: Sequence[str] = ()
 
     def options(self) -> dict[str, Any]:
         """The further keywords of `declare`."""

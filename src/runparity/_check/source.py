@@ -49,9 +49,8 @@ class Source:
 def parse_source(written: str) -> Source:
     if written[:3].lower() == "hf:":
         return Source("hub", _hub_place(written[3:].strip()))
-    file, colon, function = written.rpartition(":")
-    if colon and file.lower().endswith(".py") and function:
-        return Source("function", _existing(file), function)
+    if named := _file_and_function(written):
+        return Source("function", _existing(named[0]), named[1])
     path = Path(written.removesuffix(":")).expanduser()
     if path.suffix.lower() == ".py":
         raise UsageError(f"{written} names no function. Write it as {path}:my_model.")
@@ -70,14 +69,19 @@ def parse_source(written: str) -> Source:
 
 def function_in(written: str) -> Source | None:
     """What --inputs names, if that is FILE.py:function."""
-    file, colon, function = written.rpartition(":")
-    if not (colon and file.lower().endswith(".py") and function):
+    if not (named := _file_and_function(written)):
         if written.lower().removesuffix(":").endswith(".py"):
             raise UsageError(f"--inputs {written} names no function. Write FILE.py:my_batches.")
         return None
+    file, function = named
     if not (path := Path(file).expanduser()).is_file():
         raise UsageError(f"there is no file {file} for --inputs. Check the path.")
     return Source("function", str(path.absolute()), function)
+
+
+def _file_and_function(written: str) -> tuple[str, str] | None:
+    file, _, function = written.rpartition(":")
+    return (file, function) if file.lower().endswith(".py") and function else None
 
 
 def _is_file_name(path: Path) -> bool:

@@ -44,19 +44,20 @@ _MAX_PROBLEM = 500
 def try_model(
     request: Request, dtype: str, seconds: float, artifacts: Sequence[Found] = ()
 ) -> list[str]:
-    """Return the notes and warnings."""
+    """Return the warnings."""
     import_export()
-    return guarded(lambda: _try_model(request, dtype, seconds, artifacts))
+    parts = request.parts or [""]
+    return guarded(lambda: [w for p in parts for w in _try(request, dtype, p, seconds, artifacts)])
 
 
-def _try_model(
-    request: Request, dtype: str, seconds: float, artifacts: Sequence[Found]
+def _try(
+    request: Request, dtype: str, part: str, seconds: float, artifacts: Sequence[Found]
 ) -> list[str]:
     source = request.source
     loaded: list[Model] = []
 
     def build() -> Case:
-        loaded[:] = [load_model(request, None if dtype == NATIVE else getattr(torch, dtype))]
+        loaded[:] = [load_model(request, None if dtype == NATIVE else getattr(torch, dtype), part)]
         return case_of(loaded[0], request)
 
     job = Job("check", source.name, dtype, build)
@@ -77,7 +78,7 @@ def _try_model(
         raise UsageError(problem) from None
     _require_cast(subject, loaded[0], source)
     more = f" So do {len(blank) - 1:,} more." * (len(blank) > 1)
-    return [f"Note: {note}." for note in loaded[0].notes] + [
+    return [
         f"Warning: in PyTorch, vector {name!r} gives no finite value in {dtype}, so a pass on it "
         f"proves little.{more} Check the inputs, and whether they overflow the dtype."
         for name in blank[:1]

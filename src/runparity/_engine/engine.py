@@ -29,6 +29,7 @@ from runparity._judge.oracle import is_coarse
 from runparity._judge.policy import Policy, load_policy
 
 if TYPE_CHECKING:
+    from runparity._engine.layers import Layers
     from runparity._engine.subject import Subject
     from runparity._judge.policy import Rules
 
@@ -56,6 +57,8 @@ class EngineSettings(BaseModel):
     scrambles_memory: bool = False
     # Whether to judge the layers apart even if the whole passes.
     layers: bool = False
+    # Whether to find the modules that a user's half-precision model must keep in float32.
+    promotes: bool = False
     # As the cache and other machines do. On when checking an adapter.
     moves_artifacts: bool = False
     # Stands for the policy's in the environment, where the jobs bring their own rules.
@@ -200,14 +203,35 @@ class Engine:
         worst.repeats = [outcome.cell for outcome in outcomes]
         if len(outcomes) > 1 and worst.cell.status != "incomplete":
             _mark_flaky(worst.cell, outcomes)
+        if self.settings.promotes and worst.cell.task and not column.spec.artifact:
+            self._promote(subject, column, rules, worst)
         return worst
+
+    def _promote(self, subject: Subject, column: Column, rules: Rules, outcome: Outcome) -> None:
+        from runparity._engine.half_model import HalfModel
+        from runparity._engine.promotion import Promoter
+
+        if model := HalfModel.of(subject):
+            promoter = Promoter(
+                model,
+                lambda promoted: self._evaluate_once(promoted, column, rules, None),
+                lambda taken, shown: self._layers(taken, column, rules, shown),
+            )
+            outcome.cell.promotion = promoter.advise(subject, outcome)
+
+    def _layers(self, subject: Subject, column: Column, rules: Rules, outcome: Outcome) -> Layers:
+        from runparity._engine.layers import Layers
+        from runparity._engine.subject import Subject
+
+        strict = subject.strict if outcome.cell.strict_export else None
+        taken = strict if isinstance(strict, Subject) else subject
+        return Layers(taken, column, rules, self.new_attempt, outcome)
 
     def _evaluate_once(
         self, subject: Subject, column: Column, rules: Rules, seconds: float | None
     ) -> Outcome:
-        from runparity._engine.layers import Layers, wants_layers
+        from runparity._engine.layers import wants_layers
         from runparity._engine.solo import evaluate_alone
-        from runparity._engine.subject import Subject
         from runparity._engine.task import apply_requirements
 
         outcome = evaluate_alone(subject, column, rules, self.new_attempt(seconds))
@@ -217,9 +241,7 @@ class Engine:
             if column.spec.artifact:
                 note_unjudged_layers(outcome.cell)
             else:
-                strict = subject.strict if outcome.cell.strict_export else None
-                taken = strict if isinstance(strict, Subject) else subject
-                Layers(taken, column, rules, self.new_attempt, outcome).judge(self.settings.layers)
+                self._layers(subject, column, rules, outcome).judge(self.settings.layers)
         apply_requirements(outcome.cell, subject)
         return outcome
 

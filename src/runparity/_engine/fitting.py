@@ -11,6 +11,7 @@ from runparity._api.records import Cell, VectorResult
 from runparity._base.dtypes import spell_dtype
 from runparity._engine.blame import Invalid
 from runparity._engine.specs import Found
+from runparity.kit.programs import user_outputs
 
 if TYPE_CHECKING:
     from runparity._engine.subject import Subject
@@ -27,10 +28,7 @@ def input_order(found: Found, subject: Subject) -> list[int]:
         order = _by_name(found.inputs, own) or order
         if not _fit(found.inputs, [own[index] for index in order]):
             raise _misfit(found, "takes other inputs", found.inputs, own, _SHAPES + _CURE)
-    program = subject.exported
-    results: Any = program.graph.output_node().args[0]
-    names = set(program.graph_signature.user_outputs)
-    outputs = [_port("", node.meta["val"]) for node in results if node.name in names]
+    outputs = [_port("", node.meta["val"]) for node in user_outputs(subject.exported)]
     if found.outputs is not None and not _fit(found.outputs, outputs):
         cure = "Give a model that returns the same tensors, in the same order."
         raise _misfit(found, "gives other outputs", found.outputs, outputs, cure)

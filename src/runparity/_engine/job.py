@@ -33,6 +33,8 @@ class Job:
     is_original: bool = False
     # Tells a variant from the others of its id.
     mark: str = ""
+    # Whether a variant is a whole model still.
+    is_whole: bool = False
 
     @classmethod
     def of(cls, row: Row) -> Job:
@@ -59,8 +61,8 @@ class Job:
 
     @property
     def has_parts(self) -> bool:
-        """Whether its layers may be judged apart. A variant is a part already."""
-        return self.oracle.asks_pytorch and not self.mark
+        """Whether its layers may be judged apart. Most variants are a part already."""
+        return self.oracle.asks_pytorch and (self.is_whole or not self.mark)
 
     @property
     def title(self) -> str:
@@ -68,4 +70,6 @@ class Job:
 
     def variant(self, build: Callable[[], Any], mark: str, recipes: Sequence[str] = ()) -> Job:
         """Another program under the same id, so that the same tolerances apply."""
-        return replace(self, build=build, mark=mark, recipes=recipes, is_original=False)
+        return replace(
+            self, build=build, mark=mark, recipes=recipes, is_original=False, is_whole=False
+        )

@@ -37,6 +37,7 @@ _ALL_ELEMENTS = 2**25
 _KEPT_ELEMENTS = 2**22
 _MOST_MOMENTS = 32
 _MOST_FORMS = 4
+_JUDGED = ("pass", "mismatch", "inconclusive")
 _HALVES = {"float16", "bfloat16"}
 
 
@@ -46,7 +47,7 @@ def has_layers(subject: Subject) -> bool:
 
 def wants_layers(subject: Subject, outcome: Outcome, is_asked: bool) -> bool:
     cell = outcome.cell
-    has_values = all(v.status in ("pass", "mismatch", "inconclusive") for v in cell.vectors)
+    has_values = all(v.screened or v.status in _JUDGED for v in cell.vectors)
     is_wrong = cell.status == "mismatch" and cell.kind not in ("structure", "overwritten-input")
     is_needed = is_asked or is_wrong or cell.status == "inconclusive" or outcome.is_coarse
     if not (is_needed and cell.vectors and has_values and subject.job.has_parts):
@@ -89,7 +90,18 @@ class Layers:
             self._decide(partition, trials)
         cell.notes.append(_summary(cell, was_failed))
 
-    def _partition(self) -> Partition:
+    def wrong_modules(self) -> dict[str, VectorResult]:
+        """By path, those whose own operators are wrong on PyTorch's inputs. Raises Failure."""
+        partition = self._partition(by_module=True)
+        trials = self._try(partition, self._moments(partition))
+        return {
+            part.steps[0].origin.module: verdict
+            for part in partition.parts
+            for trial in reversed(trials)
+            if (verdict := trial.verdicts[part.name]).status == "mismatch"
+        }
+
+    def _partition(self, *, by_module: bool = False) -> Partition:
         subject, cell = self.subject, self.outcome.cell
         worst = cell.worst_vector
         assert worst is not None
@@ -102,7 +114,7 @@ class Layers:
         chosen.sort(key=lambda vector: vector.name not in open_ones)
         with subject.blaming("export", "PyTorch cannot make the program functional"):
             program = subject.keep("functional", lambda: subject.exported.run_decompositions({}))
-        return Partition(graph_of(program, chosen))
+        return Partition(graph_of(program, chosen), by_module=by_module)
 
     def _moments(self, partition: Partition) -> list[list[Moment]]:
         """As many as there is room for, by form. Of a failure, only the call that failed."""
@@ -178,7 +190,8 @@ class Layers:
         recipes, recipe = self.column.description.recipes, self.outcome.cell.recipe
         # An earlier recipe might take the layers, and miss what the whole's recipe does.
         later = recipes[recipes.index(recipe) :] if recipe in recipes[1:] else []
-        mark = f" layers {name} {[(moment.sample.name, moment.call) for moment in given]} {later}"
+        calls = [(moment.sample.name, moment.call) for moment in given]
+        mark = f"{self.subject.job.mark} layers {name} {graph.outputs} {calls} {later}"
         job = self.subject.job.variant(functools.partial(as_case, graph), digest_of([mark]), later)
         prepare = functools.partial(Subject, job, self.subject.seconds)
         if sum(t.numel() for moment in given for t in moment.tensors.values()) <= _KEPT_ELEMENTS:

@@ -1,11 +1,11 @@
 """Evaluating one cell, compiled alone."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from runparity._api.records import Cell, Status, VectorResult
 from runparity._api.runner import read_facts
+from runparity._base.files import sha256_of
 from runparity._base.tensors import digest_of
 from runparity._cases.flatten import FlatVector
 from runparity._engine.attempt import Attempt, Failure
@@ -24,7 +24,8 @@ from runparity._engine.drift import drift_of
 from runparity._engine.fitting import excuse_runtime, input_order
 from runparity._engine.generation import generation_of
 from runparity._engine.guard import tell_progress
-from runparity._engine.subject import Subject
+from runparity._engine.screening import Screening, screening_notes
+from runparity._engine.subject import Outputs, Subject
 from runparity._engine.task import TaskMeters, has_task
 from runparity._judge.compare import judge
 from runparity._judge.oracle import is_coarse
@@ -64,13 +65,14 @@ class _Evaluation:
         self._declared = column.environment.declarations
         self._outcome = Outcome(new_cell(subject.job, column, subject), column.environment)
         self._is_export_checked = not subject.job.oracle.asks_pytorch
+        self._screening = Screening.of(subject, column)
 
     def run(self) -> Outcome:
         subject, attempt, cell = self._subject, self._attempt, self._outcome.cell
         cell.overrides = list(self._rules.overrides)
         try:
             # PyTorch goes first, so that a bad case blames no runtime.
-            self._refer(subject.vectors)
+            self._refer(subject.vectors[:1] if self._screening else subject.vectors)
             found = self._column.description.artifact
             order = input_order(found, subject) if found else ()
             with self._column.compiled(subject.parcel, attempt, subject.job.recipes) as artifact:
@@ -106,32 +108,45 @@ class _Evaluation:
         with attempt.off_the_clock():
             outcome.artifact = _digests(artifact.folder)
             for vectors in subject.groups():
-                self._refer(vectors)
+                self._refer([] if self._screening else vectors)
                 with attempt.on_the_clock():
                     responses = self._column.execute(artifact, [v.calls for v in vectors], attempt)
                 for vector, response in zip(vectors, responses, strict=True):
-                    results.append(
-                        judge_vector(subject, vector, response, self._rules, self._declared)
-                    )
-                    if found := self._column.description.artifact:
-                        excuse_runtime(results[-1], found, subject)
-                    self._check_export(vector, results[-1])
-                    self._look_further(vector, results[-1], response, artifact)
+                    result, eager = self._judge(vector, response, artifact)
+                    results.append(result)
                     if meters:
-                        meters.add(vector, subject.expected(vector, self._declared), response)
+                        meters.add(vector, eager, response)
                         tell_progress(len(results), len(subject.headings))
                     failures |= {vector.name: response.failure} if response.failure else {}
                     outputs = (output for call in response.outputs for output in call)
                     outcome.bits = digest_of([outcome.bits, *outputs])
-                if not subject.is_streamed:
+                if not (subject.is_streamed or self._screening):
                     outcome.responses = responses
                     outcome.references = [subject.expected(v, self._declared) for v in vectors]
         notes, operators = read_facts(artifact.folder)
-        attempt.notes += notes
+        attempt.notes += [*notes, *screening_notes(results)]
         record_operators(outcome.cell, operators)
         conclude(outcome.cell, results, subject, failures)
         if meters and any(result.stage == "compare" for result in results):
             meters.record(outcome.cell)
+
+    def _judge(
+        self, vector: FlatVector, response: Response, artifact: Build
+    ) -> tuple[VectorResult, Outputs]:
+        """The verdict, and PyTorch's outputs."""
+        subject = self._subject
+        if self._screening and (spared := self._screening.spare(vector, response)):
+            return spared
+        expected = subject.expected(vector, self._declared)
+        eager = [[reference.eager for reference in call] for call in expected]
+        result = judge_vector(subject, vector, response, self._rules, self._declared)
+        if found := self._column.description.artifact:
+            excuse_runtime(result, found, subject)
+        self._check_export(vector, result)
+        self._look_further(vector, result, response, artifact)
+        if self._screening:
+            self._screening.learn(eager, response, result)
+        return result, eager
 
     def _look_further(
         self, vector: FlatVector, result: VectorResult, led: Response, artifact: Build
@@ -186,11 +201,8 @@ class _Evaluation:
 
 
 def _digests(folder: Path) -> dict[str, str]:
-    found = {}
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        with path.open("rb") as file:
-            found[str(path.relative_to(folder))] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): sha256_of(path) for path in files}
 
 
 def _noting(outcome: Outcome, note: str, details: str = "") -> Outcome:

@@ -5,9 +5,8 @@ from runparity._api.tasks import Requirement
 from runparity._cases.flatten import FlatVector
 from runparity._engine.cells import conclude
 from runparity._engine.column import Response
-from runparity._engine.subject import Subject
+from runparity._engine.subject import Outputs, Subject
 from runparity._judge.agreement import Meter
-from runparity._judge.oracle import References
 
 _ENOUGH_FOR_VARIETY = 10
 
@@ -19,8 +18,7 @@ class TaskMeters:
         self._reference = Meter(self._task, asked, "reference")
         self._float = Meter(self._task, asked, "float")
 
-    def add(self, vector: FlatVector, expected: References, response: Response) -> None:
-        eager = [[reference.eager for reference in call] for call in expected]
+    def add(self, vector: FlatVector, eager: Outputs, response: Response) -> None:
         self._reference.add(vector.name, eager, response.outputs, vector.counted)
         if (floats := self._subject.floats(vector)) is not None:
             self._float.add(vector.name, floats, response.outputs, vector.counted)

@@ -47,10 +47,11 @@ class Partition:
 
     Shared steps follow from weights and integer inputs alone, as masks do. Borrowed ones are
     repeated in each part that needs them: views, and the quantiser in front of a product.
+    With `by_module`, a part holds the steps of one module only.
     """
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, *, by_module: bool = False) -> None:
+        self.graph, self._by_module = graph, by_module
         self.steps = [step for step in graph.steps if graph.tensors_of(step)]
         self.producers = {name: step for step in self.steps for name in graph.tensors_of(step)}
         self.state = graph.written & graph.weights.keys()
@@ -136,6 +137,8 @@ class Partition:
                 parts.append(part := Part([]))
             else:
                 part = next(p for p in reversed(parts) if any(p is other for other in earlier))
+                if self._by_module and part.steps[0].origin.module != step.origin.module:
+                    parts.append(part := Part([]))
             part.steps.append(step)
             self.owners |= dict.fromkeys(self.graph.tensors_of(step), part)
         self._find_outputs(own)

@@ -33,6 +33,19 @@ def agreement_lines(cell: Cell) -> Iterator[str]:
                 yield f"  worst by {shown.name}: {worst}"
 
 
+def promotion_lines(cell: Cell) -> Iterator[str]:
+    if (promotion := cell.promotion) is None:
+        return
+    outcome, *causes = promotion.phrases()
+    yield outcome
+    yield from (f"  {cause}" for cause in causes)
+    if promotion.is_confirmed:
+        if written := promotion.generation:
+            yield f"  the runtime then writes {written.actual!r}"
+        yield "to apply that, before you export the half-precision model:"
+        yield from textwrap.indent(promotion.code, "    ").split("\n")
+
+
 def _row(figure: Agreement) -> list[str]:
     gates = (f"{gate} {'met' if met else 'NOT MET'}" for gate, met in figure.requirements.items())
     return [figure.name, str(figure), ", ".join(gates) or FIGURES.get(figure.name, "")]

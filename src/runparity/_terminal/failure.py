@@ -7,11 +7,12 @@ from pathlib import Path
 from runparity._api.records import Cell, Run, VectorResult
 from runparity._base.text import printable
 from runparity._terminal.accuracy import accuracy_lines
-from runparity._terminal.agreement import agreement_lines
+from runparity._terminal.agreement import agreement_lines, promotion_lines
 
 _MAX_MESSAGE_LINES = 6
 _MAX_LINE = 400
 _MAX_NAMED = 8
+_NO_FAILURE = ("pass", "inconclusive", "skipped")
 
 
 def explain_failure(cell: Cell, run: Run, folder: Path | None = None) -> str:
@@ -27,7 +28,7 @@ def _verdict(result: Cell | VectorResult) -> str:
 
 def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
     worst = cell.worst_vector
-    failed = [vector for vector in cell.vectors if vector.status not in ("pass", "inconclusive")]
+    failed = [vector for vector in cell.vectors if vector.status not in _NO_FAILURE]
     if worst is not None and cell.stage in ("load", "run", "compare"):
         yield f"vector {worst.name!r}{'' if worst.step is None else f', step {worst.step}'}"
     message = cell.message.splitlines()
@@ -35,7 +36,10 @@ def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
     if worst is not None:
         yield from _element(worst)
     if others := [v for v in failed if v is not worst and cell.stage in ("run", "compare")]:
-        named = ", ".join(f"{v.name}: {_verdict(v)}" for v in others[:_MAX_NAMED])
+        named = ", ".join(
+            v.name + f": {_verdict(v)}" * (_verdict(v) != _verdict(cell))
+            for v in others[:_MAX_NAMED]
+        )
         more = len(others) - _MAX_NAMED
         yield f"also failed: {named}" + f", and {more:,} more" * (more > 0)
     yield from accuracy_lines(cell)
@@ -54,6 +58,7 @@ def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
         f"note: {note[:_MAX_LINE]}" for note in [*cell.notes, *(worst.notes if worst else [])]
     )
     yield from (f"tolerance override: {override}" for override in cell.overrides)
+    yield from promotion_lines(cell)
     if cell.log and folder is not None:
         yield f"log:   {folder / cell.log}"
     yield f"rerun: {run.command(cell)}"

@@ -10,7 +10,7 @@ from rich.text import Text
 from runparity._api.records import Cell, Run
 from runparity._base.text import counted, printable
 from runparity._terminal.accuracy import accuracy_lines, layer_table
-from runparity._terminal.agreement import agreement_lines
+from runparity._terminal.agreement import agreement_lines, promotion_lines
 from runparity._terminal.failure import explain_failure
 from runparity._terminal.matrix import draw_matrix
 
@@ -50,6 +50,7 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
 def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Text]:
     lines = [] if is_explained else [*accuracy_lines(cell), *agreement_lines(cell)]
     lines += [f"note: {note}" for note in cell.notes] if lines and cell.task else []
+    lines += [] if is_explained else promotion_lines(cell)
     free = [v for v in cell.vectors if v.drift and not (v.generation or is_explained)]
     drifts = [f"vector {vector.name!r}: {vector.drift}" for vector in free]
     table = layer_table(cell.layers) if with_layers and cell.layers else []

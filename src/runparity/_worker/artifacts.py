@@ -7,6 +7,7 @@ from typing import Any
 from runparity._api.artifacts import Artifact, Misfit
 from runparity._api.runner import Runner
 from runparity._base.errors import describe_exception
+from runparity._base.files import sha256_of
 
 _MAX_PROBLEM = 300
 
@@ -43,17 +44,12 @@ def unchanged(files: list[dict[str, Any]], method: str) -> Artifact:
 def stamp(path: Path) -> dict[str, Any]:
     """A folder's digest is that of the lines which sha256sum prints for its files, in order."""
     if not path.is_dir():
-        return {"path": str(path), "sha256": _sha256(path), "size": path.stat().st_size}
+        return {"path": str(path), "sha256": sha256_of(path), "size": path.stat().st_size}
     files = {f.relative_to(path).as_posix(): f for f in path.rglob("*") if f.is_file()}
-    listing = "".join(f"{_sha256(files[name])}  {name}\n" for name in sorted(files))
+    listing = "".join(f"{sha256_of(files[name])}  {name}\n" for name in sorted(files))
     size = sum(file.stat().st_size for file in files.values())
     return {"path": str(path), "sha256": hashlib.sha256(listing.encode()).hexdigest(), "size": size}
 
 
 def _artifact(path: str, weights: str | None, method: str | None) -> Artifact:
     return Artifact(Path(path), Path(weights) if weights else None, method)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

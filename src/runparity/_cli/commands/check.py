@@ -42,7 +42,7 @@ _HELP = {
     "--generate",
     metavar="N",
     type=click.IntRange(1, _MOST_TOKENS),
-    help=f"How many tokens to write after --prompt. Default: {_TOKENS}.",
+    help=f"How many tokens to write, for --prompt or an encoder's --inputs. Default: {_TOKENS}.",
 )
 @run_options(**_HELP)
 @pytest_options
@@ -87,11 +87,14 @@ def command(
     files = [str(Path(file).expanduser().absolute()) for file in inputs]
     request = Request(source, files, gates)
     if prompt is not None or generate:
-        if not prompt or source.kind != "hub" or artifact or inputs:
+        if not (prompt or inputs) or source.kind != "hub" or artifact:
             raise UsageError(
-                'generation takes hf:NAME and --prompt "TEXT", without --inputs or --artifact.'
+                'generation takes hf:NAME with --prompt "TEXT" or --inputs, and no --artifact.'
             )
-        request.prompt, request.generate = prompt, generate or _TOKENS
+        from runparity._check.generation import parts_of
+
+        request.prompt, request.generate = prompt or "", generate or _TOKENS
+        request.parts = parts_of(source.place)
     columns = artifact_columns(artifact, options.runner, config) if artifact else {}
     if columns:
         options.runner = list(columns)

@@ -47,9 +47,11 @@ def expect(
         return copy.deepcopy(program.module()) if _has_control_flow(program) else make_module()
 
     try:
+        module = fresh_module()
+        replay.shadows.remember(module.parameters() if len(calls) > 1 else ())
         estimates = [
             [_estimate(output, replay) for output in outputs]
-            for outputs in _calls_under(replay, fresh_module(), calls)
+            for outputs in _calls_under(replay, module, calls)
         ]
         doubts = unsure(estimates, rerun, replay.freedoms)
         estimates = bounded(estimates, rerun, replay.arithmetic)

@@ -27,6 +27,8 @@ _FACTORS = {
 }
 _OPEN = 1e120
 _MANY_BIASES = 32
+_FEW_ROWS = 64
+_BLOCK_ELEMENTS = 2**17
 
 
 @dataclass
@@ -137,13 +139,25 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
 
 def _root(product: _Product, a: Tensor, b: Tensor, form: Format) -> Tensor:
     """The root of the sum of the squared terms."""
-    scale, squares = product.gain, []
+    scale, factors = product.gain, []
     for factor in (a, b):
         if form.digits == torch.float64:
             largest = factor.abs().nan_to_num_(posinf=0.0).max().item() or 1.0
             factor, scale = factor / largest, scale * largest
-        squares.append(factor.square().nan_to_num_(posinf=_OPEN))
-    return product.apply(*squares).clamp_(min=0).sqrt_().mul_(scale)
+        factors.append(factor)
+    left, right = _squared(factors[0]), factors[1]
+    if product.apply is torch.matmul and a.dim() == b.dim() == 2 and len(a) <= _FEW_ROWS:
+        # For a few tokens, the squares of a whole weight would cost far more than the product.
+        blocks = right.split(max(1, _BLOCK_ELEMENTS // len(right)), 1)
+        room = torch.empty_like(blocks[0])
+        total = torch.cat([left @ _squared(b, room[:, : b.shape[1]]) for b in blocks], 1)
+    else:
+        total = product.apply(left, _squared(right))
+    return total.clamp_(min=0).sqrt_().mul_(scale)
+
+
+def _squared(factor: Tensor, out: Tensor | None = None) -> Tensor:
+    return torch.mul(factor, factor, out=out).nan_to_num_(posinf=_OPEN)
 
 
 RULES: dict[str, Rule] = {

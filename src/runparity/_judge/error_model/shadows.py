@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import torch
@@ -12,6 +13,9 @@ from runparity._judge.error_model.estimates import Estimate, History, given
 from runparity._judge.error_model.formats import Arithmetic, is_inexact
 
 _Layout = tuple[object, ...]
+_REMEMBERED_ELEMENTS = 2**28
+# A tied weight is read as a table, and transposed.
+_REMEMBERED_VIEWS = 2
 
 
 @dataclass
@@ -29,6 +33,15 @@ class Shadows:
     def __init__(self, arithmetic: Arithmetic) -> None:
         self._arithmetic = arithmetic
         self._by_storage = WeakIdKeyDictionary()
+        self._weights = WeakIdKeyDictionary()
+
+    def remember(self, weights: Iterable[Tensor]) -> None:
+        """Widen these only once, as far as there is room. They must not change."""
+        room = _REMEMBERED_ELEMENTS
+        for weight in weights:
+            if type(weight) is torch.nn.Parameter and weight.numel() <= room:
+                room -= weight.numel()
+                self._weights[weight.untyped_storage()] = {}
 
     def has(self, tensor: Tensor) -> bool:
         return self._find(tensor) is not None
@@ -36,7 +49,7 @@ class Shadows:
     def read(self, tensor: Tensor) -> Estimate:
         shadow = self._find(tensor)
         if shadow is None:
-            return self._given(tensor)
+            return self._unwritten(tensor)
         if shadow.layout == _layout(tensor):
             return replace(shadow.written, stored=tensor)
         flat = self._flat(shadow, tensor)
@@ -67,6 +80,18 @@ class Shadows:
             _fill(flat, _geometry(target), estimate)
             shadow.layout, shadow.flat = None, flat
         target.copy_(source)
+
+    def _unwritten(self, tensor: Tensor) -> Estimate:
+        is_dense = self._weights and tensor.layout == torch.strided
+        views = self._weights.get(tensor.untyped_storage()) if is_dense else None
+        if views is None:
+            return self._given(tensor)
+        if _layout(tensor) not in views:
+            if len(views) == _REMEMBERED_VIEWS:
+                return self._given(tensor)
+            views[_layout(tensor)] = self._given(tensor)
+        known: Estimate = views[_layout(tensor)]
+        return replace(known, stored=tensor)
 
     def _given(self, tensor: Tensor) -> Estimate:
         is_exact = self._arithmetic.is_plain or not is_inexact(tensor.dtype)
