@@ -10,18 +10,8 @@ from ._text import readable_time
 # How runparity knows a file that it wrote, in any release.
 SIGNATURE = r"<title>.* cells? passed · runparity</title>"
 _SCRIPTS = (
-    *("dom", "focus", "model", "labels", "table", "lists", "plot"),
-    *(
-        "decibels",
-        "accuracy",
-        "agreement",
-        "generation",
-        "promotion",
-        "layers",
-        "drift",
-        "cell",
-        "main",
-    ),
+    *("dom", "focus", "model", "labels", "table", "lists", "plot", "decibels", "accuracy"),
+    *("agreement", "generation", "promotion", "layers", "drift", "cell", "main"),
 )
 
 

@@ -240,7 +240,7 @@ class Promotion(Record):
             more = f" and {len(others)} more" * bool(others)
             place = "in PyTorch" if cause == "model" else "on the runtime"
             text = f"{module} {problem} {place}, in {first.name or 'the model'}{more}"
-            found.append(text + f": {first.message}" * bool(first.message))
+            found.append(text + f": {first.message}" * (overflows and cause == "model"))
         return found
 
 

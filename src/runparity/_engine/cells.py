@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from runparity._cases.flatten import FlatVector
     from runparity._engine.subject import Subject
     from runparity._graph.graph import Graph
+    from runparity._graph.parts import Part
     from runparity._judge.policy import Rules
 
 # These may come of a stray write, which must not reach the next cell.
@@ -55,6 +56,8 @@ class Outcome:
     unsure: set[str] = field(default_factory=set)
     # The layer that made the cell fail, if the whole did not.
     faulty_layer: Graph | None = None
+    # Those that are wrong on PyTorch's own inputs.
+    wrong_layers: list[tuple[Part, VectorResult]] = field(default_factory=list)
 
 
 def new_cell(job: Job, column: Column, subject: Subject | None = None) -> Cell:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -80,6 +80,7 @@ class Layers:
             return
         if not trials:
             return
+        self.outcome.wrong_layers = _wrong(partition, trials)
         shown = next((trial for trial in trials if trial.first_fault), trials[0])
         is_detailed = is_asked or cell.failed or shown.first_fault is not None
         chain = functools.partial(self._run_chain, partition, shown.moment) if is_detailed else None
@@ -92,14 +93,20 @@ class Layers:
 
     def wrong_modules(self) -> dict[str, VectorResult]:
         """By path, those whose own operators are wrong on PyTorch's inputs. Raises Failure."""
-        partition = self._partition(by_module=True)
-        trials = self._try(partition, self._moments(partition))
-        return {
-            part.steps[0].origin.module: verdict
-            for part in partition.parts
-            for trial in reversed(trials)
-            if (verdict := trial.verdicts[part.name]).status == "mismatch"
-        }
+        wrong = self.outcome.wrong_layers
+        mixed = [part for part, _ in wrong if len({step.origin.module for step in part.steps}) > 1]
+        if mixed:
+            steps = {step.name for part in mixed for step in part.steps}
+            partition = self._partition(by_module=True)
+            trials = self._try(partition, self._moments(partition), steps)
+            finer = _wrong(partition, trials)
+            explained = {step.name for part, _ in finer for step in part.steps}
+            wrong = [
+                (part, verdict)
+                for part, verdict in wrong
+                if part not in mixed or explained.isdisjoint(step.name for step in part.steps)
+            ] + finer
+        return {step.origin.module: verdict for part, verdict in wrong for step in part.steps}
 
     def _partition(self, *, by_module: bool = False) -> Partition:
         subject, cell = self.subject, self.outcome.cell
@@ -134,12 +141,16 @@ class Layers:
                     forms.setdefault(moment.form, []).append(moment)
         return list(forms.values())
 
-    def _try(self, partition: Partition, forms: Sequence[Sequence[Moment]]) -> list[Trial]:
+    def _try(
+        self, partition: Partition, forms: Sequence[Sequence[Moment]], only: Container[str] = ()
+    ) -> list[Trial]:
+        """With `only`, the parts that begin with one of those steps."""
         trials: list[Trial] = []
         for given in forms if partition.parts else ():
             own = [Trial(moment) for moment in given]
             every = partition.with_bare_operators(self._halves(given[0]))
-            for parts in _in_programs(every, given[0]):
+            chosen = (part for part in every if not only or part.steps[0].name in only)
+            for parts in _in_programs(chosen, given[0]):
                 graph = side_by_side(partition, parts, given)
                 with self._prepared(graph, f"{parts[0].outputs} {len(parts)}", given) as program:
                     outcome = evaluate_alone(program, self.column, self.rules, self.new_attempt())
@@ -223,6 +234,15 @@ class Layers:
             if worst and worst.name == trial.moment.sample.name and (part := trial.first_fault):
                 self.outcome.faulty_layer = side_by_side(partition, [part], [trial.moment])
                 break
+
+
+def _wrong(partition: Partition, trials: Sequence[Trial]) -> list[tuple[Part, VectorResult]]:
+    found = []
+    for part in partition.parts:
+        verdicts = (trial.verdicts.get(part.name) for trial in trials)
+        if verdict := next((v for v in verdicts if v and v.status == "mismatch"), None):
+            found.append((part, verdict))
+    return found
 
 
 def _in_programs(parts: Iterable[Part], moment: Moment) -> Iterator[list[Part]]:

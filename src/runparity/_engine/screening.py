@@ -31,7 +31,7 @@ class Screening:
             return None
         eager = self._subject.run_eager(vector)
         result = self._screen.verdict(vector.name, vector.category, eager[0], response.outputs[0])
-        return result and (result, eager)
+        return (result, eager) if result else None
 
     def learn(self, eager: Outputs, response: Response, result: VectorResult) -> None:
         if _is_plain(response):

@@ -21,7 +21,7 @@ PRODUCTS, NORMS = frozenset(_PRODUCTS.split()), frozenset(_NORMS.split())
 _REDUCTIONS = frozenset(["mean", "sum", "var", "var_mean", "linalg_vector_norm", "softmax"])
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     """`outputs` are the results that other parts read, or that the graph returns or keeps."""
 
