@@ -83,6 +83,13 @@ def test_a_shuffling_loader_with_labels_and_a_short_last_batch(subject_of, monke
     assert "item 2 of each batch is no input of the model, and was left out" in subject.notes
 
 
+def test_batches_are_brought_to_the_size_of_an_artifact(subject_of):
+    Path("loader.py").write_text(LOADER)
+    vectors = vectors_of(subject_of(NET, "loader.py:batches", batch=3))
+    assert {vector.calls[0][0].shape for vector in vectors} == {(3, 40)}
+    assert sum(3 if v.counted is None else v.counted.sum() for v in vectors) == 11
+
+
 def test_a_gate_fails_a_cell_that_passes_and_excuses_none(tmp_path):
     Path("loader.py").write_text(LOADER)
     Path("own.py").write_text(ROUNDING_RUNNER)

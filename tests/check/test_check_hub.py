@@ -180,3 +180,22 @@ def test_generation_is_transformers_own_and_a_fault_is_no_near_tie(tmp_path):
     assert (wrong.parts_at, wrong.status) == (1, "mismatch")
     assert wrong.kl[0] < 1e-6 < min(wrong.margin, wrong.kl[1])
     assert "a fault, beyond what rounding may do" in said
+
+
+def test_an_encoder_decoder_writes_what_transformers_does(tmp_path):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefg"]
+    torch.manual_seed(0)
+    settings = {**_T5, "vocab_size": len(words), "decoder_start_token_id": 0, "eos_token_id": None}
+    model = save(tmp_path / "t5", "T5ForConditionalGeneration", **settings, initializer_factor=9.0)
+    tokenizer = transformers.BertTokenizer({word: i for i, word in enumerate(words)})
+    tokenizer.save_pretrained(tmp_path / "t5")
+    (tmp_path / "s.txt").write_text("a b c d\ng\n")
+    options = ["--inputs=s.txt", "--generate=4", "--require=top1>=1", "--runner=torch-eager"]
+    status, said = runparity("check", "hf:t5", *options, "--out=out", cwd=tmp_path)
+    assert status == 0, said
+    encoder, decoder = load_run(tmp_path / "out").cells
+    assert (encoder.case, encoder.task) == ("t5.generate[encoder]", "embedding")
+    for line, vector in zip(("a b c d", "g"), decoder.vectors, strict=True):
+        ids = tokenizer(line, return_tensors="pt").input_ids
+        written = tokenizer.decode(model.generate(ids, max_new_tokens=4)[0, 1:])
+        assert vector.generation.expected == vector.generation.actual == written

@@ -52,7 +52,7 @@ def case_of(model: Model, request: Request) -> Case:
     task = model.settings.get("task") or "any"
     settings = {**model.settings, "task": task, "require": gates, "notes": model.notes}
     if request.inputs and not request.generate:
-        make = functools.partial(vectors_from, Samples(request.inputs, model), model)
+        make = functools.partial(vectors_from, Samples(request.inputs, model), model, request.batch)
         case = Case(model.module, make(), **settings)
         if not isinstance(case.vectors, list):
             # A further pass then reads the samples again, and not the model.

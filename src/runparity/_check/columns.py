@@ -44,3 +44,9 @@ def likeness(found: Found) -> dict[str, Any]:
     """What a hub's model needs to know, to take and give what the file does."""
     inputs = [[port.name, port.shape and list(port.shape)] for port in found.inputs or ()]
     return {"inputs": inputs, "outputs": len(found.outputs or ())} if inputs else {}
+
+
+def batch_size(found: Found) -> int:
+    """The size that the first axes of all its inputs have, or 0."""
+    sizes = {port.shape[0] for port in found.inputs or () if port.shape}
+    return (sizes.pop() or 0) if len(sizes) == 1 else 0

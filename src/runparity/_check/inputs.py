@@ -13,13 +13,13 @@ from runparity._check.samples import MAX_SAMPLES, TOO_MANY
 from runparity._check.tensor_files import are_unnamed
 
 
-def vectors_from(samples: Iterable[Sample], model: Model) -> Iterator[Vector]:
-    """One vector for each sample, named after it."""
+def vectors_from(samples: Iterable[Sample], model: Model, batch: int = 0) -> Iterator[Vector]:
+    """One vector for each sample, named after it. A loader's batches are brought to `batch`."""
     examples = model.examples[: model.keeps_example]
     yield from examples
     names, is_dynamic = {v.name for v in examples}, model.settings.get("dynamic_shapes") is not None
     first: tuple[str, str] | None = None
-    for sample in samples if is_dynamic else _filled(samples, model):
+    for sample in samples if is_dynamic else _filled(_split(samples, model, batch), model, batch):
         tensors = _fit(sample, model)
         first = first or (sample.place.rpartition("/")[2], describe(tensors))
         if not is_dynamic and describe(tensors) != first[1]:
@@ -40,16 +40,29 @@ def vectors_from(samples: Iterable[Sample], model: Model) -> Iterator[Vector]:
         raise UsageError("--inputs gives no sample. Let its function yield at least one batch.")
 
 
-def _filled(samples: Iterable[Sample], model: Model) -> Iterator[Sample]:
-    """A loader's last batch is short, so its rows are repeated. The copies count in no figure."""
-    size = 0
+def _split(samples: Iterable[Sample], model: Model, size: int) -> Iterator[Sample]:
     for sample in samples:
-        rows = {len(tensor) for tensor in sample.tensors.values() if tensor.dim()}
-        if (
-            sample.is_batch
-            and len(rows) == 1
-            and 0 < (count := min(rows)) < (size := size or count)
-        ):
+        if not 0 < size < (count := _rows(sample)):
+            yield sample
+            continue
+        model.note(f"batches were split, since the artifact takes {size} at once")
+        for start in range(0, count, size):
+            tensors = {
+                n: t[start : start + size] if t.dim() else t for n, t in sample.tensors.items()
+            }
+            yield sample._replace(name=f"{sample.name}.{start}", tensors=tensors)
+
+
+def _rows(sample: Sample) -> int:
+    """0 unless it is a loader's batch, whose tensors all have as many."""
+    rows = {len(tensor) for tensor in sample.tensors.values() if tensor.dim()}
+    return min(rows) if sample.is_batch and len(rows) == 1 else 0
+
+
+def _filled(samples: Iterable[Sample], model: Model, size: int) -> Iterator[Sample]:
+    """A loader's last batch is short, so its rows are repeated. The copies count in no figure."""
+    for sample in samples:
+        if 0 < (count := _rows(sample)) < (size := size or count):
             model.note(f"{sample.place} was filled up to {size} rows, with copies of its own")
             order = torch.arange(size)
             tensors = {n: t[order % count] if t.dim() else t for n, t in sample.tensors.items()}

@@ -15,6 +15,8 @@ class Request:
     inputs: Sequence[str] = ()
     require: Sequence[str] = ()
     like: dict[str, Any] = field(default_factory=dict)
+    # The rows that an artifact takes at once, if that is fixed.
+    batch: int = 0
     prompt: str = ""
     generate: int = 0
     # The programs that generate together, each a row, if there are several.

@@ -271,7 +271,11 @@ class Subject:
 
     def _try_eager(self) -> None:
         """Before export, which would take the blame, and fill the module's caches with fakes."""
-        self.run_eager(dataclasses.replace(self.example, calls=self.example.calls[:1]))
+        (outputs,) = self.run_eager(dataclasses.replace(self.example, calls=self.example.calls[:1]))
+        forms = [(output.is_floating_point(), output.numel() == 1) for output in outputs[:2]]
+        if self.case.decode and forms != [(True, False), (False, True)]:
+            with self.blaming("reference", "the case fails"):
+                raise UsageError("with `decode`, a call must return logits and then one token.")
 
     def _check_exported(self, vectors: Sequence[FlatVector]) -> None:
         signature = self.exported.graph_signature

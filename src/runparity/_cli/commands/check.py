@@ -63,7 +63,7 @@ def command(
     """
     from runparity._api.tasks import Requirement
     from runparity._check.case_file import case_text, placed, require_room
-    from runparity._check.columns import artifact_columns, likeness
+    from runparity._check.columns import artifact_columns, batch_size, likeness
     from runparity._check.request import Request
     from runparity._check.source import parse_source
     from runparity._cli.session import PytestOptions, run_session
@@ -98,7 +98,9 @@ def command(
     columns = artifact_columns(artifact, options.runner, config) if artifact else {}
     if columns:
         options.runner = list(columns)
-        request.like = likeness(next(iter(columns.values()))) if source.kind == "hub" else {}
+        first = next(iter(columns.values()))
+        request.like = likeness(first) if source.kind == "hub" else {}
+        request.batch = batch_size(first) if inputs else 0
     text = case_text(request, options.dtype)
     if options.out or options.resume:
         require_room(output, text)
