@@ -124,16 +124,18 @@ class Layers:
         return Partition(graph_of(program, chosen), by_module=by_module)
 
     def _moments(self, partition: Partition) -> list[list[Moment]]:
-        """As many as there is room for, by form. Of a failure, only the call that failed."""
+        """As many as there is room for, by form. A failure may stem from an earlier call's state."""
         worst = self.outcome.cell.worst_vector
         call = (worst.step or 0) if worst and self.outcome.cell.failed else None
-        every = (m for sample in partition.graph.samples for m in moments(partition, sample))
+        every: Iterator[Moment] = (
+            m for sample in partition.graph.samples for m in moments(partition, sample)
+        )
+        if call is not None:
+            every = _leading_up_to(call, every, _MOST_MOMENTS if partition.state else 1)
         forms: dict[str, list[Moment]] = {}
         room = _ALL_ELEMENTS
         with self.subject.blaming("reference", "PyTorch fails on the exported program"):
-            for moment in itertools.islice(
-                (m for m in every if call in (None, m.call)), _MOST_MOMENTS
-            ):
+            for moment in itertools.islice(every, _MOST_MOMENTS):
                 room -= sum(tensor.numel() for tensor in moment.tensors.values())
                 if room < 0 and forms:
                     break
@@ -234,6 +236,16 @@ class Layers:
             if worst and worst.name == trial.moment.sample.name and (part := trial.first_fault):
                 self.outcome.faulty_layer = side_by_side(partition, [part], [trial.moment])
                 break
+
+
+def _leading_up_to(call: int, every: Iterator[Moment], count: int) -> Iterator[Moment]:
+    """That call's moment, and then those of the first calls."""
+    earlier: list[Moment] = []
+    for moment in every:
+        if moment.call == call:
+            yield from (moment, *earlier)
+            return
+        earlier += [moment] * (len(earlier) < count - 1)
 
 
 def _wrong(partition: Partition, trials: Sequence[Trial]) -> list[tuple[Part, VectorResult]]:

@@ -88,7 +88,7 @@ class Replay(Variation):
         by_id = {id(tensor): read(tensor) for tensor in inputs}
         estimates = {k: _each(v, lambda t: replace(by_id[id(t)])) for k, v in arguments.items()}
         if not self.arithmetic.is_plain and not copies and not written:
-            held = {key: _each(value, self._held) for key, value in arguments.items()}
+            held = {key: _each(value, self.shadows.held) for key, value in arguments.items()}
         output = func(**held)
         results = tensors_of(output)
         if not results or not results[0].numel():
@@ -135,11 +135,6 @@ class Replay(Variation):
         for tensor in written:
             if estimate := _from_pytorch(tensor, call):
                 self.shadows.create(tensor, estimate.map(torch.clone).confined(call.form))
-
-    def _held(self, tensor: Tensor) -> Tensor:
-        if not tensor.is_floating_point() or self.shadows.has(tensor):
-            return tensor
-        return self.arithmetic.format(tensor.dtype).rounded(tensor)
 
     def _estimates(self, call: Call) -> Sequence[Estimate | None]:
         """PyTorch's own answer stands in for an operator that has no float64 form."""

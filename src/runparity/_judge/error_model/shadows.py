@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from runparity._judge.error_model.estimates import Estimate, History, given
 from runparity._judge.error_model.formats import Arithmetic, is_inexact
 
 _Layout = tuple[object, ...]
+_Made = TypeVar("_Made")
 _REMEMBERED_ELEMENTS = 2**28
 # A tied weight is read as a table, and transposed.
 _REMEMBERED_VIEWS = 2
@@ -49,7 +51,7 @@ class Shadows:
     def read(self, tensor: Tensor) -> Estimate:
         shadow = self._find(tensor)
         if shadow is None:
-            return self._unwritten(tensor)
+            return replace(self._recalled(tensor, "given", self._given))
         if shadow.layout == _layout(tensor):
             return replace(shadow.written, stored=tensor)
         flat = self._flat(shadow, tensor)
@@ -81,17 +83,23 @@ class Shadows:
             shadow.layout, shadow.flat = None, flat
         target.copy_(source)
 
-    def _unwritten(self, tensor: Tensor) -> Estimate:
+    def held(self, tensor: Tensor) -> Tensor:
+        """An input or weight as the runner declared that it holds it."""
+        if not tensor.is_floating_point() or self.has(tensor):
+            return tensor
+        return self._recalled(tensor, "held", self._arithmetic.format(tensor.dtype).rounded)
+
+    def _recalled(self, tensor: Tensor, what: str, make: Callable[[Tensor], _Made]) -> _Made:
         is_dense = self._weights and tensor.layout == torch.strided
-        views = self._weights.get(tensor.untyped_storage()) if is_dense else None
-        if views is None:
-            return self._given(tensor)
+        known = self._weights.get(tensor.untyped_storage()) if is_dense else None
+        if known is None:
+            return make(tensor)
+        views: dict[_Layout, _Made] = known.setdefault(what, {})
         if _layout(tensor) not in views:
             if len(views) == _REMEMBERED_VIEWS:
-                return self._given(tensor)
-            views[_layout(tensor)] = self._given(tensor)
-        known: Estimate = views[_layout(tensor)]
-        return replace(known, stored=tensor)
+                return make(tensor)
+            views[_layout(tensor)] = make(tensor)
+        return views[_layout(tensor)]
 
     def _given(self, tensor: Tensor) -> Estimate:
         is_exact = self._arithmetic.is_plain or not is_inexact(tensor.dtype)
