@@ -124,7 +124,7 @@ class Layers:
         return Partition(graph_of(program, chosen), by_module=by_module)
 
     def _moments(self, partition: Partition) -> list[list[Moment]]:
-        """As many as there is room for, by form. A failure may stem from an earlier call's state."""
+        """As many as there is room for, by form. State can carry a fault to a later call."""
         worst = self.outcome.cell.worst_vector
         call = (worst.step or 0) if worst and self.outcome.cell.failed else None
         every: Iterator[Moment] = (

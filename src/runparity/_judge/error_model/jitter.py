@@ -1,4 +1,4 @@
-"""Bounds a deep quantised model by what honest runs of it do.
+"""Bounds a deep quantised or half-precision model by what honest runs of it do.
 
 Intervals that are carried through many quantisers grow without limit. Real errors do not: once a
 few codes have flipped, two runs differ by about the quantisation noise, and by no more.
@@ -6,7 +6,7 @@ few codes have flipped, two runs differ by about the quantisation noise, and by 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies
 from runparity._judge.expected import DEVIATIONS
 
 _DEEP = 2
+_VERY_DEEP = 12
 # In steps. It flips one code in 13, which adds about as much noise as quantising did.
 _DITHER = 0.15
 # Each pair of runs has opposite draws, so that a value near a tie falls on both sides.
@@ -42,34 +43,46 @@ def is_coarse(history: History, output: torch.dtype) -> bool:
 def bounded(
     estimates: Sequence[Sequence[Estimate]], rerun: Rerun, arithmetic: Arithmetic
 ) -> list[list[Estimate]]:
-    """By call and output. Each element keeps the narrower of its interval and the runs' spread."""
-    sizes = [e.value.numel() for call in estimates for e in call if _can_be_bounded(e)]
+    """By call and output, with the spread of the runs where that says more than the intervals."""
+    sizes = [e.value.numel() for call in estimates for e in call if _correction(e)]
     pairs = range(_PAIRS[min(sizes) < _FEW_ELEMENTS]) if sizes else ()
     runs = [rerun(_Jitter(arithmetic, seed, sign)) for seed in pairs for sign in (-1, 1)]
+
+    def corrected(estimate: Estimate, answers: Sequence[Tensor]) -> Estimate:
+        value, correction = estimate.value, _correction(estimate)
+        if not (correction and value.numel()) or any(a.shape != value.shape for a in answers):
+            return estimate
+        squares = [(answer.double() - value.double()).square_() for answer in answers]
+        return correction(estimate, torch.stack(squares).mean(0))
+
     return [
-        [
-            _narrowed(estimate, [run[step][output] for run in runs])
-            if _can_be_bounded(estimate)
-            else estimate
-            for output, estimate in enumerate(call)
-        ]
+        [corrected(each, [run[step][output] for run in runs]) for output, each in enumerate(call)]
         for step, call in enumerate(estimates)
     ]
 
 
-def _can_be_bounded(estimate: Estimate) -> bool:
+def _correction(estimate: Estimate) -> Callable[[Estimate, Tensor], Estimate] | None:
     """A few runs say nothing of a rare turn at a threshold or in a ranking."""
-    history = estimate.history
-    is_amount = estimate.value.is_floating_point() or estimate.grid is not None
-    is_deep = history.has_steps and history.depth >= _DEEP
-    return is_deep and not history.has_choices and is_amount
+    history, is_float = estimate.history, estimate.value.is_floating_point()
+    if history.has_choices:
+        return None
+    if history.has_steps:
+        is_amount = is_float or estimate.grid is not None
+        return _narrowed if is_amount and history.depth >= _DEEP else None
+    is_deep = history.has_half_products and history.depth >= _VERY_DEEP
+    return _widened if is_float and is_deep and estimate.value.dim() else None
 
 
-def _narrowed(estimate: Estimate, answers: Sequence[Tensor]) -> Estimate:
-    value = estimate.value.double()
-    if not value.numel() or any(answer.shape != value.shape for answer in answers):
-        return estimate
-    squares = torch.stack([(answer.double() - value).square_() for answer in answers]).mean(0)
+def _widened(estimate: Estimate, squares: Tensor) -> Estimate:
+    """One large feature can move a whole row. PyTorch's own error is then a single draw."""
+    spread = squares.nan_to_num(0.0, 0.0).mean(-1, keepdim=True).sqrt_()
+    return (
+        estimate if estimate.noise is None else replace(estimate, noise=estimate.noise.fmax(spread))
+    )
+
+
+def _narrowed(estimate: Estimate, squares: Tensor) -> Estimate:
+    """Each element keeps the narrower of its interval and the runs' spread."""
     noise = _pooled(squares.nan_to_num(posinf=0.0)).sqrt_().mul_(_HEADROOM)
     slack = torch.full_like(noise, estimate.grid.step if estimate.grid else 0.0)
     is_narrower = (noise * DEVIATIONS + slack < estimate.radius) & squares.isfinite() & (noise > 0)
