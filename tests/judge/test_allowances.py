@@ -196,3 +196,18 @@ def test_random_graphs_catch_a_wrong_rule_too(plant):
     plant("elementwise._mul", 100)
     graphs = (random_graph(seed, F32) for seed in range(40))
     assert any(list(measured.too_wide(fault)) for measured, fault in graphs)
+
+
+def test_a_sum_in_order_may_drift_in_a_row_that_repeats_itself():
+    """As in attention over silence, after one large share. No sample of the rows holds it."""
+    shares = Rng(0).normal(1, 64, 1500).softmax(-1)
+    shares[0, 7] = 2.5e-8
+    shares[0, 7, 0] = 1 - 1499 * 2.5e-8
+    values = torch.full((1, 1500, 4), 2.0)
+    terms = (shares[..., None] * values[:, None]).numpy()
+    in_order = torch.from_numpy(terms.cumsum(2)[:, :, -1])
+    expected = reference(torch.bmm, shares, values)
+    assert (in_order[0, 7] - 2).abs().min() > 5e-5
+    assert verdict(expected, in_order).status == "pass"
+    in_order[0, 8] += 1e-4
+    assert verdict(expected, in_order).status == "mismatch"

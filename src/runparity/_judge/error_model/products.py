@@ -13,7 +13,7 @@ from runparity._judge.error_model.calls import Call, Rule
 from runparity._judge.error_model.estimates import Estimate, History, hypot
 from runparity._judge.error_model.formats import ROUNDING, Format
 from runparity._judge.error_model.steering import steered
-from runparity._judge.error_model.sums import IN_ORDER, drift, half_terms
+from runparity._judge.error_model.sums import IN_ORDER, drift, half_terms, repetition
 
 _FACTORS = {
     "mm": ("self", "mat2"),
@@ -123,6 +123,10 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
         own = own.blurred(hypot(bias.noise, partial * (ROUNDING * form.unit)), bias.slack)
     if share := drift(product.sample, accumulator):
         own = own.blurred(slack=torch.maximum(size * growth, partial) * share)
+    weights = product.a.value
+    is_average = product.apply is torch.matmul and weights.dim() == 3 and weights.min() >= 0
+    if is_average and (shares := repetition(weights, accumulator)) is not None:
+        own = own.blurred(slack=(weights @ product.b.value.abs()) * shares * product.gain)
     if product.a.grid and product.b.grid:
         # An integer kernel rounds the bias to a unit of its sum, and may round that sum twice.
         unit = product.a.grid.step * product.b.grid.step * (1 if product.bias is None else 1.5)

@@ -17,6 +17,7 @@ from runparity._judge.error_model.formats import Format
 # Adding K like-signed terms in order errs by about this * sqrt(K) roundings of the total.
 IN_ORDER = 0.3
 _DRIFT_FROM_TERMS = 48
+_REPETITION_FROM_TERMS = 256
 _DRIFT_ELEMENTS = 2**15
 
 
@@ -48,6 +49,8 @@ def total(x: Estimate, form: Format) -> Estimate:
     result = Estimate(value, noise, history=History(terms=count))
     if share := drift(x.value, accumulator):
         result.slack = size * share
+    if (shares := repetition(x.value, accumulator)) is not None:
+        result.slack = size * shares.clamp(min=share)
     if (may_overflow := (size > accumulator.largest) & (size > value.abs())).any():
         result = result.blurred(slack=torch.zeros_like(size).masked_fill_(may_overflow, math.inf))
     slack = None if x.slack is None else x.slack.sum(-1, keepdim=True)
@@ -83,6 +86,22 @@ def drift(terms: Tensor, accumulator: Format) -> float:
         chance = 1 + IN_ORDER * math.sqrt(count) * np.abs(both.sum(1, dtype=wide)) / size
         excess = error / size - 2 * accumulator.unit * chance
     return 2 * float(excess[np.isfinite(excess)].max(initial=0.0))
+
+
+def repetition(terms: Tensor, accumulator: Format) -> Tensor | None:
+    """A bound on that drift for each row of a table that is too large to be measured whole.
+
+    A term rounds as the one before it did if the two differ by less than a unit of the sum. So it
+    is in attention over a long silence.
+    """
+    if terms.shape[-1] < _REPETITION_FROM_TERMS or terms.numel() <= _DRIFT_ELEMENTS:
+        return None
+    sizes = terms.abs()
+    size = sizes.sum(-1, keepdim=True)
+    unit = size * accumulator.unit
+    lost = torch.minimum(sizes[..., 1:], unit).mul_(terms.diff().abs_() < unit)
+    shares = (lost.sum(-1, keepdim=True) / size).nan_to_num_(0.0, 0.0)
+    return shares if (shares > accumulator.unit).any() else None
 
 
 def _summand(call: Call) -> Estimate:
