@@ -206,8 +206,7 @@ def test_a_sum_in_order_may_drift_in_a_row_that_repeats_itself():
     values = torch.full((1, 1500, 4), 2.0)
     terms = (shares[..., None] * values[:, None]).numpy()
     in_order = torch.from_numpy(terms.cumsum(2)[:, :, -1])
-    expected = reference(torch.bmm, shares, values)
-    assert (in_order[0, 7] - 2).abs().min() > 5e-5
-    assert verdict(expected, in_order).status == "pass"
-    in_order[0, 8] += 1e-4
-    assert verdict(expected, in_order).status == "mismatch"
+    ((expected,),) = reference(torch.bmm, shares, values)
+    allowance = DEVIATIONS * expected.noise + expected.slack
+    assert 5e-5 < (in_order - expected.exact)[0, 7, 0].abs() < allowance[0, 7, 0]
+    assert allowance[0, 8].max() < 2e-5
