@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from runparity import STATUSES, Accuracy, Agreement, Cell, Run
 
 from . import _accuracy, _summary
-from ._causes import causes
 from ._summary import Column
 from ._text import readable_time
 
@@ -31,8 +30,8 @@ class _Look(NamedTuple):
 
 def index(run: Run, columns: list[Column]) -> str:
     """JSON that can stand inside a script element."""
-    found = causes(run)
-    cause_of = {cell.id: number for number, cause in enumerate(found) for cell in cause.cells}
+    found = run.defects
+    cause_of = {cell: number for number, cause in enumerate(found) for cell in cause.cells}
     changes = run.comparison.changes if run.comparison else []
     change_of = {change.id: change.kind for change in changes}
     looks: dict[_Look, int] = {}

@@ -15,7 +15,7 @@ _HEADER = (
     *("id", "suite", "case", "dtype", "runner", "version", "status", "kind", "stage", "baseline"),
     *("change", "fails_on_every_runner", "execution", "fallback", "delegated", "packed", "flaky"),
     *("recipe", "ops", "worst_vector", *FIGURES, "seconds", "overrides", "notes"),
-    *("declarations", "message", "flat_tolerance", "strict_export"),
+    *("declarations", "message", "flat_tolerance", "strict_export", "defect"),
 )
 _MODEL_HEADER = (*_accuracy.FIELDS, "max_steps", "first_wrong_layer", "by_layers")
 # A spreadsheet refuses a field over 32,767 characters.
@@ -54,7 +54,7 @@ def _fields(run: Run, cell: Cell, change: str, is_suspect: bool) -> list[object]
         *(_figure(shown.get(name)) for name in FIGURES),
         *(cell.seconds, "; ".join(cell.overrides), "; ".join(cell.notes)),
         "; ".join(environment.declarations.phrases()) if environment else "",
-        *(cell.message, "flat-tolerance" in cell.marks, cell.strict_export),
+        *(cell.message, "flat-tolerance" in cell.marks, cell.strict_export, cell.defect),
     ]
 
 

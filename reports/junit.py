@@ -18,8 +18,11 @@ def render(run: Run) -> bytes:
     root = Element("testsuites", name="runparity")
     cases: dict[str, list[Element]] = defaultdict(list)
     suspects = set(run.suspect_rows())
+    defects = run.defects_by_cell()
     for cell in run.cells:
-        cases[cell.runner].append(_test_case(run, cell, cell.row in suspects))
+        defect = [f"defect: {defects[cell.id].label(cell.id)}"] if cell.id in defects else []
+        remarks = [*defect, *_remarks(cell, cell.row in suspects)]
+        cases[cell.runner].append(_test_case(run, cell, remarks))
     for column in _summary.columns(run):
         _add_suite(root, column.runner, cases[column.runner], column.facts())
     if run.missing_shards:
@@ -44,7 +47,7 @@ def _add_suite(root: Element, name: str, cases: list[Element], facts: dict[str, 
     suite.extend(cases)
 
 
-def _test_case(run: Run, cell: Cell, is_suspect: bool) -> Element:
+def _test_case(run: Run, cell: Cell, remarks: list[str]) -> Element:
     case = Element(
         "testcase",
         classname=printable(f"{cell.runner}.{cell.suite}"),
@@ -53,8 +56,8 @@ def _test_case(run: Run, cell: Cell, is_suspect: bool) -> Element:
     )
     if cell.status != "pass":
         _add_outcome(case, run, cell)
-    if remarks := "\n".join(_remarks(cell, is_suspect)):
-        SubElement(case, "system-out").text = printable(remarks)
+    if remarks:
+        SubElement(case, "system-out").text = printable("\n".join(remarks))
     return case
 
 

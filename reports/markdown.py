@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from runparity import Cell, Run
 
 from . import _accuracy, _summary
-from ._causes import Cause, causes, doubts
+from ._doubts import Doubt, doubts
 from ._summary import HEADINGS, OUTCOMES, SUSPECT, Column
 from ._text import counted, one_line
 
@@ -16,6 +16,7 @@ from ._text import counted, one_line
 SIGNATURE = r"\A# Conformance matrix\s+\*\*.* cells? passed\.\*\*"
 # GitHub drops a step summary over 1 MiB. The sections' limits add up to less.
 _MATRIX_BYTES = 400_000
+_DEFECTS_BYTES = 120_000
 _SECTION_BYTES = 60_000
 _ROWS_SHOWN_WHOLE = 150
 _MODELS_SHOWN = 50
@@ -27,14 +28,14 @@ def render(run: Run) -> str:
     columns = _summary.columns(run)
     body = [
         _section("Matrix", _matrix(run), _MATRIX_BYTES),
-        _section("Failures by cause", _causes(causes(run))),
-        _section("Inconclusive cells", _causes(doubts(run))),
+        _section("Defects", _defects(run), _DEFECTS_BYTES),
+        _section("Inconclusive cells", _doubts(doubts(run))),
         _section("Agreement with PyTorch", _agreement(run)),
         _section("Modules to keep in float32", _promotions(run)),
         _section("Accuracy and layers", _models(run)),
     ]
     if len(body[0]) > _ROWS_SHOWN_WHOLE:
-        body.append(body.pop(0))  # Nobody would scroll past the matrix to find the causes.
+        body.append(body.pop(0))  # Nobody would scroll past the matrix to find the defects.
     sections = [
         ["# Conformance matrix", "", f"**{_summary.headline(run)}.**"],
         _within(_SECTION_BYTES, (f"- {_code(notice)}" for notice in _summary.notices(run))),
@@ -130,10 +131,24 @@ def _cell(cell: Cell) -> str:
     text = _summary.verdict(cell)
     remarks = [*([cell.baseline] if cell.baseline else []), *cell.marks]
     text = f"**{text}**" if cell.unexpected or cell.undecided else text
-    return f"{text} _{', '.join(remarks)}_" if remarks else text
+    text = f"{text} _{', '.join(remarks)}_" if remarks else text
+    return f"{text} {_code(cell.defect)}" if cell.failed and cell.defect else text
 
 
-def _causes(found: list[Cause]) -> Iterator[str]:
+def _defects(run: Run) -> Iterator[str]:
+    """Those with unexpected failures first."""
+    unexpected = {cell.id for cell in run.cells if cell.unexpected}
+    if run.defects:
+        yield _header("Defect", "Runner", "Severity", "Cells", "Unexpected", "Title", "Example")
+    for defect in sorted(run.defects, key=lambda defect: unexpected.isdisjoint(defect.cells)):
+        cells = [*defect.cells, *defect.also]
+        name = _code(defect.id) + " **new**" * defect.is_new + " _a guess_" * defect.is_guess
+        counts = f"{len(cells):,}", f"{len(unexpected.intersection(defect.cells)):,}"
+        texts = _code(defect.title, 160), _code(cells[0].removesuffix(f"-{defect.runner}"))
+        yield _row(name, _code(defect.runner), defect.severity, *counts, *texts)
+
+
+def _doubts(found: list[Doubt]) -> Iterator[str]:
     if found:
         yield _header("Cells", "Unexpected", "Runner", "Status", "Cause", "Example")
     for cause in found:

@@ -9,19 +9,12 @@ from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Runner, 
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
-    from runparity._api.records import (
-        STATUSES,
-        Accuracy,
-        Agreement,
-        Cell,
-        Drift,
-        Environment,
-        Layer,
-        Run,
-        VectorResult,
-    )
+    from runparity._api.defects import Defect
+    from runparity._api.records import Accuracy, Cell, Drift, Environment, Layer, Run, VectorResult
     from runparity._api.rng import Rng
+    from runparity._api.task_records import Agreement
     from runparity._api.tolerance import Tolerance
+    from runparity._api.vocabulary import STATUSES
     from runparity._certify.certificate import Certificate
     from runparity._judge.expected import Expected
     from runparity._runs.history import History
@@ -37,6 +30,7 @@ __all__ = [
     "Cell",
     "Certificate",
     "Contents",
+    "Defect",
     "DeviceLost",
     "Drift",
     "Environment",
@@ -67,8 +61,11 @@ _LAZY = {
     "Rng": "_api.rng",
     "Tolerance": "_api.tolerance",
     "load_run": "_runs.store",
-    **dict.fromkeys(("STATUSES", "Cell", "Environment", "Run", "VectorResult"), "_api.records"),
-    **dict.fromkeys(("Accuracy", "Agreement", "Drift", "Layer"), "_api.records"),
+    "Agreement": "_api.task_records",
+    "Defect": "_api.defects",
+    "STATUSES": "_api.vocabulary",
+    **dict.fromkeys(("Cell", "Environment", "Run", "VectorResult"), "_api.records"),
+    **dict.fromkeys(("Accuracy", "Drift", "Layer"), "_api.records"),
 }
 
 if not TYPE_CHECKING:

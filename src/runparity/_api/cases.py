@@ -231,6 +231,7 @@ def define_case(
     params: _Params | None = None,
     tags: Iterable[str] = (),
     is_one_of_many: bool = False,
+    location: str = "",
 ) -> CaseDefinition:
     if not callable(function):
         raise UsageError("@case takes keywords only, as in @case(dtypes=['float32']).")
@@ -240,7 +241,7 @@ def define_case(
         dtypes=(NATIVE,) if dtypes is None else _dtype_names(dtypes),
         params=_labelled(params),
         tags=(tags,) if isinstance(tags, str) else tuple(tags),
-        location=_location(function),
+        location=location or _location(function),
         namespace=_importing_namespace(),
         is_one_of_many=is_one_of_many,
     )

@@ -5,60 +5,30 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import combinations
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import Field
 
 from runparity._api.cases import Category
+from runparity._api.defects import Defect
 from runparity._api.runner import Execution
 from runparity._api.signature import Signature
-from runparity._api.tasks import SHARES
+from runparity._api.task_records import Agreement, Generation, Promotion
+from runparity._api.vocabulary import (
+    FAILURES,
+    KINDS,
+    STATUSES,
+    Figure,
+    Kind,
+    Record,
+    Stage,
+    Status,
+    Value,
+)
 
 FORMAT = 2
-_MOST_DIGITS = 7
 # It runs the reference itself, so its pass does not vouch for a case.
 _CONTROL = "torch-eager"
-_CAUSES = {
-    "model": "the model is a cause: PyTorch's own answer is spoilt in half precision",
-    "runtime": "the runtime is a cause: it is less accurate than half precision allows",
-}
-
-Status = Literal[
-    "incomplete",
-    "invalid",
-    "crash",
-    "timeout",
-    "error",
-    "mismatch",
-    "unsupported",
-    "inconclusive",
-    "compiled",
-    "skipped",
-    "pass",
-]
-Kind = Literal[
-    "structure", "overwritten-input", "values", "special-values", "precision", "requirement"
-]
-Stage = Literal["reference", "export", "compile", "load", "run", "compare"]
-
-# Both are ordered worst first.
-STATUSES: tuple[Status, ...] = get_args(Status)
-KINDS: tuple[Kind, ...] = get_args(Kind)
-FAILURES: frozenset[Status] = frozenset(
-    ("invalid", "crash", "timeout", "error", "mismatch", "unsupported")
-)
-
-# Strict JSON has no NaN or infinity, so they are stored as strings.
-_NUMBER = WithJsonSchema(
-    {"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]}
-)
-Figure = Annotated[float, _NUMBER]
-Value = Annotated[int | float, _NUMBER]
-
-
-class Record(BaseModel):
-    # Fields of a later release are kept, so that merging its runs loses nothing.
-    model_config = ConfigDict(extra="allow", ser_json_inf_nan="strings")
 
 
 class Element(Record):
@@ -91,42 +61,6 @@ class Accuracy(Record):
         if abs(self.delivered_db - self.quantising_db) > self.CLEAR_DB:
             return "nearer" if self.delivered_db > self.quantising_db else "further"
         return "about as near"
-
-
-class Agreement(Record):
-    """One figure of the model's task, over all its vectors. `low` to `high` is a 95% interval."""
-
-    name: str = Field(description="top1, top5, cosine, kl or snr.")
-    against: Literal["reference", "float"] = "reference"
-    value: Figure
-    low: Figure | None = None
-    high: Figure | None = None
-    samples: int
-    predictions: int = Field(description="The rows or tokens of all the samples.")
-    worst: list[tuple[str, Figure]] = Field(default_factory=list, description="Vectors, by name.")
-    requirements: dict[str, bool] = Field(default_factory=dict, description="Whether each is met.")
-
-    def spell(self, value: float) -> str:
-        """With enough digits that nothing short of perfect looks perfect."""
-        if self.name == "snr":
-            return "exact" if value == math.inf else f"{value:.1f}"
-        if self.name == "kl":
-            return f"{value:.2g}"
-        digits = min(math.ceil(-math.log10(1 - value)) + 1, 16) if value < 1 else 0
-        if self.name == "cosine" and digits > _MOST_DIGITS:
-            return f"1 - {1 - value:.0e}"
-        if self.name in SHARES:
-            return f"{value:.{max(digits - 2, 0 if value in (0, 1) else 1)}%}"
-        return f"{value:.{digits and max(digits, 3)}f}"
-
-    @property
-    def interval(self) -> str:
-        if self.low is None or self.high is None or self.low == self.high:
-            return ""
-        return f"{self.spell(self.low)} to {self.spell(self.high)}"
-
-    def __str__(self) -> str:
-        return self.spell(self.value) + f" ({self.interval})" * bool(self.interval)
 
 
 class Layer(Record):
@@ -165,85 +99,6 @@ class Drift(Record):
         return f"running free, it {' and '.join(facts) or f'equals PyTorch up to {last}'}"
 
 
-class Generation(Record):
-    """What PyTorch and the runtime write, each from its own tokens."""
-
-    expected: str
-    actual: str
-    tokens: int = Field(description="How many the runtime wrote.")
-    kl: list[Figure] = Field(description="By token, with PyTorch's tokens before it.")
-    parts_at: int | None = Field(default=None, description="The first token that differs, from 0.")
-    choices: list[str] = Field(default_factory=list, description="PyTorch's, and the runtime's.")
-    margin: Figure | None = Field(default=None, description="Between those, in PyTorch's logits.")
-    status: Status | None = Field(default=None, description="Of that call alone.")
-
-    def __str__(self) -> str:
-        if self.parts_at is None:
-            return f"all {self.tokens} tokens are the same" if self.tokens else "it wrote nothing"
-        own, other = self.choices
-        text = f"token {self.parts_at} is {other!r}, where PyTorch has {own!r}"
-        text += "" if self.margin is None else f" by a margin of {self.margin:.2g}"
-        causes = {
-            "pass": "a near tie, which rounding may decide either way",
-            "mismatch": "a fault, beyond what rounding may do",
-        }
-        return (
-            f"{text}: {causes.get(self.status or '', 'the judge cannot tell a tie from a fault')}"
-        )
-
-
-class KeptModule(Record):
-    """A module that must stay in float32. The cause is `model` if PyTorch needs that too."""
-
-    name: str
-    module: str = Field(description="Its class.")
-    cause: Literal["model", "runtime"]
-    overflows: bool = Field(description="If not, it loses accuracy.")
-    message: str = ""
-
-
-class Promotion(Record):
-    """What mends a half-precision model, and how it fared on the runtime with that."""
-
-    modules: list[KeptModule] = Field(default_factory=list)
-    status: Status | None = Field(default=None, description="With those modules in float32.")
-    message: str = ""
-    before_db: Figure | None = Field(default=None, description="Against the float model.")
-    after_db: Figure | None = None
-    generation: Generation | None = None
-    code: str = Field(default="", description="Python that applies it.")
-    obstacle: str = Field(default="", description="Why the search ended early.")
-
-    @property
-    def is_confirmed(self) -> bool:
-        return self.status == "pass" and not self.obstacle
-
-    def phrases(self) -> list[str]:
-        """The outcome, then the cause, then the modules by kind."""
-        count = f"{len(self.modules)} module{'s' * (len(self.modules) != 1)}"
-        if self.is_confirmed:
-            outcome = f"with {count} in float32 it passes, which a run confirmed"
-            if self.before_db is not None and self.after_db is not None:
-                outcome += (
-                    f": {self.after_db:.0f} dB against the float model, from {self.before_db:.0f}"
-                )
-        else:
-            why = self.obstacle or f"with {count} in float32 it is {self.status}: {self.message}"
-            outcome = f"no modules were found whose promotion to float32 mends it: {why}"
-        groups: dict[tuple[str, bool, str], list[KeptModule]] = defaultdict(list)
-        for kept in self.modules:
-            groups[kept.cause, kept.overflows, kept.module].append(kept)
-        causes = {cause for cause, _, _ in groups}
-        found = [outcome, *(text for cause, text in _CAUSES.items() if cause in causes)]
-        for (cause, overflows, module), (first, *others) in groups.items():
-            problem = "overflows" if overflows else "loses accuracy"
-            more = f" and {len(others)} more" * bool(others)
-            place = "in PyTorch" if cause == "model" else "on the runtime"
-            text = f"{module} {problem} {place}, in {first.name or 'the model'}{more}"
-            found.append(text + f": {first.message}" * (overflows and cause == "model"))
-        return found
-
-
 class VectorResult(Record):
     """The verdict on one vector. The figures cover all its calls and outputs.
 
@@ -274,6 +129,8 @@ class VectorResult(Record):
     accuracy: Accuracy | None = Field(default=None, description="If quantised or narrowed.")
     drift: Drift | None = None
     generation: Generation | None = None
+    hypothesis: str = Field(default="", description="A fault with which PyTorch gives this answer.")
+    defect: str = Field(default="", description="The id of the one that this failure shows.")
     screened: bool = Field(
         default=False, description="Whether it was only compared with samples judged in full."
     )
@@ -325,6 +182,14 @@ class Cell(Record):
     agreement: list[Agreement] = Field(default_factory=list)
     promotion: Promotion | None = Field(default=None, description="For half precision.")
 
+    defect: str = Field(default="", description="The id of the one behind its gravest failure.")
+    calls: list[str] = Field(
+        default_factory=list, description="Each operator, its dtypes, and the options that it sets."
+    )
+    kernels: list[str] = Field(
+        default_factory=list, description="Of a small mismatch: what PyTorch itself dispatches to."
+    )
+
     source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)
     inputs_digest: str = Field(default="", description="Covers the inputs and the weights.")
@@ -347,6 +212,7 @@ class Cell(Record):
     notes: list[str] = Field(default_factory=list)
     baseline: Literal["known", "changed", "fixed"] | None = None
     baseline_note: str = ""
+    baseline_defect: str = Field(default="", description="The one that its known failure names.")
     seconds: float = 0.0
     worker: str = Field(
         default="", description="The pytest-xdist gateway, on the environment's host."
@@ -514,7 +380,12 @@ class Run(Record):
     stale_baseline_entries: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     environments: dict[str, Environment] = Field(default_factory=dict)
+    defects: list[Defect] = Field(default_factory=list, description="Gravest first.")
     cells: list[Cell]
+
+    def defects_by_cell(self) -> dict[str, Defect]:
+        """By the id of each failed cell."""
+        return {cell: defect for defect in self.defects for cell in defect.cells}
 
     @property
     def runners(self) -> list[str]:

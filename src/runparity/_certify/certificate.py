@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from runparity._api.cases import Category
-from runparity._api.records import Figure
 from runparity._api.runner import Execution
+from runparity._api.vocabulary import Figure
 from runparity._certify.documents import Document, Extensible
 
 # Raise it for a new verdict, state or outcome, or a new rule from the vectors' statuses to those.

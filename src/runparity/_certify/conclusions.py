@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from runparity._api.records import STATUSES, Cell, Environment, Run
+from runparity._api.records import Cell, Environment, Run
 from runparity._api.runner import Execution
+from runparity._api.vocabulary import STATUSES
 from runparity._certify import evidence
 from runparity._certify.certificate import (
     Certificate,

@@ -23,8 +23,11 @@ def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinit
     source = parse_source(model)
     request = Request(source, **options)
     # Now, since a worker imports the file to learn the operators that the model registers.
+    location = ""
     if source.kind == "function":
         from_function.import_seeded(source)
+        code = getattr(from_function.find(source), "__code__", None)
+        location = f"{code.co_filename}:{code.co_firstlineno}" if code else ""
     elif source.kind == "program":
         from_program.import_providers(Path(source.place))
 
@@ -33,7 +36,9 @@ def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinit
 
     name = source.name + ".generate" * bool(request.generate)
     rows = {part: {"part": part} for part in request.parts} or None
-    return define_case(build, name, dtypes, rows, tags=["own-model"], is_one_of_many=True)
+    return define_case(
+        build, name, dtypes, rows, ["own-model"], is_one_of_many=True, location=location
+    )
 
 
 def load_model(request: Request, dtype: torch.dtype | None, part: str = "") -> Model:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from runparity._api.records import FAILURES, STATUSES, Run, Status
+from runparity._api.records import Run
+from runparity._api.vocabulary import FAILURES, STATUSES, Status
 from runparity._base.errors import UsageError, unknown
 from runparity._runs.baselines.baseline import file_name, read_baselines
 from runparity._runs.baselines.entries import cell_key, parse_baseline

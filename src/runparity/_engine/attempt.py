@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from runparity._api.records import Stage, Status
+from runparity._api.vocabulary import Stage, Status
 
 NO_VECTOR = "the case has no vector of class"
 

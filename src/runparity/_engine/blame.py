@@ -5,7 +5,7 @@ import traceback
 import unittest
 from collections.abc import Iterator
 
-from runparity._api.records import Stage
+from runparity._api.vocabulary import Stage
 from runparity._base.errors import HarnessFault, UsageError, describe_exception
 from runparity._engine.attempt import Failure
 from runparity._engine.guard import in_pytorch

@@ -72,6 +72,7 @@ def new_cell(job: Job, column: Column, subject: Subject | None = None) -> Cell:
         tags=list(job.tags),
         execution=column.environment.declarations.execution,
         ops=subject.ops if subject else [],
+        calls=subject.calls if subject else [],
         inputs_digest=subject.inputs_digest if subject else "",
         case_digest=subject.case_digest if subject else "",
         strict_export=bool(subject and subject.is_strict),
@@ -98,11 +99,15 @@ def conclude(
     cell: Cell, vectors: list[VectorResult], subject: Subject, failures: Mapping[str, Failure]
 ) -> None:
     """`failures` are those of the vectors that gave no outputs, by name."""
+    from runparity._engine.hypotheses import is_testable, kernels_of
+
     worst = worst_of(vectors)
     cell.vectors = vectors
     cell.status, cell.kind, cell.stage = worst.status, worst.kind, worst.stage
     cell.message = "" if worst.status == "pass" else worst.message
     _sign(cell, subject, failures.get(worst.name))
+    if cell.status == "mismatch" and is_testable(subject):
+        cell.kernels = subject.keep("kernels", lambda: kernels_of(subject))
 
 
 def _sign(cell: Cell, subject: Subject | None, failure: Failure | None) -> None:
@@ -124,6 +129,7 @@ def record_operators(cell: Cell, operators: Sequence[LoweredOp]) -> None:
 def judge_vector(
     subject: Subject, vector: FlatVector, response: Response, rules: Rules, declared: Declarations
 ) -> VectorResult:
+    from runparity._engine.hypotheses import fitting_hypothesis, is_testable
     from runparity._engine.overwrites import add_overwrites
     from runparity._judge.compare import judge
 
@@ -139,6 +145,9 @@ def judge_vector(
             for call in zip(expected, response.outputs, strict=False)
             for reference, actual in zip(*call, strict=True)
         )
+    if result.status == "mismatch" and is_testable(subject):
+        eager = [reference.eager for reference in expected[0]]
+        result.hypothesis = fitting_hypothesis(subject, vector, eager, response.outputs[0])
     if response.overwrites:
         # PyTorch itself changes some inputs unannounced, such as batch_norm's running statistics.
         excused = subject.inputs_changed_by_pytorch(vector)

@@ -19,7 +19,8 @@ from typing import TYPE_CHECKING
 import psutil
 
 from runparity._api.cases import Previous, with_previous
-from runparity._api.records import STATUSES, Environment, Stage
+from runparity._api.records import Environment
+from runparity._api.vocabulary import STATUSES, Stage
 from runparity._base.emulation import host_emulator
 from runparity._base.host import host_hardware
 from runparity._engine.attempt import Attempt, Death, Failure

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, Field
 
 from runparity._api.flakiness import Repeat, variation
-from runparity._api.records import STATUSES, Cell
+from runparity._api.records import Cell
+from runparity._api.vocabulary import STATUSES
 from runparity._base.errors import HarnessFault, describe_exception
 from runparity._base.imports import import_export
 from runparity._engine.attempt import Attempt, Failure

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from runparity._api.records import Generation, Status
+from runparity._api.task_records import Generation
+from runparity._api.vocabulary import Status
 from runparity._judge.agreement import divergence
 from runparity._judge.oracle import References
 

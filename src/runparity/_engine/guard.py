@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
-from runparity._api.records import Stage
+from runparity._api.vocabulary import Stage
 from runparity._base.errors import HarnessFault
 from runparity._engine.attempt import BUDGET_SPENT, Failure
 from runparity._worker.failures import describe_exit

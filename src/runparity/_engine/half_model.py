@@ -13,7 +13,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from runparity._api.records import KeptModule
+from runparity._api.task_records import KeptModule
 from runparity._cases.flatten import FlatVector
 from runparity._cases.float32_modules import keep_in_float32
 from runparity._engine.blame import Invalid

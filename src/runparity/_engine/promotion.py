@@ -11,7 +11,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from runparity._api.cases import Case
-from runparity._api.records import Cell, KeptModule, Promotion, VectorResult
+from runparity._api.records import Cell, VectorResult
+from runparity._api.task_records import KeptModule, Promotion
 from runparity._cases.float32_modules import code_for
 from runparity._engine.attempt import Failure
 from runparity._engine.cells import Outcome

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from runparity._api.records import Cell, Status, VectorResult
+from runparity._api.records import Cell, VectorResult
 from runparity._api.runner import read_facts
+from runparity._api.vocabulary import Status
 from runparity._base.files import sha256_of
 from runparity._base.tensors import digest_of
 from runparity._cases.flatten import FlatVector

@@ -16,11 +16,13 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, Category, Previous, bytes_of, feed, with_previous
-from runparity._api.records import Declarations, Stage
+from runparity._api.records import Declarations
+from runparity._api.vocabulary import Stage
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
 from runparity._base.tensors import digest_of
 from runparity._cases.building import Stream, build_case
+from runparity._cases.calls import describe_calls
 from runparity._cases.export import export, inference
 from runparity._cases.flatten import Arguments, Call, Flat, FlatVector, like_example
 from runparity._cases.programs import graph_facts, operators, state_of
@@ -70,6 +72,7 @@ class Subject:
         self.notes = list(self.case.notes)
         self.exported = self._export_either_way()
         self.ops = sorted(str(op) for op in operators(self.exported))
+        self.calls = describe_calls(self.exported)
         self._state = state_of(self.exported)
         inputs = [value for vector in self.vectors for call in vector.calls for value in call]
         self.size = bytes_of([inputs, self._state])

@@ -68,6 +68,13 @@ def exposed(graph: Graph) -> Graph:
     return replace(shown, outputs=(*graph.outputs, *more))
 
 
+def forgetting(graph: Graph, buffers: Collection[str]) -> Graph:
+    """Each call begins with these buffers as they first were."""
+    names = {name: f"{name}_forgotten" for name in buffers}
+    steps = (*(_copy(*pair) for pair in names.items()), *(s.renamed(names) for s in graph.steps))
+    return replace(graph, steps=steps, outputs=tuple(names.get(n, n) for n in graph.outputs))
+
+
 def shown_as(name: str) -> str:
     """The output under which a result that changes later is returned."""
     return f"{name}_out"
@@ -93,7 +100,7 @@ def _last_call(graph: Graph) -> Graph:
     if len(sample.calls) == 1:
         return graph
     values = next(v for number, _, v in graph.walk(sample) if number == len(sample.calls) - 1)
-    last = sample._replace(calls=[{name: _dense(values[name]) for name in graph.inputs}])
+    last = sample._replace(calls=[{name: dense(values[name]) for name in graph.inputs}])
     return replace(
         graph,
         weights={name: w._replace(tensor=values[name]) for name, w in graph.weights.items()},
@@ -194,12 +201,12 @@ def _copy(source: str, name: str) -> Step:
 def _recorded(graph: Graph, sample: Sample, reads: Sequence[_Read]) -> Sample:
     calls: list[dict[str, torch.Tensor]] = [{} for _ in sample.calls]
     for number, step, values in graph.walk(sample):
-        calls[number] |= {r.input: _dense(values[r.name]) for r in reads if r.step is step}
+        calls[number] |= {r.input: dense(values[r.name]) for r in reads if r.step is step}
         if len(calls[-1]) == len(reads):
             break
     return sample._replace(calls=[{r.input: call[r.input] for r in reads} for call in calls])
 
 
-def _dense(tensor: torch.Tensor) -> torch.Tensor:
+def dense(tensor: torch.Tensor) -> torch.Tensor:
     last = not tensor.is_contiguous() and tensor.is_contiguous(memory_format=torch.channels_last)
     return tensor.clone(memory_format=torch.channels_last if last else torch.contiguous_format)

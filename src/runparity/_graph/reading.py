@@ -27,6 +27,8 @@ from runparity._graph.namespace import Namespace
 _KINDS = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "constant"}
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _TORCH = Path(torch.__file__).parent
+# The private packages of runparity.
+_CORE = str(Path(__file__).parents[1] / "_")
 # Export puts these back by itself.
 _CHECKS = ("aten._assert_tensor_metadata.default",)
 
@@ -68,11 +70,15 @@ def graph_of(
     return Graph(tuple(steps), outputs, weights, samples, frozenset(reader.scalars), reader.dynamic)
 
 
+def _is_users(file: str) -> bool:
+    return not (file.startswith(("<", _CORE)) or Path(file).is_relative_to(_TORCH))
+
+
 def _users_frame(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
     for frame in reversed(frames):
         if frame.filename == flatten.__file__:
             break
-        if not frame.filename.startswith("<") and not Path(frame.filename).is_relative_to(_TORCH):
+        if _is_users(frame.filename):
             return traceback.StackSummary.from_list([frame])
     return traceback.StackSummary()
 
@@ -168,11 +174,12 @@ class _Reader:
         path, kind = owned[-1] if owned else ("", "")
         module = (path.partition(".")[2], str(kind).rpartition(".")[2])
         frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-        if frames and not Path(frames[-1][0]).is_relative_to(_TORCH):
+        if frames := [frame for frame in frames if _is_users(frame[0])]:
             file, line = frames[-1]
             return Origin(*module, file, int(line), linecache.getline(file, int(line)).strip())
         file, _, line = self._location.rpartition(":")
-        return Origin(*module, file, int(line)) if line.isdigit() else Origin(*module)
+        is_known = line.isdigit() and _is_users(file)
+        return Origin(*module, file, int(line)) if is_known else Origin(*module)
 
 
 def _wrapped(node: Node, args: Sequence[Any]) -> Sequence[Any] | None:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,8 @@ from runparity._graph.graph import Graph, Step, Weight
 # The axes of each tensor that shrink together.
 _Axes = Mapping[str, list[int]]
 _SHAPE_ARGUMENTS = ("size", "shape", "sizes", "normalized_shape")
+_SHORT_AXIS = 8
+_MOST_CROPS = 8
 
 
 def fewer_outputs(graph: Graph, kept: int) -> Iterator[Graph]:
@@ -50,6 +52,22 @@ def smaller_shapes(graph: Graph, index: Sequence[int]) -> Iterator[Graph]:
         stretches = [(at, 1), *(halves if at < half else halves[::-1])]
         for start, length in dict.fromkeys(stretches):
             yield _narrowed(graph, axes, size, start, length)
+
+
+def cropped(graph: Graph, is_valid: Callable[[Graph], bool]) -> Graph:
+    """With every long axis cut short, as far as the operators allow."""
+    for _ in range(_MOST_CROPS):
+        groups = ((size, axes) for size, axes in _axis_groups(graph) if size > _SHORT_AXIS)
+        smaller = (_narrowed(graph, axes, size, 0, _SHORT_AXIS) for size, axes in groups)
+        if (found := next(filter(is_valid, smaller), None)) is None:
+            break
+        graph = found
+    return graph
+
+
+def all_ones(graph: Graph) -> Iterator[Graph]:
+    """Where values do not matter, the file then needs no weights."""
+    yield graph.changed(lambda _, t: torch.ones_like(t) if type(t) is torch.Tensor else t)
 
 
 def fewer_axes(graph: Graph) -> Iterator[Graph]:

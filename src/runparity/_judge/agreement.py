@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from runparity._api.records import Agreement
+from runparity._api.task_records import Agreement
 from runparity._api.tasks import SHARES, TASKS, is_better_lower
 
 _Z = 1.96

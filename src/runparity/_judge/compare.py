@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import torch
 
 from runparity._api.cases import Category
-from runparity._api.records import KINDS, Declarations, Element, VectorResult
+from runparity._api.records import Declarations, Element, VectorResult
+from runparity._api.vocabulary import KINDS
 from runparity._base.dtypes import spell_dtype
 from runparity._judge.expected import Expected
 from runparity._judge.findings import Finding

@@ -7,7 +7,7 @@ import math
 import numpy as np
 import torch
 
-from runparity._api.records import Kind
+from runparity._api.vocabulary import Kind
 from runparity._base.dtypes import spell_dtype
 from runparity._judge.allowance import Output, Stretch
 from runparity._judge.findings import Array, dot

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from runparity._api.records import Element, Kind
+from runparity._api.records import Element
+from runparity._api.vocabulary import Kind
 
 Array = npt.NDArray[Any]
 SAMPLES = 5

@@ -25,6 +25,7 @@ from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import planned
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
+from runparity._runs.defects.naming import name_defects
 from runparity._terminal.failure import explain_failure
 
 
@@ -114,7 +115,8 @@ class Evaluation:
         if cell.unexpected or cell.undecided or cell.status == "incomplete":
             environments = {cell.environment: outcome.environment}
             selection = self._settings().options.given()
-            run = Run(cells=[], environments=environments, selection=selection)
+            run = Run(cells=[cell], environments=environments, selection=selection)
+            name_defects(run, self._settings().catalogue)
             item.explanation = explain_failure(cell, run)
         if time.monotonic() >= self._stop_at:
             item.session.shouldstop = BUDGET_SPENT

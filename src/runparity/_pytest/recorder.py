@@ -22,6 +22,7 @@ from runparity._pytest.batches import split_cell_id
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import NOT_RUN, drop_cells, planned, void_superseded_cells
 from runparity._pytest.settings import Settings
+from runparity._runs.defects.naming import name_defects
 from runparity._runs.journal import Journal
 from runparity._runs.output import Output
 from runparity._runs.store import save_run, write_reports
@@ -220,6 +221,7 @@ class Recorder:
         for cell in run.cells:
             if cell.status == "incomplete" and cell.message.startswith(NOT_RUN):
                 cell.message = f"{NOT_RUN}: {reason}."
+        name_defects(run, self._settings().catalogue)
         run.finished = _now()
         run.notes = list(dict.fromkeys([*run.notes, *self.notes]))
         run.stale_baseline_entries = findings.get("stale", run.stale_baseline_entries)

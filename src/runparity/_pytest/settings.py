@@ -12,6 +12,7 @@ from runparity._engine.engine import EngineSettings
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._runs.baselines.baseline import read_baselines
+from runparity._runs.defects.catalogue import Catalogue
 from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import require_available, resolve_runners
@@ -28,6 +29,7 @@ class Settings(BaseModel):
     runners: list[RunnerSpec]
     engine: EngineSettings
     baselines: dict[str, str]
+    catalogue: Catalogue
     packing: bool
     finished: list[str] = []
     unfinished_rows: list[str] = []
@@ -74,6 +76,7 @@ def settle(options: RunOptions, pool: Pool, is_remote: bool) -> Settings:
         runners=runners,
         engine=engine_settings(options, config).model_copy(update={"promotes": True}),
         baselines={} if options.no_baseline else read_baselines(baseline_paths(options, config)),
+        catalogue=config.catalogue(),
         packing=may_pack and not (options.solo or options.layers) and (options.repeat or 1) == 1,
         seed=random.SystemRandom().getrandbits(32),
     )

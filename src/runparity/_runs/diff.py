@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-from runparity._api.records import FAILURES, Cell, Change, Comparison, Run, VectorResult
+from runparity._api.records import Cell, Change, Comparison, Run, VectorResult
+from runparity._api.vocabulary import FAILURES
 from runparity._runs.diff_agreement import agreement_changes
 from runparity._runs.diff_environment import (
     bisect_argv,

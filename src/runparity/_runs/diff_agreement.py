@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from runparity._api.records import Agreement, Cell
+from runparity._api.records import Cell
+from runparity._api.task_records import Agreement
 from runparity._api.tasks import SHARES
 
 # The shortfall from perfect must grow or shrink by this factor, and be more than rounding.

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from runparity._api.records import FORMAT, Cell, Environment, Record, Run
+from runparity._api.records import FORMAT, Cell, Environment, Run
+from runparity._api.vocabulary import Record
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from runparity._api.cases import CATEGORIES
-from runparity._api.records import STATUSES, Cell, Environment, Run, Shard
+from runparity._api.records import Cell, Environment, Run, Shard
+from runparity._api.vocabulary import STATUSES
 from runparity._base.errors import UsageError
+from runparity._runs.defects.catalogue import Catalogue
+from runparity._runs.defects.naming import name_defects
 from runparity._runs.diff import verdict
 from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.merge_checks import check_parts
@@ -54,7 +57,9 @@ class _Candidate(NamedTuple):
     cell: Cell
 
 
-def merge(paths: Sequence[Path], out: Path, *, overwrite: bool = False) -> Findings:
+def merge(
+    paths: Sequence[Path], out: Path, *, overwrite: bool = False, catalogue: Catalogue = ()
+) -> Findings:
     """Write the merged run, with its logs and reports, to `out`."""
     _check_destination(paths, out, overwrite)
     parts = [_Part(path, load_run(path)) for path in paths]
@@ -86,6 +91,7 @@ def merge(paths: Sequence[Path], out: Path, *, overwrite: bool = False) -> Findi
             missing_logs=_copy_logs(chosen, parts, out),
         )
         merged = _merged_run(runs, cells, environments, findings)
+        name_defects(merged, catalogue, [defect for run in runs for defect in run.defects])
         save_run(merged, out)
         write_reports(merged, out)
     return findings

@@ -10,6 +10,8 @@ from runparity._api.records import Run
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 from runparity._base.plugins import registered
+from runparity._runs.defects.catalogue import Catalogue
+from runparity._runs.defects.naming import name_defects
 from runparity._runs.diff import compare
 from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.history import History, HistoryBuilder
@@ -26,14 +28,16 @@ from runparity._runs.store import load_run, save_run, write_reports
 from runparity._runs.vector_class import narrow
 
 
-def publish_run(path: Path, out: Path, against: Path | None, category: str | None) -> Run:
+def publish_run(
+    path: Path, out: Path, against: Path | None, category: str | None, catalogue: Catalogue = ()
+) -> Run:
     """Write one run's reports to `out`, and return the run as they show it."""
     run, folder = load_run(path), folder_of(path)
-    shown = _view(run, category)
+    shown = _view(run, category, catalogue)
     if category and not shown.cells:
         raise UsageError(f"{path} has no vector of class {category}. Choose another class.")
     if against:
-        shown.comparison = compare(_view(load_run(against), category), shown)
+        shown.comparison = compare(_view(load_run(against), category, catalogue), shown)
     if out.resolve() != folder and holds_run(out):
         raise UsageError(f"{out} holds another run. Name another folder with --out.")
     is_unsaved = out.resolve() == folder and path.is_dir() and (folder / JOURNAL_FILE).is_file()
@@ -47,7 +51,9 @@ def publish_run(path: Path, out: Path, against: Path | None, category: str | Non
     return shown
 
 
-def publish_history(paths: Sequence[Path], out: Path, category: str | None) -> History:
+def publish_history(
+    paths: Sequence[Path], out: Path, category: str | None, catalogue: Catalogue = ()
+) -> History:
     """Write a static site: the history's pages, each run's under runs/, and latest/."""
     named = _named(_oldest_first(paths))
     require_room_for_site(out, named)
@@ -55,7 +61,7 @@ def publish_history(paths: Sequence[Path], out: Path, category: str | None) -> H
     previous = None
     with writing_to(out):
         for name, path in named.items():
-            run = _view(load_run(path), category)
+            run = _view(load_run(path), category, catalogue)
             run.comparison = compare(previous, run) if previous else None
             for cell in run.cells:
                 cell.log = ""  # The site holds each log's end, but not the files.
@@ -81,8 +87,10 @@ def require_room_for_site(out: Path, names: Iterable[str]) -> None:
         require_room_for_reports(folder, suffix)
 
 
-def _view(run: Run, category: str | None) -> Run:
-    return narrow(run, category) if category else run
+def _view(run: Run, category: str | None, catalogue: Catalogue) -> Run:
+    shown = narrow(run.model_copy(deep=True), category) if category else run
+    name_defects(shown, catalogue)
+    return shown
 
 
 def _point_logs_at(run: Run, folder: Path) -> None:

@@ -1,7 +1,8 @@
 """A run as it looks when only one class of vector counts."""
 
 from runparity._api.cases import CATEGORIES
-from runparity._api.records import STATUSES, Cell, Run, worst_of
+from runparity._api.records import Cell, Run, worst_of
+from runparity._api.vocabulary import STATUSES
 from runparity._base.errors import UsageError, unknown
 
 

@@ -9,6 +9,7 @@ from runparity._base.errors import UsageError
 from runparity._base.files import Table, canonical_key, read_text, read_toml, validate
 from runparity._base.plugins import data_folder
 from runparity._base.sizes import parse_size
+from runparity._runs.defects.catalogue import Catalogue, load_catalogue
 from runparity._setup.device_table import DeviceTable
 
 CONFIG_FILE = "runparity.toml"
@@ -51,6 +52,7 @@ class Config(Table):
     optional_suites: Names = Field(default_factory=list)
     optional_tags: Names = Field(default_factory=list)
     baseline: Names | None = None
+    defects: Names = Field(default_factory=list)
     tolerances: str | None = None
     cell_timeout: float | None = Field(None, gt=0)
     memory_limit: Size | None = None
@@ -64,6 +66,9 @@ class Config(Table):
     def path(self, written: str) -> Path:
         """Paths in the file are relative to the file."""
         return self._folder / Path(written).expanduser()
+
+    def catalogue(self) -> Catalogue:
+        return load_catalogue(map(self.path, self.defects))
 
     def path_or_name(self, written: str) -> str:
         return str(self.path(written)) if self.path(written).exists() else written

@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
-from runparity._api.records import Agreement, Cell
+from runparity._api.records import Cell
+from runparity._api.task_records import Agreement
 from runparity._api.tasks import FIGURES
 from runparity._base.text import columns, counted
 

@@ -28,6 +28,8 @@ def _verdict(result: Cell | VectorResult) -> str:
 
 def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
     worst = cell.worst_vector
+    if defect := run.defects_by_cell().get(cell.id):
+        yield f"defect: {defect.label(cell.id)}"
     failed = [vector for vector in cell.vectors if vector.status not in _NO_FAILURE]
     if worst is not None and cell.stage in ("load", "run", "compare"):
         yield f"vector {worst.name!r}{'' if worst.step is None else f', step {worst.step}'}"

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from runparity._api.records import STATUSES, Cell, Run
+from runparity._api.records import Cell, Run
+from runparity._api.vocabulary import STATUSES
 from runparity._base.text import columns, printable
 
 _STYLES = {

@@ -89,6 +89,10 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
     fixed = [cell.id for cell in run.cells if cell.baseline == "fixed"]
     yield from _listed("Fixed, but still in the baseline", fixed)
     yield from _listed("Stale baseline entries, for no cell", run.stale_baseline_entries)
+    if run.defects:
+        new = sum(defect.is_new for defect in run.defects)
+        found = counted(len(run.defects), "defect") + f", {new:,} of them new" * bool(new)
+        yield f"The failures come from {found}. To list them: runparity defects {folder}"
     if fixed or run.stale_baseline_entries or any(c.unexpected or c.undecided for c in run.cells):
         yield f"To record this run as the baseline: runparity accept {folder}"
 

@@ -38,13 +38,24 @@ def answer(
 ) -> None:
     """`given` are the command's `target_options` and --json. `work` gets only a failed cell."""
     source, keyword, as_json = given.pop("source"), given.pop("keyword"), given.pop("as_json")
+    facts, text, status = look_into(source, keyword, RunOptions(**given), work, if_passing)
+    click.echo(json.dumps(facts, indent=2, allow_nan=False) if as_json else text)
+    raise click.exceptions.Exit(status)
+
+
+def look_into(
+    source: str,
+    keyword: str,
+    options: RunOptions,
+    work: Callable[[Inquiry], Answer],
+    if_passing: dict[str, Any],
+) -> tuple[dict[str, Any], str, int]:
+    """The answer as JSON and in words, and its exit status."""
     # What a case prints must not end up in the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         import_export()
-        target = find_target(source, keyword, RunOptions(**given))
-        facts, text, status = guarded(lambda: _look_into(target, work, if_passing))
-    click.echo(json.dumps(facts, indent=2, allow_nan=False) if as_json else text)
-    raise click.exceptions.Exit(status)
+        target = find_target(source, keyword, options)
+        return guarded(lambda: _look_into(target, work, if_passing))
 
 
 def _look_into(
@@ -53,6 +64,10 @@ def _look_into(
     with open_inquiry(target) as inquiry:
         cell = inquiry.cell
         found = work(inquiry) if cell.failed else Answer(if_passing, [])
+        defect = inquiry.known_defect() if cell.failed else None
+    known = (
+        [f"Known defect: {defect.title} ({defect.id}) {defect.upstream}".strip()] if defect else []
+    )
     lines = [f"{cell.id}: {cell.how}", "  " + cell.message.partition("\n")[0], ""]
     if not cell.failed:
         lines = [f"{cell.id} passes, so there is no failure to look into."]
@@ -62,7 +77,8 @@ def _look_into(
         lines.insert(1, f"  {cell.execution}, not run on the real target")
     fields = {"id", "status", "kind", "stage", "message", "execution"}
     facts = {**cell.model_dump(include=fields), **found.facts, "trials": inquiry.trials}
-    return facts, printable("\n".join([*lines, *found.lines])), found.exit_status
+    facts["defect"] = defect and defect.id
+    return facts, printable("\n".join([*lines, *found.lines, *known])), found.exit_status
 
 
 def check_destination(path: Path, overwrite: bool) -> None:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from runparity._api.records import FAILURES, KINDS, Cell
+from runparity._api.records import Cell
+from runparity._api.vocabulary import FAILURES, KINDS
 from runparity._base.errors import UsageError, unknown
 from runparity._engine.pool import Pool
 from runparity._setup.config import load_config

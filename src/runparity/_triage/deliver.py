@@ -1,6 +1,7 @@
 """The work of `reduce` and `repro`: search, write the file, and check what was written."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,12 @@ from runparity._engine.job import Job
 from runparity._graph.literals import Literals
 from runparity._triage.answers import Answer
 from runparity._triage.case_file import case_file
-from runparity._triage.inquiry import Inquiry, Trial, progress
+from runparity._triage.inquiry import Inquiry, Trial
 from runparity._triage.reduce import reduce, size_of
 from runparity._triage.script import CANNOT_TELL, check_script, write_script
+
+_FEW_OPERATORS = 10
+_FEW_BYTES = 100_000
 
 
 def write_reduced(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
@@ -27,6 +31,7 @@ def write_reduced(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
     cell = inquiry.engine.evaluate(Job.of(row), inquiry.spec).cell
     is_same = inquiry.fails_alike(cell)
     lines.append(f"Wrote {' and '.join(map(str, files))}.")
+    lines += _size_warning(trial, files)
     if is_same:
         words = ["runparity", "run", str(out), "--runner", inquiry.spec.selector]
         words += inquiry.target.judging_words()
@@ -42,10 +47,11 @@ def write_repro(inquiry: Inquiry, out: Path, seconds: float) -> Answer:
     literals = Literals(out)
     script = write_script(inquiry, trial, literals)
     files = literals.write(script.text)
-    progress(f"Running {out}")
+    inquiry.progress(f"Running {out}")
     check = check_script(out, inquiry)
     needs = "only torch and the toolchain" if script.is_standalone else "the runner, and runparity"
     lines.append(f"Wrote {' and '.join(map(str, files))}. It needs {needs}.")
+    lines += _size_warning(trial, files)
     if check.reproduces:
         outcome = "it shows the failure"
     elif check.exit_status == CANNOT_TELL:
@@ -74,4 +80,15 @@ def _shrink(inquiry: Inquiry, out: Path, seconds: float) -> tuple[Trial, dict[st
     if seconds and not is_finished:
         lines.append(f"The {seconds:g} s ran out. A larger --time-budget may leave less.")
     facts = {"out": str(out), "before": before, "after": after, "ops": ops, "finished": is_finished}
+    facts |= {"reduced_message": trial.cell.message}
     return trial, facts, lines
+
+
+def _size_warning(trial: Trial, files: Sequence[Path]) -> list[str]:
+    count, size = len(trial.graph.operators), sum(file.stat().st_size for file in files)
+    if count <= _FEW_OPERATORS and size <= _FEW_BYTES:
+        return []
+    return [
+        f"This is still large for a bug report: {counted(count, 'operator')} in {size:,} bytes. "
+        "`runparity explain` may show which part to try by itself."
+    ]

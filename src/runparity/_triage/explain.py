@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from runparity._api.records import KINDS, STATUSES, Cell, VectorResult
+from runparity._api.records import Cell, VectorResult
+from runparity._api.vocabulary import KINDS, STATUSES
 from runparity._engine.attempt import Failure
-from runparity._graph.cutting import ancestors, cut, exposed, shown_as
+from runparity._graph.cutting import ancestors, cut, exposed, forgetting, shown_as
 from runparity._graph.graph import Graph, Step
-from runparity._triage.inquiry import Inquiry, Trial, progress
+from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.leads import find_lead
 
-Cause = Literal["operator", "combination", "accumulation", "boundary"]
+Cause = Literal["operator", "combination", "accumulation", "state", "boundary"]
 
 # The judge holds several float64 copies of each output.
 MAX_EXPOSED_ELEMENTS = 2**25
 _MAX_HINTS = 3
+_MAX_BUFFERS = 8
 
 
 @dataclass
@@ -25,17 +28,24 @@ class Explanation:
     culprit: Step | None = None
     evidence: VectorResult | None = None
     involved: Sequence[Step] = ()
-    method: Literal["exposing", "cutting"] = "cutting"
+    method: Literal["exposing", "cutting", "sampling", "predicting"] = "cutting"
     layers: list[tuple[Step, VectorResult]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def explain(inquiry: Inquiry) -> Explanation:
-    cell = inquiry.cell
-    is_plain = len(inquiry.forms) == 1
-    search = _Search(inquiry, inquiry.forms[0] if is_plain else inquiry.plainest().graph)
-    shows_in_outputs = cell.status == "mismatch" and cell.kind != "overwritten-input"
-    found = search.by_exposing() if shows_in_outputs else search.by_hint()
+    lead = find_lead(inquiry)
+    if lead and len(lead.graph.operators) == 1:
+        (step,) = lead.graph.operators
+        return Explanation("operator", step, lead.cell.worst_vector, [step], "sampling")
+    cell = inquiry.sought
+    is_plain = lead is None and len(inquiry.forms) == 1
+    start = None if is_plain else lead or inquiry.plainest()
+    search = _Search(inquiry, start.graph if start else inquiry.forms[0])
+    if cell.status == "mismatch" and cell.kind != "overwritten-input":
+        found = (start and search.by_forgetting(start)) or search.by_exposing()
+    else:
+        found = search.by_hint()
     if found is None:
         if is_plain:
             inquiry.plainest()
@@ -45,7 +55,7 @@ def explain(inquiry: Inquiry) -> Explanation:
         found.notes.append("Some parts were inconclusive, so one of them may be at fault alone.")
     if search.graph.is_dynamic:
         found.notes.append("It fails only with dynamic shapes.")
-    if len(search.graph.samples[-1].calls) > 1:
+    if len(search.graph.samples[-1].calls) > 1 and found.cause != "state":
         found.notes.append("It fails only in a sequence of calls: suspect the state between them.")
     return found
 
@@ -58,16 +68,33 @@ class _Search:
 
     def by_hint(self) -> Explanation | None:
         """Adapters name the nodes that a toolchain complained of, where they can tell."""
-        named = self.inquiry.cell.how.nodes
+        named = self.inquiry.sought.how.nodes
         suspects = [step for step in self.graph.operators if step.name in named]
         return next(filter(None, map(self._alone, suspects[:_MAX_HINTS])), None)
+
+    def by_forgetting(self, failing: Trial) -> Explanation | None:
+        """Whether PyTorch gives the runtime's answer when a buffer loses what was written to it."""
+        graph, buffers = self.graph, self._buffers
+        for lost in [*([name] for name in buffers[:_MAX_BUFFERS]), *[buffers] * (len(buffers) > 1)]:
+            trial = self.inquiry.unexecuted(forgetting(graph, lost), failing.actual)
+            if {verdict.status for verdict in self.inquiry.verdicts(trial).values()} == {"pass"}:
+                writers = [s for s in graph.steps if {*lost} & {graph.storage[n] for n in s.writes}]
+                evidence = failing.cell.worst_vector
+                return Explanation("state", writers[0], evidence, writers, "predicting")
+        return None
+
+    @property
+    def _buffers(self) -> list[str]:
+        """Those that carry something from one call to the next."""
+        is_sequence = len(self.graph.samples[-1].calls) > 1
+        return [name for name in self.graph.weights if is_sequence and name in self.graph.written]
 
     def by_exposing(self) -> Explanation | None:
         graph = self.graph
         if _elements(graph) > MAX_EXPOSED_ELEMENTS:
             self.notes.append("The intermediates are too large to return at once.")
             return None
-        progress(f"Returning the results of all {len(graph.operators)} operators")
+        self.inquiry.progress(f"Returning the results of all {len(graph.operators)} operators")
         trial = self.inquiry.attempt(exposed(graph))
         verdicts = self.inquiry.verdicts(trial)
         wrong = [name for name in graph.outputs if verdicts and _is_wrong(verdicts[name])]
@@ -85,7 +112,7 @@ class _Search:
             step.name in relevant and verdict.status == "inconclusive" for step, verdict in layers
         )
         found = self._among(bad, trial) if bad else Explanation("boundary")
-        return replace(found, method="exposing", layers=layers)
+        return found and replace(found, method="exposing", layers=layers)
 
     def by_cutting(self) -> Explanation:
         steps, layers = self.graph.operators, {}
@@ -99,18 +126,18 @@ class _Search:
         if not steps:
             return Explanation("boundary")
         length = _least(len(steps), prefix_fails)
-        if self.inquiry.cell.worst_vector is not None:
-            layers.setdefault(length, (steps[length - 1], self.inquiry.cell.worst_vector))
+        if self.inquiry.sought.worst_vector is not None:
+            layers.setdefault(length, (steps[length - 1], self.inquiry.sought.worst_vector))
         culprit, evidence = layers[length]
         found = self._alone(culprit) or self._in_company(steps[:length], evidence)
         return replace(found, layers=[layers[key] for key in sorted(layers)])
 
-    def _among(self, bad: Sequence[tuple[Step, VectorResult]], shown: Trial) -> Explanation:
+    def _among(self, bad: Sequence[tuple[Step, VectorResult]], shown: Trial) -> Explanation | None:
         """`bad` are the steps whose results are wrong and reach a wrong output."""
         first, verdict = bad[0]
         # Lost precision upstream must not take the blame for a plainly wrong answer.
         gross = [step for step, v in bad if v.kind != "precision"]
-        suspects = gross[:1] if self.inquiry.cell.kind != "precision" else []
+        suspects = gross[:1] if self.inquiry.sought.kind != "precision" else []
         suspects += [first] if not suspects or suspects[0] is not first else []
         if found := next(filter(None, map(self._alone, suspects)), None):
             return found
@@ -119,24 +146,31 @@ class _Search:
         upstream = upstream[: 1 + next(i for i, s in enumerate(upstream) if s is first)]
         if len(upstream) > 1:
             # An error can stay within its layer's allowance, and show only further on.
-            progress(f"Trying {len(upstream)} operators, each on PyTorch's values")
+            self.inquiry.progress(f"Trying {len(upstream)} operators, each on PyTorch's values")
             apart = self.inquiry.attempt(cut(self.graph, upstream, apart=True))
             for step, own in _layers(self.graph, self.inquiry.verdicts(apart)):
                 self.met_inconclusive |= own.status == "inconclusive"
                 if _is_wrong(own) and (found := self._alone(step)):
                     return found
-        if self._is_right_for_what_it_got(first, shown):
+        if not self._buffers and self._is_right_for_what_it_got(first, shown):
             return Explanation("accumulation", first, verdict)
+        if not self._fails(self._attempt(upstream).cell):
+            self.notes.append(
+                f"The first wrong result is that of {first.name} ({first.op}). It is right when "
+                "only what leads to it runs, so another operator spoils it."
+            )
+            return None
         return self._in_company(upstream, verdict)
 
     def _alone(self, step: Step) -> Explanation | None:
         cell = self._attempt([step]).cell
-        return (
-            Explanation("operator", step, cell.worst_vector, [step]) if self._fails(cell) else None
-        )
+        if not self._fails(cell):
+            return None
+        self.inquiry.smallest = cell
+        return Explanation("operator", step, cell.worst_vector, [step])
 
     def _in_company(self, steps: Sequence[Step], verdict: VectorResult) -> Explanation:
-        """The fewest steps before the last with which it fails."""
+        """The fewest steps before the last with which it fails. All of them are known to fail."""
         count = _least(len(steps), lambda n: n > 1 and self._fails(self._attempt(steps[-n:]).cell))
         return Explanation("combination", steps[-1], verdict, steps[-count:])
 
@@ -160,12 +194,14 @@ class _Search:
         return all(v.status == "pass" for v in self.inquiry.verdicts(trial).values())
 
     def _attempt(self, steps: Sequence[Step]) -> Trial:
-        progress(f"Trying {steps[0].name}" + (f" to {steps[-1].name}" if steps[1:] else " alone"))
+        self.inquiry.progress(
+            f"Trying {steps[0].name}" + (f" to {steps[-1].name}" if steps[1:] else " alone")
+        )
         return self.inquiry.attempt(cut(self.graph, steps))
 
     def _fails(self, cell: Cell) -> bool:
         """A wrong intermediate need not be wrong in the way that the output is."""
-        original = self.inquiry.cell
+        original = self.inquiry.sought
         self.met_inconclusive |= cell.status == "inconclusive"
         if "overwritten-input" in (original.kind, cell.kind):
             return cell.kind == original.kind

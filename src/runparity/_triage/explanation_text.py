@@ -16,8 +16,10 @@ _FIGURES = {"status", "kind", "message", "max_abs_error", "max_ulps", "snr_db", 
 _CAUSES = {
     "operator": "It fails alone, on PyTorch's own inputs",
     "combination": "It does not fail alone, but does together with those before it",
-    "accumulation": "No operator is wrong on clean inputs, and this one is right for the inputs "
+    "accumulation": "None before it is wrong on clean inputs, and it is right for the inputs "
     "that it got. The error builds up, and leaves the allowance here",
+    "state": "Its write to a buffer is lost. The runtime's answer is the one that PyTorch gives "
+    "when each call begins with the buffer's first value",
 }
 
 
@@ -42,7 +44,8 @@ def as_lines(found: Explanation, *, show_all: bool) -> Iterator[str]:
         yield f"{title}: {found.culprit.op}"
         if origin.module or origin.module_class:
             yield f"  module  {origin.module or 'the outermost'} ({origin.module_class})"
-        yield f"  source  {_place(found.culprit)}"
+        if origin.file:
+            yield f"  source  {_place(found.culprit)}"
         if origin.code:
             yield f"          {origin.code}"
         yield f"{_CAUSES[found.cause]}:"
@@ -86,7 +89,8 @@ def _table(rows: list[list[str]]) -> Iterator[str]:
 
 
 def _place(step: Step) -> str:
-    return f"{step.origin.file}:{step.origin.line}".removeprefix(f"{Path.cwd()}{os.sep}")
+    place = f"{step.origin.file}:{step.origin.line}" if step.origin.file else ""
+    return place.removeprefix(f"{Path.cwd()}{os.sep}")
 
 
 def _step(step: Step) -> dict[str, Any]:

@@ -3,14 +3,18 @@
 import contextlib
 import functools
 import sys
+import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from runparity._api.records import Cell, VectorResult
 from runparity._base.errors import UsageError
 from runparity._base.tensors import digest_of
+from runparity._base.text import printable
+from runparity._engine.attempt import Failure
+from runparity._engine.cells import Outcome
 from runparity._engine.engine import DEFAULT_CELL_TIMEOUT, Engine
 from runparity._engine.guard import in_pytorch
 from runparity._engine.job import Job
@@ -23,10 +27,16 @@ from runparity._graph.module import as_case
 from runparity._graph.reading import read_graph
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
+from runparity._runs.defects.catalogue import Catalogue, KnownDefect
+from runparity._runs.defects.failures import failures_of
+from runparity._runs.defects.recognition import Recogniser
 from runparity._setup.config import load_config
 from runparity._setup.runners import require_available, resolve_runner
 from runparity._setup.settings import engine_settings
 from runparity._triage.target import Target
+
+_MANY_NODES = 150
+_MANY_BYTES = 2**23
 
 
 @dataclass
@@ -40,11 +50,39 @@ class Trial:
 
 
 class Inquiry:
-    def __init__(self, engine: Engine, pool: Pool, spec: RunnerSpec, target: Target) -> None:
+    """`sought` is the failure that trials are held against: the cell's, or that of a part of it."""
+
+    def __init__(
+        self, engine: Engine, pool: Pool, spec: RunnerSpec, target: Target, catalogue: Catalogue
+    ) -> None:
         self.engine, self.pool, self.spec, self.target = engine, pool, spec, target
-        self.outcome = engine.evaluate(target.job, spec)
-        self.cell = self.outcome.cell
-        self.trials = 0
+        self.trials, self._started = 0, time.monotonic()
+        environment = engine.column(spec).environment
+        self.recogniser = Recogniser(catalogue, spec.name, environment)
+        # The smallest graph that is known to fail as the cell does.
+        self.smallest: Cell | None = None
+        self.is_large = False
+        with contextlib.suppress(Failure):  # Evaluating the cell will say what is wrong.
+            whole = engine.subject(target.job)
+            nodes = len(whole.exported.graph.nodes)
+            self.is_large = nodes > _MANY_NODES or whole.size > _MANY_BYTES
+        stored = target.stored
+        self.is_recalled = self.is_large and target.is_current(whole.case_digest, environment)
+        self._take(Outcome(stored, environment) if stored and self.is_recalled else None)
+
+    def evaluate_again(self) -> None:
+        """If so far the stored cell has stood for it."""
+        if self.is_recalled:
+            self.is_recalled = False
+            self._take(None)
+            if self.outcome.faulty_layer:
+                vars(self).pop("forms", None)
+
+    def _take(self, outcome: Outcome | None) -> None:
+        if outcome is None:
+            self.progress("Running the whole cell")
+        self.outcome = outcome or self.engine.evaluate(self.target.job, self.spec)
+        self.cell = self.sought = self.outcome.cell
         if self.cell.status == "invalid" or not self.cell.has_verdict:
             raise UsageError(
                 f"{self.cell.id} is {self.cell.status}, which is no verdict on the runtime: "
@@ -55,9 +93,19 @@ class Inquiry:
                 f"{self.cell.id} fails only a requirement, which no operator is to blame for. To "
                 "see where its accuracy goes, check it with --layers."
             )
-        self.subject = engine.subject(target.job)
+        self.subject = self.engine.subject(self.target.job)
         if self.cell.strict_export and isinstance(strict := self.subject.strict, Subject):
             self.subject = strict
+
+    def progress(self, text: str) -> None:
+        if self.is_large or sys.stderr.isatty():
+            seconds = time.monotonic() - self._started
+            print(printable(f"{seconds:4.0f} s  {text}"), file=sys.stderr, flush=True)
+
+    def known_defect(self) -> KnownDefect | None:
+        """Only where the evidence leaves no doubt."""
+        matches = self.recogniser.matches(failures_of(self.smallest or self.cell)[0])
+        return next((match.defect for match in matches[:1] if not match.is_guess), None)
 
     @functools.cached_property
     def forms(self) -> list[Graph]:
@@ -70,6 +118,7 @@ class Inquiry:
         if subject.case.dynamic_shapes is not None and subject.example.name != worst.name:
             # Export needs the example's shapes.
             vectors.insert(0, subject.example)
+        self.progress("Reading the graph")
         location = self.target.row.definition.location
         graph = read_graph(
             subject.case, subject.arguments, vectors, strict=subject.is_strict, location=location
@@ -89,7 +138,7 @@ class Inquiry:
         )
 
     def fails_alike(self, cell: Cell) -> bool:
-        return cell.how.is_part_of(self.cell.how)
+        return cell.how.is_part_of(self.sought.how)
 
     def runs(self, graph: Graph) -> bool:
         """Most smaller shapes do not fit together, which PyTorch says far sooner than export."""
@@ -110,6 +159,21 @@ class Inquiry:
         if not outcome.responses:
             return Trial(graph, outcome.cell)
         return Trial(graph, outcome.cell, outcome.references[-1], outcome.responses[-1].outputs)
+
+    def not_passing_together(self, graphs: Sequence[Graph]) -> list[Graph]:
+        """Leaves out those that pass in a pack, where the runner takes packs."""
+        is_pinned = self.cell.retried and self.cell.stage != "compile"
+        if is_pinned or not self.engine.column(self.spec).description.packs:
+            return list(graphs)
+        self.trials += 1
+        with contextlib.ExitStack() as stack:
+            # Cells are told apart by their ids.
+            jobs = [
+                stack.enter_context(self._job(graph, f" {number}"))
+                for number, graph in enumerate(graphs)
+            ]
+            passed = {each.cell.case for each in self.engine.evaluate_packed(jobs, self.spec)}
+        return [graph for graph, job in zip(graphs, jobs, strict=True) if job.case not in passed]
 
     def unexecuted(self, graph: Graph, actual: Sequence[Sequence[torch.Tensor]]) -> Trial:
         """Pair outputs that the runtime gave elsewhere with this graph's references."""
@@ -143,10 +207,10 @@ class Inquiry:
         return self.target.job.variant(build, mark, [self.cell.recipe] * is_pinned)
 
     @contextlib.contextmanager
-    def _job(self, graph: Graph) -> Iterator[Job]:
+    def _job(self, graph: Graph, suffix: str = "") -> Iterator[Job]:
         # Inside the engine, a wrong cut would pass for a part that does not fail.
         graph.check()
-        job = self._variant(graph)
+        job = replace(self._variant(graph), case=self.target.job.case + suffix)
         try:
             yield job
         finally:
@@ -159,9 +223,4 @@ def open_inquiry(target: Target) -> Iterator[Inquiry]:
     with Engine(engine_settings(target.options, config), pool) as engine:
         spec = resolve_runner(target.options.runner[0], config, pool)
         require_available(spec, pool)
-        yield Inquiry(engine, pool, spec, target)
-
-
-def progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(text, file=sys.stderr, flush=True)
+        yield Inquiry(engine, pool, spec, target, config.catalogue())

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from runparity._graph import shrinking
 from runparity._graph.cutting import cut
 from runparity._graph.graph import Graph
-from runparity._triage.inquiry import Inquiry, Trial, progress
+from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.leads import find_lead
 
 
 class _OutOfTime(Exception):
@@ -16,7 +17,9 @@ class _OutOfTime(Exception):
 
 def reduce(inquiry: Inquiry, seconds: float) -> tuple[Trial, bool]:
     """Return the smallest failure found, and whether the search came to its end."""
-    search = _Search(inquiry, inquiry.plainest())
+    if not seconds:
+        inquiry.evaluate_again()
+    search = _Search(inquiry, (find_lead(inquiry) if seconds else None) or inquiry.plainest())
     inquiry.engine.stop_at = time.monotonic() + seconds
     try:
         search.run()
@@ -32,6 +35,8 @@ class _Search:
         self.inquiry, self.best = inquiry, start
 
     def run(self) -> None:
+        if self.inquiry.is_large and self.best.cell.stage == "compile":
+            self._first_of(shrinking.all_ones(self.best.graph))
         self._drop_operators()
         self._repeat(self._fewer_outputs)
         self._repeat(shrinking.plainer_tensors)
@@ -81,7 +86,8 @@ class _Search:
             trial = self.inquiry.attempt(graph)
             if self.inquiry.fails_alike(trial.cell):
                 self.best = trial
-                progress(
+                self.inquiry.smallest = trial.cell
+                self.inquiry.progress(
                     "Fails with {operators} operators, {elements} elements".format(**size_of(graph))
                 )
                 return True

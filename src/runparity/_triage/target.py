@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from runparity._api.records import Cell
+from runparity._api.records import Cell, Environment
 from runparity._base.errors import UsageError
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.job import Job
@@ -30,6 +30,13 @@ class Target:
     row: Row
     options: RunOptions
     stored: Cell | None = None
+    stored_environment: Environment | None = None
+
+    def is_current(self, case_digest: str, environment: Environment) -> bool:
+        """Whether the stored cell is a failure of this very case, runner, judge and limits."""
+        cell, then = self.stored, self.stored_environment
+        is_same = then == environment and bool(environment.fingerprint)
+        return bool(is_same and cell and cell.failed and cell.case_digest == case_digest)
 
     @functools.cached_property
     def job(self) -> Job:
@@ -90,7 +97,8 @@ def _from_run(source: str, keyword: str, options: RunOptions) -> Target:
         )
     stored = {key: run.selection.get(key) for key in _JUDGING}
     inherited = {key: value for key, value in stored.items() if value and not getattr(options, key)}
-    return Target(rows[cell.row], replace(options, runner=[selector(cell)], **inherited), cell)
+    options = replace(options, runner=[selector(cell)], **inherited)
+    return Target(rows[cell.row], options, cell, run.environments.get(cell.environment))
 
 
 def _only(

@@ -19,9 +19,10 @@ def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -
     cell has a verdict. The run is written all the same.
     """
     from runparity._runs.merge import examples, merge, warnings
+    from runparity._setup.config import load_config
     from runparity._terminal.diff import plain
 
-    findings = merge(runs, out, overwrite=overwrite)
+    findings = merge(runs, out, overwrite=overwrite, catalogue=load_config().catalogue())
     if as_json:
         click.echo(findings.model_dump_json(indent=2))
     else:

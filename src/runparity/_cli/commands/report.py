@@ -29,17 +29,19 @@ def command(
     from runparity._runs.history import totals
     from runparity._runs.publish import publish_history, publish_run
     from runparity._runs.vector_class import canonical_class
+    from runparity._setup.config import load_config
 
+    catalogue = load_config().catalogue()
     category = canonical_class(vectors) if vectors else None
     if len(runs) == 1 and not history:
         folder = folder_of(runs[0])
         out = out or (folder / f"vectors-{category}" if category else folder)
-        answer = totals(folder.name, publish_run(runs[0], out, against, category))
+        answer = totals(folder.name, publish_run(runs[0], out, against, category, catalogue))
         click.echo(answer.model_dump_json(indent=2) if as_json else f"Wrote the reports to {out}.")
         return
     if out is None:
         raise UsageError("a history site needs a folder of its own. Name one with --out.")
     if against is not None:
         raise UsageError("a history compares each run with the one before. Drop --against.")
-    site = publish_history(runs, out, category)
+    site = publish_history(runs, out, category, catalogue)
     click.echo(site.model_dump_json(indent=2) if as_json else f"Wrote the history site to {out}.")

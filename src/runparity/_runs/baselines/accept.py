@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from runparity._api.records import Cell, Environment, Run
 from runparity._base.errors import UsageError
@@ -38,6 +39,15 @@ class Accepted:
     unstable: int = 0
 
 
+class _Place(NamedTuple):
+    """Where a cell's entries are, and which machines they are for."""
+
+    document: Document
+    blocks: list[Block]
+    limits: dict[str, str | None]
+    hardware: Mapping[str, Any]
+
+
 def accept(
     run: Run,
     place: Path,
@@ -56,6 +66,11 @@ def accept(
     accepted = Accepted()
     existing = {without_release(cell.id) for cell in run.cells}
     limits = {"platform": platform, "cpu_feature": cpu_feature}
+    named = {
+        cell: defect.id
+        for cell, defect in run.defects_by_cell().items()
+        if not (defect.is_new or cell in defect.guessed)
+    }
     for cell in run.cells:
         if cell.status in ("incomplete", "skipped"):
             continue
@@ -72,7 +87,9 @@ def accept(
         blocks = [block for block in same_key if is_for(block.entry.cell, cell.id, existing)]
         is_whole = not run.selection.get("vectors")
         again = (repeats or {}).get(cell.id, [])
-        _accept_failure(cell, again, environment, document, blocks, limits, is_whole, accepted)
+        facts = {"seen_with": environment.version, "defect": named.get(cell.id, "")}
+        entries = _Place(document, blocks, limits, environment.hardware)
+        _accept_failure(cell, again, facts, entries, is_whole, accepted)
         _accept_solo(cell, document, blocks)
     for stale in run.stale_baseline_entries:
         key = cell_key(stale)
@@ -94,25 +111,24 @@ def _require_own_file(path: Path, column: Scope) -> None:
 def _accept_failure(
     cell: Cell,
     repeats: Sequence[Cell],
-    environment: Environment,
-    document: Document,
-    blocks: list[Block],
-    limits: dict[str, str | None],
+    facts: dict[str, str],
+    place: _Place,
     is_whole: bool,
     accepted: Accepted,
 ) -> None:
+    document, blocks, limits, hardware = place
     matching = [
         (block, block.entry)
         for block in blocks
         if isinstance(block.entry, Entry)
-        and block.entry.applies_to(environment.hardware)
+        and block.entry.applies_to(hardware)
         and (not any(limits.values()) or block.entry.model_dump(include=set(limits)) == limits)
     ]
     pins = _pins(cell, repeats, is_whole)
     accepted.unstable += any(pin.unstable for pin in pins.values())
     if pins and not matching:
         reason = _reason(cell, *repeats)
-        fields = {"cell": without_release(cell.id), "seen_with": environment.version, **limits}
+        fields = {"cell": without_release(cell.id), **facts, **limits}
         document.add(Block.of(Entry.model_validate({**fields, "reason": reason, "vectors": pins})))
         accepted.added.append(cell.id)
     for block, entry in matching:
@@ -128,7 +144,7 @@ def _accept_failure(
             continue
         document.remove(block)
         if vectors:
-            update = {"vectors": vectors, "seen_with": environment.version}
+            update = {"vectors": vectors, **facts}
             statuses = {pin.status for pin in entry.vectors.values()}
             if failing_vectors(cell) and statuses.isdisjoint((cell.status, None)):
                 update["reason"] = _reason(cell)

@@ -146,6 +146,7 @@ class Baseline:
             change, entry = min(((difference(cell, e), e) for e in entries), key=lambda p: p[0])
             cell.baseline = "changed" if change else "known"
             cell.baseline_note = change or _known_note(cell, entry)
+            cell.baseline_defect = "" if change else entry.defect.strip()
         elif entries and cell.status == "pass":
             ran = {vector.name for vector in cell.vectors}
             if every_vector_ran or all(entry.vectors.keys() <= ran for entry in entries):

@@ -82,7 +82,7 @@ class Document:
     def _text(self) -> str:
         blocks = sorted((b for same in self.blocks.values() for b in same), key=lambda b: b.order)
         entries = (block.entry for block in blocks if isinstance(block.entry, Entry))
-        needed = max((pin.format for entry in entries for pin in entry.vectors.values()), default=1)
+        needed = max((entry.format for entry in entries), default=1)
         preamble = self._preamble
         if needed > self._format:
             preamble, found = _FORMAT_LINE.subn(rf"\g<1>{needed}", preamble)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from runparity._api.records import Kind, Stage, Status
+from runparity._api.vocabulary import Kind, Stage, Status
 from runparity._base.dtypes import dtype_name, is_dtype
 from runparity._base.errors import UsageError
 from runparity._base.files import Table, validate
@@ -56,14 +56,20 @@ class Pin(Table):
 
 
 class Entry(Table):
-    """`seen_with` and `reason` are for readers: they are not matched."""
+    """`seen_with`, `defect` and `reason` are not matched. `defect` is an id in a catalogue."""
 
     cell: str
     platform: str | None = None
     cpu_feature: str | None = None
     seen_with: str = ""
+    defect: str = ""
     reason: str = ""
     vectors: dict[str, Pin] = Field(min_length=1)
+
+    @property
+    def format(self) -> int:
+        """The first format that can hold it."""
+        return max(2 if self.defect else 1, *(pin.format for pin in self.vectors.values()))
 
     def applies_to(self, hardware: Mapping[str, Any]) -> bool:
         if self.platform:

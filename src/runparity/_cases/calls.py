@@ -1,0 +1,57 @@
+"""The calls of a program in words, by which a defect is recognised."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Node
+from torch.utils import _pytree as pytree
+
+from runparity._base.dtypes import spell_dtype
+from runparity._cases.programs import graphs
+
+
+def describe_calls(program: ExportedProgram) -> list[str]:
+    """Each distinct one, as in `add float32 alpha` or `div int64,int32 rounding_mode=floor`."""
+    nodes = (node for graph in graphs(program) for node in graph.nodes)
+    return sorted({_described(n) for n in nodes if isinstance(n.target, torch._ops.OpOverload)})
+
+
+def optional_arguments(node: Node) -> Iterator[tuple[Any, Any]]:
+    """The declaration and value of each that is no tensor, and differs from its default."""
+    for declared, value in _arguments(node):
+        if declared.has_default_value() and value != declared.default_value and _is_plain(value):
+            yield declared, value
+
+
+def _arguments(node: Node) -> Iterator[tuple[Any, Any]]:
+    target: Any = node.target
+    declared = target._schema.arguments
+    yield from zip(declared, node.args, strict=False)
+    yield from ((each, node.kwargs[each.name]) for each in declared if each.name in node.kwargs)
+
+
+def _is_plain(value: Any) -> bool:
+    return not any(isinstance(leaf, Node) for leaf in pytree.tree_leaves(value))
+
+
+def _described(node: Node) -> str:
+    target: Any = node.target
+    values = pytree.tree_leaves([each.meta.get("val") for each in node.all_input_nodes or [node]])
+    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+    dtypes = ",".join(dict.fromkeys(spell_dtype(tensor.dtype) for tensor in tensors)) or "-"
+    options = {declared.name: "" for declared, _ in optional_arguments(node)}
+    for declared, value in _arguments(node):
+        is_choice = isinstance(value, str) or declared.name.endswith("mode")
+        if is_choice and value is not None and value != declared.default_value:
+            options[declared.name] = "=" + "_".join(str(value).split())
+    words = [name + value for name, value in options.items()]
+    words += ["channels_last"] * any(map(_is_channels_last, tensors[:1]))
+    return " ".join([target.overloadpacket.__name__.strip("_"), dtypes, *words])
+
+
+def _is_channels_last(tensor: torch.Tensor) -> bool:
+    strides = tensor.stride() if tensor.layout == torch.strided and tensor.dim() == 4 else ()
+    is_static = strides and all(isinstance(stride, int) for stride in strides)
+    return bool(is_static and strides[1] == 1 and strides[3] > 1)

@@ -1,0 +1,1 @@
+"""The catalogue of known defects, and a run's failures by their causes."""

@@ -1,0 +1,89 @@
+"""A failing vector, with what its cell shows of the operators behind it."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from runparity._api.defects import SEVERITIES, Severity
+from runparity._api.records import Cell, VectorResult
+from runparity._api.signature import base_name
+from runparity._api.vocabulary import FAILURES
+
+# They stand beside the operator under test in many cases, and compute nothing.
+_BOOKKEEPING = ("assert", "sym_", "lift_fresh", "detach", "alias")
+_PLUMBING = re.compile(
+    r"clone|contiguous|view|reshape|expand(_as)?|(un)?squeeze|t|transpose|permute|zeros(_like)?"
+    r"|empty|to|dropout"
+)
+_CLASSES = ("ordinary", "special", "huge", "tiny", "boundary")
+
+
+class Call(NamedTuple):
+    """`options` is None where the run is too old to have them."""
+
+    op: str
+    dtypes: Sequence[str]
+    options: Sequence[str] | None
+
+
+@dataclass(eq=False)
+class Failure:
+    cell: Cell
+    vector: VectorResult
+    calls: Sequence[Call]
+
+    @functools.cached_property
+    def severity(self) -> Severity:
+        vector = self.vector
+        if vector.status != "mismatch":
+            return "refusal" if vector.status in ("unsupported", "invalid") else "crash"
+        if vector.kind in ("precision", "requirement"):
+            return "precision"
+        return "wrong" if vector.category == "ordinary" else "edge"
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, int]:
+        """The cell's status comes from the first. What is wrong everywhere explains the rest."""
+        category = self.vector.category
+        is_lesser = self.vector.status != self.cell.status
+        return (
+            is_lesser,
+            category != "ordinary",
+            SEVERITIES.index(self.severity),
+            _CLASSES.index(category),
+        )
+
+    @functools.cached_property
+    def operators(self) -> list[str]:
+        """Those that may be at fault."""
+        names = list(dict.fromkeys(call.op for call in self.calls))
+        return [name for name in names if not _PLUMBING.fullmatch(name)] or names
+
+
+def failures_of(cell: Cell) -> list[Failure]:
+    """The one that decides the cell's defect is first."""
+    failed = [vector for vector in cell.vectors if vector.status in FAILURES]
+    whole = VectorResult(
+        name="*", **cell.model_dump(include={"status", "kind", "stage", "message"})
+    )
+    calls = _suspects(cell)
+    return sorted((Failure(cell, v, calls) for v in failed or [whole]), key=lambda f: f.rank)
+
+
+def calls_of(cell: Cell) -> list[Call]:
+    calls = [Call(op, dtypes.split(","), rest) for op, dtypes, *rest in map(str.split, cell.calls)]
+    names = (op.split(".")[op.count(".") > 0].strip("_") for op in cell.ops)
+    calls = calls or [Call(name, [cell.dtype], None) for name in names]
+    return [call for call in calls if not call.op.startswith(_BOOKKEEPING)]
+
+
+def _suspects(cell: Cell) -> list[Call]:
+    """Those of the first wrong layer, or those that the toolchain blames, or else all."""
+    calls = calls_of(cell)
+    layer = next((layer for layer in cell.layers if layer.status == "mismatch"), None)
+    blamed = layer.ops if layer else cell.how.operators
+    return [call for call in calls if base_name(call.op) in blamed] or calls

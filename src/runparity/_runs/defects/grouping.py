@@ -1,0 +1,205 @@
+"""Groups the failures that no catalogue has, by what the run shows of their causes."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from runparity._api.records import Cell
+from runparity._api.signature import Signature, headline
+from runparity._runs.defects.failures import Failure, calls_of
+
+_HALVES = ("float16", "bfloat16")
+_PRODUCTS = re.compile(r"mm$|matmul|linear$|conv|mv$|dot$|attention|lstm|gru|rnn")
+_SUMS = re.compile(r"sum|mean|^var|^std|norm|avg_pool|softmax")
+_FAMILIES = (("matrix products and convolutions", _PRODUCTS), ("reductions", _SUMS))
+_OPERATOR = re.compile(r"\b\w+(?:::|\.)[\w.#]+|\bat node \w[\w#]*|\binput inputs_#")
+_DTYPE = re.compile(r"\b(?:b?float|u?int|[su]?i|b?f|fp)\d{1,2}\b|\bbool\b")
+_LISTS = re.compile(r"(?:[ ,]|\bor\b|\band\b|@)+")
+_EDGES = {
+    "special": "infinity, zero or other special values",
+    "huge": "huge values",
+    "tiny": "tiny values",
+    "boundary": "boundary values",
+}
+_MOST_SPLITS = 3
+_NAMED = 5
+
+
+class Cause(NamedTuple):
+    """Equal for the failures of one defect. `title` has `{ops}` where the operators go."""
+
+    title: str
+    evidence: str
+    key: str = ""
+    is_guess: bool = False
+
+
+def causes(failures: Sequence[Failure], cells: Sequence[Cell]) -> dict[Failure, Cause]:
+    """`cells` are all those of the runner, whose passes are evidence too."""
+    evidence = _Evidence(cells)
+    found = {failure: evidence.cause(failure) for failure in failures}
+    groups: dict[Cause, list[Failure]] = defaultdict(list)
+    for failure, cause in found.items():
+        groups[cause].append(failure)
+    for cause, members in groups.items():
+        if cause.evidence == _ALONE:
+            found |= evidence.split_by_options(cause, members)
+    return found | evidence.joined(found)
+
+
+def title_of(cause: Cause, failures: Iterable[Failure]) -> str:
+    listed = list(failures)
+    simple = [f for f in listed if len(f.operators) == 1] or listed
+    names = [name for name, _ in Counter(op for f in simple for op in f.operators).most_common()]
+    more = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+    if not cause.title:
+        said = headline(listed[0].vector.message)[:160] or listed[0].vector.status
+        is_varied = len({headline(f.vector.message) for f in listed}) > 1 and names[1:]
+        return said + f" (also for {', '.join(names[1:_NAMED])}{more})" * bool(is_varied)
+    return cause.title.replace("{ops}", ", ".join(names[:_NAMED]) + more or listed[0].cell.case)
+
+
+_ALONE = "the operator fails alone, in the same way"
+_UNPLACED = "only their operators and symptoms are alike. `runparity explain` finds the culprit"
+
+
+class _Evidence:
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self._cells = {(cell.suite, cell.case, cell.dtype): cell for cell in cells}
+        self._passes: dict[str, list[Cell]] = defaultdict(list)
+        for cell in (cell for cell in cells if cell.status == "pass"):
+            for op in {call.op for call in calls_of(cell)}:
+                self._passes[op].append(cell)
+
+    def cause(self, failure: Failure) -> Cause:
+        vector, cell = failure.vector, failure.cell
+        if vector.status != "mismatch":
+            return _by_message(failure)
+        if hypothesis := _hypothesis(failure):
+            family = _family(failure) if hypothesis.startswith("`") else ""
+            title = f"{hypothesis[0].upper()}{hypothesis[1:]}, in {{ops}}"
+            return Cause(title, "with that fault, PyTorch gives the runtime's answer", family)
+        if half := self._half_precision_sum(failure):
+            return half
+        symptom = _symptom(failure)
+        if len(failure.operators) != 1:
+            return Cause(f"{symptom}, in {{ops}}", _UNPLACED, " ".join(failure.operators), True)
+        kernels = cell.kernels if len(cell.kernels) == 1 else failure.operators
+        return Cause(f"{symptom}, in {{ops}}", _ALONE, kernels[0])
+
+    def split_by_options(self, cause: Cause, members: Sequence[Failure]) -> dict[Failure, Cause]:
+        """Two bugs in one operator: each needs an option or a dtype with which nothing passes."""
+        passing = {
+            trait
+            for op in {failure.operators[0] for failure in members}
+            for cell in self._passes[op]
+            for trait in _traits(cell, op)
+        }
+        left = {f: _traits(f.cell, f.operators[0]) - passing for f in members}
+        split: dict[Failure, Cause] = {}
+        for _ in range(_MOST_SPLITS if passing and all(left.values()) else 0):
+            counts = Counter(trait for traits in left.values() for trait in sorted(traits))
+            trait = counts.most_common(1)[0][0]
+            why = f"the operator fails alone, and never passes with {trait}"
+            own = cause._replace(title=f"{cause.title} with {trait}", evidence=why)
+            split |= {failure: own for failure, traits in left.items() if trait in traits}
+            if not (left := {f: traits for f, traits in left.items() if f not in split}):
+                return split
+        return {}
+
+    def joined(self, found: dict[Failure, Cause]) -> dict[Failure, Cause]:
+        """A case of several operators goes with one of them that fails alone."""
+        alone = [(f, cause) for f, cause in found.items() if cause.evidence != _UNPLACED]
+        joins = {}
+        for failure in (f for f, cause in found.items() if cause.evidence == _UNPLACED):
+            if ranked := sorted(_kin(failure, alone), key=lambda pair: pair[0]):
+                joins[failure] = ranked[0][1]
+        return joins
+
+    def _half_precision_sum(self, failure: Failure) -> Cause | None:
+        cell, vector, family = failure.cell, failure.vector, _family(failure)
+        is_half = any(call.dtypes[0] in _HALVES for call in failure.calls)
+        if not (is_half and family) or vector.kind in ("structure", "overwritten-input"):
+            return None
+        wide = self._cells.get((cell.suite, cell.case, "float32"))
+        twin = next((v for v in wide.vectors if v.name == vector.name), None) if wide else None
+        is_tested = twin is not None and twin.status == "pass"
+        if _drops_nan(failure) or (twin and twin.status == "mismatch"):
+            return None
+        if not (is_tested or any(v.kind == "precision" for v in cell.vectors)):
+            return None
+        title = f"Half-precision {family} lose accuracy or overflow, in {{ops}}"
+        return Cause(title, "they all sum, and fail only in half precision")
+
+
+def _by_message(failure: Failure) -> Cause:
+    how = Signature.of(failure.vector, failure.cell.ops)
+    if how.status in ("crash", "timeout"):
+        title = f"{how.cause or how.status.capitalize()} at {how.stage}, in {{ops}}"
+        is_alone = len(failure.operators) == 1
+        key = " ".join(failure.operators)
+        return Cause(
+            title, "the operator fails alone" if is_alone else _UNPLACED, key, not is_alone
+        )
+    words = _LISTS.sub(" ", _DTYPE.sub("@", _OPERATOR.sub("@", how.wording)))
+    key = f"{how.symptom} {words[:100].strip()}"
+    return Cause("", "the toolchain gives the same reason", key)
+
+
+def _kin(
+    failure: Failure, alone: Sequence[tuple[Failure, Cause]]
+) -> Iterator[tuple[tuple[bool, bool], Cause]]:
+    own = {(call.op, call.dtypes[0]): call for call in failure.calls}
+    for other, cause in alone:
+        if len(other.operators) != 1 or other.vector.status != failure.vector.status:
+            continue
+        op = other.operators[0]
+        is_held = any((op, call.dtypes[0]) in own for call in other.calls if call.op == op)
+        is_kernel = len(other.cell.kernels) == 1 and other.cell.kernels[0] in failure.cell.kernels
+        is_same_class = other.vector.category == failure.vector.category
+        if (is_held or is_kernel) and (is_same_class or other.vector.category == "ordinary"):
+            yield (not is_held, _symptom(other) != _symptom(failure)), cause
+
+
+def _hypothesis(failure: Failure) -> str:
+    """An edge value can spoil the test of a fault that other vectors confirm."""
+    vectors = failure.cell.vectors if failure.vector.category == "ordinary" else []
+    tested = [v.hypothesis for v in vectors if v.hypothesis and "subnormal" not in v.hypothesis]
+    return failure.vector.hypothesis or next(iter(tested), "")
+
+
+def _family(failure: Failure) -> str:
+    fitting = (name for name, ops in _FAMILIES if any(map(ops.search, failure.operators)))
+    return next(fitting, "")
+
+
+def _drops_nan(failure: Failure) -> bool:
+    worst = failure.vector.worst
+    return worst is not None and math.isnan(worst.expected)
+
+
+def _symptom(failure: Failure) -> str:
+    vector = failure.vector
+    if vector.kind == "structure":
+        dtypes = set(re.findall(r"(\w+)\[", vector.message))
+        return "Wrong dtype" if len(dtypes) > 1 else "Wrong shape"
+    if vector.kind in ("overwritten-input", "requirement"):
+        return "An input is overwritten" if vector.kind != "requirement" else "A gate is missed"
+    if vector.category == "ordinary":
+        return "Wrong values"
+    if vector.category == "special" and (_drops_nan(failure) or vector.name == "nan"):
+        return "NaN is mishandled"
+    return f"Wrong on {_EDGES[vector.category]}"
+
+
+def _traits(cell: Cell, op: str) -> set[str]:
+    traits: set[str] = set()
+    for call in (call for call in calls_of(cell) if call.op == op):
+        dtype = call.dtypes[0]
+        broad = "floats" if "float" in dtype else "integers" if "int" in dtype else dtype
+        traits |= {broad, dtype, *(call.options or ()), *["half precision"] * (dtype in _HALVES)}
+    return traits

@@ -1,0 +1,124 @@
+"""Finds a failure in the catalogue."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from packaging.version import InvalidVersion, Version
+
+from runparity._api.records import Environment
+from runparity._base.plugins import registered
+from runparity._runs.defects.catalogue import Catalogue, KnownDefect, Sign
+from runparity._runs.defects.failures import Call, Failure
+
+# Among more, an operator's mere presence says nothing of a wrong value.
+_FEW_OPERATORS = 6
+_WRONG_VALUES = ("values", "special-values", "precision")
+_LONGEST_MESSAGE = 2000
+
+
+class Match(NamedTuple):
+    """`calls` are those that the sign points at."""
+
+    defect: KnownDefect
+    is_guess: bool = False
+    calls: Sequence[Call] = ()
+
+
+class Recogniser:
+    """For one runner and release."""
+
+    def __init__(self, catalogue: Catalogue, runner: str, environment: Environment) -> None:
+        names = {re.split("[@+]", runner)[0].lower()}
+        names |= {
+            n for n, point in registered("runners").items() if point.value == environment.adapter
+        }
+        self._defects = [
+            (defect, toolchain.delegated)
+            for toolchain in catalogue
+            if any(_is_among(name, toolchain.runners) for name in names)
+            for defect in toolchain.defect
+            if not _is_fixed(defect, environment.version)
+        ]
+        self._by_id = {defect.id: defect for defect, _ in reversed(self._defects)}
+        self._fitting: dict[str, list[tuple[float, str, Match]]] = {}
+
+    def named(self, defect_id: str) -> Match | None:
+        return Match(self._by_id[defect_id]) if defect_id in self._by_id else None
+
+    def matches(self, failure: Failure) -> list[Match]:
+        """The most particular sign first."""
+        vector = failure.vector
+        symptom = vector.status, vector.kind, vector.category, failure.cell.fallback
+        key = repr([symptom, failure.calls])
+        if key not in self._fitting:
+            self._fitting[key] = sorted(self._scored(failure), key=lambda found: -found[0])
+        said = vector.message[:_LONGEST_MESSAGE]
+        return [match for _, pattern, match in self._fitting[key] if re.search(pattern, said)]
+
+    def _scored(self, failure: Failure) -> Iterator[tuple[float, str, Match]]:
+        for defect, is_delegated in self._defects:
+            for sign in () if is_delegated and failure.cell.fallback else defect.signs:
+                if _has_symptom(failure, sign) and (calls := _calls(failure, sign)) is not None:
+                    is_blind = bool(sign.arguments) and any(c.options is None for c in calls)
+                    score = 0 if is_blind else _particularity(sign) + is_delegated / 2
+                    is_guess = is_blind or _has_rivals(failure, sign, calls)
+                    yield score, sign.message, Match(defect, is_guess, calls)
+
+
+def _has_symptom(failure: Failure, sign: Sign) -> bool:
+    vector = failure.vector
+    is_of_kind = sign.status != "mismatch" or vector.kind in (sign.kinds or _WRONG_VALUES)
+    is_in_class = not sign.classes or vector.category in sign.classes
+    return vector.status == sign.status and is_of_kind and is_in_class
+
+
+def _calls(failure: Failure, sign: Sign) -> list[Call] | None:
+    """None if the sign does not fit the cell's operators."""
+    if not (sign.ops or sign.dtypes or sign.arguments):
+        return []
+    is_crowded = len(failure.operators) > _FEW_OPERATORS and not sign.arguments
+    if is_crowded and (sign.status == "mismatch" or not sign.message):
+        return None
+    return [call for call in failure.calls if _fits(call, sign)] or None
+
+
+def _fits(call: Call, sign: Sign) -> bool:
+    options = [word for option in call.options or () for word in (option, option.split("=")[0])]
+    return (
+        (not sign.ops or _is_among(call.op, sign.ops))
+        # Later operands are often indices.
+        and (not sign.dtypes or _is_among(_main_dtype(call), sign.dtypes))
+        and (call.options is None or all(_is_set(wanted, options) for wanted in sign.arguments))
+    )
+
+
+def _main_dtype(call: Call) -> str:
+    """That of `where` is not its condition's."""
+    return call.dtypes[call.op == "where" and len(call.dtypes) > 1]
+
+
+def _is_set(wanted: str, options: Sequence[str]) -> bool:
+    return any(fnmatchcase(option.lower(), wanted) for option in options)
+
+
+def _has_rivals(failure: Failure, sign: Sign, calls: Sequence[Call]) -> bool:
+    others = {*failure.operators} - {call.op for call in calls}
+    return bool(sign.ops and others) and not (sign.message and sign.status != "mismatch")
+
+
+def _particularity(sign: Sign) -> int:
+    parts = (sign.dtypes, sign.classes, sign.kinds, sign.message)
+    return 4 * bool(sign.arguments) + 4 * bool(sign.ops) + sum(map(bool, parts))
+
+
+def _is_among(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _is_fixed(defect: KnownDefect, version: str) -> bool:
+    try:
+        return Version(version) >= Version(defect.fixed_in)
+    except InvalidVersion:
+        return False

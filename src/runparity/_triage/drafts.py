@@ -1,0 +1,100 @@
+"""For each defect of a run: a script that shows it, and a report to go with that."""
+
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from runparity._api.defects import Defect
+from runparity._api.records import Cell, Environment, Run
+from runparity._base.errors import UsageError
+from runparity._base.files import write_atomically
+from runparity._base.text import printable
+from runparity._runs.folders import writing_to
+from runparity._setup.options import RunOptions
+from runparity._triage.answers import look_into
+from runparity._triage.deliver import write_repro
+
+_SECONDS_EACH = 60.0
+_MOST_CELLS = 20
+_LONGEST_INLINE = 20_000
+
+
+def write_drafts(
+    run: Run, source: Path, defects: Sequence[Defect], folder: Path, config: str | None
+) -> bool:
+    """Whether every script shows its defect. What the folder already has is left alone."""
+    cells, all_show = {cell.id: cell for cell in run.cells}, True
+    for number, defect in enumerate(defects, 1):
+        stem = re.sub(r"[^\w.-]+", "_", f"{defect.id}.{defect.runner}")
+        script, report = folder / f"{stem}.py", folder / f"{stem}.md"
+        _say(f"{number} of {len(defects)}: {report}")
+        if script.exists() or report.exists():
+            _say("  is there already. Remove it and its script to have them written again.")
+            continue
+        try:
+            with writing_to(folder):
+                all_show &= _write(run, source, defect, cells, script, config)
+        except UsageError as error:
+            _say(f"  was not written: {error}")
+            all_show = False
+    return all_show
+
+
+def _write(
+    run: Run, source: Path, defect: Defect, cells: dict[str, Cell], script: Path, config: str | None
+) -> bool:
+    cell = cells[[*defect.cells, *defect.also][0]]
+    options = RunOptions(config=config)
+    if len({vector.defect for vector in cell.vectors} - {""}) > 1:
+        # The cell's worst vector may be another defect's.
+        options.vectors = [next(v.category for v in cell.vectors if v.defect == defect.id)]
+    facts, _, _ = look_into(
+        str(source), cell.id, options, lambda asked: write_repro(asked, script, _SECONDS_EACH), {}
+    )
+    if "files" not in facts:
+        raise UsageError(f"{cell.id} passes now.")
+    environment = run.environments.get(cell.environment, Environment())
+    write_atomically(script.with_suffix(".md"), _report(defect, environment, script, facts))
+    if not facts["reproduces"]:
+        _say("  its script does NOT show the failure here, so do not file it as it is.")
+    return bool(facts["reproduces"])
+
+
+def _report(defect: Defect, environment: Environment, script: Path, facts: dict[str, Any]) -> str:
+    cautions = {
+        f"It has been reported: <{defect.upstream}>": defect.upstream,
+        "The script did not show the failure when it was written.": not facts["reproduces"],
+        "The title is a guess. Check it against the script.": defect.is_guess,
+        f"The run was {facts['execution']}, not on the real target.": facts["execution"]
+        != "native",
+    }
+    text, data = script.read_text("utf-8"), [Path(file).name for file in facts["files"]]
+    ids = [*defect.cells, *defect.also]
+    hardware = (environment.hardware.get(key) for key in ("device", "cpu", "platform"))
+    setting = [f"{name} {version}" for name, version in environment.versions.items()]
+    parts = [
+        "# "
+        + re.sub(r"[<>\[\]@]", lambda mark: f"&#{ord(mark[0])};", " ".join(defect.title.split())),
+        *(f"**{caution}**" for caution, holds in cautions.items() if holds),
+        "## What happens",
+        _fenced(f"{', '.join(dict.fromkeys(facts['ops']))}\n{facts['reduced_message']}"),
+        "## To reproduce",
+        _fenced(text, "python") if len(text) <= _LONGEST_INLINE else f"Run `{script.name}`.",
+        *(f"It reads `{name}`, so attach that." for name in data[1:]),
+        "## Environment",
+        _fenced("\n".join([*setting, *map(str, filter(None, hardware))])),
+        f"## Cells of runparity that show it: {len(ids):,}",
+        _fenced("\n".join(ids[:_MOST_CELLS])),
+    ]
+    return printable("\n\n".join(parts)) + "\n"
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.strip()}\n{fence}"
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
