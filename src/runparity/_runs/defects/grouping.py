@@ -146,7 +146,7 @@ def _by_message(failure: Failure) -> Cause:
             title, "the operator fails alone" if is_alone else _UNPLACED, key, not is_alone
         )
     words = _LISTS.sub(" ", _DTYPE.sub("@", _OPERATOR.sub("@", how.wording)))
-    key = f"{how.symptom} {words[:100].strip()}"
+    key = f"{words[:100].strip()} {how.status} {how.stage}"
     return Cause("", "the toolchain gives the same reason", key)
 
 

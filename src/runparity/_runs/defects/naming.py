@@ -12,6 +12,8 @@ from runparity._runs.defects.failures import Failure, failures_of
 from runparity._runs.defects.grouping import Cause, causes, title_of
 from runparity._runs.defects.recognition import Match, Recogniser
 
+_FILLERS = ("a", "an", "the", "is", "in", "on", "of", "check", "failed")
+_COMMON_DTYPES = ("float32", "native")
 _MODEL_SUITES = ("models", "check")
 
 
@@ -36,7 +38,8 @@ def name_defects(run: Run, catalogue: Catalogue, earlier: Iterable[Defect] = ())
             for name in {cell.environment for cell in cells if cell.failed}
         }
         defects += _Naming(cells, recognisers, foreign).defects()
-    run.defects = sorted(defects, key=_gravity)
+    cells_by_id = {cell.id: cell for cell in run.cells}
+    run.defects = sorted(defects, key=lambda defect: _gravity(defect, cells_by_id))
 
 
 class _Naming:
@@ -107,7 +110,8 @@ class _Naming:
         title = title_of(cause, firsts)
         digest = hashlib.sha256(f"{cause.title} {cause.key}".encode()).hexdigest()[:6]
         words = re.findall(r"[a-z0-9]+", f"{cause.key} {cause.title}".replace("{ops}", "").lower())
-        name = "-".join(["new", *words[:3], digest])
+        telling = [word for word in words if word not in _FILLERS and not word.endswith("error")]
+        name = "-".join(["new", *telling[:3], digest])
         defect = self._defect(name, title, [f for first in firsts for f in self._unknown[first]])
         defect.is_new, defect.is_guess, defect.evidence = True, cause.is_guess, cause.evidence
         is_placed = cause.is_guess or not cause.title
@@ -135,16 +139,13 @@ class _Naming:
 
 def _plainness(failure: Failure) -> tuple[object, ...]:
     cell = failure.cell
-    is_other_dtype = cell.dtype not in ("float32", "native")
-    return SEVERITIES.index(failure.severity), len(cell.ops), is_other_dtype, len(cell.id), cell.id
+    is_rare = cell.dtype not in _COMMON_DTYPES
+    return SEVERITIES.index(failure.severity), is_rare, len(cell.ops), len(cell.id), cell.id
 
 
-def _gravity(defect: Defect) -> tuple[object, ...]:
-    size = len(defect.cells) + len(defect.also)
-    return (
-        SEVERITIES.index(defect.severity),
-        not defect.reaches_models,
-        -size,
-        defect.id,
-        defect.runner,
-    )
+def _gravity(defect: Defect, cells: dict[str, Cell]) -> tuple[object, ...]:
+    """Within a severity: what reaches models, what shows in float32, and what is largest."""
+    ids = [*defect.cells, *defect.also]
+    is_common = cells[ids[0]].dtype in _COMMON_DTYPES
+    grade = SEVERITIES.index(defect.severity), not defect.reaches_models, not is_common
+    return *grade, -len(ids), defect.id, defect.runner
