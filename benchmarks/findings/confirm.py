@@ -1,8 +1,8 @@
-"""Confirms the defects in defects.toml with each toolchain's bare API, without runparity.
+"""Confirms the catalogue's examples with each toolchain's bare API, without runparity.
 
     python benchmarks/findings/confirm.py [TOOLCHAIN]... [-k TEXT]
 
-It prints the tables of docs/findings.md, and exits with 1 if a defect does not show.
+It prints PyTorch's answer and the toolchain's, and exits with 1 if a defect does not show.
 """
 
 import argparse
@@ -11,11 +11,12 @@ import os
 import re
 import signal
 import sys
-import tomllib
 import traceback
 from pathlib import Path
 
-DEFECTS = tomllib.loads(Path(__file__).with_name("defects.toml").read_text(encoding="utf-8"))
+from page import toolchains
+
+DEFECTS = {name: each["defect"] for name, each in toolchains().items()}
 # Far beyond rounding, so that no verdict here rests on a tolerance.
 RELATIVE_ERROR = {"torch.float64": 1e-9, "torch.float32": 1e-3, "torch.float16": 2e-2}
 
@@ -97,18 +98,17 @@ def in_child(succeeds):
 
 def confirm(run, defect):
     """Print one row. A child does the work, since some defects kill the process."""
-    title = defect["defect"] + ("" if defect.get("reported") else " †")
-    row = f"| {title} | `{defect['row']}` | `{defect['example']}` |"
+    row, check = f"| {defect['id']} |", defect.get("check")
 
     def shows():
         try:
             expected, actual, differs = observe(
-                run, defect["example"], defect.get("exact"), defect.get("overwrites")
+                run, defect["example"], check == "exact", check == "overwrites"
             )
         except Exception as error:
             # A compiler that is a subprocess dies out of sight.
             code = re.search(r"Error code: -(\d+)", str(error))
-            differs = bool(code and defect.get("crash"))
+            differs = check == ("crash" if code else "error")
             said = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
             expected, actual = "", signal.Signals(int(code[1])).name if code else said
         print(f"{row} {expected} | {actual}{'' if differs else ' **(not shown)**'} |")
@@ -117,7 +117,7 @@ def confirm(run, defect):
     status = in_child(shows)
     if status < 0:
         print(f"{row} | {signal.Signals(-status).name} |", flush=True)
-    return status == 0 or (status < 0 and defect.get("crash", False))
+    return status == 0 or (status < 0 and check == "crash")
 
 
 def confirm_all(toolchain, keyword, from_module):
@@ -130,11 +130,16 @@ def confirm_all(toolchain, keyword, from_module):
     *_, differs = observe(run, "T([1.5, -2.0]) * T([3.0, 0.25])")
     if differs:
         raise RuntimeError(f"{toolchain} is wrong on the control, so these calls prove nothing.")
-    print(f"\n### {toolchain}\n\n| Defect | Row | Example | PyTorch | {toolchain} |", flush=True)
-    print("|---|---|---|---|---|", flush=True)
-    chosen = [d for d in DEFECTS[toolchain] if re.search(keyword, d["defect"] + d["example"])]
+    features = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    chosen = [
+        defect
+        for defect in DEFECTS[toolchain]
+        if "example" in defect
+        and defect.get("needs", "") in features
+        and re.search(keyword, defect["id"] + defect["example"])
+    ]
     shown = [confirm(run, defect) for defect in chosen]
-    print(f"\n{sum(shown)} of {len(shown)} confirmed.")
+    print(f"{toolchain}: {sum(shown)} of {len(shown)} confirmed.")
     return all(shown)
 
 
@@ -143,10 +148,10 @@ def main():
     parser.add_argument("toolchains", nargs="*", metavar="TOOLCHAIN", help=", ".join(DEFECTS))
     parser.add_argument("-k", default="", metavar="PATTERN", help="Only the defects that match.")
     parser.add_argument(
-        "--from-module", action="store_true", help="iree-cpu, by aot.export(module, args)."
+        "--from-module", action="store_true", help="iree, by aot.export(module, args)."
     )
     arguments = parser.parse_args()
-    names = ["iree-cpu"] if arguments.from_module else arguments.toolchains or [*DEFECTS]
+    names = ["iree"] if arguments.from_module else arguments.toolchains or [*DEFECTS]
     if strangers := [name for name in names if name not in DEFECTS]:
         parser.error(f"unknown toolchain {strangers[0]}. Choose from: {', '.join(DEFECTS)}.")
     # A child that is forked after threads have started would hang.

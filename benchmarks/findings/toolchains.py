@@ -96,9 +96,9 @@ def coreml(program, inputs):
 
 
 TOOLCHAINS = {
-    "executorch-portable": executorch_portable,
-    "executorch-xnnpack": executorch_xnnpack,
-    "iree-cpu": iree_cpu,
-    "tvm-llvm": tvm_llvm,
+    "executorch": executorch_portable,
+    "xnnpack": executorch_xnnpack,
+    "iree": iree_cpu,
+    "tvm": tvm_llvm,
     "coreml": coreml,
 }

@@ -42,7 +42,7 @@ def call(workers, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(
-        answers, "open_inquiry", lambda target: contextlib.nullcontext(Inquiry(*workers, target))
+        answers, "open_inquiry", lambda target: contextlib.nullcontext(Inquiry(*workers, target, ()))
     )
     # A child process could not hand its workers on.
     monkeypatch.setattr(answers, "guarded", lambda work: work())

@@ -1,0 +1,60 @@
+"""Writes docs/findings.md from the catalogue: python benchmarks/findings/page.py"""
+
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+ORDER = ("executorch", "xnnpack", "iree", "tvm", "coreml")
+OPENING = """# Findings
+
+The [catalogue](defects.md#the-catalogue) has {count} defects and gaps, on the releases in
+[constraints.txt](../constraints.txt) and an x86-64 CPU. One that two toolchains share counts for
+each. `python benchmarks/findings/page.py` writes this page from it.
+
+The {confirmed} with an example or a script were confirmed with the toolchain's own API, without
+runparity. The others were seen only through runparity. {reported} link to an upstream report that a
+search found; others may have one too.
+
+```sh
+python benchmarks/findings/confirm.py [TOOLCHAIN]... [-k PATTERN]     # runs the examples
+runparity repro SUITE -k ROW --runner RUNNER --out bug.py             # a script for a report
+```
+
+In an example, `T` makes an input from values, `ramp` one of that shape that counts from 1, `fill` a
+constant one, and `K` a parameter. A signal's name means that the process or its compiler died.
+★ marks those that reach the [`models` suite](models.md). [The baselines](../references/baselines)
+hold every failing cell."""
+
+
+def toolchains():
+    files = {name: ROOT / f"references/defects/{name}.toml" for name in ORDER}
+    return {name: tomllib.loads(file.read_text("utf-8")) for name, file in files.items()}
+
+
+def row(defect):
+    title = defect["title"] + " ★" * defect.get("reaches_models", False)
+    title += f" ([report]({defect['upstream']}))" if "upstream" in defect else ""
+    example = f"`{defect['example']}`" if "example" in defect else ""
+    example = example or (f"[script](../{defect['script']})" if "script" in defect else "")
+    answers = (defect.get(side, "").replace("|", "\\|") for side in ("expected", "actual"))
+    fields = [f"`{defect['id']}`", title, f"`{defect['row']}`", example, *answers]
+    return f"| {' | '.join(fields)} |"
+
+
+def page():
+    every = [defect for each in toolchains().values() for defect in each["defect"]]
+    counts = {
+        "count": len(every),
+        "confirmed": sum("example" in defect or "script" in defect for defect in every),
+        "reported": sum("upstream" in defect for defect in every),
+    }
+    parts = [OPENING.format(**counts)]
+    for each in toolchains().values():
+        table = ["| Id | Defect | Row | Example | PyTorch | The toolchain |", "|---" * 6 + "|"]
+        table += map(row, each["defect"])
+        parts += filter(None, [f"## {each['toolchain']}", each.get("about"), "\n".join(table)])
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/findings.md").write_text(page(), encoding="utf-8")
