@@ -364,6 +364,16 @@ class Comparison(Record):
     changes: list[Change]
 
 
+class Night(Record):
+    """A run's place in a history. Runs are referred to by name."""
+
+    name: str
+    site: str = Field(description="The site's folder, from that of the report.")
+    earlier: str = ""
+    later: str = ""
+    failing: set[str] = Field(description="Cells that failed before, and have not passed since.")
+
+
 class Run(Record):
     """The cells of a run, and the environments that they ran in."""
 
@@ -377,6 +387,7 @@ class Run(Record):
     comparison: Comparison | None = Field(
         default=None, exclude=True, description="For reports only."
     )
+    night: Night | None = Field(default=None, exclude=True, description="For reports only.")
     stale_baseline_entries: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     environments: dict[str, Environment] = Field(default_factory=dict)
