@@ -51,7 +51,11 @@ def test_cells_go_together_by_their_cause(folder):
     groups = {"".join(sorted(cell.split("[")[1][0] for cell in d["cells"])): d for d in found}
     assert groups.keys() == {"ab", "cd", "e", "fg"}
     assert groups["cd"]["guessed"] == ["mine/small[d]-native-planted"]
-    assert [groups[name]["severity"] for name in ("ab", "cd", "fg")] == ["wrong", "edge", "precision"]
+    assert [groups[name]["severity"] for name in ("ab", "cd", "fg")] == [
+        "wrong",
+        "edge",
+        "precision",
+    ]
 
 
 def test_a_script_and_a_report_are_written_and_never_replaced(folder):

@@ -42,7 +42,9 @@ def call(workers, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(
-        answers, "open_inquiry", lambda target: contextlib.nullcontext(Inquiry(*workers, target, ()))
+        answers,
+        "open_inquiry",
+        lambda target: contextlib.nullcontext(Inquiry(*workers, target, ())),
     )
     # A child process could not hand its workers on.
     monkeypatch.setattr(answers, "guarded", lambda work: work())
@@ -100,7 +102,6 @@ def test_explain_tells_error_that_only_builds_up(call):
         ("refusal", "aten.cumsum.default", ""),
         ("layout", "aten.abs.default", ""),
         ("dynamic", "aten.sinh.default", "only with dynamic shapes"),
-        ("state", "aten.add_.Tensor", "only in a sequence of calls"),
         pytest.param("awkward", "aten.add.Tensor", "", marks=pytest.mark.slow),
     ],
 )
@@ -108,6 +109,36 @@ def test_explain_finds_each_kind_of_fault(call, name, op, note):
     found = call("explain", name, "--json")
     assert (found["culprit"]["op"], found["cause"]) == (op, "operator")
     assert note in " ".join(found["notes"])
+
+
+def test_a_lost_write_to_a_buffer_is_shown_by_predicting_the_answer(call):
+    found = call("explain", "state", "--json")
+    assert (found["culprit"]["op"], found["cause"]) == ("aten.add_.Tensor", "state")
+
+
+def test_an_operator_that_spoils_anothers_result_takes_the_blame(call):
+    found = call("explain", "spoilt", "--json")
+    assert (found["culprit"]["op"], found["cause"]) == ("aten.acos.default", "combination")
+
+
+def test_the_source_of_a_quantised_model_is_the_users(call):
+    culprit = call("explain", "traced", "--json")["culprit"]
+    assert (culprit["op"], culprit["file"]) == ("aten.add.Tensor", str(CASES))
+
+
+@pytest.mark.parametrize(
+    ("name", "ops"),
+    [
+        ("buried/stack[long]-float32", ["aten.add.Tensor"]),
+        ("refusal", ["aten.cumsum.default"]),
+        ("fused", ["aten.neg.default", "aten.cos.default"]),
+    ],
+)
+def test_a_large_model_gets_cheap_trials_first(call, monkeypatch, name, ops):
+    monkeypatch.setattr("runparity._triage.inquiry._MANY_NODES", 0)
+    found = call("explain", name, "--json")
+    assert [step["op"] for step in found["involved"]] == ops
+    assert found["trials"] <= 3 or len(ops) > 1
 
 
 def test_reduce_writes_a_small_case_that_fails_alike(call, tmp_path):

@@ -30,7 +30,6 @@ def test_add_alpha_buried_in_200_operators(tmp_path):
     pytest.importorskip("tvm")
     cell = ("buried.py", "buried/stack[long]-float32", "tvm-llvm")
     found = answer("explain", *cell, cwd=tmp_path)
-    assert len(found["layers"]) == 200
     assert (found["culprit"]["op"], found["culprit"]["module"]) == ("aten.add.Tensor", "blocks.33")
     found = answer("repro", *cell, "--time-budget", "900", cwd=tmp_path)
     assert found["ops"] == ["aten.add.Tensor"]

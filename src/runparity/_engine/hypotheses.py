@@ -51,7 +51,11 @@ def fitting_hypothesis(
             return f"`{name}` is ignored"
     for title, change, back in _changes(vector):
         predicted = _run(subject, vector, change)
-        if predicted and _predicts(list(map(back, predicted, eager)), eager, actual):
+        if (
+            predicted
+            and _predicts(list(map(back, predicted, eager)), eager, actual)
+            and _has_finite_error(eager, actual)
+        ):
             return title
     return _lost_digits(eager, actual)
 
@@ -129,6 +133,12 @@ def _predicts(
         worst = error.argmax()
         explains |= bool(miss.flatten()[worst] < _MISS * error.flatten()[worst])
     return explains
+
+
+def _has_finite_error(eager: Sequence[Tensor], actual: Sequence[Tensor]) -> bool:
+    """An overflow alone says nothing of the type in which it happened."""
+    pairs = (pair for pair in zip(eager, actual, strict=False) if pair[0].shape == pair[1].shape)
+    return any(_gaps(*pair).nan_to_num(posinf=0).any() for pair in pairs)
 
 
 def _forms(tensors: Sequence[Tensor]) -> list[object]:

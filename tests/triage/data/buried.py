@@ -56,6 +56,18 @@ def fused():
 
 
 @case
+def spoilt():
+    return (lambda x: (x.asin(), x.acos())), (noise(6).tanh(),)
+
+
+@case
+def traced():
+    """As PT2E leaves a model."""
+    model = Rng(0).initialise(Stack(2, odd_one=1).blocks)
+    return torch.export.export(model, (noise(5, 16),)).module(), (noise(5, 16),)
+
+
+@case
 def drift():
     def shrink(x):
         for _ in range(40):

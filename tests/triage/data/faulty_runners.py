@@ -15,6 +15,7 @@ class Interpreter(torch.fx.Interpreter):
         if "FAULTS_ARE_FIXED" in os.environ or node.op != "call_function":
             return super().run_node(node)
         args, kwargs = self.fetch_args_kwargs_from_env(node)
+        self.spoil_neighbour(node)
         if node.target is aten.add.Tensor:
             return args[0] + args[1]
         if node.target is aten.atan.default:
@@ -35,6 +36,10 @@ class Interpreter(torch.fx.Interpreter):
             near = exact.float()
             return near.where(near.abs() >= exact.abs(), near.nextafter(near * 2))
         return node.target(*args, **kwargs)
+
+    def spoil_neighbour(self, node):
+        if node.target is aten.acos.default and is_fused(node.prev, aten.asin.default):
+            self.env[node.prev].zero_()
 
 
 def is_fused(node, target):

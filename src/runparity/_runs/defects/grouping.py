@@ -25,6 +25,19 @@ _EDGES = {
     "tiny": "tiny values",
     "boundary": "boundary values",
 }
+# Toolchains compute each line's operators with one routine.
+_ROUTINES = (
+    "clamp clamp_min clamp_max hardtanh",
+    "maximum minimum",
+    "max min amax amin",
+    "argmax argmin",
+    "sort topk",
+    "sin cos",
+    "div floor_divide",
+    "lt le gt ge",
+    "add sub rsub",
+)
+_SIBLINGS = {name: line.split()[0] for line in _ROUTINES for name in line.split()}
 _MOST_SPLITS = 3
 _NAMED = 5
 
@@ -48,6 +61,7 @@ def causes(failures: Sequence[Failure], cells: Sequence[Cell]) -> dict[Failure, 
     for cause, members in groups.items():
         if cause.evidence == _ALONE:
             found |= evidence.split_by_options(cause, members)
+    found |= _milder_forms(found)
     return found | evidence.joined(found)
 
 
@@ -89,25 +103,26 @@ class _Evidence:
         if len(failure.operators) != 1:
             return Cause(f"{symptom}, in {{ops}}", _UNPLACED, " ".join(failure.operators), True)
         kernels = cell.kernels if len(cell.kernels) == 1 else failure.operators
-        return Cause(f"{symptom}, in {{ops}}", _ALONE, kernels[0])
+        return Cause(f"{symptom}, in {{ops}}", _ALONE, _SIBLINGS.get(kernels[0], kernels[0]))
 
     def split_by_options(self, cause: Cause, members: Sequence[Failure]) -> dict[Failure, Cause]:
-        """Two bugs in one operator: each needs an option or a dtype with which nothing passes."""
+        """Two bugs in one operator: each needs an option with which nothing passes."""
         passing = {
-            trait
+            option
             for op in {failure.operators[0] for failure in members}
             for cell in self._passes[op]
-            for trait in _traits(cell, op)
+            for option in _options(cell, op)
         }
-        left = {f: _traits(f.cell, f.operators[0]) - passing for f in members}
+        has_passes = any(self._passes[failure.operators[0]] for failure in members)
+        left = {f: _options(f.cell, f.operators[0]) - passing for f in members}
         split: dict[Failure, Cause] = {}
-        for _ in range(_MOST_SPLITS if passing and all(left.values()) else 0):
-            counts = Counter(trait for traits in left.values() for trait in sorted(traits))
-            trait = counts.most_common(1)[0][0]
-            why = f"the operator fails alone, and never passes with {trait}"
-            own = cause._replace(title=f"{cause.title} with {trait}", evidence=why)
-            split |= {failure: own for failure, traits in left.items() if trait in traits}
-            if not (left := {f: traits for f, traits in left.items() if f not in split}):
+        for _ in range(_MOST_SPLITS if has_passes and all(left.values()) else 0):
+            counts = Counter(option for options in left.values() for option in sorted(options))
+            option = counts.most_common(1)[0][0]
+            why = f"the operator fails alone, and never passes with {option}"
+            own = cause._replace(title=f"{cause.title} with {option}", evidence=why)
+            split |= {failure: own for failure, options in left.items() if option in options}
+            if not (left := {f: options for f, options in left.items() if f not in split}):
                 return split
         return {}
 
@@ -134,6 +149,26 @@ class _Evidence:
             return None
         title = f"Half-precision {family} lose accuracy or overflow, in {{ops}}"
         return Cause(title, "they all sum, and fail only in half precision")
+
+
+def _milder_forms(found: dict[Failure, Cause]) -> dict[Failure, Cause]:
+    """What is wrong on ordinary values in one dtype may show only on edge values in another."""
+    plain = {
+        (cause.key, _is_floating(failure), vector.category): cause
+        for failure, cause in found.items()
+        if cause.evidence == _ALONE and failure.vector.category == "ordinary"
+        for vector in failure.cell.vectors
+        if vector.status == "mismatch" and vector.kind != "structure"
+    }
+    return {
+        failure: plain.get((cause.key, _is_floating(failure), failure.vector.category), cause)
+        for failure, cause in found.items()
+        if cause.evidence == _ALONE and failure.vector.category not in ("ordinary", "special")
+    }
+
+
+def _is_floating(failure: Failure) -> bool:
+    return any("float" in call.dtypes[0] for call in failure.calls)
 
 
 def _by_message(failure: Failure) -> Cause:
@@ -169,7 +204,9 @@ def _hypothesis(failure: Failure) -> str:
     """An edge value can spoil the test of a fault that other vectors confirm."""
     vectors = failure.cell.vectors if failure.vector.category == "ordinary" else []
     tested = [v.hypothesis for v in vectors if v.hypothesis and "subnormal" not in v.hypothesis]
-    return failure.vector.hypothesis or next(iter(tested), "")
+    return failure.vector.hypothesis or next(
+        (each for each in tested if tested.count(each) > 1), ""
+    )
 
 
 def _family(failure: Failure) -> str:
@@ -196,10 +233,5 @@ def _symptom(failure: Failure) -> str:
     return f"Wrong on {_EDGES[vector.category]}"
 
 
-def _traits(cell: Cell, op: str) -> set[str]:
-    traits: set[str] = set()
-    for call in (call for call in calls_of(cell) if call.op == op):
-        dtype = call.dtypes[0]
-        broad = "floats" if "float" in dtype else "integers" if "int" in dtype else dtype
-        traits |= {broad, dtype, *(call.options or ()), *["half precision"] * (dtype in _HALVES)}
-    return traits
+def _options(cell: Cell, op: str) -> set[str]:
+    return {option for call in calls_of(cell) if call.op == op for option in call.options or ()}
