@@ -57,3 +57,34 @@ def test_a_short_generator_becomes_a_list_even_if_it_refills_one_tensor():
     case = Case(torch.neg, (Vector(f"v{number}", buffer.fill_(number)) for number in range(3)))
     assert [vector.calls[0].item() for vector in case.vectors] == [0, 1, 2]
     assert len(case.vectors) == 3
+
+
+LEAKY = """
+import weakref
+from runparity.runners.pytorch import Eager
+
+LIVE = weakref.WeakSet()
+
+class Instance:
+    def __init__(self, run):
+        self.run, self.cycle = run, self
+        LIVE.add(self)
+
+    def __call__(self, *inputs):
+        return [output * len(LIVE) for output in self.run(*inputs)]
+
+class Leaky(Eager):
+    def load(self, folder):
+        return Instance(super().load(folder))
+"""
+
+
+def test_the_instances_of_a_large_model_do_not_pile_up(make_engine, tmp_path):
+    (tmp_path / "leaky.py").write_text(LEAKY)
+
+    def build():
+        vectors = [Vector(str(number), torch.randn(1, 600)) for number in range(4)]
+        return Case(torch.nn.Linear(600, 600), vectors)
+
+    cell = make_engine().evaluate(job_of(build), spec_of(f"{tmp_path}/leaky.py:Leaky")).cell
+    assert cell.status == "pass"

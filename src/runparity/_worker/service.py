@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Reply = tuple[Message, Sequence[memoryview]]
 
 # Compilers written in Python spend a tenth of their time collecting at the default of 700.
+_LARGE_BYTES = 2**20
 _YOUNG_OBJECTS = 50_000
 
 
@@ -115,6 +116,8 @@ class Service:
                 "Return a callable that takes the inputs."
             )
         self._instance = instance
+        files = (file for file in Path(folder).rglob("*") if file.is_file())
+        self._is_large = sum(file.stat().st_size for file in files) > _LARGE_BYTES
 
     def call(self, layouts: list[Any], blobs: list[bytearray], order: Sequence[int] = ()) -> Reply:
         """The reply holds the outputs, then each input that the call changed.
@@ -139,6 +142,10 @@ class Service:
         instance, self._instance = self._instance, None
         if close := getattr(instance, "close", None):
             close()
+        if self._is_large:
+            # Some runtimes' objects form cycles, and each instance holds a copy of the weights.
+            del instance, close
+            gc.collect()
 
     def bare_calls(self, recipe: str, dtypes: list[str], notes: list[str]) -> Reply:
         self._runner.recipe = recipe or self._runner.recipe
