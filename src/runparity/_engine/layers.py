@@ -35,6 +35,7 @@ from runparity._judge.policy import Rules
 _PROGRAM_ELEMENTS = 2**24
 _ALL_ELEMENTS = 2**25
 _KEPT_ELEMENTS = 2**22
+_ALL_WEIGHTS = 2**29
 _MOST_MOMENTS = 32
 _MOST_FORMS = 4
 _JUDGED = ("pass", "mismatch", "inconclusive")
@@ -133,9 +134,13 @@ class Layers:
         if call is not None:
             every = _leading_up_to(call, every, _MOST_MOMENTS if partition.state else 1)
         forms: dict[str, list[Moment]] = {}
-        room = _ALL_ELEMENTS
+        room, count = _ALL_ELEMENTS, _MOST_MOMENTS
+        if self.outcome.cell.status != "inconclusive":
+            # Each moment costs a pass over all the weights.
+            weights = sum(weight.tensor.numel() for weight in partition.graph.weights.values())
+            count = min(count, max(2, _ALL_WEIGHTS // max(weights, 1)))
         with self.subject.blaming("reference", "PyTorch fails on the exported program"):
-            for moment in itertools.islice(every, _MOST_MOMENTS):
+            for moment in itertools.islice(every, count):
                 room -= sum(tensor.numel() for tensor in moment.tensors.values())
                 if room < 0 and forms:
                     break

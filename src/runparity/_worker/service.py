@@ -32,6 +32,7 @@ _YOUNG_OBJECTS = 50_000
 class Service:
     _runner: Runner
     _instance: Callable[..., Any] | None = None
+    _is_large = False
     _pattern: int | None = None
 
     def warm(self) -> None:
