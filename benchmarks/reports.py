@@ -18,6 +18,7 @@ from playwright.sync_api import sync_playwright
 from runparity import Cell, Environment, Run, VectorResult, load_run
 from runparity._api.cases import CATEGORIES
 from runparity._api.records import Element, Shard, worst_of
+from runparity._runs.defects.naming import name_defects
 from runparity._runs.journal import Journal
 from runparity._runs.merge import merge
 from runparity._runs.store import save_run, write_reports
@@ -113,7 +114,9 @@ def pipeline(count: int) -> dict[str, float]:
 
 def page_opening(chromium: str) -> str:
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
-        write_reports(Run(cells=cells(PAGE_CELLS), environments=ENVIRONMENTS), Path(name), ".html")
+        run = Run(cells=cells(PAGE_CELLS), environments=ENVIRONMENTS)
+        name_defects(run, ())
+        write_reports(run, Path(name), ".html")
         file = Path(name) / "matrix.html"
         flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
@@ -123,7 +126,7 @@ def page_opening(chromium: str) -> str:
             devtools = page.context.new_cdp_session(page)
             devtools.send("Performance.enable")
             page.goto(file.as_uri())
-            page.wait_for_selector(".tree tr")
+            page.wait_for_selector(".defect")
             painted = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
             seconds.append(page.evaluate(f"{painted}.then(() => performance.now() / 1000)"))
             metrics = devtools.send("Performance.getMetrics")["metrics"]

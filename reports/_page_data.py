@@ -3,16 +3,19 @@
 import base64
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from runparity import STATUSES, Accuracy, Agreement, Cell, Run
+from runparity import STATUSES, Accuracy, Agreement, Cell, Defect, Run
 
 from . import _accuracy, _summary
+from ._news import news
 from ._summary import Column
 from ._text import readable_time
 
 _ROWS_PER_CHUNK = 100
+_LONGEST_MESSAGE = 2000
 
 
 class _Look(NamedTuple):
@@ -23,23 +26,41 @@ class _Look(NamedTuple):
     marks: tuple[str, ...]
     baseline: str | None
     change: str | None
-    cause: int | None
-    vectors: tuple[tuple[str, str, str, str | None], ...]
+    news: str | None
+    defect: int | None
+    guessed: tuple[int, ...]
+    vectors: tuple[tuple[str, str, str, str | None, int | None], ...]
     conclusive: tuple[str, ...]
 
 
 def index(run: Run, columns: list[Column]) -> str:
     """JSON that can stand inside a script element."""
-    found = run.defects
-    cause_of = {cell: number for number, cause in enumerate(found) for cell in cause.cells}
+    numbers = {(defect.runner, defect.id): number for number, defect in enumerate(run.defects)}
+    guessed: dict[str, list[int]] = defaultdict(list)
+    for number, defect in enumerate(run.defects):
+        for cell_id in defect.guessed:
+            guessed[cell_id].append(number)
+    news_of = news(run)
     changes = run.comparison.changes if run.comparison else []
     change_of = {change.id: change.kind for change in changes}
     looks: dict[_Look, int] = {}
 
     def look(cell: Cell) -> int:
-        vectors = tuple((v.name, v.category, v.status, v.kind) for v in cell.vectors)
-        context = cell.baseline, change_of.get(cell.id), cause_of.get(cell.id)
-        key = _Look(cell.status, cell.kind, tuple(cell.marks), *context, vectors, _conclusive(cell))
+        key = _Look(
+            status=cell.status,
+            kind=cell.kind,
+            marks=tuple(cell.marks),
+            baseline=cell.baseline,
+            change=change_of.get(cell.id),
+            news=news_of.get(cell.id),
+            defect=numbers.get((cell.runner, cell.defect)),
+            guessed=tuple(guessed.get(cell.id, ())),
+            vectors=tuple(
+                (v.name, v.category, v.status, v.kind, numbers.get((cell.runner, v.defect)))
+                for v in cell.vectors
+            ),
+            conclusive=_conclusive(cell),
+        )
         return looks.setdefault(key, len(looks))
 
     suspects = set(run.suspect_rows())
@@ -61,11 +82,24 @@ def index(run: Run, columns: list[Column]) -> str:
         "runners": [_runner(column) for column in columns],
         "rows": rows,
         "looks": [look._asdict() for look in looks],
-        "causes": [cause.title for cause in found],
+        "defects": [_defect(defect) for defect in run.defects],
         "since": readable_time(run.comparison.old_started) if run.comparison else None,
         "changes": [change.model_dump(exclude_defaults=True) for change in changes],
     }
-    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return _inline(data)
+
+
+def messages(run: Run, columns: list[Column]) -> str:
+    """For the search. By row and column: the number of a cell's message, then of each vector's."""
+    texts = {"": 0}
+
+    def numbers(cell: Cell | None) -> list[int]:
+        said = [cell.message, *(vector.message for vector in cell.vectors)] if cell else []
+        found = [texts.setdefault(text[:_LONGEST_MESSAGE], len(texts)) for text in said]
+        return found if any(found) else []
+
+    rows = [[numbers(cells.get(c.runner)) for c in columns] for cells in run.rows().values()]
+    return _inline({"texts": list(texts), "rows": rows})
 
 
 def details(run: Run) -> Iterator[str]:
@@ -78,6 +112,17 @@ def details(run: Run) -> Iterator[str]:
             for cell in cells.values()
         )
         yield base64.b64encode(zlib.compress(f"[{','.join(entries)}]".encode(), 3)).decode()
+
+
+def _inline(data: object) -> str:
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _defect(defect: Defect) -> dict[str, Any]:
+    """Its cells are known from their looks."""
+    told = defect.model_dump(exclude={"cells", "also", "guessed"})
+    best = next(iter(defect.cells or defect.also), "")
+    return {**told, "heading": defect.heading, "best": best}
 
 
 def _conclusive(cell: Cell) -> tuple[str, ...]:
@@ -133,6 +178,7 @@ def _labels(row: str, cells: list[Cell]) -> dict[str, str]:
         "id": row,
         "suite": first.suite,
         "family": _summary.family(first),
+        "operator": _summary.operator(first),
         "name": first.case,
         "dtype": first.dtype,
         "ops": " ".join(dict.fromkeys(op for cell in cells for op in cell.ops)),

@@ -63,6 +63,13 @@ def family(cell: Cell) -> str:
     return cell.case.partition("[")[0] or cell.case
 
 
+def operator(cell: Cell) -> str:
+    """The one that the case tests. A case with several says nothing sure of any, so it has none."""
+    names = {op.split(".")[1] if op.count(".") == 2 else op for op in cell.ops}
+    computing = [name for name in names if not name.startswith("_assert")]
+    return computing[0] if len(computing) == 1 else ""
+
+
 @dataclass
 class Column:
     """One runner's totals."""

@@ -3,15 +3,16 @@
 from runparity import Run
 
 from . import _summary
-from ._page_data import details, index
+from ._page_data import details, index, messages
 from ._templates import fill, source
 from ._text import readable_time
 
 # How runparity knows a file that it wrote, in any release.
 SIGNATURE = r"<title>.* cells? passed · runparity</title>"
 _SCRIPTS = (
-    *("dom", "focus", "model", "labels", "table", "lists", "plot", "decibels", "accuracy"),
-    *("agreement", "generation", "promotion", "layers", "drift", "cell", "main"),
+    *("dom", "focus", "model", "search", "selection", "address", "labels", "table", "operators"),
+    *("attention", "defects", "changes", "plot", "decibels", "accuracy", "agreement"),
+    *("generation", "promotion", "layers", "drift", "cell", "controls", "main"),
 )
 
 
@@ -22,12 +23,14 @@ def render(run: Run) -> str:
         started=readable_time(run.started),
         headline=_summary.headline(run),
         notices=_summary.notices(run),
+        night=run.night,
         comparison=run.comparison,
         columns=columns,
         overrides=_summary.tally(cell.overrides for cell in run.cells),
         notes=_summary.tally(cell.notes for cell in run.cells),
         index=index(run, columns),
+        messages=messages(run, columns),
         details=details(run),
-        style=source("page.css", "matrix.css", "cell.css", "accuracy.css"),
+        style=source("page.css", "matrix.css", "defects.css", "cell.css", "accuracy.css"),
         script=source(*(f"{name}.js" for name in _SCRIPTS)),
     )

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from runparity import Cell, Environment, Run, VectorResult
 from runparity._api.records import worst_of
 from runparity._cli.main import main
+from runparity._runs.defects.naming import name_defects
 from runparity._runs.store import save_run
 
 # Active in HTML, Markdown, a spreadsheet, a shell, a terminal or XML.
@@ -35,10 +36,12 @@ def cell(case="add", status="pass", runner="npu", dtype="float32", **fields):
     )
 
 
-def run(*cells, version="1.0", environment=None, **fields):
+def run(*cells, version="1.0", environment=None, catalogue=(), **fields):
     settings = {"version": version, "versions": {"npu-sdk": version}, **(environment or {})}
     environments = {c.environment: Environment(runner=c.runner, **settings) for c in cells}
-    return Run(cells=list(cells), environments=environments, **fields)
+    made = Run(cells=list(cells), environments=environments, **fields)
+    name_defects(made, catalogue)
+    return made
 
 
 def run_with_every_caveat():

@@ -26,13 +26,56 @@ const remark = (label, ...text) => h("p", {}, label, " ", text);
 const quoted = (word) =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 
+function defectRemarks(cell, look) {
+  return look.findings.map(({ defect, vectors }) => {
+    const names = vectors.map(({ name }) => name);
+    const faults = cell.vectors.filter(({ name }) => names.includes(name)).map((v) => v.hypothesis);
+    const where = look.findings.length > 1 && names.length > 0 && `on ${names.join(", ")}`;
+    return h(
+      "div",
+      { class: "named" },
+      remark(quiet(defect === look.defect ? "Defect" : "Also"), defectLink(defect, look)),
+      h("p", { class: "quiet aside" }, distinct([defect.id, where]).join(" · ")),
+      distinct(faults).map((fault) => remark("PyTorch gives this answer with a fault:", fault)),
+    );
+  });
+}
+
+// The cell as `report --vectors` would store it.
+function narrowedCell(cell, look, category) {
+  if (!category || cell.vectors.length === 0) return cell;
+  const vectors = cell.vectors.filter((vector) => vector.category === category);
+  const { status, kind, stage, message } = look.worst ? cell.vectors[look.worst.place] : cell;
+  const layers = vectors.some(({ name }) => name === cell.layers_vector) ? cell.layers : [];
+  const rerun = `${cell.rerun.replace(/ --vectors [a-z,]+(?=( --layers)?$)/, "")} --vectors ${category}`;
+  const { baseline } = look;
+  const note = cell.baseline_note && `Over all vectors: ${cell.baseline_note}`;
+  const narrower = { vectors, status, kind, stage, message, layers, rerun, baseline };
+  return { ...cell, ...narrower, baseline_note: note, isNarrowed: true };
+}
+
+function classNotice(whole, category, hasClass) {
+  if (!category || whole.vectors.every((vector) => vector.category === category)) return null;
+  if (!hasClass)
+    return h("p", { class: "notice" }, `This cell has no ${category} vector, so all are shown.`);
+  return h(
+    "p",
+    { class: "notice" },
+    `Only ${category} vectors are shown. With all of them, the status is ${verdict(whole)}. `,
+    link("Show all vectors", () => go({ vectors: "" })),
+  );
+}
+
 function remarks(cell, row, look, change) {
   const meaning = VERDICT_MEANINGS[cell.kind ?? cell.status];
   return [
     meaning && h("p", {}, meaning),
+    defectRemarks(cell, look),
+    look.new && !change && HAS_PAST && remark(newTag(), "The baseline does not list it."),
     change &&
       remark(
         changeTag(change.kind),
+        cell.isNarrowed && "Over all vectors: ",
         [`Was ${change.before}`, ...(change.context ?? [])].join("; "),
         ". ",
         change.detail !== cell.message && change.detail,
@@ -87,7 +130,7 @@ function elements(vector) {
         listing(
           ["Index, worst first", "Expected", "Actual", "Error", "Allowance"],
           rows,
-          "numbers",
+          "numbers pairs",
         ),
       ),
     ]
@@ -137,7 +180,7 @@ function vectorsPart(cell, name) {
         holder,
         section(
           "Vectors",
-          h("div", { class: "scrolls" }, listing(headings, cell.vectors.map(row))),
+          h("div", { class: "scrolls" }, listing(headings, cell.vectors.map(row), "figures")),
         ),
         chosen.message !== cell.message && block(chosen.message),
         accuracy && h("p", {}, accuracy),
@@ -149,23 +192,23 @@ function vectorsPart(cell, name) {
   return holder;
 }
 
-function commandRow(label, command) {
-  // Lines break between words, never after the dashes of an option.
-  const text = block(command.split(/(?<= )/).map((word) => h("span", {}, word)));
+function copyButton(what, text, shown) {
   const copy = async ({ target }) => {
-    getSelection().selectAllChildren(text);
+    getSelection().selectAllChildren(shown);
     // Where the clipboard is closed to the page, the selection is ready for Ctrl-C.
-    const copied = await navigator.clipboard?.writeText(command).then(
+    const copied = await navigator.clipboard?.writeText(text).then(
       () => true,
       () => false,
     );
     target.textContent = copied ? "Copied" : "Selected";
   };
-  const button = h(
-    "button",
-    { class: "plain", "aria-label": `Copy the ${label} command`, onclick: copy },
-    "Copy",
-  );
+  return h("button", { class: "plain", "aria-label": `Copy the ${what}`, onclick: copy }, "Copy");
+}
+
+function commandRow(label, command) {
+  // Lines break between words, never after the dashes of an option.
+  const text = block(command.split(/(?<= )/).map((word) => h("span", {}, word)));
+  const button = copyButton(`${label} command`, command, text);
   return h("div", { class: "command" }, quiet(label), text, button);
 }
 
@@ -220,9 +263,12 @@ function facts(cell, runner, host) {
   );
 }
 
-function cellPanel(cell, { row, runner }, vectorName) {
-  const look = run.looks[row.looks[runner.column]];
-  const change = changesById.get(cell.id);
+function cellPanel(whole, place, category, vectorName) {
+  const { row, runner } = place;
+  const ofClass = lookAt(place, category);
+  const look = ofClass ?? lookAt(place);
+  const cell = narrowedCell(whole, look, ofClass && category);
+  const change = look.change && changesById.get(cell.id);
   const { version, host } = runner.environments[cell.environment] ?? {};
   const title = h(
     "h2",
@@ -233,12 +279,8 @@ function cellPanel(cell, { row, runner }, vectorName) {
   return h(
     "div",
     {},
-    h(
-      "header",
-      {},
-      title,
-      h("button", { class: "plain", onclick: () => $("#cell").close() }, "Close"),
-    ),
+    h("header", {}, title, h("button", { class: "plain", onclick: closeCell }, "Close")),
+    classNotice(whole, category, Boolean(ofClass)),
     h(
       "div",
       { class: "verdict", "data-outcome": outcomeOf(cell.status) },

@@ -51,7 +51,8 @@ function listing(headings, rows, style = "") {
     h(
       "tr",
       {},
-      cells.map((cell) => h("td", {}, cell)),
+      // A narrow screen stacks the cells, and then each needs its heading.
+      cells.map((cell, place) => h("td", { "data-label": headings[place] }, cell)),
     ),
   );
   return h(
@@ -73,7 +74,7 @@ function groupBy(items, keyOf) {
 }
 
 // Draws a long list a page at a time. `draw` turns the items shown into an element.
-function paged(items, size, draw) {
+function paged(items, size, draw, atFirst = size) {
   const holder = h("div");
   const show = (count) => {
     const left = items.length - count;
@@ -85,6 +86,9 @@ function paged(items, size, draw) {
     const button = left > 0 && h("button", { class: "link more", onclick: more }, label);
     refill(holder, draw(items.slice(0, count)), button);
   };
-  show(size);
+  show(atFirst);
   return holder;
 }
+
+// Orders lists of numbers or booleans by their first difference.
+const compareLists = (a, b) => a.reduce((order, value, place) => order || value - b[place], 0);

@@ -33,15 +33,17 @@ function errorPlot(vectors) {
     .map((vector) => ({ vector, used: allowanceUsed(vector) }))
     .filter(({ used }) => used !== null);
   if (points.length === 0) return null;
+  const isNarrow = innerWidth < 560;
+  const box = isNarrow ? { ...PLOT, width: 360, left: 84, right: 78 } : PLOT;
   const decades = points.map(({ used }) => Math.log10(used)).filter(Number.isFinite);
   const highest = Math.min(PLOT.highest, Math.max(1, ...decades.map(Math.ceil)));
-  const end = PLOT.width - PLOT.right;
+  const end = box.width - box.right;
   const base = PLOT.top + points.length * PLOT.row;
   const x = (decade) => {
     const clamped = Number.isNaN(decade)
       ? highest
       : Math.min(highest, Math.max(PLOT.lowest, decade));
-    return PLOT.left + ((clamped - PLOT.lowest) / (highest - PLOT.lowest)) * (end - PLOT.left);
+    return box.left + ((clamped - PLOT.lowest) / (highest - PLOT.lowest)) * (end - box.left);
   };
   const tick = (_, step) => {
     const decade = PLOT.lowest + step;
@@ -53,11 +55,12 @@ function errorPlot(vectors) {
         y1: PLOT.top,
         y2: base,
       }),
-      svg(
-        "text",
-        { x: x(decade), y: base + 14, "text-anchor": "middle" },
-        decade > 3 ? `1e${decade}` : `${Number(`1e${decade}`)}×`,
-      ),
+      decade % (isNarrow ? 3 : highest > 5 ? 2 : 1) === 0 &&
+        svg(
+          "text",
+          { x: x(decade), y: base + 14, "text-anchor": "middle" },
+          decade > 3 ? `1e${decade}` : `${Number(`1e${decade}`)}×`,
+        ),
     ];
   };
   const point = ({ vector, used }, row) => {
@@ -69,8 +72,8 @@ function errorPlot(vectors) {
     return svg(
       "g",
       { "data-outcome": outcomeOf(vector.status) },
-      svg("text", { class: "label", x: 0, y: cy + 4 }, shortened(vector.name, 20)),
-      svg("line", { class: "stem", x1: PLOT.left, x2: cx, y1: cy, y2: cy }),
+      svg("text", { class: "label", x: 0, y: cy + 4 }, shortened(vector.name, isNarrow ? 11 : 20)),
+      svg("line", { class: "stem", x1: box.left, x2: cx, y1: cy, y2: cy }),
       marker,
       svg(
         "text",
@@ -86,16 +89,16 @@ function errorPlot(vectors) {
     "svg",
     {
       class: "plot",
-      viewBox: `0 0 ${PLOT.width} ${base + PLOT.bottom}`,
+      viewBox: `0 0 ${box.width} ${base + PLOT.bottom}`,
       role: "img",
       "aria-label": summary,
     },
     svg("rect", {
       class: "allowed",
       "data-outcome": "pass",
-      x: PLOT.left,
+      x: box.left,
       y: PLOT.top,
-      width: x(0) - PLOT.left,
+      width: x(0) - box.left,
       height: base - PLOT.top,
     }),
     svg("text", { x: x(0), y: 13, "text-anchor": "middle" }, "allowance"),

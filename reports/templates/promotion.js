@@ -8,6 +8,7 @@ function promotionPart({ promotion, advice, mend }) {
     kept.overflows ? "overflows" : "loses accuracy",
     kept.cause,
   ]);
+  const code = block(mend, "code");
   return h(
     "section",
     { "aria-label": "Modules to keep in float32" },
@@ -20,6 +21,6 @@ function promotionPart({ promotion, advice, mend }) {
         h("summary", {}, counted(rows.length, "module")),
         h("div", { class: "scrolls" }, listing(["Module", "Class", "Problem", "Cause"], rows)),
       ),
-    block(mend, "log"),
+    code && [h("p", {}, "This code applies it. ", copyButton("code", mend, code)), code],
   );
 }

@@ -15,26 +15,31 @@ function cellStyle(outcome, isUnexpected, marks) {
   };
 }
 
+const looksIn = (entries, column) => entries.map(({ cells }) => cells[column]);
 const absent = () => h("td", { class: "absent", "aria-label": "not in this run" }, "–");
 
-function resultCell(row, runner, look, vector) {
+function resultCell({ row, matching }, runner, look, vector) {
   const result = vector ?? look;
   const outcome = outcomeOf(result.status);
   const id = cellId(row, runner);
   const open = () => openCell(id, vector?.name);
+  const { defect } = result;
+  const name = defect && (defect.is_new ? "new defect" : defect.id);
+  const title = distinct([verdict(result), defect?.title]).join(": ");
   const button = h(
     "button",
-    { onclick: open, "data-key": `${id} ${vector?.name ?? ""}`, title: verdict(result) },
+    { onclick: open, "data-key": `${id} ${vector?.name ?? ""}`, title },
     line(signed(outcome, result.kind ?? result.status), !vector && tagsOf(look)),
+    defect && h("small", {}, isGuess(defect, look) && "a guess: ", name),
   );
-  return h(
-    "td",
-    cellStyle(outcome, look.unexpected && isFailure(result.status), look.marks),
-    button,
-  );
+  const style = cellStyle(outcome, look.unexpected && isFailure(result.status), look.marks);
+  return h("td", { ...style, "data-aside": !matching.includes(runner) && "" }, button);
 }
 
-function groupCell(totals, toggle, key) {
+// It counts the cells that match. If none does, it counts the others, and stands back.
+function groupCell(entries, runner, column, toggle, key) {
+  const matching = entries.filter((entry) => entry.matching.includes(runner));
+  const totals = tally(looksIn(matching.length > 0 ? matching : entries, column));
   if (totals.cells === 0) return absent();
   const present = OUTCOMES.filter((outcome) => totals.outcomes[outcome] > 0);
   const counts = present.map((outcome) => signed(outcome, thousands(totals.outcomes[outcome])));
@@ -43,6 +48,7 @@ function groupCell(totals, toggle, key) {
     .join(", ");
   const marks = [...totals.marks].filter(([mark]) => !NOT_NATIVE.includes(mark));
   const tags = [
+    totals.new > 0 && newTag(`${thousands(totals.new)} new`),
     [...totals.changes].map(([kind, count]) =>
       changeTag(kind, counted(count, ...run.changeNouns[kind])),
     ),
@@ -55,7 +61,8 @@ function groupCell(totals, toggle, key) {
   const button = h("button", { onclick: toggle, title, "data-key": key }, line(counts, tags));
   // The larger the share of the group that has the worst outcome, the deeper the tint.
   const style = `--strength: ${4 + (14 * totals.outcomes[worst]) / totals.cells}%`;
-  return h("td", { ...cellStyle(worst, totals.unexpected > 0, throughout), style }, button);
+  const rest = { style, "data-aside": matching.length === 0 && "" };
+  return h("td", { ...cellStyle(worst, totals.unexpected > 0, throughout), ...rest }, button);
 }
 
 function bar({ outcomes }) {
@@ -65,7 +72,8 @@ function bar({ outcomes }) {
 }
 
 function totalsBody({ runners, rows }) {
-  const totals = runners.map((_, column) => tally(rows, column));
+  const matchingOn = (runner) => rows.filter(({ matching }) => matching.includes(runner));
+  const totals = runners.map((runner, column) => tally(looksIn(matchingOn(runner), column)));
   const tableRow = (heading, content, style) =>
     h(
       "tr",
@@ -75,7 +83,7 @@ function totalsBody({ runners, rows }) {
     );
   const countRow = (outcome) =>
     tableRow(signed(outcome, run.headings[outcome]), (runner, { outcomes }) => {
-      const filter = () => go({ status: outcome, runner: [runner.name] });
+      const filter = () => go({ total: `${outcome}@${runner.name}` });
       const key = `total ${outcome} ${runner.name}`;
       if (outcomes[outcome] === 0) return h("div", { class: "quiet" }, "0");
       return h(
@@ -176,10 +184,10 @@ function nodeRow(node, runners, redraw) {
         )
       : h("span", { class: "leaf" }, label);
   const cells = runners.map((runner, column) => {
-    if (entries) return groupCell(tally(entries, column), toggle, `${key} ${runner.name}`);
+    if (entries) return groupCell(entries, runner, column, toggle, `${key} ${runner.name}`);
     const look = entry.cells[column];
     const result = look?.vectors.find(({ name }) => name === vector);
-    return !look || (vector && !result) ? absent() : resultCell(entry.row, runner, look, result);
+    return !look || (vector && !result) ? absent() : resultCell(entry, runner, look, result);
   });
   const style = vector ? "vector" : node.depth === 0 && "suite";
   return h(
@@ -208,7 +216,7 @@ function matrixView(selection) {
     h("tr", {}, h("th", { scope: "col" }, h("b", {}, "Case")), runners.map(heading)),
   );
   const tree = h("tbody", { class: "tree" });
-  const end = h("div");
+  const end = h("div", { class: "end" });
   let limit = ROWS_AT_A_TIME;
   let drawn = new Map();
   // Rows that stay are left in place, so opening a group costs the same however far down it is.
@@ -236,10 +244,7 @@ function matrixView(selection) {
   };
   const nearEnd = new IntersectionObserver(extend, { rootMargin: "800px" });
   redraw();
-  const attributes = {
-    class: "matrix",
-    style: `--runners: ${runners.length}`,
-    onkeydown: moveFocus,
-  };
-  return [h("table", attributes, head, totalsBody(selection), tree), end];
+  const attributes = { class: "matrix", onkeydown: moveFocus };
+  const table = h("table", attributes, head, totalsBody(selection), tree);
+  return h("div", { class: "frame", style: `--columns: ${runners.length}` }, table, end);
 }

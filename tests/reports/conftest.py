@@ -32,6 +32,7 @@ def page(tab):
 
     for event in ("pageerror", "request"):
         tab.on(event, note)
+    tab.set_viewport_size({"width": 1280, "height": 800})
     yield tab
     for event in ("pageerror", "request"):
         tab.remove_listener(event, note)

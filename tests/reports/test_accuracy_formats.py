@@ -24,18 +24,20 @@ def models_in_markdown(*cells):
 
 def test_markdown_gives_the_figures_and_the_first_wrong_layer():
     exact = quantised("good", "pass", (30, math.inf, None), layers=[])
-    text = models_in_markdown(exact, cell("plain"), blamed_on_a_layer())
+    bad = blamed_on_a_layer()
+    text = models_in_markdown(exact, cell("plain"), bad)
     assert [line for line in text.splitlines() if line.startswith("| `")] == [
-        "| `ops/bert-float32` | `npu` | **mismatch (values)** _by-layers_ | 22.8 dB | 14.0 dB "
-        f"| 13.0 dB | further | `{deep_name(121)}` |",
+        f"| `ops/bert-float32` | `npu` | **mismatch (values)** _by-layers_ `{bad.defect}` "
+        f"| 22.8 dB | 14.0 dB | 13.0 dB | further | `{deep_name(121)}` |",
         "| `ops/good-float32` | `npu` | pass | 30.0 dB | exact |  |  |  |",
     ]
     assert "_by-layers_: the whole model could not tell" in text
 
 
 def test_markdown_gives_a_float_model_its_layer_alone():
-    text = models_in_markdown(cell(status="mismatch", layers=[layer("fc", "mismatch")]))
-    assert "| **mismatch (values)** | `fc` |" in text
+    bad = cell(status="mismatch", layers=[layer("fc", "mismatch")])
+    text = models_in_markdown(bad)
+    assert f"| **mismatch (values)** `{bad.defect}` | `fc` |" in text
     assert "Quantising" not in text
 
 
@@ -74,14 +76,14 @@ def test_junit_gives_them_with_the_failure_and_with_a_pass():
         "largest error in steps: 14"
     )
     assert lines in bad.findtext("failure")
-    assert bad.findtext("system-out") == f"by-layers\n{lines}"
+    assert bad.findtext("system-out") == f"defect: {made.defects[0].label()}\nby-layers\n{lines}"
     assert good.findtext("system-out").endswith("quantising 30.0 dB, runtime exact")
 
 
 def test_a_run_without_such_models_gains_nothing():
     plain = cell(vectors=[vector()])
     assert models_in_markdown(plain) == ""
-    assert list(csv_rows(plain)[0])[-1] == "strict_export"
+    assert list(csv_rows(plain)[0])[-1] == "defect"
     assert b"system-out" not in junit.render(run(plain))
 
 

@@ -202,3 +202,16 @@ def test_nothing_is_wider_than_the_panel(opened, page, width):
     )
     for box in (panel, panel.locator(".layers")):
         assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+@pytest.mark.parametrize(("status", "blocks"), [("pass", 1), ("mismatch", 0)])
+def test_the_code_that_keeps_modules_in_float32_is_given_once_confirmed(opened, status, blocks):
+    kept = {"name": MARKUP, "module": "LayerNorm", "cause": "runtime", "overflows": True}
+    promotion = {"modules": [kept], "status": status, "code": "keep(model)\n" * 40}
+    panel = opened(cell(status="mismatch", dtype="float16", promotion=promotion))
+    shown = part(panel, "Modules to keep in float32")
+    expect(shown).to_contain_text("LayerNorm overflows on the runtime")
+    expect(shown.locator("img")).to_have_count(0)
+    expect(shown.get_by_role("button", name="Copy the code")).to_have_count(blocks)
+    starts = shown.locator("pre").evaluate_all("all => all.map(code => code.scrollTop)")
+    assert starts == [0] * blocks

@@ -61,7 +61,7 @@ def test_a_regression_is_on_top_and_one_click_from_its_reason(page, show, tonigh
 
 
 def test_totals_keep_wrong_apart_from_declined_and_count_known_failures(page, show, tonight):
-    show(tonight)
+    show(tonight, view="matrix")
     for heading, counts in {"Pass": "12", "Ran and was wrong": "10", "Declined": "21"}.items():
         expect(page.locator(".totals tr", has_text=heading).locator("td")).to_have_text([*counts])
 
@@ -87,7 +87,7 @@ def test_filters_are_read_from_the_address(page, show, tonight):
 
 
 def test_filters_are_written_to_the_address(page, show, tonight):
-    show(tonight)
+    show(tonight, view="matrix")
     page.get_by_label("Status").select_option("declined")
     page.get_by_label("Runners disagree").check()
     assert page.url.endswith("#status=declined&disagree=on")
@@ -97,7 +97,7 @@ def test_filters_are_written_to_the_address(page, show, tonight):
 
 
 def test_the_keyboard_reaches_a_vector_and_comes_back(page, show, tonight):
-    show(tonight)
+    show(tonight, view="matrix")
     page.keyboard.press("/")
     page.keyboard.type("add")
     expect(cases(page)).to_have_count(1)
@@ -106,22 +106,21 @@ def test_the_keyboard_reaches_a_vector_and_comes_back(page, show, tonight):
         page.keyboard.press(key)
     expect(page.get_by_role("dialog").get_by_role("button", pressed=True)).to_have_text("huge")
     page.keyboard.press("Escape")
-    expect(page.locator(".vector :focus")).to_have_text("values")
+    expect(page.locator(".vector :focus .signed")).to_have_text("values")
     page.wait_for_url("**#q=add")
 
 
-def test_causes_and_changes_have_their_views(page, show, tonight):
-    show(tonight)
-    page.get_by_role("button", name="Failures by cause").click()
+def test_defects_and_changes_have_their_views(page, show, tonight):
+    show(tonight, view="causes")
     page.locator("summary", has_text="no kernel").click()
-    expect(page.locator(".cause .link")).to_have_text(["ops/erf[a] float16", "ops/erf[b] float32"])
+    expect(page.locator(".defect .link")).to_have_text(["ops/erf[b] float32", "ops/erf[a] float16"])
     page.get_by_role("button", name="Changes").click()
     expect(page.locator("#results")).to_contain_text("ops/gone-float32-npu")
     expect(page.get_by_text("npu-sdk: 1.0 -> 1.1").first).to_be_visible()
 
 
 def test_every_caveat_is_written_in_the_matrix(page, show):
-    show(run_with_every_caveat())
+    show(run_with_every_caveat(), view="matrix")
     for mark in ("simulated", "emulated", "fallback", "flaky", "override"):
         expect(
             page.locator(".tree tr", has_text=f"{mark}_case").locator("td .caveat")
@@ -133,7 +132,7 @@ def test_every_caveat_is_written_in_the_matrix(page, show):
 def test_markup_stays_text(page, show):
     made = run_with_markup_everywhere()
     made.comparison = compare(run(made.cells[0].model_copy(update={"status": "pass"})), made)
-    for view in ("", "causes", "changes", "runners"):
+    for view in ("matrix", "defects", "operators", "changes", "runners"):
         show(made, view=view, cell=made.cells[0].id)
         expect(page.get_by_role("dialog")).to_contain_text("</script><img src=x")
         expect(page.locator("img")).to_have_count(0)
@@ -161,10 +160,11 @@ def test_the_history_links_to_the_cell_in_its_first_bad_run(page, tmp_path):
 
 def test_an_inconclusive_cell_needs_attention_and_says_why(page, show):
     show(run(cell("vague", vectors=[inconclusive()]), cell("fine")))
+    expect(page.locator("#attention")).to_contain_text(WHY)
+    page.get_by_role("button", name="Matrix").click()
     expect(page.locator(".totals tr", has_text="No verdict").locator("td")).to_have_text("1")
     shown = page.locator(".tree tr", has_text="vague").locator("td")
     expect(shown).to_have_attribute("data-outcome", "no verdict")
-    expect(page.locator("#attention")).to_contain_text(WHY)
 
 
 @pytest.mark.parametrize(("category", "status"), [("tiny", "inconclusive"), ("ordinary", "pass")])

@@ -8,7 +8,6 @@ import pytest
 from markdown_it import MarkdownIt
 from runparity.reports import badge, junit, markdown
 from runparity.reports import csv as csv_report
-from runparity.reports._causes import causes
 
 from made_runs import (
     WHY,
@@ -46,7 +45,7 @@ def test_suspect_rows_overrides_and_declarations_are_shown(render, text):
 def test_a_marked_cell_carries_its_mark(mark):
     made = run_with_every_caveat()
     line = next(x for x in markdown.render(made).splitlines() if x.startswith(f"| `ops/{mark}_"))
-    assert f"{mark}_ |" in line
+    assert f"{mark}_ " in line
     suites = ElementTree.fromstring(junit.render(made))
     case = suites.find(f".//testcase[@name='ops/{mark}_case-float32-npu']")
     assert mark in case.findtext("system-out").splitlines()
@@ -116,7 +115,7 @@ def test_control_characters_do_not_break_xml():
 )
 def test_junit_outcomes_follow_pytest(status, baseline, outcome):
     suite = ElementTree.fromstring(junit.render(run(cell(status=status, baseline=baseline))))[0]
-    assert [child.tag for child in suite.find("testcase")] == outcome
+    assert [child.tag for child in suite.find("testcase") if child.tag != "system-out"] == outcome
     totals = [int(suite.get(name)) for name in ("tests", "failures", "errors", "skipped")]
     assert totals == [1, *(outcome.count(tag) for tag in ("failure", "error", "skipped"))]
 
@@ -133,16 +132,22 @@ def test_the_badge_counts_known_failures_as_failures_and_names_caveats():
     assert title == "runparity: 4/7 pass (1 emulated, 1 fallback, 1 override, 1 simulated)"
 
 
-def test_failures_that_differ_only_in_shapes_and_paths_share_a_cause():
+def test_failures_that_differ_only_in_shapes_and_paths_share_a_defect():
     made = run(
         cell("a", "error", message="no kernel for 2x3 in /var/a1/m.mlir"),
         cell("b", "error", message="no kernel for 7x1x9 in /var/zz/m.mlir"),
         cell("c", "error", message="out of registers"),
-        cell("d[x]", "mismatch"),
-        cell("d_0d", "mismatch", ops=["aten.d.default"]),
     )
-    groups = [[member.case for member in cause.cells] for cause in causes(made)]
-    assert groups == [["d[x]", "d_0d"], ["a", "b"], ["c"]]
+    first, second, third = (row["defect"] for row in csv_rows(made))
+    assert first == second != third
+
+
+def test_every_format_names_a_failures_defect():
+    made = run(cell("a", "error", message="out of registers"), cell("b"))
+    (defect,) = made.defects
+    assert f"`{defect.id}` **new**" in markdown.render(made).partition("## Defects")[2]
+    assert [row["defect"] for row in csv_rows(made)] == [defect.id, ""]
+    assert f"defect: {defect.title} (new" in junit.render(made).decode()
 
 
 def test_a_run_of_some_vectors_says_so_in_its_badge_and_its_commands():

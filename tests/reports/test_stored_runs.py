@@ -95,7 +95,10 @@ def test_format_1_saved_again_is_format_2_and_the_same(tmp_path, stored):
     cli("merge", copy, "--out", tmp_path / "again")
     assert json.loads((tmp_path / "again/results.json").read_text())["format"] == 2
     assert cli("diff", stored, tmp_path / "again").output == "No cell changed.\n"
-    again, before = ([c.vectors for c in load_run(f).cells] for f in (tmp_path / "again", stored))
+    again, before = (
+        [[v.model_dump(exclude={"defect"}) for v in c.vectors] for c in load_run(folder).cells]
+        for folder in (tmp_path / "again", stored)
+    )
     assert repr(again) == repr(before)  # NaN is not equal to itself.
 
 

@@ -37,6 +37,7 @@ class CellHistory(BaseModel):
     id: str
     runner: str
     failure: str
+    defect: str = Field(default="", description="Its title and id, in its latest failure.")
     marks: list[str]
     fails_on_every_runner: bool
     first_bad: str
@@ -73,9 +74,16 @@ class HistoryBuilder:
             else:
                 periods.append(Period(status=status))
         suspects = set(run.suspect_rows())
+        defects = run.defects_by_cell()
         for cell in cells.values():
             self._follow(name, run, cell, cell.row in suspects)
+            if cell.failed and cell.id in defects:
+                self._failures[cell.id].defect = defects[cell.id].label(cell.id)
         self._runs.append(totals(name, run))
+
+    def failing(self) -> set[str]:
+        """The cells that have failed, and have not passed since."""
+        return {name for name, spell in self._failures.items() if spell.fixed_in is None}
 
     def build(self) -> History:
         """Cells that still fail come first, and the latest to go bad first among them."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from runparity._api.records import Run
+from runparity._api.records import Night, Run
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 from runparity._base.plugins import registered
@@ -58,16 +58,21 @@ def publish_history(
     named = _named(_oldest_first(paths))
     require_room_for_site(out, named)
     builder = HistoryBuilder()
+    names = ["", *named, ""]
     previous = None
     with writing_to(out):
-        for name, path in named.items():
+        for place, (name, path) in enumerate(named.items()):
             run = _view(load_run(path), category, catalogue)
             run.comparison = compare(previous, run) if previous else None
             for cell in run.cells:
                 cell.log = ""  # The site holds each log's end, but not the files.
+            earlier, later, failing = names[place], names[place + 2], builder.failing()
+            night = Night(name=name, site="../..", earlier=earlier, later=later, failing=failing)
+            run.night = night
             builder.add(name, run)
             _write_copy(run, out / "runs" / name, ".html")
             previous = run
+        night.site = ".."
         _write_copy(run, out / "latest")
         history = builder.build()
         write_atomically(out / HISTORY_FILE, history.model_dump_json())
