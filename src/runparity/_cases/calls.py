@@ -11,6 +11,8 @@ from torch.utils import _pytree as pytree
 from runparity._base.dtypes import spell_dtype
 from runparity._cases.programs import graphs
 
+_LARGEST_HALF = torch.finfo(torch.float16).max
+
 
 def describe_calls(program: ExportedProgram) -> list[str]:
     """Each distinct one, as in `add float32 alpha` or `div int64,int32 rounding_mode=floor`."""
@@ -48,6 +50,9 @@ def _described(node: Node) -> str:
             options[declared.name] = "=" + "_".join(str(value).split())
     words = [name + value for name, value in options.items()]
     words += ["channels_last"] * any(map(_is_channels_last, tensors[:1]))
+    numbers = [abs(value) for value in node.args if isinstance(value, int | float)]
+    is_half = any(tensor.dtype == torch.float16 for tensor in tensors[:1])
+    words += ["huge_scalar"] * (is_half and any(_LARGEST_HALF < n < 2**62 for n in numbers))
     return " ".join([target.overloadpacket.__name__.strip("_"), dtypes, *words])
 
 

@@ -79,6 +79,7 @@ def _calls(failure: Failure, sign: Sign) -> list[Call] | None:
     if not (sign.ops or sign.dtypes or sign.arguments):
         return []
     is_crowded = len(failure.operators) > _FEW_OPERATORS and not sign.arguments
+    is_crowded &= "overwritten-input" not in sign.kinds
     if is_crowded and (sign.status == "mismatch" or not sign.message):
         return None
     return [call for call in failure.calls if _fits(call, sign)] or None
