@@ -154,7 +154,12 @@ def _shown(cell: Cell) -> Cell:
 
 def _told(figure: Agreement) -> dict[str, object]:
     worst = [f"{name}: {figure.spell(value)}" for name, value in figure.worst]
-    return {"value": figure.spell(figure.value), "interval": figure.interval, "worst": worst}
+    return {
+        "value": figure.spell(figure.value),
+        "interval": figure.interval,
+        "meaning": figure.meaning,
+        "worst": worst,
+    }
 
 
 def _with_brief_layers(cell: Cell) -> Cell:

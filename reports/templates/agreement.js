@@ -1,19 +1,11 @@
 // How well a cell agrees with PyTorch on the model's task.
 
-const FIGURE_MEANINGS = {
-  top1: "The same first choice",
-  top5: "PyTorch's first choice is among the runtime's five",
-  cosine: "Mean cosine similarity",
-  kl: "Mean KL divergence, in nats",
-  snr: "Signal to noise, in dB",
-};
-
 function agreementRow(found, told) {
   const gates = Object.entries(found.requirements).map(([gate, isMet]) =>
     h("div", {}, signed(isMet ? "pass" : "wrong", `${gate} ${isMet ? "met" : "not met"}`)),
   );
   return [
-    [h("b", {}, found.name), h("div", {}, quiet(FIGURE_MEANINGS[found.name]))],
+    [h("b", {}, found.name), h("div", {}, quiet(told.meaning))],
     [told.value, gates],
     told.interval,
     told.worst.map((sample) => h("div", {}, sample)),

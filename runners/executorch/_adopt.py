@@ -41,7 +41,7 @@ def read(artifact: Artifact) -> Reading:
             "Check it on one that has it."
         )
     needed = sorted(map(kernel_name, plan.operators))
-    if lacking := [name for name in needed if name not in kernels()]:
+    if lacking := sorted({*needed} - kernels()):
         raise Misfit(
             f"it calls {', '.join(lacking)}, which the installed runtime lacks. Check it with a "
             "build of ExecuTorch that has the kernels of your app."

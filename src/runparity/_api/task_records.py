@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from runparity._api.tasks import SHARES
+from runparity._api.tasks import FIGURES, SHARES
 from runparity._api.vocabulary import Figure, Record, Status
 
 _MOST_DIGITS = 7
@@ -41,6 +41,10 @@ class Agreement(Record):
         if self.name in SHARES:
             return f"{value:.{max(digits - 2, 0 if value in (0, 1) else 1)}%}"
         return f"{value:.{digits and max(digits, 3)}f}"
+
+    @property
+    def meaning(self) -> str:
+        return FIGURES.get(self.name, "")
 
     @property
     def interval(self) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from runparity._api.records import Cell
 from runparity._api.task_records import Agreement
-from runparity._api.tasks import FIGURES
 from runparity._base.text import columns, counted
 
 _MAX_TEXTS = 3
@@ -49,4 +48,4 @@ def promotion_lines(cell: Cell) -> Iterator[str]:
 
 def _row(figure: Agreement) -> list[str]:
     gates = (f"{gate} {'met' if met else 'NOT MET'}" for gate, met in figure.requirements.items())
-    return [figure.name, str(figure), ", ".join(gates) or FIGURES.get(figure.name, "")]
+    return [figure.name, str(figure), ", ".join(gates) or figure.meaning]

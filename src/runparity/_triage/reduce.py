@@ -88,7 +88,9 @@ class _Search:
                 self.best = trial
                 self.inquiry.smallest = trial.cell
                 self.inquiry.progress(
-                    "Still fails: operators {operators}, elements {elements}".format(**size_of(graph))
+                    "Still fails: operators {operators}, elements {elements}".format(
+                        **size_of(graph)
+                    )
                 )
                 return True
             self._check_clock()

@@ -128,10 +128,16 @@ class _Evidence:
 
     def joined(self, found: dict[Failure, Cause]) -> dict[Failure, Cause]:
         """A case of several operators goes with one of them that fails alone."""
-        alone = [(f, cause) for f, cause in found.items() if cause.evidence != _UNPLACED]
+        alone: dict[str, list[tuple[Failure, Cause]]] = defaultdict(list)
+        for failure, cause in found.items():
+            if cause.evidence != _UNPLACED and len(failure.operators) == 1:
+                for name in {*failure.operators, *failure.cell.kernels[:1]}:
+                    alone[name].append((failure, cause))
         joins = {}
         for failure in (f for f, cause in found.items() if cause.evidence == _UNPLACED):
-            if ranked := sorted(_kin(failure, alone), key=lambda pair: pair[0]):
+            names = dict.fromkeys([*failure.operators, *failure.cell.kernels])
+            kin = _kin(failure, [pair for name in names for pair in alone.get(name, ())])
+            if ranked := sorted(kin, key=lambda pair: pair[0]):
                 joins[failure] = ranked[0][1]
         return joins
 
@@ -190,7 +196,7 @@ def _kin(
 ) -> Iterator[tuple[tuple[bool, bool], Cause]]:
     own = {(call.op, call.dtypes[0]): call for call in failure.calls}
     for other, cause in alone:
-        if len(other.operators) != 1 or other.vector.status != failure.vector.status:
+        if other.vector.status != failure.vector.status:
             continue
         op = other.operators[0]
         is_held = any((op, call.dtypes[0]) in own for call in other.calls if call.op == op)

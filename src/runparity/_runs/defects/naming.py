@@ -125,14 +125,14 @@ class _Naming:
         for failure in led:
             failure.cell.defect = name
         cells = [failure.cell.id for failure in sorted(led, key=_plainness)]
-        others = dict.fromkeys(f.cell.id for f in sorted(failures, key=_plainness))
+        every = dict.fromkeys([*cells, *(f.cell.id for f in sorted(failures, key=_plainness))])
         return Defect(
             id=name,
             title=title,
             runner=failures[0].cell.runner,
             severity=min((failure.severity for failure in failures), key=SEVERITIES.index),
             cells=cells,
-            also=[cell for cell in others if cell not in {*cells}],
+            also=list(every)[len(cells) :],
             reaches_models=any(failure.cell.suite in _MODEL_SUITES for failure in failures),
         )
 
