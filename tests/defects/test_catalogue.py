@@ -74,6 +74,16 @@ def test_a_defect_that_was_fixed_is_new_when_it_returns():
     assert found["is_new"]
 
 
+def test_a_guess_stays_one_without_the_catalogue_and_may_be_new():
+    among_others = wrong("block", "add float32", "nan")
+    among_others.calls.append("cumsum float32")
+    defects_of(among_others)
+    assert cli("merge", "run", "--out=merged").exit_code == 0
+    Path("runparity.toml").unlink()
+    (found,) = json.loads(cli("defects", "merged", "--new", "--json").output)["defects"]
+    assert (found["id"], found["is_guess"]) == ("npu-add-drops-nan", True)
+
+
 def test_a_baseline_names_what_no_sign_can():
     listed = wrong("block", "mul float32", "ordinary", baseline_defect="npu-add-drops-nan")
     assert [found["id"] for found in defects_of(listed)] == ["npu-add-drops-nan"]
@@ -93,6 +103,8 @@ def test_accept_names_the_defect_and_reports_keep_it_without_the_catalogue():
     ("old", "new", "said"),
     [
         ("arguments", "argument", "arguments"),
+        ("float*", "flaot16", "float16"),
+        ('ops = "aten.add.Tensor", arguments = "alpha"', "", "fits every failure"),
         ("expected nan", "expected (nan", "no regular expression"),
         ("npu-add-drops-nan", "npu-add-drops-alpha", "two defects with the id"),
         ("npu-add-drops-nan", "../nan", "letters, digits and dashes"),

@@ -45,9 +45,17 @@ def _described(node: Node) -> str:
     dtypes = ",".join(dict.fromkeys(spell_dtype(tensor.dtype) for tensor in tensors)) or "-"
     options = {declared.name: "" for declared, _ in optional_arguments(node)}
     for declared, value in _arguments(node):
-        is_choice = isinstance(value, str) or declared.name.endswith("mode")
+        is_choice = isinstance(value, str | bool) or declared.name.endswith("mode")
         if is_choice and value is not None and value != declared.default_value:
             options[declared.name] = "=" + "_".join(str(value).split())
+        rank = tensors[0].dim() if tensors else 0
+        if (
+            declared.name == "dim"
+            and isinstance(value, int)
+            and value not in (-1, rank - 1)
+            and rank
+        ):
+            options["inner_dim"] = ""
     words = [name + value for name, value in options.items()]
     words += ["channels_last"] * any(map(_is_channels_last, tensors[:1]))
     numbers = [abs(value) for value in node.args if isinstance(value, int | float)]

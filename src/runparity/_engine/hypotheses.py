@@ -25,6 +25,8 @@ _MAX_NODES = 24
 _MAX_BYTES = 2**20
 # A prediction may miss by this share of the error that it explains.
 _MISS = 0.1
+_SIMD_WIDTHS = (4, 8, 16, 32, 64)
+_LEAST_BODY = 16
 _NARROWER = {
     torch.float64: [torch.float32],
     torch.float32: [torch.bfloat16, torch.float16],
@@ -57,7 +59,12 @@ def fitting_hypothesis(
             and _has_finite_error(eager, actual)
         ):
             return title
-    return _lost_digits(eager, actual)
+    pairs = [p for p in zip(eager, actual, strict=False) if _forms(p[:1]) == _forms(p[1:])]
+    if any(_has_single_precision(*pair) for pair in pairs):
+        return "float64 is computed as float32"
+    return "only the elements after the last full SIMD vector are wrong" * any(
+        _is_wrong_in_tail(*pair) for pair in pairs
+    )
 
 
 def kernels_of(subject: Subject) -> list[str]:
@@ -98,19 +105,28 @@ def _flushed(tensor: Tensor) -> Tensor:
     return tensor.where(~(tensor.abs() < torch.finfo(tensor.dtype).tiny), 0) if is_float else tensor
 
 
-def _lost_digits(eager: Sequence[Tensor], actual: Sequence[Tensor]) -> str:
-    """Another kernel in the narrower type rounds otherwise, but its answer still fits that type."""
-    for wanted, got in zip(eager, actual, strict=False):
-        is_alike = wanted.is_floating_point() and (wanted.dtype, wanted.shape) == (
-            got.dtype,
-            got.shape,
-        )
-        for other in _NARROWER.get(wanted.dtype, ()) if is_alike and got.any() else ():
-            fits = [not _gaps(t, t.to(other)).any() for t in (wanted, got)]
-            scale = wanted.abs().nan_to_num(0, 0).max() * torch.finfo(other).eps
-            if fits == [False, True] and _gaps(wanted, got).max() <= 16 * scale:
-                return f"{spell_dtype(wanted.dtype)} is computed as {spell_dtype(other)}"
-    return ""
+def _has_single_precision(wanted: Tensor, got: Tensor) -> bool:
+    """Another float32 kernel rounds otherwise than PyTorch's, but its answer fits that type."""
+    if wanted.dtype != torch.float64 or not got.any():
+        return False
+    fits = [not _gaps(tensor, tensor.float()).any() for tensor in (wanted, got)]
+    scale = wanted.abs().nan_to_num(0, 0).max() * torch.finfo(torch.float32).eps
+    return fits == [False, True] and bool(_gaps(wanted, got).max() <= 16 * scale)
+
+
+def _is_wrong_in_tail(wanted: Tensor, got: Tensor) -> bool:
+    """Of the whole tensor, or of each row."""
+    if wanted.is_complex() or not wanted.dim():
+        return False
+    eps = torch.finfo(wanted.dtype).eps if wanted.is_floating_point() else 0.0
+    wrong = _gaps(wanted, got) > 16 * eps * wanted.double().abs().nan_to_num(0, 0)
+    for rows in (wrong.reshape(1, -1), wrong.flatten(0, -2) if wrong.dim() > 1 else wrong[None]):
+        for width in _SIMD_WIDTHS:
+            body = rows.shape[1] - rows.shape[1] % width
+            is_long = rows.shape[1] > body >= _LEAST_BODY
+            if is_long and not rows[:, :body].any() and rows[:, body:].double().mean() > 0.5:
+                return True
+    return False
 
 
 def _predicts(

@@ -9,7 +9,7 @@ from runparity._api.defects import Defect
 from runparity._api.records import Run
 from runparity._base.text import columns, counted, printable
 
-_MOST_DETAILED = 3
+_MOST_DETAILED = 6
 _MOST_ROWS = 15
 _MOST_CELLS = 8
 _LONGEST_TITLE = 110
@@ -24,9 +24,9 @@ def list_defects(run: Run, defects: Sequence[Defect], show_all: bool) -> Iterato
     else:
         for heading, group in itertools.groupby(defects, lambda defect: defect.heading):
             yield from _section(heading, list(group), show_all)
-    cells = counted(sum(len(defect.cells) for defect in defects), "failed cell")
+    cells = counted(len({c for d in defects for c in (*d.cells, *d.also)}), "failed cell")
     new = sum(defect.is_new for defect in defects)
-    yield Text(f"{cells}: {counted(len(defects), 'defect')}, {new:,} of them new.", "bold")
+    yield Text(f"{counted(len(defects), 'defect')}, {new:,} of them new, in {cells}.", "bold")
     if len(defects) > _MOST_DETAILED:
         yield Text("-k ID gives the evidence and the cells, and --write a script and a report.")
 
@@ -63,10 +63,15 @@ def _details(run: Run, defect: Defect, show_all: bool) -> Iterator[str]:
     facts["reported"] = defect.upstream
     yield from (f"{name}: {value}" for name, value in facts.items() if value)
     ids = [*defect.cells, *defect.also]
+    first = next(cell for cell in run.cells if cell.id == ids[0])
+    shown = next((v for v in first.vectors if v.defect == defect.id), None)
+    said = (shown or first).message.partition("\n")[0][:200]
+    yield f"in the first cell{f', vector {shown.name!r}' if shown else ''}: {said}"
+    yield from [f"its calls: {'; '.join(first.calls)}"] * (0 < len(first.calls) <= _MOST_CELLS)
     for cell in ids if show_all else ids[:_MOST_CELLS]:
         marks = ["a guess"] * (cell in defect.guessed and not defect.is_guess)
         marks += ["beside another defect"] * (cell in defect.also)
         yield f"  {cell}" + f" ({', '.join(marks)})" * bool(marks)
     if len(ids) > _MOST_CELLS and not show_all:
         yield f"  and {len(ids) - _MOST_CELLS:,} more, which --all shows"
-    yield f"next: {run.command(next(cell for cell in run.cells if cell.id == ids[0]), 'explain')}"
+    yield f"next: {run.command(first, 'explain')}"

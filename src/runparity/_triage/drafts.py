@@ -63,10 +63,16 @@ def _write(
 
 
 def _report(defect: Defect, environment: Environment, script: Path, facts: dict[str, Any]) -> str:
+    # Reducing has tested a guess.
+    is_refuted = defect.is_guess and facts["defect"] != defect.id
+    title = (
+        f"{facts['status'].capitalize()} in {', '.join(facts['ops'])}"
+        if is_refuted
+        else defect.title
+    )
     cautions = {
-        f"It has been reported: <{defect.upstream}>": defect.upstream,
+        f"It has been reported: <{defect.upstream}>": defect.upstream and not is_refuted,
         "The script did not show the failure when it was written.": not facts["reproduces"],
-        "The title is a guess. Check it against the script.": defect.is_guess,
         f"The run was {facts['execution']}, not on the real target.": facts["execution"]
         != "native",
     }
@@ -74,9 +80,9 @@ def _report(defect: Defect, environment: Environment, script: Path, facts: dict[
     ids = [*defect.cells, *defect.also]
     hardware = (environment.hardware.get(key) for key in ("device", "cpu", "platform"))
     setting = [f"{name} {version}" for name, version in environment.versions.items()]
+    setting.append(f"runparity's runner {defect.runner}")
     parts = [
-        "# "
-        + re.sub(r"[<>\[\]@]", lambda mark: f"&#{ord(mark[0])};", " ".join(defect.title.split())),
+        "# " + re.sub(r"[<>\[\]@]", lambda mark: f"&#{ord(mark[0])};", " ".join(title.split())),
         *(f"**{caution}**" for caution, holds in cautions.items() if holds),
         "## What happens",
         _fenced(f"{', '.join(dict.fromkeys(facts['ops']))}\n{facts['reduced_message']}"),

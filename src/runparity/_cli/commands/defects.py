@@ -10,8 +10,14 @@ from runparity._cli.options import json_option, run_options
 
 @click.command()
 @click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
-@click.option("-k", "keyword", metavar="EXPR", default="", help="Only ids or runners that match.")
-@click.option("--new", "only_new", is_flag=True, help="Only those that no catalogue has.")
+@click.option(
+    "-k",
+    "keyword",
+    metavar="EXPR",
+    default="",
+    help="A cell's id, or what defects' ids or runners match.",
+)
+@click.option("--new", "only_new", is_flag=True, help="Only those that are new, or may be.")
 @click.option("--all", "show_all", is_flag=True, help="Cut no list short.")
 @click.option(
     "--write",
@@ -44,11 +50,11 @@ def command(
 
     run = load_run(folder)
     name_defects(run, load_config(config).catalogue())
-    chosen = [defect for defect in run.defects if defect.id == keyword.strip()]
+    chosen = [d for d in run.defects if keyword.strip() in (d.id, *d.cells, *d.also)]
     chosen = chosen or [d for d in run.defects if matches_keyword(keyword, [d.id, d.runner])]
     if keyword.strip() and not chosen:
         raise UsageError(f"no defect of this run matches {keyword!r}. Leave out -k to see them.")
-    chosen = [defect for defect in chosen if defect.is_new or not only_new]
+    chosen = [defect for defect in chosen if defect.is_new or defect.is_guess or not only_new]
     if as_json:
         click.echo(json.dumps({"defects": [d.model_dump(mode="json") for d in chosen]}, indent=2))
     else:

@@ -4,12 +4,13 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from runparity._api.cases import Category
 from runparity._api.vocabulary import Kind, Status
+from runparity._base.dtypes import dtype_name
 from runparity._base.errors import UsageError
 from runparity._base.files import Table, read_toml, validate
 from runparity._base.plugins import data_folder
@@ -29,6 +30,13 @@ def _operator(name: str) -> str:
     """`aten.add.Tensor` is `add`."""
     parts = name.removeprefix("torch.").removeprefix("ops.").replace("::", ".").split(".")
     return parts[len(parts) > 1].strip("_")
+
+
+def _dtype(name: str) -> str:
+    try:
+        return name if re.search(r"[*?\[]", name) else dtype_name(name)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
 
 
 def _pattern(text: str) -> str:
@@ -56,11 +64,19 @@ class Sign(Table):
     ops: Annotated[list[Annotated[str, AfterValidator(_operator)]], _WORDS] = Field(
         default_factory=list
     )
-    dtypes: Words = Field(default_factory=list)
+    dtypes: Annotated[list[Annotated[str, AfterValidator(_dtype)]], _WORDS] = Field(
+        default_factory=list
+    )
     arguments: Words = Field(default_factory=list)
     classes: Annotated[list[Category], _WORDS] = Field(default_factory=list)
     kinds: Annotated[list[Kind], _WORDS] = Field(default_factory=list)
     message: Annotated[str, AfterValidator(_pattern)] = ""
+
+    @model_validator(mode="after")
+    def _tells_something(self) -> Self:
+        if not (self.ops or self.dtypes or self.arguments or self.message):
+            raise ValueError("it fits every failure. Give it ops, dtypes, arguments or a message.")
+        return self
 
 
 class KnownDefect(Table):

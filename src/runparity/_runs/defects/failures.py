@@ -19,7 +19,7 @@ _PLUMBING = re.compile(
     r"clone|contiguous|view|reshape|expand(_as)?|(un)?squeeze|t|transpose|permute|zeros(_like)?"
     r"|empty|to|dropout"
 )
-_CLASSES = ("ordinary", "special", "huge", "tiny", "boundary")
+_CLASSES = ("ordinary", "huge", "tiny", "boundary", "special")
 
 
 class Call(NamedTuple):

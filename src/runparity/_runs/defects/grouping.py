@@ -33,6 +33,8 @@ _ROUTINES = (
     "argmax argmin",
     "sort topk",
     "sin cos",
+    "softmax log_softmax safe_softmax",
+    "var std var_mean std_mean",
     "div floor_divide",
     "lt le gt ge",
     "add sub rsub",
@@ -96,7 +98,7 @@ class _Evidence:
         if hypothesis := _hypothesis(failure):
             family = _family(failure) if hypothesis.startswith("`") else ""
             title = f"{hypothesis[0].upper()}{hypothesis[1:]}, in {{ops}}"
-            return Cause(title, "with that fault, PyTorch gives the runtime's answer", family)
+            return Cause(title, "the runtime's answers are what that fault would give", family)
         if half := self._half_precision_sum(failure):
             return half
         symptom = _symptom(failure)
@@ -166,10 +168,13 @@ def _milder_forms(found: dict[Failure, Cause]) -> dict[Failure, Cause]:
         for vector in failure.cell.vectors
         if vector.status == "mismatch" and vector.kind != "structure"
     }
+    everywhere = {*plain.values()}
+    shown = {(cause.key, f.cell.dtype) for f, cause in found.items() if cause in everywhere}
     return {
         failure: plain.get((cause.key, _is_floating(failure), failure.vector.category), cause)
         for failure, cause in found.items()
         if cause.evidence == _ALONE and failure.vector.category not in ("ordinary", "special")
+        if (cause.key, failure.cell.dtype) not in shown
     }
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from runparity._api.defects import SEVERITIES, Defect
 from runparity._api.records import Cell, Environment, Run
@@ -17,7 +17,7 @@ _COMMON_DTYPES = ("float32", "native")
 _MODEL_SUITES = ("models", "check")
 
 
-def name_defects(run: Run, catalogue: Catalogue, earlier: Iterable[Defect] = ()) -> None:
+def name_defects(run: Run, catalogue: Catalogue, earlier: Sequence[Defect] = ()) -> None:
     """Set `defects`, and the defect of each failed cell and vector.
 
     A name from a catalogue that is not at hand is kept, if the run or `earlier` has its title.
@@ -28,6 +28,7 @@ def name_defects(run: Run, catalogue: Catalogue, earlier: Iterable[Defect] = ())
         for defect in (*earlier, *run.defects)
         if not defect.is_new and defect.id not in at_hand
     }
+    guessed = {cell for defect in (*earlier, *run.defects) for cell in defect.guessed}
     by_runner: dict[str, list[Cell]] = defaultdict(list)
     for cell in run.cells:
         by_runner[cell.runner].append(cell)
@@ -37,7 +38,7 @@ def name_defects(run: Run, catalogue: Catalogue, earlier: Iterable[Defect] = ())
             name: Recogniser(catalogue, runner, run.environments.get(name, Environment()))
             for name in {cell.environment for cell in cells if cell.failed}
         }
-        defects += _Naming(cells, recognisers, foreign).defects()
+        defects += _Naming(cells, recognisers, foreign, guessed).defects()
     cells_by_id = {cell.id: cell for cell in run.cells}
     run.defects = sorted(defects, key=lambda defect: _gravity(defect, cells_by_id))
 
@@ -50,8 +51,9 @@ class _Naming:
         cells: Sequence[Cell],
         recognisers: dict[str, Recogniser],
         foreign: dict[str, KnownDefect],
+        guessed: set[str],
     ) -> None:
-        self._cells, self._foreign = cells, foreign
+        self._cells, self._foreign, self._guessed = cells, foreign, guessed
         self._leaders: set[Failure] = set()
         self._known: dict[str, list[tuple[Failure, Match]]] = defaultdict(list)
         # For the first of a cell's failures that no catalogue has, all such.
@@ -91,7 +93,7 @@ class _Naming:
 
     def _matches(self, failure: Failure, recogniser: Recogniser) -> list[Match]:
         if foreign := self._foreign.get(failure.vector.defect):
-            return [Match(foreign)]
+            return [Match(foreign, failure.cell.id in self._guessed)]
         return recogniser.matches(failure)
 
     def _catalogued(self, pairs: Sequence[tuple[Failure, Match]]) -> Defect:
@@ -101,7 +103,8 @@ class _Naming:
         defect.is_guess = all(match.is_guess for _, match in pairs)
         defect.guessed = sorted(guesses)
         defect.evidence = "the cells have the signs that the catalogue gives"
-        defect.reaches_models |= known.reaches_models
+        sure = (failure.cell.suite for failure, match in pairs if not match.is_guess)
+        defect.reaches_models = known.reaches_models or any(s in _MODEL_SUITES for s in sure)
         defect.example, defect.releases = known.example, known.releases
         defect.upstream = known.upstream
         return defect
