@@ -56,5 +56,10 @@ def test_what_is_only_measured_is_no_pass(evaluate):
     assert (cell.status, {v.status for v in cell.vectors}) == ("mismatch", {"mismatch", "skipped"})
 
 
+def test_right_samples_after_wrong_ones_get_their_verdict(evaluate):
+    cell = evaluate(list(range(10)))
+    assert {vector.status for vector in cell.vectors[10:]} == {"pass"}
+
+
 def test_layers_judges_every_sample(evaluate):
     assert not any(vector.screened for vector in evaluate([], layers=True).vectors)

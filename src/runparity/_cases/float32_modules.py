@@ -32,5 +32,6 @@ def code_for(names: Sequence[str], half: torch.dtype) -> str:
     listed = textwrap.wrap(
         assignment, 96, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False
     )
-    call = f"keep_in_float32(model, original, names, {half})  # original: the float32 model"
-    return "\n".join([_IMPORTS, function, *listed, call])
+    usage = f"# `original` is the float32 model, and `model` a copy of it in {half}."
+    call = f"keep_in_float32(model, original, names, {half})"
+    return "\n".join([_IMPORTS, function, *listed, usage, call])

@@ -1,5 +1,6 @@
 """A Hugging Face model as the programs that generate with it. A step gives logits and a token."""
 
+import functools
 from typing import Any
 
 import torch
@@ -11,7 +12,36 @@ def _with_choice(logits: torch.Tensor) -> list[torch.Tensor]:
     return [logits[:, -1], logits[:, -1].argmax(-1, keepdim=True)]
 
 
-class CausalStep(torch.nn.Module):
+class _Step(torch.nn.Module):
+    # As transformers exports it. Otherwise the cache's tensors enter the graph twice.
+    needs_strict_export = True
+    float32_caveat = "A kept module that writes to the cache must cast what it writes to its dtype."
+
+
+@functools.cache
+def _casting_layer() -> type:
+    from transformers import StaticLayer
+
+    class Casting(StaticLayer):  # type: ignore[misc]
+        """Serves an attention that is kept in float32 too."""
+
+        def update(self, keys: torch.Tensor, values: torch.Tensor, *rest: Any, **named: Any) -> Any:
+            if keys.dtype == self.keys.dtype:
+                return super().update(keys, values, *rest, **named)
+            narrow = keys.to(self.keys.dtype), values.to(self.keys.dtype)
+            return tuple(each.to(keys.dtype) for each in super().update(*narrow, *rest, **named))
+
+    return Casting
+
+
+def _let_cast(cache: Any) -> None:
+    casting = _casting_layer()
+    for layer in cache.layers:
+        if type(layer) is casting.__base__:
+            layer.__class__ = casting
+
+
+class CausalStep(_Step):
     """transformers' own wrapper for export."""
 
     wraps = "cached.model"
@@ -22,6 +52,7 @@ class CausalStep(torch.nn.Module):
         super().__init__()
         network.generation_config = GenerationConfig(use_cache=True, cache_implementation="static")
         self.cached = TorchExportableModuleWithStaticCache(network, 1, slots)
+        _let_cast(self.cached.static_cache)
 
     def forward(self, input_ids: torch.Tensor, cache_position: torch.Tensor) -> list[torch.Tensor]:
         return _with_choice(self.cached(input_ids=input_ids, cache_position=cache_position))
@@ -38,7 +69,7 @@ class Encoder(torch.nn.Module):
         return self.model.get_encoder()(**inputs)[0]
 
 
-class DecoderStep(torch.nn.Module):
+class DecoderStep(_Step):
     """A static cache for self-attention, as in transformers' wrapper for encoder-decoders.
 
     That wrapper is for float32 alone, needs a module named lm_head, and skips T5's last scaling.
@@ -55,6 +86,7 @@ class DecoderStep(torch.nn.Module):
         self.cache = StaticCache(config=network.config, max_cache_len=slots)
         heads, width = get_head_shapes(network.config.get_text_config(decoder=True))
         self.cache.early_initialization(1, heads, width, network.dtype, network.device)
+        _let_cast(self.cache)
         for number, layer in enumerate(self.cache.layers):
             for name in _STATE:
                 self.register_buffer(f"{name}_{number}", getattr(layer, name), persistent=False)

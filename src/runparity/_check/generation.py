@@ -62,7 +62,12 @@ def _decoder(request: Request, network: Any, wide: Any, tokenizer: Any) -> Model
     for name, given in _sources(request, network, notes):
         with quietly():
             # Whisper begins with the language that it hears, and its task.
-            opening = {"max_new_tokens": 1, "num_beams": 1, "return_dict_in_generate": True}
+            forced = network.generation_config.forced_bos_token_id is not None
+            opening = {
+                "max_new_tokens": 1 + forced,
+                "num_beams": 1,
+                "return_dict_in_generate": True,
+            }
             ids = network.generate(**given, **opening).sequences[:, :-1]
         _require_room(network, ids.shape[1], request.generate)
         context = [Encoder(network)(**given), *(t for n, t in given.items() if "mask" in n)]
@@ -133,10 +138,14 @@ def _require_room(network: Any, length: int, count: int) -> None:
     config = network.config.get_text_config(decoder=True)
     limits = (getattr(config, n, None) for n in ("max_target_positions", "max_position_embeddings"))
     longest = next(filter(None, limits), None)
-    if not length or (longest and length + count > longest):
+    if not length:
+        raise UsageError("the prompt has no tokens. Give some text.")
+    if longest and length + count > longest:
+        cure = (
+            f"--generate {longest - length:,} or less" if length < longest else "a shorter prompt"
+        )
         raise UsageError(
-            f"the prompt has {length:,} tokens. Expected at least one, and with the {count:,} to "
-            f"generate at most {longest or 'any number'}."
+            f"the model has {longest:,} positions, and begins with {length:,} of them. Give {cure}."
         )
 
 

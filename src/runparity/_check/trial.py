@@ -112,7 +112,9 @@ def _run_repeatably(subject: Subject, vector: FlatVector, source: Source) -> Out
 
 def _is_blank(outputs: Outputs) -> bool:
     """Widened, since the narrowest floats have no isfinite."""
-    tensors = (tensor for call in outputs for tensor in call)
+    tensors = [tensor for call in outputs for tensor in call]
+    # A token that is chosen among NaN is finite, and says nothing.
+    tensors = [tensor for tensor in tensors if tensor.is_floating_point()] or tensors
     return not any((t.float() if t.element_size() == 1 else t).isfinite().any() for t in tensors)
 
 

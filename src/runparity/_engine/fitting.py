@@ -52,7 +52,7 @@ def excuse_runtime(result: VectorResult, found: Found, subject: Subject) -> None
 
 def note_unjudged_layers(cell: Cell) -> None:
     """Layers that runparity compiled would say nothing of the user's file."""
-    if cell.kind == "values" and all(vector.status != "pass" for vector in cell.vectors):
+    if cell.kind == "values" and all(vector.status == "mismatch" for vector in cell.vectors):
         cell.notes.append("every sample is wrong: see that the file has this model's weights")
     cell.notes.append(
         "only the whole was judged, as a file cannot be taken apart. For the layers of "

@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 
 from runparity._api.task_records import KeptModule
 from runparity._cases.flatten import FlatVector
-from runparity._cases.float32_modules import keep_in_float32
+from runparity._cases.float32_modules import code_for, keep_in_float32
 from runparity._engine.blame import Invalid
 from runparity._engine.subject import Subject
 from runparity._judge.accuracy import snr
@@ -47,6 +47,10 @@ class HalfModel:
         prefix = f"{self._wraps}." * bool(self._wraps)
         return path.removeprefix(prefix) if path.startswith(prefix) else ""
 
+    def code(self, names: Sequence[str]) -> str:
+        caveat = getattr(self._module, "float32_caveat", "")
+        return code_for(names, self.half) + f"\n# {caveat}" * bool(caveat)
+
     def class_of(self, name: str) -> str:
         return type(self._own(self._module).get_submodule(name)).__name__
 
@@ -62,7 +66,10 @@ class HalfModel:
 
     def needed_by_pytorch(self, vector: FlatVector) -> list[KeptModule]:
         """Few and small modules that mend it, if PyTorch's own answer is spoilt."""
-        floats = self._run(vector, self.promoted([""]))
+        try:
+            floats = self._run(vector, self.promoted([""]))
+        except Invalid:
+            return []  # It casts to half precision by itself, so there is no float model.
         runs = iter(range(_MOST_RUNS))
 
         @functools.cache

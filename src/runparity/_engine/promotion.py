@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from runparity._api.cases import Case
 from runparity._api.records import Cell, VectorResult
 from runparity._api.task_records import KeptModule, Promotion
-from runparity._cases.float32_modules import code_for
 from runparity._engine.attempt import Failure
 from runparity._engine.cells import Outcome
 from runparity._engine.half_model import HalfModel
@@ -72,7 +71,7 @@ class Promoter:
                 cell = outcome.cell
                 found.status, found.after_db = cell.status, _delivered(cell)
                 found.message = cell.message.partition("\n")[0][:300]
-                found.code = code_for(names, self.model.half)
+                found.code = self.model.code(names)
                 found.generation = next((v.generation for v in cell.vectors if v.generation), None)
                 if cell.kind not in _WRONG_VALUES or not rounds_left:
                     return

@@ -258,6 +258,9 @@ class Subject:
             return export(self.case, self.arguments, self.example.calls[0], strict=strict)
 
     def _export_either_way(self) -> ExportedProgram:
+        if getattr(self.case.module, "needs_strict_export", False):
+            self.is_strict = True
+            return self._export(strict=True)
         try:
             return self._export(strict=False)
         except Invalid as invalid:

@@ -49,7 +49,8 @@ class Screen:
             for gap, limits in zip(gaps, zip(*self._limits, strict=True), strict=True)
         ):
             return result
-        if _is_among(gaps, self._failed):
+        # One that is far nearer than all that failed may well be right.
+        if _is_among(gaps, self._failed) and sum(gaps) >= min(map(sum, self._failed)) / 2:
             result.status = "skipped"
             result.message = "only measured, since samples that are further off have failed"
             return result

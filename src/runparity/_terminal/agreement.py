@@ -13,7 +13,9 @@ _AGAINST = {"reference": "PyTorch", "float": "the float model"}
 
 
 def agreement_lines(cell: Cell) -> Iterator[str]:
-    for written in [v.generation for v in cell.vectors if v.generation][:_MAX_TEXTS]:
+    texts = [(vector.name, vector.generation) for vector in cell.vectors if vector.generation]
+    for name, written in texts[:_MAX_TEXTS]:
+        yield from [f"sample {name!r}:"] * (len(texts) > 1)
         yield f"PyTorch writes      {written.expected!r}"
         yield f"the runtime writes  {written.actual!r}"
         yield str(written)

@@ -83,6 +83,12 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
         "Tolerance overrides", [f"{o} ({counted(n, 'cell')})" for o, n in overrides.items()]
     )
     yield from _listed("Flaky", [cell.id for cell in run.cells if cell.flaky])
+    spoilt = [
+        cell.id
+        for cell in run.cells
+        if cell.promotion and any(kept.cause == "model" for kept in cell.promotion.modules)
+    ]
+    yield from _listed("Spoilt by half precision in PyTorch itself, whatever the verdict", spoilt)
     rows = run.rows()
     suspects = [row for row in run.suspect_rows() if any(c.unexpected for c in rows[row].values())]
     yield from _listed("Failed on every runner, so suspect the case first", suspects)

@@ -87,10 +87,10 @@ def command(
     files = [str(Path(file).expanduser().absolute()) for file in inputs]
     request = Request(source, files, gates)
     if prompt is not None or generate:
-        if not (prompt or inputs) or source.kind != "hub" or artifact:
-            raise UsageError(
-                'generation takes hf:NAME with --prompt "TEXT" or --inputs, and no --artifact.'
-            )
+        if source.kind != "hub" or artifact:
+            raise UsageError("generation takes hf:NAME, and no --artifact.")
+        if not (prompt or inputs):
+            raise UsageError('there is nothing to generate from. Give --prompt "TEXT".')
         from runparity._check.generation import parts_of
 
         request.prompt, request.generate = prompt or "", generate or _TOKENS
