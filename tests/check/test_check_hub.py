@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from harness import runparity
+from harness import job_of, runparity, spec_of
 from made_runs import cli
 from runparity import load_run
+from runparity._check.cases import case_of, load_model
+from runparity._check.request import Request
+from runparity._check.source import parse_source
 
 transformers = pytest.importorskip("transformers")
 
@@ -199,3 +202,21 @@ def test_an_encoder_decoder_writes_what_transformers_does(tmp_path):
         ids = tokenizer(line, return_tensors="pt").input_ids
         written = tokenizer.decode(model.generate(ids, max_new_tokens=4)[0, 1:])
         assert vector.generation.expected == vector.generation.actual == written
+
+
+def test_an_attention_that_overflows_is_kept_in_float32_with_its_cache(tmp_path, make_engine):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefg"]
+    torch.manual_seed(0)
+    settings = {**_BERT, "vocab_size": len(words), "initializer_range": 1.0}
+    model = save(tmp_path, "LlamaForCausalLM", **settings)
+    attention = model.model.layers[0].self_attn
+    attention.v_proj.weight.data *= 2e4
+    attention.o_proj.weight.data /= 2e4
+    model.save_pretrained(tmp_path)
+    transformers.BertTokenizer({w: i for i, w in enumerate(words)}).save_pretrained(tmp_path)
+    request = Request(parse_source(f"hf:{tmp_path}"), prompt="a b", generate=2)
+    job = job_of(lambda: case_of(load_model(request, torch.half), request))
+    spec = spec_of("runparity.runners.pytorch:Eager")
+    promotion = make_engine(promotes=True).evaluate(job, spec).cell.promotion
+    assert [kept.name for kept in promotion.modules] == ["model.layers.0.self_attn"]
+    assert promotion.is_confirmed

@@ -1,6 +1,5 @@
 """A Hugging Face model as the programs that generate with it. A step gives logits and a token."""
 
-import functools
 from typing import Any
 
 import torch
@@ -15,30 +14,23 @@ def _with_choice(logits: torch.Tensor) -> list[torch.Tensor]:
 class _Step(torch.nn.Module):
     # As transformers exports it. Otherwise the cache's tensors enter the graph twice.
     needs_strict_export = True
-    float32_caveat = "A kept module that writes to the cache must cast what it writes to its dtype."
+    float32_caveat = "The cache of an attention that is kept must be in float32 too."
+    wraps: str
+    cache: Any
 
+    def after_promotion(self) -> None:
+        for module in self.get_submodule(self.wraps).modules():
+            number, dtypes = (
+                getattr(module, "layer_idx", None),
+                {w.dtype for w in module.parameters()},
+            )
+            if isinstance(number, int) and dtypes == {torch.float32} and self._writes(module):
+                for held in (self.cache.layers[number].keys, self.cache.layers[number].values):
+                    held.data = held.float()
 
-@functools.cache
-def _casting_layer() -> type:
-    from transformers import StaticLayer
-
-    class Casting(StaticLayer):  # type: ignore[misc]
-        """Serves an attention that is kept in float32 too."""
-
-        def update(self, keys: torch.Tensor, values: torch.Tensor, *rest: Any, **named: Any) -> Any:
-            if keys.dtype == self.keys.dtype:
-                return super().update(keys, values, *rest, **named)
-            narrow = keys.to(self.keys.dtype), values.to(self.keys.dtype)
-            return tuple(each.to(keys.dtype) for each in super().update(*narrow, *rest, **named))
-
-    return Casting
-
-
-def _let_cast(cache: Any) -> None:
-    casting = _casting_layer()
-    for layer in cache.layers:
-        if type(layer) is casting.__base__:
-            layer.__class__ = casting
+    def _writes(self, attention: torch.nn.Module) -> bool:
+        """Cross-attention has a number too, and no part in this cache."""
+        return bool(getattr(attention, "is_causal", True))
 
 
 class CausalStep(_Step):
@@ -52,7 +44,7 @@ class CausalStep(_Step):
         super().__init__()
         network.generation_config = GenerationConfig(use_cache=True, cache_implementation="static")
         self.cached = TorchExportableModuleWithStaticCache(network, 1, slots)
-        _let_cast(self.cached.static_cache)
+        self.cache = self.cached.static_cache
 
     def forward(self, input_ids: torch.Tensor, cache_position: torch.Tensor) -> list[torch.Tensor]:
         return _with_choice(self.cached(input_ids=input_ids, cache_position=cache_position))
@@ -86,7 +78,6 @@ class DecoderStep(_Step):
         self.cache = StaticCache(config=network.config, max_cache_len=slots)
         heads, width = get_head_shapes(network.config.get_text_config(decoder=True))
         self.cache.early_initialization(1, heads, width, network.dtype, network.device)
-        _let_cast(self.cache)
         for number, layer in enumerate(self.cache.layers):
             for name in _STATE:
                 self.register_buffer(f"{name}_{number}", getattr(layer, name), persistent=False)

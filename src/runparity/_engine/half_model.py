@@ -62,6 +62,7 @@ class HalfModel:
         if "" not in names:
             original = self._own(self._original.get_submodule("model"))
             keep_in_float32(self._own(module), original, names, self.half)
+            getattr(module, "after_promotion", lambda: None)()
         return module
 
     def needed_by_pytorch(self, vector: FlatVector) -> list[KeptModule]:
