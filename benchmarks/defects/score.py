@@ -48,7 +48,10 @@ def planted(folder):
 
 
 def catalogue(folder):
-    name_defects(run := load_run(folder), known := load_catalogue())
+    run, known = load_run(folder), load_catalogue()
+    for cell in run.cells:
+        cell.baseline_defect = ""  # Only the signs are on trial.
+    name_defects(run, known)
     by_cell, cells = run.defects_by_cell(), {cell.id: cell for cell in run.cells}
     wrong = [cell for cell in run.cells if cell.status == "mismatch"]
     named = {cell.id: {(cell.runner, cell.defect)} for cell in wrong if not by_cell[cell.id].is_new}
