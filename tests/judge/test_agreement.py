@@ -61,7 +61,7 @@ def test_either_of_two_equal_scores_is_the_first_choice():
 
 def test_a_figure_short_of_perfect_is_not_rounded_up_to_it():
     own = torch.tensor([[1.0, 0.0]])
-    assert str(measured([(own, own + torch.tensor([0, 1e-4]))])["cosine"]) == "0.9999999950"
+    assert str(measured([(own, own + torch.tensor([0, 1e-4]))])["cosine"]) == "1 - 5e-09"
 
 
 @pytest.mark.parametrize("written", ["top1>=0.99", " Top-1 >= 99% ", "top_token≥.99"])

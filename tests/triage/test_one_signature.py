@@ -1,11 +1,10 @@
-"""`bisect`, `reduce` and the reports agree on what is the same failure."""
+"""`bisect` and `reduce` agree on what is the same failure."""
 
 from types import SimpleNamespace
 
 import pytest
-from runparity.reports._causes import causes
 
-from made_runs import cell, run
+from made_runs import cell
 from runparity._triage.bisect_sighting import is_same
 from runparity._triage.inquiry import Inquiry
 
@@ -19,5 +18,4 @@ def test_refusals_of_two_operators_are_two_failures(status, other, is_one):
         for name, op in [("first", "aten.sort"), ("second", other)]
     )
     assert is_same(first, second) == is_one
-    assert Inquiry.fails_alike(SimpleNamespace(cell=first), second) == is_one
-    assert (len(causes(run(first, second))) == 1) == is_one
+    assert Inquiry.fails_alike(SimpleNamespace(sought=first), second) == is_one

@@ -71,7 +71,7 @@ class DecoderStep(_Step):
 
     def __init__(self, network: Any, slots: int) -> None:
         from transformers import StaticCache
-        from transformers.integrations.executorch import get_head_shapes
+        from transformers.configuration_utils import get_head_shapes
 
         super().__init__()
         self.model = network

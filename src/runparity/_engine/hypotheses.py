@@ -162,7 +162,8 @@ def _forms(tensors: Sequence[Tensor]) -> list[object]:
 
 
 def _gaps(a: Tensor, b: Tensor) -> Tensor:
-    if not a.is_floating_point():
+    a, b = (tensor.abs() if tensor.is_complex() else tensor for tensor in (a, b))
+    if a.dtype == b.dtype and not a.is_floating_point():
         # float64 cannot tell all int64 values apart.
         return (a.double() - b.double()).abs().clamp(min=1).where(a != b, 0)
     a, b = a.double(), b.double()

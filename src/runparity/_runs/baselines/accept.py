@@ -145,6 +145,8 @@ def _accept_failure(
         document.remove(block)
         if vectors:
             update = {"vectors": vectors, **facts}
+            if entry.defect and not difference(cell, entry):
+                del update["defect"]  # It is the same failure, whatever the catalogue here has.
             statuses = {pin.status for pin in entry.vectors.values()}
             if failing_vectors(cell) and statuses.isdisjoint((cell.status, None)):
                 update["reason"] = _reason(cell)
