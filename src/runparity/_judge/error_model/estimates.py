@@ -36,6 +36,8 @@ class History:
     # Whether so few biases were rounded to integers that all their errors may point one way.
     may_lean: bool = False
     has_half_products: bool = False
+    # Whether adding in order may have drifted far, which PyTorch's blocked sums do not show.
+    has_drift: bool = False
 
     @property
     def has_jumps(self) -> bool:
@@ -54,6 +56,7 @@ class History:
             any(h.is_from_integers for h in listed),
             any(h.may_lean for h in listed),
             any(h.has_half_products for h in listed),
+            any(h.has_drift for h in listed),
         )
 
 

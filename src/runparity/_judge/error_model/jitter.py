@@ -37,7 +37,7 @@ _INDEPENDENT = 16
 def is_coarse(history: History, output: torch.dtype) -> bool:
     """Whether a fault can hide: below the noise of honest runs, or behind a token or a class."""
     is_rounded = history.has_steps or history.has_half_products or not is_inexact(output)
-    return is_rounded and history.depth >= _DEEP
+    return (is_rounded or history.has_drift) and history.depth >= _DEEP
 
 
 def bounded(

@@ -27,6 +27,7 @@ _FACTORS = {
 }
 _OPEN = 1e120
 _MANY_BIASES = 32
+_FAR_DRIFT = 64
 _FEW_ROWS = 64
 _BLOCK_ELEMENTS = 2**17
 
@@ -84,6 +85,7 @@ def _estimate(call: Call, product: _Product) -> Estimate:
     if a.grid and b.grid and product.bias is not None:
         history = replace(history, may_lean=product.bias.value.unique().numel() < _MANY_BIASES)
     own = _own_error(product, value, size, form)
+    history = replace(history, has_drift=own.history.has_drift)
     return replace(inherited.blurred(own.noise, own.slack), history=history).rounded(form)
 
 
@@ -127,6 +129,8 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
     is_average = product.apply is torch.matmul and weights.dim() == 3 and weights.min() >= 0
     if is_average and (shares := repetition(weights, accumulator)) is not None:
         own = own.blurred(slack=(weights @ product.b.value.abs()) * shares * product.gain)
+        is_far = not form.is_half and bool(shares.max() > _FAR_DRIFT * accumulator.unit)
+        own = replace(own, history=History(has_drift=is_far))
     if product.a.grid and product.b.grid:
         # An integer kernel rounds the bias to a unit of its sum, and may round that sum twice.
         unit = product.a.grid.step * product.b.grid.step * (1 if product.bias is None else 1.5)

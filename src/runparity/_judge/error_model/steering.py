@@ -15,6 +15,7 @@ _DEEP = 2
 _MEASURABLE = 32
 # The noise may be this many times PyTorch's RMS error: in wide types, and in half precision.
 _HEADROOM = (8.0, 2.0)
+_FOR_DRIFT = 16
 _MOST_GROWTH = 2.0
 
 
@@ -31,6 +32,7 @@ def steered(inherited: Estimate, call: Call) -> Estimate:
     is_measured = errors.isfinite() & (spread < call.form.largest)
     ratios = (errors / spread).masked_fill_(~is_measured, math.nan)
     measured, headroom = _rms(ratios.flatten()).item(), _HEADROOM[call.form.is_half]
+    headroom *= _FOR_DRIFT if history.has_drift else 1
     if math.isnan(measured):
         return inherited
     factor = min(measured * headroom, max(1.0, min(measured, _MOST_GROWTH)))
