@@ -16,6 +16,7 @@ _MEASURABLE = 32
 # The noise may be this many times PyTorch's RMS error: in wide types, and in half precision.
 _HEADROOM = (8.0, 2.0)
 _FOR_DRIFT = 16
+_OVER_WORST_ROW = 2.0
 _MOST_GROWTH = 2.0
 
 
@@ -44,6 +45,10 @@ def steered(inherited: Estimate, call: Call) -> Estimate:
         # Nor may one row drift away from the rest, unless PyTorch's error there does.
         typical = norm(errors.masked_fill_(~is_measured, 0.0).flatten()) / math.sqrt(errors.numel())
         noise = noise.fmin((spread * _rms(ratios)).fmax(typical).mul_(1.5 * headroom))
+        if history.has_drift:
+            # A model amplifies that drift as it does PyTorch's error, in rows that chance picks.
+            worst = _rms(errors).max() * _OVER_WORST_ROW
+            noise = noise.fmax(spread * _rms(ratios) * _HEADROOM[False]).fmax(worst)
     return Estimate(inherited.value, torch.where(is_measured, noise, spread))
 
 
