@@ -204,6 +204,7 @@ def test_an_encoder_decoder_writes_what_transformers_does(tmp_path):
         assert vector.generation.expected == vector.generation.actual == written
 
 
+@pytest.mark.slow
 def test_an_attention_that_overflows_is_kept_in_float32_with_its_cache(tmp_path, make_engine):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefg"]
     torch.manual_seed(0)
