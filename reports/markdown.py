@@ -141,7 +141,7 @@ def _defects(run: Run) -> Iterator[str]:
     if run.defects:
         yield _header("Defect", "Runner", "Severity", "Cells", "Unexpected", "Title", "Example")
     for defect in sorted(run.defects, key=lambda defect: unexpected.isdisjoint(defect.cells)):
-        cells = [*defect.cells, *defect.also]
+        cells = defect.every_cell
         name = _code(defect.id) + " **new**" * defect.is_new + " _a guess_" * defect.is_guess
         counts = f"{len(cells):,}", f"{len(unexpected.intersection(defect.cells)):,}"
         texts = _code(defect.title, 160), _code(cells[0].removesuffix(f"-{defect.runner}"))

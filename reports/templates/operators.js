@@ -90,16 +90,6 @@ function operatorTable(operators, runner) {
       h("th", { scope: "row" }, h("span", {}, name)),
       dtypes.map((dtype) => (found.has(dtype) ? usageCell(found.get(dtype), name, runner) : absent())),
     );
-  const corner = () =>
-    h(
-      "th",
-      { scope: "col" },
-      h("b", {}, runner.name),
-      line(
-        quiet(runner.version),
-        runner.execution.map((mark) => tag(mark, "alarm")),
-      ),
-    );
   return paged(operators, OPERATORS_AT_A_TIME, (shown) =>
     h(
       "div",
@@ -107,7 +97,7 @@ function operatorTable(operators, runner) {
       h(
         "table",
         { class: "matrix", onkeydown: moveFocus },
-        h("thead", {}, h("tr", {}, corner(), dtypes.map(heading))),
+        h("thead", {}, h("tr", {}, runnerHeading(runner), dtypes.map(heading))),
         h("tbody", {}, shown.map(operatorRow)),
       ),
     ),

@@ -198,22 +198,24 @@ function nodeRow(node, runners, redraw) {
   );
 }
 
+function runnerHeading(runner) {
+  return h(
+    "th",
+    { scope: "col" },
+    h("b", {}, runner.name),
+    line(
+      quiet(runner.version),
+      runner.execution.map((mark) => tag(mark, "alarm")),
+    ),
+  );
+}
+
 function matrixView(selection) {
   const { runners, rows } = selection;
-  const heading = (runner) =>
-    h(
-      "th",
-      { scope: "col" },
-      h("b", {}, runner.name),
-      line(
-        quiet(runner.version),
-        runner.execution.map((mark) => tag(mark, "alarm")),
-      ),
-    );
   const head = h(
     "thead",
     {},
-    h("tr", {}, h("th", { scope: "col" }, h("b", {}, "Case")), runners.map(heading)),
+    h("tr", {}, h("th", { scope: "col" }, h("b", {}, "Case")), runners.map(runnerHeading)),
   );
   const tree = h("tbody", { class: "tree" });
   const end = h("div", { class: "end" });

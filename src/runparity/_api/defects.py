@@ -41,6 +41,11 @@ class Defect(Record):
     upstream: str = Field(default="", description="The address of its report.")
 
     @property
+    def every_cell(self) -> list[str]:
+        """The ids of all that show it, with the best example first."""
+        return [*self.cells, *self.also]
+
+    @property
     def heading(self) -> str:
         return _HEADINGS[self.severity]
 

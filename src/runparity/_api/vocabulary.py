@@ -25,6 +25,8 @@ Stage = Literal["reference", "export", "compile", "load", "run", "compare"]
 # Both are ordered worst first.
 STATUSES: tuple[Status, ...] = get_args(Status)
 KINDS: tuple[Kind, ...] = get_args(Kind)
+# The kinds of a mismatch whose outputs have the right form, and wrong numbers.
+WRONG_VALUES: tuple[Kind, ...] = ("values", "special-values", "precision")
 FAILURES: frozenset[Status] = frozenset(
     ("invalid", "crash", "timeout", "error", "mismatch", "unsupported")
 )

@@ -51,13 +51,9 @@ def fitting_hypothesis(
     for name in dict.fromkeys(d.name for node in calls for d, _ in optional_arguments(node)):
         if _predicts(_run(subject, vector, ignored=name), eager, actual):
             return f"`{name}` is ignored"
-    for title, change, back in _changes(vector):
+    for title, change, back in _changes(vector) if _has_finite_error(eager, actual) else ():
         predicted = _run(subject, vector, change)
-        if (
-            predicted
-            and _predicts(list(map(back, predicted, eager)), eager, actual)
-            and _has_finite_error(eager, actual)
-        ):
+        if predicted and _predicts(list(map(back, predicted, eager)), eager, actual):
             return title
     pairs = [p for p in zip(eager, actual, strict=False) if _forms(p[:1]) == _forms(p[1:])]
     if any(_has_single_precision(*pair) for pair in pairs):

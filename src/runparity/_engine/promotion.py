@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from runparity._api.cases import Case
 from runparity._api.records import Cell, VectorResult
 from runparity._api.task_records import KeptModule, Promotion
+from runparity._api.vocabulary import WRONG_VALUES
 from runparity._engine.attempt import Failure
 from runparity._engine.cells import Outcome
 from runparity._engine.half_model import HalfModel
@@ -22,7 +23,6 @@ from runparity._engine.subject import Subject
 _MOST_ROUNDS = 4
 _WHOLE = "the fault lies in the outermost module, so all of it must stay in float32"
 _NO_LAYER = "no layer is wrong by itself"
-_WRONG_VALUES = ("values", "special-values", "precision")
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Promoter:
         found = Promotion(before_db=_delivered(cell))
         try:
             found.modules = list(self._needed_by_pytorch(subject, cell))
-            if not found.modules and cell.kind not in _WRONG_VALUES:
+            if not found.modules and cell.kind not in WRONG_VALUES:
                 return None
             # Behind PyTorch's own overflow, no layer can be judged.
             found.modules = found.modules or list(self._wrong(subject, outcome))
@@ -73,7 +73,7 @@ class Promoter:
                 found.message = cell.message.partition("\n")[0][:300]
                 found.code = self.model.code(names)
                 found.generation = next((v.generation for v in cell.vectors if v.generation), None)
-                if cell.kind not in _WRONG_VALUES or not rounds_left:
+                if cell.kind not in WRONG_VALUES or not rounds_left:
                     return
                 wider = _outermost([*found.modules, *self._wrong(promoted, outcome)])
             if wider == found.modules:

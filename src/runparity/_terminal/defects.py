@@ -24,7 +24,7 @@ def list_defects(run: Run, defects: Sequence[Defect], show_all: bool) -> Iterato
     else:
         for heading, group in itertools.groupby(defects, lambda defect: defect.heading):
             yield from _section(heading, list(group), show_all)
-    cells = counted(len({c for d in defects for c in (*d.cells, *d.also)}), "failed cell")
+    cells = counted(len({c for d in defects for c in d.every_cell}), "failed cell")
     new = sum(defect.is_new for defect in defects)
     yield Text(f"{counted(len(defects), 'defect')}, {new:,} of them new, in {cells}.", "bold")
     if len(defects) > _MOST_DETAILED:
@@ -52,7 +52,7 @@ def _row(defect: Defect) -> list[Text | str]:
     marks["reported"] = bool(defect.upstream)
     said = ", ".join(mark for mark, holds in marks.items() if holds)
     name = Text(printable(defect.id), "bold red" if defect.is_new else "")
-    count = counted(len(defect.cells) + len(defect.also), "cell")
+    count = counted(len(defect.every_cell), "cell")
     return [name, defect.runner, count, title + f" ({said})" * bool(said)]
 
 
@@ -62,7 +62,7 @@ def _details(run: Run, defect: Defect, show_all: bool) -> Iterator[str]:
     facts = {"example": defect.example, "seen in": ", ".join(defect.releases)}
     facts["reported"] = defect.upstream
     yield from (f"{name}: {value}" for name, value in facts.items() if value)
-    ids = [*defect.cells, *defect.also]
+    ids = defect.every_cell
     first = next(cell for cell in run.cells if cell.id == ids[0])
     shown = next((v for v in first.vectors if v.defect == defect.id), None)
     said = (shown or first).message.partition("\n")[0][:200]

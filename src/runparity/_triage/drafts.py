@@ -45,7 +45,7 @@ def write_drafts(
 def _write(
     run: Run, source: Path, defect: Defect, cells: dict[str, Cell], script: Path, config: str | None
 ) -> bool:
-    cell = cells[[*defect.cells, *defect.also][0]]
+    cell = cells[defect.every_cell[0]]
     options = RunOptions(config=config)
     if len({vector.defect for vector in cell.vectors} - {""}) > 1:
         # The cell's worst vector may be another defect's.
@@ -77,7 +77,7 @@ def _report(defect: Defect, environment: Environment, script: Path, facts: dict[
         != "native",
     }
     text, data = script.read_text("utf-8"), [Path(file).name for file in facts["files"]]
-    ids = [*defect.cells, *defect.also]
+    ids = defect.every_cell
     hardware = (environment.hardware.get(key) for key in ("device", "cpu", "platform"))
     setting = [f"{name} {version}" for name, version in environment.versions.items()]
     setting.append(f"runparity's runner {defect.runner}")

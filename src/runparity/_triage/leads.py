@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from runparity._api.records import Cell
 from runparity._api.signature import base_name
+from runparity._api.vocabulary import WRONG_VALUES
+from runparity._base.dtypes import spell_dtype
 from runparity._base.text import counted
 from runparity._graph.cutting import cut
 from runparity._graph.graph import Graph, Step
@@ -60,7 +62,7 @@ class _Leads:
     def _is_suspect(self, single: Graph) -> bool:
         cell, step = self._inquiry.cell, single.operators[-1]
         matches = self._inquiry.recogniser.matches(failures_of(cell)[0])
-        dtypes = {str(tensor.dtype).removeprefix("torch.") for tensor in single.tensors().values()}
+        dtypes = {spell_dtype(tensor.dtype) for tensor in single.tensors().values()}
         calls = (call for match in matches for call in match.calls)
         is_known = any(base_name(c.op) == kind(step) and c.dtypes[0] in dtypes for c in calls)
         return is_known or step.name in cell.how.nodes or kind(step) in cell.how.operators
@@ -89,10 +91,9 @@ class _Leads:
 def _is_alike(part: Cell, inquiry: Inquiry) -> bool:
     """A wrong intermediate need not be wrong in the way that the output is."""
     whole = inquiry.cell
-    wrong_values = {"values", "special-values", "precision"}
-    if whole.kind not in wrong_values:
+    if whole.kind not in WRONG_VALUES:
         return inquiry.fails_alike(part)
-    return part.kind in wrong_values and (part.kind != "precision" or whole.kind == "precision")
+    return part.kind in WRONG_VALUES and (part.kind != "precision" or whole.kind == "precision")
 
 
 def _blocks(graph: Graph) -> dict[str, list[Step]]:

@@ -50,7 +50,7 @@ def command(
 
     run = load_run(folder)
     name_defects(run, load_config(config).catalogue())
-    chosen = [d for d in run.defects if keyword.strip() in (d.id, *d.cells, *d.also)]
+    chosen = [d for d in run.defects if keyword.strip() in (d.id, *d.every_cell)]
     chosen = chosen or [d for d in run.defects if matches_keyword(keyword, [d.id, d.runner])]
     if keyword.strip() and not chosen:
         raise UsageError(f"no defect of this run matches {keyword!r}. Leave out -k to see them.")

@@ -148,7 +148,7 @@ def _plainness(failure: Failure) -> tuple[object, ...]:
 
 def _gravity(defect: Defect, cells: dict[str, Cell]) -> tuple[object, ...]:
     """Within a severity: what reaches models, what shows in float32, and what is largest."""
-    ids = [*defect.cells, *defect.also]
+    ids = defect.every_cell
     is_common = cells[ids[0]].dtype in _COMMON_DTYPES
     grade = SEVERITIES.index(defect.severity), not defect.reaches_models, not is_common
     return *grade, -len(ids), defect.id, defect.runner

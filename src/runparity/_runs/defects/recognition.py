@@ -8,13 +8,13 @@ from typing import NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from runparity._api.records import Environment
+from runparity._api.vocabulary import WRONG_VALUES
 from runparity._base.plugins import registered
 from runparity._runs.defects.catalogue import Catalogue, KnownDefect, Sign
 from runparity._runs.defects.failures import Call, Failure
 
 # Among more, an operator's mere presence says nothing of a wrong value.
 _FEW_OPERATORS = 6
-_WRONG_VALUES = ("values", "special-values", "precision")
 _LONGEST_MESSAGE = 2000
 
 
@@ -69,7 +69,7 @@ class Recogniser:
 
 def _has_symptom(failure: Failure, sign: Sign) -> bool:
     vector = failure.vector
-    is_of_kind = sign.status != "mismatch" or vector.kind in (sign.kinds or _WRONG_VALUES)
+    is_of_kind = sign.status != "mismatch" or vector.kind in (sign.kinds or WRONG_VALUES)
     is_in_class = not sign.classes or vector.category in sign.classes
     return vector.status == sign.status and is_of_kind and is_in_class
 
