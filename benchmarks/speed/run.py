@@ -5,12 +5,13 @@ import itertools
 import json
 import sys
 from dataclasses import asdict
+from multiprocessing import Process
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from measure import Cost
-from steps import MAIN, RUNNERS, STEPS, YARDSTICKS, Side, plain_results
+from steps import BESIDE_THE_LOOP, MAIN, RUNNERS, STEPS, YARDSTICKS, Side, plain_results
 
 from runparity import load_run
 
@@ -35,8 +36,9 @@ def report(folder: Path, other: Side | None) -> None:
         report_gains(folder, costs)
     if {"whole", "whole-solo"} <= costs.keys():
         compare(statuses(folder / "whole-solo"), folder / "whole", "those alone")
-    if other and "whole" in costs.keys() & others.keys():
-        compare(statuses(other.folder / "whole"), folder / "whole", other.folder.name)
+    if other:
+        for step in {"whole", "quarter"} & costs.keys() & others.keys():
+            compare(statuses(other.folder / step), folder / step, other.folder.name)
 
 
 def report_gains(folder: Path, costs: dict[str, Cost]) -> None:
@@ -72,6 +74,15 @@ def compare(others: dict[str, str], run: Path, whose: str) -> None:
         print(f"  {cell.id}: {found} for {others.get(cell.id)} (packed: {cell.packed})")
 
 
+def take(steps: list[str], own: Side, other: Side | None) -> None:
+    for step in steps:
+        for side in [own, other] if other and step not in YARDSTICKS else [own]:
+            cost = STEPS[step](side)
+            if cost.exit_code not in (0, 1):
+                sys.exit(cost.output)
+            (side.folder / f"{step}.json").write_text(json.dumps(asdict(cost)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -83,12 +94,17 @@ def main() -> None:
     own = Side(given.folder.resolve())
     own.folder.mkdir(parents=True, exist_ok=True)
     other = given.against and Side.at_commit(own.folder / given.against, given.against)
-    for step in (step for step in given.steps or MAIN if step != "report"):
-        for side in [own, other] if other and step not in YARDSTICKS else [own]:
-            cost = STEPS[step](side)
-            if cost.exit_code not in (0, 1):
-                sys.exit(cost.output)
-            (side.folder / f"{step}.json").write_text(json.dumps(asdict(cost)))
+    steps = [step for step in given.steps or MAIN if step != "report"]
+    beside = [step for step in steps if step in BESIDE_THE_LOOP] if "plain" in steps else []
+    if beside:
+        loop = Process(target=take, args=(["plain"], own, other))
+        loop.start()
+        take(beside, own, other)
+        loop.join()
+        if loop.exitcode:
+            sys.exit(loop.exitcode)
+        steps = [step for step in steps if step not in (*beside, "plain")]
+    take(steps, own, other)
     report(own.folder, other)
 
 

@@ -19,7 +19,7 @@ from runparity._setup.config import load_config
 
 HERE = Path(__file__).parent.resolve()
 SAMPLE_ROWS = 300
-REPEATS = 5
+REPEATS = 3
 RUNNERS = load_config().default_runners
 _ONE_CASE = """
 import torch
@@ -114,10 +114,12 @@ def _sample(side: Side, name: str, cache: str, *options: str) -> Cost:
     return _finished(cost, side.folder / name, cells)
 
 
-def _whole(side: Side, name: str, *options: str) -> Cost:
+def _whole(side: Side, name: str, *options: str, shards: int = 1) -> Cost:
+    """All of the suite on two cores, or the first of several shards."""
     side.empty(name)
     command = ["runparity", "run", "ops", f"--out={name}", "--overwrite", "-n2", *options]
-    cells = [f"{row.id}-{runner}" for row in find_rows(["ops"])[0] for runner in RUNNERS]
+    command += [f"--shard=1/{shards}"] * (shards > 1)
+    cells = [f"{row.id}-{runner}" for row in find_rows(["ops"])[0][::shards] for runner in RUNNERS]
     return _finished(side.python("-m", *command, cache=name), side.folder / name, cells)
 
 
@@ -178,9 +180,12 @@ MAIN: dict[str, Step] = {
 STEPS: dict[str, Step] = {
     **MAIN,
     "whole": lambda side: _whole(side, "whole"),
+    "quarter": lambda side: _whole(side, "quarter", shards=4),
     "whole-solo": lambda side: _whole(side, "whole-solo", "--solo"),
     "peer-portable": lambda side: _peer(side, "portable"),
     "peer-xnnpack": lambda side: _peer(side, "xnnpack"),
 }
 # They do not depend on which runparity is timed.
 YARDSTICKS = ("plain", "export", "peer-portable", "peer-xnnpack")
+# Like the plain loop they keep one core busy, and together they take about as long as it.
+BESIDE_THE_LOOP = ("cold", "no-baseline")
