@@ -5,11 +5,12 @@ from __future__ import annotations
 import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Misfit, Runner
+from runparity import Artifact, Contents, Misfit, Pass, Runner
 from runparity.kit import one_of
 
 from ._weights import COMPRESSIONS
@@ -67,10 +68,12 @@ class _CoreML(Runner):
         from ._convert import compress, convert, prepare
         from ._loss import loss_note
         from ._package import read_package
+        from ._passes import leaving_out
 
         prepared = prepare(program, decomposed=self.recipe == "decomposed")
         package = folder / PACKAGE
-        model = convert(prepared, package, TARGET, in_fp16=self.compute_dtype == "float16")
+        with leaving_out(self.without):
+            model = convert(prepared, package, TARGET, in_fp16=self.compute_dtype == "float16")
         mil = read_package(package)
         notes = [*quantisation_notes(program, prepared), *mil.notes()]
         if self.compression:
@@ -80,6 +83,13 @@ class _CoreML(Runner):
         mil.save(folder)
         Boundary.of(prepared).save(folder)
         self.record(folder, notes=notes, operators=mil.lowered_ops())
+
+    def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
+        from ._passes import watching
+
+        with watching() as log, suppress(Exception):
+            self.compile(program, folder)
+        return log
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import computes_in_half, read

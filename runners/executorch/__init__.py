@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, CannotExecute, Contents, Runner
+from runparity import Artifact, CannotExecute, Contents, Pass, Runner, UsageError
 from runparity.kit import one_of, variables
 
 if TYPE_CHECKING:
@@ -14,19 +17,60 @@ if TYPE_CHECKING:
 
 
 class Portable(Runner):
-    """No delegate: every operator runs on a kernel of the runtime's own."""
+    """No delegate: every operator runs on a kernel of the runtime's own.
+
+    `transforms` are further passes on the Edge program, each as `module:Class`. `config` holds
+    settings of `ExecutorchBackendConfig`.
+    """
 
     name = "executorch-portable"
     packages: Sequence[str] = ("executorch", "torchao")
     install_hint = "pip install 'runparity[executorch]'"
     packs = True
     formats = (".pte",)
+    transforms: Sequence[str] = ()
+    config: Mapping[str, Any] = MappingProxyType({})
+
+    def __init__(
+        self, transforms: Sequence[str] = (), config: Mapping[str, Any] | None = None
+    ) -> None:
+        listed = transforms.split() if isinstance(transforms, str) else transforms
+        if not isinstance(listed, list | tuple) or not all(":" in str(name) for name in listed):
+            raise UsageError(f'option transforms is {transforms!r}. Give ["module:Class", ...].')
+        if not isinstance(config, Mapping | None):
+            raise UsageError(
+                f"option config is {config!r}. Give a table: {{run_reinplace_pass = true}}."
+            )
+        self.transforms, self.config = list(listed), dict(config or {})
+
+    def unavailable(self) -> str | None:
+        if (reason := super().unavailable()) or not (self.transforms or self.config):
+            return reason
+        from executorch.exir import ExecutorchBackendConfig
+
+        try:
+            self.transform_passes()
+            ExecutorchBackendConfig(**self.config)
+        except (AttributeError, ImportError, TypeError, ValueError) as error:
+            return f"{error}. Check the options `transforms` and `config`."
+        return None
+
+    def describe(self) -> Mapping[str, Any]:
+        options = {"transforms": self.transforms, "config": self.config}
+        return {name: value for name, value in options.items() if value}
+
+    def transform_passes(self) -> list[Any]:
+        """Return fresh passes to run before partitioning."""
+        return [resolve_name(name)() for name in self.transforms]
 
     def partitioners(self) -> list[Any]:
         """Return fresh partitioners. A subclass overrides this to test another delegate."""
         return []
 
     def cache_key(self) -> Any:
+        # A pass from outside the wheel could be edited unseen.
+        if not all(name.startswith("executorch.") for name in self.transforms):
+            return None
         return variables("FLATC_", "ET_", "EXECUTORCH_")
 
     def preload_runtime(self) -> None:
@@ -40,9 +84,20 @@ class Portable(Runner):
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         from ._lower import lower
+        from ._passes import leaving_out
 
-        notes, operators = lower(program, self.partitioners(), folder)
+        steps = self.partitioners(), self.transform_passes()
+        with leaving_out(self.without):
+            notes, operators = lower(program, *steps, self.config, folder)
         self.record(folder, notes=notes, operators=operators)
+
+    def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
+        from ._passes import watching
+
+        own = [type(each).__name__ for each in self.transform_passes()]
+        with watching(own) as log, suppress(Exception):
+            self.compile(program, folder)
+        return log
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import read
@@ -80,10 +135,16 @@ class Xnnpack(Portable):
 
         return [XnnpackPartitioner()]
 
+    def transform_passes(self) -> list[Any]:
+        from executorch.backends.xnnpack.utils.configs import get_transform_passes
+
+        return [*get_transform_passes(), *super().transform_passes()]
+
     def preload(self) -> None:
         from executorch.backends.xnnpack.partition.graphs import bilinear_2d, sdpa
 
         super().preload()
+        self.transform_passes()
         # The first delegation exports these patterns, which takes seconds.
         sdpa.get_graphs()
         bilinear_2d.get_graphs_dict()
@@ -98,7 +159,14 @@ class CoreML(Portable):
     packs = False
     cache_key = Portable.cache_key
 
-    def __init__(self, precision: str = "float16", compute_units: str = "all") -> None:
+    def __init__(
+        self,
+        precision: str = "float16",
+        compute_units: str = "all",
+        transforms: Sequence[str] = (),
+        config: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(transforms, config)
         self.precision = one_of("precision", precision, ("float16", "float32"))
         self.compute_units = one_of(
             "compute_units", compute_units, ("all", "cpu_only", "cpu_and_gpu", "cpu_and_ne")
@@ -106,7 +174,8 @@ class CoreML(Portable):
         self.compute_dtype = self.precision
 
     def describe(self) -> Mapping[str, Any]:
-        return {"precision": self.precision, "compute_units": self.compute_units, "target": "iOS18"}
+        own = {"precision": self.precision, "compute_units": self.compute_units, "target": "iOS18"}
+        return {**own, **super().describe()}
 
     def partitioners(self) -> list[Any]:
         import coremltools as ct

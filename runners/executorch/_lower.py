@@ -4,7 +4,7 @@ import functools
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,11 @@ def warm_up() -> None:
 
 
 def lower(
-    program: ExportedProgram, partitioners: list[Any], folder: Path
+    program: ExportedProgram,
+    partitioners: list[Any],
+    transforms: list[Any],
+    settings: Mapping[str, Any],
+    folder: Path,
 ) -> tuple[list[str], list[LoweredOp]]:
     """Write the program into folder. Return notes on what it took, and its operators."""
     label(programs.calls(program.graph_module))
@@ -42,7 +46,7 @@ def lower(
         if not partitioners and (table := programs.quantisation_decompositions(program)):
             quantised, program = program, programs.decompose(program, table)
             notes += programs.quantisation_notes(quantised, program)
-        edge = _to_edge(program, partitioners)
+        edge = _to_edge(program, partitioners, transforms)
         lowered = edge.exported_program()
         operators = lowered_operators(lowered, delegating=bool(partitioners))
         if beyond := _names(filter(_is_beyond_core, programs.calls(lowered.graph_module))):
@@ -55,8 +59,8 @@ def lower(
         fuses = any(map(_is_quantisation, programs.calls(lowered.graph_module)))
         if fuses:
             notes.append("do_quant_fusion_and_const_prop fuses quantised operators")
-        config = exir.ExecutorchBackendConfig(passes=passes, do_quant_fusion_and_const_prop=fuses)
-        built = _to_executorch(edge, config)
+        chosen = {"passes": passes, "do_quant_fusion_and_const_prop": fuses, **settings}
+        built = _to_executorch(edge, exir.ExecutorchBackendConfig(**chosen))
     _check_kernels(built)
     (folder / PROGRAM).write_bytes(built.buffer)
     manifest = {"origins": instruction_origins(built), "unbounded": unbounded}
@@ -78,14 +82,14 @@ def _pack_inputs(program: ExportedProgram) -> bool:
     return bool(strided)
 
 
-def _to_edge(program: ExportedProgram, partitioners: list[Any]) -> Any:
+def _to_edge(program: ExportedProgram, partitioners: list[Any], transforms: list[Any]) -> Any:
     config = exir.EdgeCompileConfig(_core_aten_ops_exception_list=list(_operators_with_kernels()))
     try:
-        if not partitioners:
+        if not (partitioners or transforms):
             # With nothing to delegate this gives the same graph, and retraces once, not twice.
             return exir.to_edge(program, compile_config=config)
         return exir.to_edge_transform_and_lower(
-            program, partitioner=partitioners, compile_config=config
+            program, transforms or None, partitioners, compile_config=config
         )
     except torch._export.verifier.SpecViolationError as error:
         if found := re.search(r"torch\._ops\.(\S+) is not in Core ATen opset", str(error)):

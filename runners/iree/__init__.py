@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, CannotExecute, Contents, UsageError
+from runparity import Artifact, CannotExecute, Contents, Pass, UsageError
 from runparity.kit import flag_list, variables
 
 from ..devices import Attachable, Device
@@ -32,6 +32,7 @@ AARCH64 = (
     "--iree-llvmcpu-target-cpu=generic",
 )
 VULKAN = ("--iree-hal-target-device=vulkan",)
+_O3 = "--iree-opt-level=O3"
 # By default float64 is demoted, and float64 inputs are then misread without an error.
 _KEEP_FLOAT64 = "--iree-input-demote-f64-to-f32=false"
 
@@ -121,12 +122,18 @@ class IreeCpu(Attachable):
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         from ._artifact import MODULE, write_interface
         from ._compile import build
+        from ._passes import without
 
         source = self.to_mlir(program)
-        build(source, self.flags, folder / MODULE)
+        build(source, without(self.without, self.flags), folder / MODULE)
         write_interface(folder, source.function, program)
         self._mark_state(program, folder)
         self.record(folder, notes=source.notes, operators=source.operators)
+
+    def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
+        from ._passes import watched
+
+        return watched(self.to_mlir(program), self.flags)
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import read
@@ -160,6 +167,22 @@ class IreeCpu(Attachable):
         from ._runtime import Instance
 
         return Instance(folder, self._tool.uri)
+
+
+class IreeCpuO3(IreeCpu):
+    """At the highest level of optimisation. IREE's default, and so `iree-cpu`'s, is O0."""
+
+    name = "iree-cpu-o3"
+    cache_key = IreeCpu.cache_key
+
+    def __init__(
+        self,
+        target: Sequence[str] = HOST_CPU,
+        flags: Sequence[str] = (),
+        driver: str = "local-sync",
+        runtime: str | None = None,
+    ) -> None:
+        super().__init__(target, [_O3, *flag_list("flags", flags)], driver, runtime)
 
 
 class IreeAarch64(IreeCpu):

@@ -6,12 +6,13 @@ import os
 import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Misfit, Runner, UsageError
-from runparity.kit import compiler_version
+from runparity import Artifact, Contents, Misfit, Pass, Runner, UsageError
+from runparity.kit import compiler_version, one_of
 
 from ..devices import FETCH, Attachable, local_record, machine_name, with_gpu
 from ._helper import Target, decode, encode, parse_device
@@ -34,6 +35,8 @@ class TvmLlvm(Attachable):
 
     `target` is what `tvm.target.Target` takes, and `flags` the `config` of a `PassContext`.
     `linker` is the C++ compiler that links, and `device` what `tvm.device` takes.
+    `pipeline` is `tvm.compile`'s "default", or the "fused" one that Relax has for the target.
+    `transforms` name passes of `relax.transform` to run before it.
     """
 
     name = "tvm-llvm"
@@ -41,6 +44,7 @@ class TvmLlvm(Attachable):
     install_hint = "pip install 'runparity[tvm]'"
     packs = True
     formats = (".so", ".dylib")
+    pipeline = "default"
 
     def __init__(
         self,
@@ -48,6 +52,8 @@ class TvmLlvm(Attachable):
         flags: Mapping[str, Any] | None = None,
         linker: str | None = None,
         device: str = "cpu",
+        pipeline: str | None = None,
+        transforms: Sequence[str] = (),
     ) -> None:
         if not isinstance(target, str | Mapping) or (isinstance(target, str) and " -" in target):
             raise UsageError(
@@ -60,10 +66,12 @@ class TvmLlvm(Attachable):
         self.flags = dict(flags or {})
         self.linker = linker
         self.device = device
+        self.pipeline = one_of("pipeline", pipeline or self.pipeline, ("default", "fused"))
+        self.transforms = transforms.split() if isinstance(transforms, str) else list(transforms)
 
     def unavailable(self) -> str | None:
         if self._compiler() or Runner.unavailable(self):
-            return super().unavailable()
+            return super().unavailable() or self._wrong_transform()
         cure = f"Run: {FETCH}" if self.linker == _AARCH64_LINKER else "Install it."
         return f"TVM links with a C++ compiler, and {self.linker or 'g++'} is missing. {cure}"
 
@@ -89,6 +97,8 @@ class TvmLlvm(Attachable):
             "flags": self.flags,
             "linker": self.linker,
             "device": self.device,
+            **({"pipeline": self.pipeline} if self.pipeline != "default" else {}),
+            **({"transforms": self.transforms} if self.transforms else {}),
         }
 
     def cache_key(self) -> Any:
@@ -109,11 +119,38 @@ class TvmLlvm(Attachable):
         aten_decompositions()
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        from ._compile import build, to_relax
+        from ._compile import link, to_relax
 
         module, notes, operators = to_relax(program)
-        build(module, self.target, self.flags, self.linker, folder)
+        link(self._build(module, disabled_pass=list(self.without)), self.linker, folder)
         self.record(folder, notes=notes, operators=operators)
+
+    def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
+        from ._compile import to_relax
+        from ._passes import watcher
+
+        log: list[Pass] = []
+        with suppress(Exception):
+            self._build(to_relax(program)[0], instruments=[watcher(log, self.transforms)])
+        return log
+
+    def _build(self, module: Any, **context: Any) -> Any:
+        from ._compile import build
+
+        is_fused = self.pipeline == "fused"
+        return build(module, self.target, self.transforms, is_fused, config=self.flags, **context)
+
+    def _wrong_transform(self) -> str | None:
+        for name in self.transforms:
+            from tvm import relax
+
+            try:
+                getattr(relax.transform, name)()
+            except (AttributeError, TypeError):
+                return (
+                    f"relax.transform has no pass {name!r} without arguments. Check `transforms`."
+                )
+        return None
 
     def inspect(self, artifact: Artifact) -> Contents:
         if not self.attached:
@@ -177,6 +214,14 @@ class TvmLlvm(Attachable):
         return OverShell(self.attached, self._target)
 
 
+class TvmLlvmFused(TvmLlvm):
+    """With Relax's pipeline for the target, which fuses operators and folds constants."""
+
+    name = "tvm-llvm-fused"
+    cache_key = TvmLlvm.cache_key
+    pipeline = "fused"
+
+
 class TvmAarch64(TvmLlvm):
     """Built for 64-bit Arm Linux, and executed on a device. The default one is local QEMU."""
 
@@ -189,8 +234,10 @@ class TvmAarch64(TvmLlvm):
         flags: Mapping[str, Any] | None = None,
         linker: str | None = _AARCH64_LINKER,
         device: str = "cpu",
+        pipeline: str | None = None,
+        transforms: Sequence[str] = (),
     ) -> None:
-        super().__init__(target, flags, linker, device)
+        super().__init__(target, flags, linker, device, pipeline, transforms)
         self.attach({})
 
 

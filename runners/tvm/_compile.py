@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +36,21 @@ def to_relax(program: ExportedProgram) -> tuple[Any, list[str], list[LoweredOp]]
 
 
 def build(
-    module: Any, target: Any, flags: Mapping[str, Any], linker: str | None, folder: Path
-) -> None:
+    module: Any, target: Any, transforms: Sequence[str], is_fused: bool, **context: Any
+) -> Any:
+    """`context` holds the arguments of a PassContext."""
+    with explained(_REFUSALS, shorten), tvm.transform.PassContext(**context):
+        for name in transforms:
+            if name not in context.get("disabled_pass", ()):
+                module = getattr(relax.transform, name)()(module)
+        target = tvm.target.Target(target)
+        chosen = {"relax_pipeline": relax.get_default_pipeline(target)} if is_fused else {}
+        return tvm.compile(module, target=target, **chosen)
+
+
+def link(built: Any, linker: str | None, folder: Path) -> None:
     path = folder / "model.so"
-    with explained(_REFUSALS, shorten), tvm.transform.PassContext(config=dict(flags)):
-        built = tvm.compile(module, target=tvm.target.Target(target))
+    with explained(_REFUSALS, shorten):
         built.export_library(str(path), **({"cc": linker} if linker else {}))
     name_by_content(path)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from runparity._api.artifacts import Artifact, Contents, Misfit, Port
 from runparity._api.cases import Case, Previous, Vector, case
-from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Runner, Unsupported
+from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Pass, Runner, Unsupported
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ __all__ = [
     "Layer",
     "LoweredOp",
     "Misfit",
+    "Pass",
     "Port",
     "Previous",
     "Rng",

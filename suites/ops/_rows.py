@@ -42,6 +42,25 @@ class Call(nn.Module):
 
 
 @dataclass(frozen=True)
+class Row:
+    name: str
+    tag: str
+    function: Callable[..., Any] | Layer
+    arguments: Any
+    dtypes: tuple[str, ...]
+    skip: Collection[str]
+
+    def build(self, dtype: torch.dtype, only: str | None = None) -> Case:
+        """With all its vectors, or only the one of that name."""
+        skip = self.skip if only is None else CATEGORY_OF.keys() - {only}
+        return _build(self.name, self.function, self.arguments, dtype, skip)
+
+
+# Other suites derive rows from these.
+DECLARED: list[Row] = []
+
+
+@dataclass(frozen=True)
 class Family:
     """Declares rows that share a tag."""
 
@@ -65,9 +84,12 @@ class Family:
         if strangers := set(skip) - CATEGORY_OF.keys():
             raise ValueError(f"row {name!r} skips unknown vectors: {sorted(strangers)}")
 
+        row = Row(name, self.tag, function, (args, kwargs), on, skip)
+        DECLARED.append(row)
+
         @case(name=name, dtypes=on, tags=[self.tag])
         def build(dtype: torch.dtype) -> Case:
-            return _build(name, function, (args, kwargs), dtype, skip)
+            return row.build(dtype)
 
 
 def _build(

@@ -156,6 +156,17 @@ class VectorResult(Record):
         return self.max_abs_error if self.max_finite_error is None else self.max_finite_error
 
 
+class Reduction(Record):
+    """What was left of a generated graph when no more operators could go."""
+
+    calls: list[str]
+    result: VectorResult
+    passes: list[str] = Field(default_factory=list, description="Without any one, it passes.")
+    case_file: str = Field(default="", description="Its path within the run's folder.")
+    script: str = ""
+    script_shows: bool | None = Field(default=None, description="None if it could not tell.")
+
+
 class Delegation(Record):
     delegated: int
     total: int
@@ -186,6 +197,7 @@ class Cell(Record):
     calls: list[str] = Field(
         default_factory=list, description="Each operator, its dtypes, and the options that it sets."
     )
+    reduced: Reduction | None = Field(default=None, description="Of a failure that `fuzz` found.")
     kernels: list[str] = Field(
         default_factory=list, description="Of a small mismatch: what PyTorch itself dispatches to."
     )

@@ -56,6 +56,14 @@ class LoweredOp(NamedTuple):
     device: str | None = None
 
 
+class Pass(NamedTuple):
+    """One pass of a compile. An `optional` one is left out when `without` names it."""
+
+    name: str
+    changed: bool
+    optional: bool = False
+
+
 class Runner:
     """A runtime plus a recipe. A `name`, `compile` and `load` make a working runner.
 
@@ -72,6 +80,9 @@ class Runner:
     # When `compile` raises, it is called again with `self.recipe` set to the next of these.
     recipes: Sequence[str] = ()
     recipe: str = ""
+
+    # The optional passes that `compile` is to leave out. Only triage sets any.
+    without: Sequence[str] = ()
 
     # Whether independent cases may be compiled as one graph.
     packs: bool = False
@@ -104,6 +115,13 @@ class Runner:
         copy them back into the tensors that the instance was given.
         """
         raise NotImplementedError
+
+    def passes(self, program: torch.export.ExportedProgram, folder: Path) -> Iterable[Pass]:
+        """Compile the program into a spare folder, and say what each pass did, in order.
+
+        If the compile fails, give the passes so far, with the one that raised as `changed`.
+        """
+        return ()
 
     def inspect(self, artifact: Artifact) -> Contents:
         """Say what a user's own file holds, or raise Misfit.

@@ -1,6 +1,7 @@
 """The calls of a program in words, by which a defect is recognised."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from operator import getitem
 from typing import Any
 
 import torch
@@ -17,7 +18,9 @@ _LARGEST_HALF = torch.finfo(torch.float16).max
 def describe_calls(program: ExportedProgram) -> list[str]:
     """Each distinct one, as in `add float32 alpha` or `div int64,int32 rounding_mode=floor`."""
     nodes = (node for graph in graphs(program) for node in graph.nodes)
-    return sorted({_described(n) for n in nodes if isinstance(n.target, torch._ops.OpOverload)})
+    calls = (node for node in nodes if isinstance(node.target, torch._ops.OpOverload))
+    weights = {spec.arg.name for spec in program.graph_signature.input_specs if spec.target}
+    return sorted({_described(node, weights) for node in calls})
 
 
 def optional_arguments(node: Node) -> Iterator[tuple[Any, Any]]:
@@ -38,8 +41,7 @@ def _is_plain(value: Any) -> bool:
     return not any(isinstance(leaf, Node) for leaf in pytree.tree_leaves(value))
 
 
-def _described(node: Node) -> str:
-    target: Any = node.target
+def _described(node: Node, weights: Collection[str]) -> str:
     values = pytree.tree_leaves([each.meta.get("val") for each in node.all_input_nodes or [node]])
     tensors = [value for value in values if isinstance(value, torch.Tensor)]
     dtypes = ",".join(dict.fromkeys(spell_dtype(tensor.dtype) for tensor in tensors)) or "-"
@@ -61,7 +63,22 @@ def _described(node: Node) -> str:
     numbers = [abs(value) for value in node.args if isinstance(value, int | float)]
     is_half = any(tensor.dtype == torch.float16 for tensor in tensors[:1])
     words += ["huge_scalar"] * (is_half and any(_LARGEST_HALF < n < 2**62 for n in numbers))
-    return " ".join([target.overloadpacket.__name__.strip("_"), dtypes, *words])
+    return " ".join([_name(node), dtypes, *words, *_company(node, weights)])
+
+
+def _company(node: Node, weights: Collection[str]) -> list[str]:
+    """What rewrites go by: which operands are constants, and which operators made the others."""
+    operands = node.all_input_nodes
+    constant = [operand.name in weights for operand in operands]
+    words = ["constant" if all(constant) else "constant_first"] * any(constant[:1])
+    makers = (each.all_input_nodes[0] if each.target is getitem else each for each in operands)
+    names = {_name(maker) for maker in makers if isinstance(maker.target, torch._ops.OpOverload)}
+    return words + [f"after={name}" for name in sorted(names)]
+
+
+def _name(node: Node) -> str:
+    target: Any = node.target
+    return str(target.overloadpacket.__name__.strip("_"))
 
 
 def _is_channels_last(tensor: torch.Tensor) -> bool:

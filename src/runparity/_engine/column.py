@@ -20,6 +20,7 @@ import psutil
 
 from runparity._api.cases import Previous, with_previous
 from runparity._api.records import Environment
+from runparity._api.runner import Pass
 from runparity._api.vocabulary import STATUSES, Stage
 from runparity._base.emulation import host_emulator
 from runparity._base.host import host_hardware
@@ -161,6 +162,27 @@ class Column:
             for failure in late:
                 failure.status, failure.message = "incomplete", silence
         return responses
+
+    def passes(self, parcel: Parcel, attempt: Attempt, recipe: str = "") -> list[Pass]:
+        """Each once, in the order of the first changes that they made. Raises Failure."""
+        if not self.description.tells_passes:
+            return []
+        program, folder = parcel.request(self._pool, False)["program"], self._pool.make_folder()
+        _register(parcel, self._compiler, attempt)
+        recipe = recipe or next(iter(self.description.recipes), "")
+        try:
+            worker = self._compiler.worker(attempt)
+            reply = worker.ask(
+                attempt, "passes", program=program, folder=str(folder), recipe=recipe
+            )
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        found: dict[str, Pass] = {}
+        for each in map(Pass._make, reply.message["passes"]):
+            if each.name not in found or each.changed > found[each.name].changed:
+                found.pop(each.name, None)
+                found[each.name] = each
+        return list(found.values())
 
     @contextlib.contextmanager
     def compiling_once(self) -> Iterator[None]:

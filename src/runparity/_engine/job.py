@@ -27,6 +27,8 @@ class Job:
     rules: Rules | None = None
     # The runner's recipes to try, if not all.
     recipes: Sequence[str] = ()
+    # The passes that the runner is to leave out.
+    without: Sequence[str] = ()
     # The declared case from which a worker can learn the program's own operators.
     origin: Row | None = None
     # Whether the job is that very case, so that another torch can export it again.

@@ -33,6 +33,7 @@ class Parcel:
 
     def __init__(self, make: Callable[[], ExportedProgram], digest: str | None) -> None:
         self.make, self.digest = make, digest
+        self._without: list[str] = []
         # What a worker needs to register the operators, if torch does not bring them all.
         self.registration: dict[str, Any] | None = None
         # What a worker with another torch needs to export the case again.
@@ -48,8 +49,9 @@ class Parcel:
         subclasses = {type(t).__module__ for t in state if is_traceable_wrapper_subclass(t)}
         libraries += sorted({name.partition(".")[0] for name in subclasses})
         identities = [_identity(name) for name in libraries if name not in _TORCH_MODULES]
-        facts = [torch.__version__, *identities, *graph_facts(exported)]
+        facts = [torch.__version__, *identities, *graph_facts(exported), *job.without]
         parcel = cls(lambda: exported, None if None in identities else digest_of([*facts, *state]))
+        parcel._without = list(job.without)
         address = job.origin and address_of(job.origin)
         if address and job.is_original:
             parcel._case = {**address, "strict": is_strict}
@@ -72,7 +74,8 @@ class Parcel:
                 self._source = {**self._case, **tensors}
         except OSError as error:
             raise Failure("incomplete", f"the program was not saved: {error}") from error
-        return {"program": str(self._path), "source": self._source if has_other_torch else None}
+        source = self._source if has_other_torch else None
+        return {"program": str(self._path), "source": source, "without": self._without}
 
     def discard(self) -> None:
         if self._path is not None:

@@ -65,6 +65,7 @@ class Description(BaseModel):
     versions: dict[str, str]
     recipes: list[str]
     packs: bool
+    tells_passes: bool = False
     preloads: bool
     preloads_runtime: bool = False
     declarations: Declarations

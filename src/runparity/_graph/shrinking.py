@@ -23,8 +23,8 @@ def fewer_outputs(graph: Graph, kept: int) -> Iterator[Graph]:
     """The output of that number alone, and only what it needs."""
     if len(graph.outputs) > 1:
         name = graph.outputs[kept]
-        yield _without_unused(replace(graph, steps=(*ancestors(graph, [name]),), outputs=(name,)))
-    elif len((tidy := _without_unused(graph)).tensors()) < len(graph.tensors()):
+        yield without_unused(replace(graph, steps=(*ancestors(graph, [name]),), outputs=(name,)))
+    elif len((tidy := without_unused(graph)).tensors()) < len(graph.tensors()):
         yield tidy
 
 
@@ -110,7 +110,7 @@ def _plain(weight: Weight) -> bool:
     return type(weight.tensor) is torch.Tensor
 
 
-def _without_unused(graph: Graph) -> Graph:
+def without_unused(graph: Graph) -> Graph:
     used = {*graph.outputs, *(name for step in graph.steps for name in step.reads)}
     samples = [
         sample._replace(calls=[{n: v for n, v in c.items() if n in used} for c in sample.calls])
@@ -145,11 +145,11 @@ def _narrowed(graph: Graph, axes: _Axes, size: int, start: int, length: int) -> 
             tensor = tensor.narrow(axis, start, length)
         return tensor.clone()
 
-    steps = tuple(_resized(step, size, length) for step in graph.steps)
+    steps = tuple(resized(step, size, length) for step in graph.steps)
     return replace(graph.changed(narrow), steps=steps)
 
 
-def _resized(step: Step, old: int, new: int) -> Step:
+def resized(step: Step, old: int, new: int) -> Step:
     """Shapes among the arguments follow the tensors."""
     declared = getattr(getattr(step.target, "_schema", None), "arguments", [])
     args: list[Any] = list(step.args)

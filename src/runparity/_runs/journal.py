@@ -22,7 +22,7 @@ class _Line(Record):
 
 
 class Journal:
-    """The first line is the planned run, its cells `incomplete`. Later lines replace cells."""
+    """The first line is the planned run, its cells `incomplete`. Later lines replace or add."""
 
     def __init__(self, folder: Path, planned: Run) -> None:
         self.run = planned
@@ -63,12 +63,13 @@ def read_journal(path: Path) -> Run:
         for text in file:
             try:
                 _apply(_Line.model_validate_json(text), run, positions)
-            except (ValidationError, KeyError):
+            except ValidationError:
                 continue  # A line torn by a kill: its cell stays incomplete, and is run again.
     return run
 
 
 def _apply(line: _Line, run: Run, positions: dict[str, int]) -> None:
-    run.cells[positions[line.cell.id]] = line.cell
+    at = positions.setdefault(line.cell.id, len(run.cells))
+    run.cells[at : at + 1] = [line.cell]
     if line.environment is not None:
         run.environments[line.cell.environment] = line.environment

@@ -9,6 +9,7 @@ from runparity._api.vocabulary import KINDS, STATUSES
 from runparity._engine.attempt import Failure
 from runparity._graph.cutting import ancestors, cut, exposed, forgetting, shown_as
 from runparity._graph.graph import Graph, Step
+from runparity._triage.guilt import guilty_passes
 from runparity._triage.inquiry import Inquiry, Trial
 from runparity._triage.leads import find_lead
 
@@ -31,13 +32,20 @@ class Explanation:
     method: Literal["exposing", "cutting", "sampling", "predicting"] = "cutting"
     layers: list[tuple[Step, VectorResult]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The failure goes when any one of these is left out. The guilty one is the last.
+    passes: Sequence[str] = ()
 
 
 def explain(inquiry: Inquiry) -> Explanation:
     lead = find_lead(inquiry)
     if lead and len(lead.graph.operators) == 1:
         (step,) = lead.graph.operators
-        return Explanation("operator", step, lead.cell.worst_vector, [step], "sampling")
+        found = Explanation("operator", step, lead.cell.worst_vector, [step], "sampling")
+        return replace(found, passes=guilty_passes(inquiry, lead.graph))
+    return _searched(inquiry, lead)
+
+
+def _searched(inquiry: Inquiry, lead: Trial | None) -> Explanation:
     cell = inquiry.sought
     is_plain = lead is None and len(inquiry.forms) == 1
     start = None if is_plain else lead or inquiry.plainest()
@@ -51,6 +59,10 @@ def explain(inquiry: Inquiry) -> Explanation:
             inquiry.plainest()
         found = search.by_cutting()
     found.notes += search.notes
+    is_part = found.cause in ("operator", "combination")
+    if is_part or not inquiry.is_large:
+        failing = cut(search.graph, found.involved) if is_part else search.graph
+        found.passes = guilty_passes(inquiry, failing)
     if search.met_inconclusive and found.cause != "operator":
         found.notes.append("Some parts were inconclusive, so one of them may be at fault alone.")
     if search.graph.is_dynamic:
@@ -65,6 +77,7 @@ class _Search:
         self.inquiry, self.graph = inquiry, graph
         self.notes: list[str] = []
         self.met_inconclusive = False
+        self._failing: dict[tuple[str, ...], Cell] = {}
 
     def by_hint(self) -> Explanation | None:
         """Adapters name the nodes that a toolchain complained of, where they can tell."""
@@ -172,6 +185,7 @@ class _Search:
     def _in_company(self, steps: Sequence[Step], verdict: VectorResult) -> Explanation:
         """The fewest steps before the last with which it fails. All of them are known to fail."""
         count = _least(len(steps), lambda n: n > 1 and self._fails(self._attempt(steps[-n:]).cell))
+        self.inquiry.smallest = self._failing.get(tuple(step.name for step in steps[-count:]))
         return Explanation("combination", steps[-1], verdict, steps[-count:])
 
     def _is_right_for_what_it_got(self, step: Step, shown: Trial) -> bool:
@@ -197,7 +211,10 @@ class _Search:
         self.inquiry.progress(
             f"Trying {steps[0].name}" + (f" to {steps[-1].name}" if steps[1:] else " alone")
         )
-        return self.inquiry.attempt(cut(self.graph, steps))
+        trial = self.inquiry.attempt(cut(self.graph, steps))
+        if trial.cell.failed:
+            self._failing[tuple(step.name for step in steps)] = trial.cell
+        return trial
 
     def _fails(self, cell: Cell) -> bool:
         """A wrong intermediate need not be wrong in the way that the output is."""

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ def as_json(found: Explanation) -> dict[str, Any]:
         "involved": [_step(step) for step in found.involved],
         "method": found.method,
         "layers": [{**_step(step), **_figures(verdict)} for step, verdict in found.layers],
+        "passes": list(found.passes),
         "notes": found.notes,
     }
 
@@ -57,11 +58,19 @@ def as_lines(found: Explanation, *, show_all: bool) -> Iterator[str]:
         yield from _table([["", step.op, step.origin.module, _place(step)] for step in shown])
         if len(found.involved) > 2:
             yield f"It takes {len(found.involved)} operators. `runparity reduce` may find fewer."
+    yield from _guilt(found.passes)
     yield from found.notes
     if found.layers:
         yield ""
         yield "Error by layer:" if found.method == "exposing" else "The graph, cut after:"
         yield from _layers(found, show_all)
+
+
+def _guilt(passes: Sequence[str]) -> Iterator[str]:
+    if passes:
+        yield f"Guilty pass: {passes[-1]}. With it turned off, the answer is right."
+    if earlier := passes[:-1]:
+        yield f"  The failure also goes without {' or '.join(earlier)}, which prepares for it."
 
 
 def _layers(found: Explanation, show_all: bool) -> Iterator[str]:

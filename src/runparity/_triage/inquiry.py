@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from runparity._api.records import Cell, VectorResult
+from runparity._api.runner import Pass
 from runparity._base.errors import UsageError
 from runparity._base.tensors import digest_of
 from runparity._base.text import printable
@@ -53,14 +54,23 @@ class Inquiry:
     """`sought` is the failure that trials are held against: the cell's, or that of a part of it."""
 
     def __init__(
-        self, engine: Engine, pool: Pool, spec: RunnerSpec, target: Target, catalogue: Catalogue
+        self,
+        engine: Engine,
+        pool: Pool,
+        spec: RunnerSpec,
+        target: Target,
+        catalogue: Catalogue,
+        outcome: Outcome | None = None,
     ) -> None:
+        """`outcome` is the cell's, if it has just been evaluated."""
         self.engine, self.pool, self.spec, self.target = engine, pool, spec, target
         self.trials, self._started = 0, time.monotonic()
         environment = engine.column(spec).environment
         self.recogniser = Recogniser(catalogue, spec.name, environment)
         # The smallest graph that is known to fail as the cell does.
         self.smallest: Cell | None = None
+        # The passes without which it does not.
+        self.guilty: list[str] = []
         self.is_large = False
         with contextlib.suppress(Failure):  # Evaluating the cell will say what is wrong.
             whole = engine.subject(target.job)
@@ -68,13 +78,18 @@ class Inquiry:
             self.is_large = nodes > _MANY_NODES or whole.size > _MANY_BYTES
         stored = target.stored
         self.is_recalled = self.is_large and target.is_current(whole.case_digest, environment)
-        self._take(Outcome(stored, environment) if stored and self.is_recalled else None)
+        self._take(Outcome(stored, environment) if stored and self.is_recalled else outcome)
 
     def evaluate_again(self) -> None:
         """If so far the stored cell has stood for it."""
         if self.is_recalled:
             self.is_recalled = False
             self._take(None)
+            if not self.cell.failed:
+                raise UsageError(
+                    f"{self.cell.id} failed in the stored run, and passes now. See whether it is "
+                    "flaky with `runparity run --repeat 5`."
+                )
             if self.outcome.faulty_layer:
                 vars(self).pop("forms", None)
 
@@ -104,7 +119,8 @@ class Inquiry:
 
     def known_defect(self) -> KnownDefect | None:
         """Only where the evidence leaves no doubt."""
-        matches = self.recogniser.matches(failures_of(self.smallest or self.cell)[0])
+        failure = failures_of(self.smallest or self.cell)[0]
+        matches = self.recogniser.matches(replace(failure, passes=self.guilty))
         return next((match.defect for match in matches[:1] if not match.is_guess), None)
 
     @functools.cached_property
@@ -152,9 +168,19 @@ class Inquiry:
             return False
         return bool(graph.outputs)
 
-    def attempt(self, graph: Graph) -> Trial:
+    def passes(self, graph: Graph) -> list[Pass]:
+        """Those that the runner tells of. A compiler that dies or refuses tells of none."""
+        column = self.engine.column(self.spec)
+        with self._job(graph) as job, contextlib.suppress(Failure):
+            if column.description.tells_passes:
+                parcel = self.engine.subject(job).parcel
+                return column.passes(parcel, self.engine.new_attempt(), self.cell.recipe)
+        return []
+
+    def attempt(self, graph: Graph, without: Sequence[str] = ()) -> Trial:
+        """`without` are passes to leave out."""
         self.trials += 1
-        with self._job(graph) as job:
+        with self._job(graph, without=without) as job:
             outcome = self.engine.evaluate(job, self.spec)
         if not outcome.responses:
             return Trial(graph, outcome.cell)
@@ -162,8 +188,7 @@ class Inquiry:
 
     def not_passing_together(self, graphs: Sequence[Graph]) -> list[Graph]:
         """Leaves out those that pass in a pack, where the runner takes packs."""
-        is_pinned = self.cell.retried and self.cell.stage != "compile"
-        if is_pinned or not self.engine.column(self.spec).description.packs:
+        if self._pinned_recipes or not self.engine.column(self.spec).description.packs:
             return list(graphs)
         self.trials += 1
         with contextlib.ExitStack() as stack:
@@ -201,16 +226,19 @@ class Inquiry:
         fed = (value for s in graph.samples for call in s.calls for value in call.values())
         weights = (weight.tensor for weight in graph.weights.values())
         mark = digest_of([repr(graph.steps), graph.outputs, *weights, *fed])
-        # A part of the graph might compile with an earlier recipe, and so miss the fault.
-        is_pinned = self.cell.retried and self.cell.stage != "compile"
         build = functools.partial(as_case, graph, self.subject.case.tolerance)
-        return self.target.job.variant(build, mark, [self.cell.recipe] * is_pinned)
+        return self.target.job.variant(build, mark, self._pinned_recipes)
+
+    @property
+    def _pinned_recipes(self) -> list[str]:
+        """A part of the graph might compile with an earlier recipe, and so miss the fault."""
+        return [self.cell.recipe] * (self.cell.retried and self.cell.stage != "compile")
 
     @contextlib.contextmanager
-    def _job(self, graph: Graph, suffix: str = "") -> Iterator[Job]:
+    def _job(self, graph: Graph, suffix: str = "", without: Sequence[str] = ()) -> Iterator[Job]:
         # Inside the engine, a wrong cut would pass for a part that does not fail.
         graph.check()
-        job = replace(self._variant(graph), case=self.target.job.case + suffix)
+        job = replace(self._variant(graph), case=self.target.job.case + suffix, without=without)
         try:
             yield job
         finally:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
+from runparity._api.records import Cell
 from runparity._graph import shrinking
 from runparity._graph.cutting import cut
 from runparity._graph.graph import Graph
@@ -19,27 +20,39 @@ def reduce(inquiry: Inquiry, seconds: float) -> tuple[Trial, bool]:
     """Return the smallest failure found, and whether the search came to its end."""
     if not seconds:
         inquiry.evaluate_again()
-    search = _Search(inquiry, (find_lead(inquiry) if seconds else None) or inquiry.plainest())
-    inquiry.engine.stop_at = time.monotonic() + seconds
-    try:
-        search.run()
-        return search.best, True
-    except _OutOfTime:
-        return search.best, False
-    finally:
-        inquiry.engine.stop_at = math.inf
+    start = (find_lead(inquiry) if seconds else None) or inquiry.plainest()
+    search = Shrinker(inquiry, start, inquiry.fails_alike)
+    is_finished = search.within(seconds, search.shrink_graph, search.shrink_tensors)
+    return search.best, is_finished
 
 
-class _Search:
-    def __init__(self, inquiry: Inquiry, start: Trial) -> None:
-        self.inquiry, self.best = inquiry, start
+class Shrinker:
+    """`best` is the smallest trial so far for which `fails` holds."""
 
-    def run(self) -> None:
+    def __init__(self, inquiry: Inquiry, start: Trial, fails: Callable[[Cell], bool]) -> None:
+        self.inquiry, self.best, self._fails = inquiry, start, fails
+        self._tried: set[tuple[str, ...]] = set()
+
+    def within(self, seconds: float, *stages: Callable[[], None]) -> bool:
+        """Whether the stages came to their end."""
+        self.inquiry.engine.stop_at = time.monotonic() + seconds
+        try:
+            for stage in stages:
+                stage()
+        except _OutOfTime:
+            return False
+        finally:
+            self.inquiry.engine.stop_at = math.inf
+        return True
+
+    def shrink_graph(self) -> None:
         if self.inquiry.is_large and self.best.cell.stage == "compile":
             self._first_of(shrinking.all_ones(self.best.graph))
         self._drop_operators()
         self._repeat(self._fewer_outputs)
         self._repeat(shrinking.plainer_tensors)
+
+    def shrink_tensors(self) -> None:
         self._repeat(self._smaller_shapes)
         self._repeat(shrinking.fewer_axes)
         for name in self.best.graph.tensors():
@@ -62,7 +75,9 @@ class _Search:
             if rest := steps[:start] + steps[start + size :]:
                 part = cut(graph, rest)
                 # A cut may add the copies that it has just dropped.
-                if len(part.operators) < len(steps):
+                tried = tuple(step.name for step in part.steps)
+                if len(part.operators) < len(steps) and tried not in self._tried:
+                    self._tried.add(tried)
                     yield part
 
     def _fewer_outputs(self, graph: Graph) -> Iterator[Graph]:
@@ -84,7 +99,7 @@ class _Search:
             if not self.inquiry.runs(graph):
                 continue
             trial = self.inquiry.attempt(graph)
-            if self.inquiry.fails_alike(trial.cell):
+            if self._fails(trial.cell):
                 self.best = trial
                 self.inquiry.smallest = trial.cell
                 self.inquiry.progress(

@@ -66,6 +66,7 @@ def describe(
         "artifact": found,
         "recipes": [] if artifact else list(runner.recipes),
         "packs": runner.packs and not artifact,
+        "tells_passes": type(runner).passes is not Runner.passes and not artifact,
         "preloads": type(runner).preload is not Runner.preload,
         "preloads_runtime": type(runner).preload_runtime is not Runner.preload_runtime,
         "declarations": {

@@ -88,7 +88,14 @@ class Service:
 
         return {"ran_case": register(imports, operators, case)}, []
 
-    def compile(self, program: str, folder: str, recipe: str, source: Any = None) -> None:
+    def compile(
+        self,
+        program: str,
+        folder: str,
+        recipe: str,
+        source: Any = None,
+        without: Sequence[str] = (),
+    ) -> None:
         """`source` comes when the runner has another torch than the host."""
         loaded = None
         if source and not is_same_torch(source["torch"]):
@@ -99,9 +106,14 @@ class Service:
         if loaded is None:
             loaded = _load_program(program)
         self._runner.recipe = recipe or self._runner.recipe
+        self._runner.without = without
         self._runner.compile(loaded, Path(folder))
         if notes:
             self._runner.record(Path(folder), notes=notes)
+
+    def passes(self, program: str, folder: str, recipe: str) -> Reply:
+        self._runner.recipe, self._runner.without = recipe or self._runner.recipe, ()
+        return {"passes": list(self._runner.passes(_load_program(program), Path(folder)))}, []
 
     def adopt(self, program: str, folder: str, files: list[dict[str, Any]], method: str) -> None:
         artifact = artifacts.unchanged(files, method)

@@ -23,4 +23,4 @@ def command(show_all: bool, **given: Any) -> None:
         lines = explanation_text.as_lines(found, show_all=show_all)
         return Answer(explanation_text.as_json(found), lines)
 
-    answer(work, {"cause": None, "culprit": None, "layers": []}, given)
+    answer(work, {"cause": None, "culprit": None, "layers": [], "passes": []}, given)

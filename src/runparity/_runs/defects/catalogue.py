@@ -68,14 +68,17 @@ class Sign(Table):
         default_factory=list
     )
     arguments: Words = Field(default_factory=list)
+    passes: Words = Field(default_factory=list)
     classes: Annotated[list[Category], _WORDS] = Field(default_factory=list)
     kinds: Annotated[list[Kind], _WORDS] = Field(default_factory=list)
     message: Annotated[str, AfterValidator(_pattern)] = ""
 
     @model_validator(mode="after")
     def _tells_something(self) -> Self:
-        if not (self.ops or self.dtypes or self.arguments or self.message):
-            raise ValueError("it fits every failure. Give it ops, dtypes, arguments or a message.")
+        if not (self.ops or self.dtypes or self.arguments or self.passes or self.message):
+            raise ValueError(
+                "it fits every failure. Give it ops, dtypes, arguments, passes or a message."
+            )
         return self
 
 

@@ -29,12 +29,20 @@ class Call(NamedTuple):
     dtypes: Sequence[str]
     options: Sequence[str] | None
 
+    @property
+    def after(self) -> list[str]:
+        """The operators whose results it reads."""
+        words = (option.partition("=") for option in self.options or ())
+        return [value for name, _, value in words if name == "after"]
+
 
 @dataclass(eq=False)
 class Failure:
     cell: Cell
     vector: VectorResult
     calls: Sequence[Call]
+    # It is known to go when any one of these is left out.
+    passes: Sequence[str] = ()
 
     @functools.cached_property
     def severity(self) -> Severity:
@@ -66,6 +74,8 @@ class Failure:
 
 def failures_of(cell: Cell) -> list[Failure]:
     """The one that decides the cell's defect is first."""
+    if reduced := cell.reduced:
+        return [Failure(cell, reduced.result, parse_calls(reduced.calls), reduced.passes)]
     failed = [vector for vector in cell.vectors if vector.status in FAILURES]
     whole = VectorResult(
         name="*", **cell.model_dump(include={"status", "kind", "stage", "message"})
@@ -75,9 +85,14 @@ def failures_of(cell: Cell) -> list[Failure]:
 
 
 def calls_of(cell: Cell) -> list[Call]:
-    calls = [Call(op, dtypes.split(","), rest) for op, dtypes, *rest in map(str.split, cell.calls)]
+    if cell.calls:
+        return parse_calls(cell.calls)
     names = (op.split(".")[op.count(".") > 0].strip("_") for op in cell.ops)
-    calls = calls or [Call(name, [cell.dtype], None) for name in names]
+    return [Call(name, [cell.dtype], None) for name in names if not name.startswith(_BOOKKEEPING)]
+
+
+def parse_calls(described: Sequence[str]) -> list[Call]:
+    calls = [Call(op, dtypes.split(","), rest) for op, dtypes, *rest in map(str.split, described)]
     return [call for call in calls if not call.op.startswith(_BOOKKEEPING)]
 
 

@@ -41,6 +41,7 @@ _ROUTINES = (
     "div floor_divide",
     "lt le gt ge",
     "add sub rsub",
+    "conv2d conv1d",
 )
 _SIBLINGS = {name: line.split()[0] for line in _ROUTINES for name in line.split()}
 _MOST_SPLITS = 3
@@ -83,6 +84,7 @@ def title_of(cause: Cause, failures: Iterable[Failure]) -> str:
 
 
 _ALONE = "the operator fails alone, in the same way"
+_REDUCED = "each reduces to these operators"
 _UNPLACED = "only their operators and symptoms are alike. `runparity explain` finds the culprit"
 
 
@@ -98,6 +100,9 @@ class _Evidence:
         vector, cell = failure.vector, failure.cell
         if vector.status != "mismatch":
             return _by_message(failure)
+        if failure.passes:
+            title = f"{_symptom(failure)} from the pass {failure.passes[-1]}, in {{ops}}"
+            return Cause(title, "each passes when that pass is turned off", failure.passes[-1])
         if hypothesis := _hypothesis(failure):
             family = _family(failure) if hypothesis.startswith("`") else ""
             title = f"{hypothesis[0].upper()}{hypothesis[1:]}, in {{ops}}"
@@ -105,6 +110,9 @@ class _Evidence:
         if half := self._half_precision_sum(failure):
             return half
         symptom = _symptom(failure)
+        if len(failure.operators) != 1 and cell.reduced:
+            kinds = {_SIBLINGS.get(name, name) for name in failure.operators}
+            return Cause(f"{symptom}, in {{ops}}", _REDUCED, " ".join(sorted(kinds)))
         if len(failure.operators) != 1:
             return Cause(f"{symptom}, in {{ops}}", _UNPLACED, " ".join(failure.operators), True)
         kernels = cell.kernels if len(cell.kernels) == 1 else failure.operators
@@ -248,4 +256,5 @@ def _symptom(failure: Failure) -> str:
 
 
 def _options(cell: Cell, op: str) -> set[str]:
-    return {option for call in calls_of(cell) if call.op == op for option in call.options or ()}
+    options = (option for call in calls_of(cell) if call.op == op for option in call.options or ())
+    return {option for option in options if not option.startswith("after=")}

@@ -1,5 +1,6 @@
 """Finds a failure in the catalogue."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -51,11 +52,21 @@ class Recogniser:
         """The most particular sign first."""
         vector = failure.vector
         symptom = vector.status, vector.kind, vector.category, failure.cell.fallback
-        key = repr([symptom, failure.calls])
+        key = repr([symptom, failure.calls, failure.passes, failure.cell.reduced is None])
         if key not in self._fitting:
             self._fitting[key] = sorted(self._scored(failure), key=lambda found: -found[0])
         said = vector.message[:_LONGEST_MESSAGE]
         return [match for _, pattern, match in self._fitting[key] if re.search(pattern, said)]
+
+    def foresees(self, calls: Sequence[Call]) -> bool:
+        """Whether these calls alone show that ordinary inputs will meet a known defect."""
+        return any(_fits(call, sign) for sign in self._sure_signs for call in calls)
+
+    @functools.cached_property
+    def _sure_signs(self) -> list[Sign]:
+        signs = (sign for defect, _ in self._defects for sign in defect.signs)
+        plain = (s for s in signs if s.ops and not (s.message or s.passes))
+        return [sign for sign in plain if not sign.classes or "ordinary" in sign.classes]
 
     def _scored(self, failure: Failure) -> Iterator[tuple[float, str, Match]]:
         for defect, is_delegated in self._defects:
@@ -64,21 +75,24 @@ class Recogniser:
                     is_blind = bool(sign.arguments) and any(c.options is None for c in calls)
                     score = 0 if is_blind else _particularity(sign) + is_delegated / 2
                     is_guess = is_blind or _has_rivals(failure, sign, calls)
-                    yield score, sign.message, Match(defect, is_guess, calls)
+                    # Reducing has shown that the rivals are needed.
+                    if not (is_guess and failure.cell.reduced):
+                        yield score, sign.message, Match(defect, is_guess, calls)
 
 
 def _has_symptom(failure: Failure, sign: Sign) -> bool:
     vector = failure.vector
     is_of_kind = sign.status != "mismatch" or vector.kind in (sign.kinds or WRONG_VALUES)
     is_in_class = not sign.classes or vector.category in sign.classes
-    return vector.status == sign.status and is_of_kind and is_in_class
+    is_cured = not sign.passes or any(_is_among(p.lower(), sign.passes) for p in failure.passes)
+    return vector.status == sign.status and is_of_kind and is_in_class and is_cured
 
 
 def _calls(failure: Failure, sign: Sign) -> list[Call] | None:
     """None if the sign does not fit the cell's operators."""
     if not (sign.ops or sign.dtypes or sign.arguments):
         return []
-    is_crowded = len(failure.operators) > _FEW_OPERATORS and not sign.arguments
+    is_crowded = len(failure.operators) > _FEW_OPERATORS and not (sign.arguments or sign.passes)
     is_crowded &= "overwritten-input" not in sign.kinds
     if is_crowded and (sign.status == "mismatch" or not sign.message):
         return None
@@ -106,12 +120,15 @@ def _is_set(wanted: str, options: Sequence[str]) -> bool:
 
 def _has_rivals(failure: Failure, sign: Sign, calls: Sequence[Call]) -> bool:
     others = {*failure.operators} - {call.op for call in calls}
-    return bool(sign.ops and others) and not (sign.message and sign.status != "mismatch")
+    if any(word.startswith("after") for word in sign.arguments):
+        others -= {maker for call in calls for maker in call.after}
+    is_placed = sign.passes or (sign.message and sign.status != "mismatch")
+    return bool(sign.ops and others) and not is_placed
 
 
 def _particularity(sign: Sign) -> int:
     parts = (sign.dtypes, sign.classes, sign.kinds, sign.message)
-    return 4 * bool(sign.arguments) + 4 * bool(sign.ops) + sum(map(bool, parts))
+    return 4 * sum(map(bool, (sign.arguments, sign.ops, sign.passes))) + sum(map(bool, parts))
 
 
 def _is_among(name: str, patterns: Sequence[str]) -> bool:

@@ -1,0 +1,1 @@
+"""Generating graphs, and hunting for defects with them."""

@@ -1,0 +1,1 @@
+"""What compilers fuse, fold and lay out anew, and the near misses that they must leave alone."""
