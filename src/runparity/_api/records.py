@@ -164,7 +164,7 @@ class Reduction(Record):
     passes: list[str] = Field(default_factory=list, description="Without any one, it passes.")
     case_file: str = Field(default="", description="Its path within the run's folder.")
     script: str = ""
-    script_shows: bool | None = Field(default=None, description="None if it could not tell.")
+    script_shows: bool | None = Field(default=None, description="None if it is unconfirmed.")
 
 
 class Delegation(Record):

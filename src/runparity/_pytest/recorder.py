@@ -9,7 +9,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 import pytest
@@ -23,7 +22,7 @@ from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import NOT_RUN, drop_cells, planned, void_superseded_cells
 from runparity._pytest.settings import Settings
 from runparity._runs.defects.naming import name_defects
-from runparity._runs.journal import Journal
+from runparity._runs.journal import Journal, now
 from runparity._runs.output import Output
 from runparity._runs.store import save_run, write_reports
 from runparity._setup.settings import PER_CALL
@@ -175,7 +174,7 @@ class Recorder:
         except UsageError as error:
             raise pytest.UsageError(str(error)) from None
         options = self._settings().options
-        run = self.run = self.output.earlier or Run(cells=[], started=_now())
+        run = self.run = self.output.earlier or Run(cells=[], started=now())
         present = {cell.id for cell in run.cells}
         run.cells += [cell for cell in cells if cell.id not in present]
         run.finished = ""
@@ -222,12 +221,8 @@ class Recorder:
             if cell.status == "incomplete" and cell.message.startswith(NOT_RUN):
                 cell.message = f"{NOT_RUN}: {reason}."
         name_defects(run, self._settings().catalogue)
-        run.finished = _now()
+        run.finished = now()
         run.notes = list(dict.fromkeys([*run.notes, *self.notes]))
         run.stale_baseline_entries = findings.get("stale", run.stale_baseline_entries)
         if run.shard is not None:
             run.shard.plan = findings.get("plan", run.shard.plan)
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,5 +1,6 @@
 """The record of a run in progress: a line for each finished cell, written at once."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +11,11 @@ from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 
 JOURNAL_FILE = "journal.jsonl"
+
+
+def now() -> str:
+    """As a run stores its start and its end."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class _Heading(BaseModel):

@@ -46,11 +46,20 @@ class RunnerTable(Table):
     options: dict[str, Any] = Field(default_factory=dict)
 
 
+class FuzzSource(Table):
+    """Each round of a hunt takes `rows` of a suite's, with all of `tags` and none of `without`."""
+
+    rows: int = Field(1, ge=0, le=100)
+    tags: Names = Field(default_factory=list)
+    without: Names = Field(default_factory=list)
+
+
 class Config(Table):
     default_suites: Names = Field(default_factory=list)
     default_runners: Names = Field(default_factory=list)
     optional_suites: Names = Field(default_factory=list)
     optional_tags: Names = Field(default_factory=list)
+    fuzz_from: dict[str, FuzzSource] = Field(default_factory=dict)
     baseline: Names | None = None
     defects: Names = Field(default_factory=list)
     tolerances: str | None = None

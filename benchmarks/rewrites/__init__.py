@@ -1,0 +1,1 @@
+"""The figures of docs/rewrites.md and docs/fuzzing.md."""

@@ -1,0 +1,90 @@
+"""What the generator asks of a graph: its values, whether they make a fair test, and its traits."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from runparity._fuzz.experience import LAYOUT, pair
+from runparity._graph.cutting import ancestors
+from runparity._graph.graph import Graph, Step
+from runparity._graph.shrinking import without_unused
+
+Values = dict[str, Tensor]
+
+MOST_OPERATORS = 64
+MOST_ELEMENTS = 2**17
+# Beyond this, what follows is decided by rounding, as in the sine of a large number.
+_LARGEST = 1e4
+
+
+def values_of(graph: Graph) -> Values | None:
+    """Every tensor of the first call. None unless PyTorch runs it, and stays within its domains."""
+    if not graph.inputs or not 0 < len(graph.operators) <= MOST_OPERATORS:
+        return None
+    graph.check()
+    seen: Values = {}
+    try:
+        for number, step, values in graph.walk(graph.samples[0]):
+            fresh = {n: v for n, v in values.items() if n not in seen and isinstance(v, Tensor)}
+            filled = (v for n, v in fresh.items() if graph.storage[n] not in graph.uninitialised)
+            if not all(map(_is_tame, filled)):
+                return None
+            if step is None and not all(_is_telling(values[name]) for name in graph.outputs):
+                return None
+            seen |= {} if number else fresh
+    except Exception:  # Operators refuse their arguments with errors of every type.
+        return None
+    return seen
+
+
+def _is_tame(value: Tensor) -> bool:
+    """Infinity is, since masks are made of it."""
+    if value.numel() > MOST_ELEMENTS:
+        return False
+    return not value.is_floating_point() or bool((value.isinf() | (value.abs() < _LARGEST)).all())
+
+
+def _is_telling(output: Tensor) -> bool:
+    """A runtime that returned zeros or one number could not pass it."""
+    flat = output.flatten()
+    is_varied = (flat != flat[:1]).any() if len(flat) > 1 else flat.any()
+    return bool(is_varied and flat.isfinite().all())
+
+
+def tidied(graph: Graph) -> Graph:
+    """Without what no output needs."""
+    return without_unused(replace(graph, steps=tuple(ancestors(graph, graph.outputs))))
+
+
+def open_values(graph: Graph, values: Values) -> list[str]:
+    """The floating results that others may read: filled, and never written to."""
+    closed = graph.written | graph.uninitialised
+    return [
+        name
+        for step in graph.steps
+        for name in graph.tensors_of(step)
+        if name in values and values[name].is_floating_point() and values[name].numel()
+        if graph.storage[name] not in closed
+    ]
+
+
+def name_of(step: Step) -> str:
+    """As a cell's calls spell it."""
+    return step.op.split(".")["." in step.op].strip("_")
+
+
+def traits(graph: Graph) -> set[str]:
+    """Those that `experience.traits_of` finds in the graph's cell."""
+    makers = {name: name_of(step) for step in graph.operators for name in step.results}
+    found = set(makers.values())
+    found |= {pair(makers[n], name_of(s)) for s in graph.operators for n in s.reads if n in makers}
+    return found | {LAYOUT for tensor in graph.tensors().values() if not tensor.is_contiguous()}
+
+
+def refilled(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """The same values in another shape, so that they stay within their domain."""
+    count = torch.Size(shape).numel()
+    # Each further copy is shifted, so that no two rows are alike.
+    places = torch.arange(count) + torch.arange(count) // tensor.numel()
+    return tensor.flatten()[places % tensor.numel()].reshape(shape)

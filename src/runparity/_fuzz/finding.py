@@ -1,0 +1,78 @@
+"""One failed graph: reduced to the operators that it needs, and written out if it is new."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+
+from runparity._api.records import Cell, Reduction
+from runparity._base.errors import UsageError
+from runparity._fuzz.folder import CASE_FILE, SCRIPT
+from runparity._fuzz.messages import Reply
+from runparity._graph.literals import Literals
+from runparity._triage.case_file import case_file
+from runparity._triage.guilt import guilty_passes
+from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.reduce import Shrinker
+from runparity._triage.script import CANNOT_TELL, check_script, write_script
+
+_SECONDS_FOR_OPERATORS = 45.0
+_SECONDS_FOR_TENSORS = 5.0
+
+
+class Finding:
+    def __init__(self, inquiry: Inquiry, smallest: Trial) -> None:
+        self._inquiry, self._smallest = inquiry, smallest
+
+    @classmethod
+    def of(cls, inquiry: Inquiry) -> Finding | None:
+        """Sets the cell's `reduced`. None if the failure does not come again."""
+        cell, (graph, *others) = inquiry.cell, inquiry.forms
+        start = None if others else Trial(graph, cell)
+        with contextlib.suppress(UsageError):
+            start = start or inquiry.plainest()
+        if start is None:
+            cell.flaky = True
+            return None
+        shrinker = Shrinker(inquiry, start, functools.partial(_fails_too, inquiry))
+        if not shrinker.within(_SECONDS_FOR_OPERATORS, shrinker.shrink_graph):
+            cell.notes.append("there was no time to reduce it to the end")
+        small = inquiry.sought = inquiry.smallest = shrinker.best.cell
+        passes = [] if inquiry.known_defect() else guilty_passes(inquiry, shrinker.best.graph)
+        assert small.worst_vector is not None
+        result = small.worst_vector.model_copy()
+        cell.reduced = Reduction(calls=small.calls, result=result, passes=passes)
+        return cls(inquiry, shrinker.best)
+
+    def deliver(self) -> Reply:
+        inquiry = self._inquiry
+        start = inquiry.attempt(self._smallest.graph)
+        if not inquiry.fails_alike(start.cell):
+            return Reply(notes=["reduced and run again, it did not fail: it may be flaky"])
+        shrinker = Shrinker(inquiry, start, inquiry.fails_alike)
+        shrinker.within(_SECONDS_FOR_TENSORS, shrinker.shrink_tensors)
+        trial, folder, reply = shrinker.best, inquiry.pool.make_folder(), Reply()
+        try:
+            literals = Literals(folder / CASE_FILE)
+            literals.write(
+                case_file(trial.graph, literals, inquiry.subject, inquiry.cell, trial.cell)
+            )
+            literals = Literals(folder / SCRIPT)
+            literals.write(write_script(inquiry, trial, literals).text)
+        except UsageError as error:
+            reply.notes.append(f"not all of its files could be written: {error}")
+        else:
+            # Running a script takes as long as dozens of graphs, and an error speaks for itself.
+            check = check_script(folder / SCRIPT, inquiry) if trial.cell.status != "error" else None
+            if check and check.exit_status != CANNOT_TELL:
+                reply.script_shows = check.reproduces
+        reply.files = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+        return reply
+
+
+def _fails_too(inquiry: Inquiry, part: Cell) -> bool:
+    """A wrong intermediate need not be wrong in the way that the output is."""
+    whole = inquiry.cell
+    if whole.status != "mismatch" or "overwritten-input" in (whole.kind, part.kind):
+        return inquiry.fails_alike(part)
+    return part.status == "mismatch" and (part.kind != "precision" or whole.kind == "precision")

@@ -1,0 +1,123 @@
+"""One process of a hunt: it makes graphs, tries them on the engine, and reduces what fails."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Protocol
+
+from runparity._api.records import Cell
+from runparity._engine.attempt import Failure
+from runparity._engine.cells import Outcome
+from runparity._engine.engine import Engine
+from runparity._engine.job import Job
+from runparity._engine.pool import Pool
+from runparity._engine.specs import RunnerSpec
+from runparity._fuzz.anatomy import traits
+from runparity._fuzz.cases import row_of
+from runparity._fuzz.experience import Experience
+from runparity._fuzz.finding import Finding
+from runparity._fuzz.generator import Generated
+from runparity._fuzz.messages import Briefing, Catch, Examine, Reply, Request, Screen
+from runparity._runs.defects.failures import failures_of, parse_calls
+from runparity._runs.defects.recognition import Recogniser
+from runparity._setup.options import RunOptions
+from runparity._setup.runners import require_available
+from runparity._triage.inquiry import Inquiry
+from runparity._triage.target import Target
+
+# One error sinks a pack, so these are smaller than a run's.
+_CHOSEN_A_ROUND = 20
+_KNOWN, _INVALID = "would meet a known defect", "did not export"
+
+
+class Source(Protocol):
+    def round(self, round: int) -> Iterable[Generated]: ...
+    def make(self, number: int) -> Generated | None: ...
+
+
+class Hunter:
+    def __init__(self, briefing: Briefing, source: Source, engine: Engine, pool: Pool) -> None:
+        self._briefing, self._source, self._engine, self._pool = briefing, source, engine, pool
+        self._targets: dict[int, Target] = {}
+        self._finding: Finding | None = None
+
+    def answer(self, request: Request) -> Reply:
+        if isinstance(request, Screen):
+            return self._screen(request)
+        if isinstance(request, Examine):
+            return self._examine(request)
+        return self._finding.deliver() if self._finding else Reply()
+
+    def _screen(self, request: Screen) -> Reply:
+        spec, engine = self._briefing.runners[request.runner], self._engine
+        require_available(spec, self._pool)
+        engine.release(target.job for target in self._targets.values())
+        self._targets, self._finding, dropped = {}, None, Counter[str]()
+        column = engine.column(spec)
+        recogniser = Recogniser(self._briefing.catalogue, spec.name, column.environment)
+        waiting = {made.number: made for made in self._source.round(request.round)}
+        for made in _best_first(waiting, request.experience):
+            target = self._target(made, spec)
+            if reason := self._objection(target.job, recogniser):
+                dropped[reason] += 1
+                engine.release([self._targets.pop(made.number).job])
+            elif len(self._targets) == _CHOSEN_A_ROUND:
+                break
+        numbers = {target.job.case: number for number, target in self._targets.items()}
+        jobs = [target.job for target in self._targets.values()]
+        may_pack = self._briefing.packs and column.description.packs
+        passed = [each.cell for each in (engine.evaluate_packed(jobs, spec) if may_pack else [])]
+        catches = [Catch(number=numbers.pop(cell.case), cell=cell) for cell in passed]
+        left = list(numbers.values())
+        return Reply(environment=column.environment, catches=catches, left=left, dropped=dropped)
+
+    def _objection(self, job: Job, recogniser: Recogniser) -> str:
+        try:
+            calls = self._engine.subject(job).calls
+        except Failure:
+            return _INVALID
+        return _KNOWN if recogniser.foresees(parse_calls(calls)) else ""
+
+    def _examine(self, request: Examine) -> Reply:
+        spec, self._finding = self._briefing.runners[request.runner], None
+        if request.number not in self._targets:
+            # The process that chose it has died since.
+            if (made := self._source.make(request.number)) is None:
+                return Reply()
+            self._target(made, spec)
+        target = self._targets[request.number]
+        outcome = self._engine.evaluate(target.job, spec)
+        cell = outcome.cell
+        if cell.status == "invalid":
+            return Reply(dropped={_INVALID: 1})
+        self._engine.column(spec).refusals.learn(cell)
+        if cell.failed and cell.status not in ("unsupported", "timeout"):
+            self._look_into(target, spec, outcome, request.met)
+        catch = Catch(number=request.number, cell=cell, log=outcome.log)
+        return Reply(environment=outcome.environment, catches=[catch])
+
+    def _look_into(self, target: Target, spec: RunnerSpec, outcome: Outcome, met: set[str]) -> None:
+        catalogue = self._briefing.catalogue
+        inquiry = Inquiry(self._engine, self._pool, spec, target, catalogue, outcome)
+        if outcome.cell.status != "error" or not _is_familiar(outcome.cell, inquiry, met):
+            self._finding = Finding.of(inquiry)
+
+    def _target(self, made: Generated, spec: RunnerSpec) -> Target:
+        row = row_of(made, self._briefing.lineage.seed)
+        self._targets[made.number] = target = Target(row, RunOptions(runner=[spec.selector]))
+        return target
+
+
+def _is_familiar(error: Cell, inquiry: Inquiry, met: set[str]) -> bool:
+    """An error says what it is in its own words, so only the first of its kind is reduced."""
+    matches = inquiry.recogniser.matches(failures_of(error)[0])
+    return error.how.wording in met or any(not match.is_guess for match in matches)
+
+
+def _best_first(waiting: dict[int, Generated], experience: Experience) -> Iterable[Generated]:
+    """Each that is taken counts as reached, so that the next is of another kind."""
+    expected = experience.model_copy(deep=True)
+    known = {number: sorted({*traits(made.graph), *made.tags}) for number, made in waiting.items()}
+    while known:
+        best = max(known, key=lambda number: expected.promise(known[number]))
+        expected.reached.update(t for t in known.pop(best) if not expected.refused[t])
+        yield waiting[best]

@@ -1,0 +1,96 @@
+"""The rows of suites that generated graphs are made from."""
+
+import functools
+from random import Random
+from typing import NamedTuple
+
+import torch
+
+from runparity._api.cases import Previous
+from runparity._base.dtypes import NATIVE
+from runparity._base.errors import UsageError
+from runparity._cases.building import build_case
+from runparity._cases.flatten import Arguments
+from runparity._cases.suites import Row, find_rows
+from runparity._engine.blame import Invalid, blaming
+from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
+from runparity._engine.job import Job
+from runparity._fuzz.anatomy import MOST_ELEMENTS, MOST_OPERATORS, Values, tidied, values_of
+from runparity._fuzz.messages import Lineage
+from runparity._graph.graph import Graph
+from runparity._graph.reading import read_graph
+from runparity._setup.config import FuzzSource
+
+_HOSTS_A_ROUND = 6
+_MOST_CALLS = 4
+_REMEMBERED = 256
+
+
+class Parent(NamedTuple):
+    row: Row
+    graph: Graph
+    values: Values
+
+
+class Stock:
+    """Exporting a row costs more than making a graph, so a round has only a few parents."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self._lineage = lineage
+        self._hosts = self._shuffled(find_rows(lineage.hosts)[0], "hosts")
+        self._sources = [
+            (self._shuffled(_rows_of(suite, source), suite), source.rows)
+            for suite, source in lineage.sources.items()
+        ]
+        self._parent = functools.lru_cache(_REMEMBERED)(_parent)
+
+    def parents(self, round: int) -> tuple[list[Parent], list[Parent]]:
+        """Those that a graph may start from, and those that may be spliced in."""
+        drawn = [row for rows, count in self._sources for row in _dealt(rows, count, round)]
+        guests = list(filter(None, map(self._parent, drawn)))
+        if not self._hosts:
+            return guests, guests
+        hosts = list(filter(None, map(self._parent, _dealt(self._hosts, _HOSTS_A_ROUND, round))))
+        if not (hosts or any(map(self._parent, self._hosts))):
+            raise UsageError(
+                f"no case of {', '.join(self._lineage.hosts)} can be varied. One must export, with "
+                f"static shapes, at most {MOST_OPERATORS} operators, tensors of at most "
+                f"{MOST_ELEMENTS:,} elements, and finite outputs that are not all alike."
+            )
+        return hosts, guests
+
+    def _shuffled(self, rows: list[Row], name: str) -> list[Row]:
+        return Random(f"{self._lineage.seed}/{name}").sample(rows, len(rows))
+
+
+def _rows_of(suite: str, source: FuzzSource) -> list[Row]:
+    return [
+        row
+        for row in find_rows([suite])[0]
+        if row.dtype in ("float32", NATIVE) and {*source.tags} <= {*row.definition.tags}
+        if {*source.without}.isdisjoint(row.definition.tags)
+    ]
+
+
+def _dealt(rows: list[Row], count: int, round: int) -> list[Row]:
+    return [rows[at % len(rows)] for at in range(round * count, (round + 1) * count) if rows]
+
+
+def _parent(row: Row) -> Parent | None:
+    """None for a row that does not export, or is too large to vary."""
+    job = Job.of(row)
+    try:
+        with blaming(job, DEFAULT_CELL_TIMEOUT, "export", "the case fails"):
+            case = build_case(job.case, job.build)
+            arguments = Arguments(case.example.calls[0])
+            vector = arguments.flatten(case.example, case.dynamic_shapes is not None)
+            vector.calls = vector.calls[:_MOST_CALLS]
+            is_fed = any(isinstance(value, Previous) for call in vector.calls for value in call)
+            if is_fed or case.dynamic_shapes is not None:
+                return None
+            graph = tidied(read_graph(case, arguments, [vector]))
+            is_plain = all(type(tensor) is torch.Tensor for tensor in graph.tensors().values())
+            values = values_of(graph) if is_plain and not graph.dynamic else None
+    except Invalid:
+        return None
+    return None if values is None else Parent(row, graph, values)
