@@ -29,24 +29,30 @@ jobs:
         runtime:
           - name: executorch
             os: ubuntu-latest
-            extras: executorch
+            extras: executorch,models
             runners: --runner executorch-portable --runner executorch-xnnpack
           - name: iree
             os: ubuntu-latest
-            extras: iree
+            extras: iree,models
             runners: --runner iree-cpu
           - name: tvm
             os: ubuntu-latest
-            extras: tvm
+            extras: tvm,models
             runners: --runner tvm-llvm
+          - name: optimised
+            os: ubuntu-latest
+            extras: iree,tvm,models
+            runners: --runner iree-cpu-o3 --runner tvm-llvm-fused
+            suites: rewrites models
           - name: coreml-sim
             os: ubuntu-latest
-            extras: coreml
+            extras: coreml,models
             runners: --runner coreml-sim
           - name: coreml
             os: macos-latest
             extras: coreml
             runners: --runner coreml-cpu --runner coreml-gpu --runner coreml-ane
+            suites: smoke ops
     env:
       NIGHTLY_EXTRAS: ${{ matrix.runtime.extras }}
       NIGHTLY_PART: ${{ matrix.runtime.name }}-${{ matrix.shard }}
@@ -64,13 +70,46 @@ jobs:
       - run: python -m pip install tox
       # The budget leaves half an hour of the job's limit for installing and uploading.
       - run: >-
-          tox -e nightly-${{ matrix.channel }} -- smoke ops ${{ matrix.runtime.runners }}
-          --shard ${{ matrix.shard }}/2 --time-budget 5400 -n 2
+          tox -e nightly-${{ matrix.channel }} --
+          ${{ matrix.runtime.suites || 'smoke ops rewrites quantised models' }}
+          ${{ matrix.runtime.runners }} --shard ${{ matrix.shard }}/2 --time-budget 5400 -n 2
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: part-${{ matrix.channel }}-${{ env.NIGHTLY_PART }}
           path: runs/nightly/parts
+          overwrite: true
+          retention-days: 14
+
+  # Fails when it finds a defect that no catalogue has. The matrix is published all the same.
+  fuzz:
+    name: fuzz, ${{ matrix.runner }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {runner: executorch-xnnpack, extras: executorch}
+          - {runner: iree-cpu-o3, extras: iree}
+          - {runner: tvm-llvm-fused, extras: tvm}
+          - {runner: coreml-sim, extras: coreml}
+    env:
+      NIGHTLY_EXTRAS: ${{ matrix.extras }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m pip install tox
+      - run: >-
+          tox -e fuzz -- --runner ${{ matrix.runner }} --seed ${{ github.run_number }}
+          --time-budget 1200 -n 2 --out runs/fuzz
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: fuzz-${{ matrix.runner }}
+          path: runs/fuzz
           overwrite: true
           retention-days: 14
 

@@ -58,9 +58,7 @@ def main():
             hits = {name: reach.first_to_fire(name, rows) for name in sorted(tags & {*reach.known})}
             missed = [name for name, row in hits.items() if row is None]
             reached = set().union(*reach.fired.values())
-            print(
-                f"{runner}: {len(reached)} of {len(reach.known)} passes fire in {len(reach.fired)} rows"
-            )
+            print(f"{runner}: {len(reached)} of {len(reach.known)} passes, {len(reach.fired)} rows")
             print(f"  aimed at: {len(hits)}; not fired by those rows: {' '.join(missed)}")
             print(f"  not reached: {' '.join(sorted(reach.known.keys() - reached))}", flush=True)
             known |= reach.known.keys()

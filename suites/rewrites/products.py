@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ._operands import gain, given, held
-from ._rows import Family
+from ._rows import Family, Function
 
 family = Family("products")
 
@@ -86,7 +86,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, scale: float, dim: int = -1) -> Tens
 
 
 row = family.aiming_at("ConvertToSDPAPass iree-global-opt-propagate-linalg-transpose")
-attention = F.scaled_dot_product_attention
+attention: Function = F.scaled_dot_product_attention
 row("spelled_attention", lambda x, y, z: attend(x, y, z, 0.5), "unequal")
 row("attention_other_axis", lambda x, y, z: attend(x, y, z, 0.5, -2))
 row("attention_negative_scale", lambda x, y, z: attend(x, y, z, -0.5))

@@ -76,7 +76,7 @@ def _hunter(briefing: Briefing) -> Iterator[Callable[[Request], Reply]]:
 
     pool = Pool()
     with Engine(briefing.engine, pool) as engine:
-        hunters = []
+        hunters: list[Any] = []
 
         def answer(request: Request) -> Reply:
             """Made here, where a wrong suite is an answer and no death."""

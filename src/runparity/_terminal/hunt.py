@@ -84,6 +84,6 @@ def _details(defect: Defect, cells: Sequence[Cell], run: Run, folder: Path) -> I
 
 def _tallies(run: Run) -> list[list[str]]:
     statuses = ("pass", "mismatch", "error", "crash", "timeout", "unsupported", "inconclusive")
-    counts = Counter((cell.runner, cell.status) for cell in run.cells)
+    counts = Counter[tuple[str, str]]((cell.runner, cell.status) for cell in run.cells)
     rows = [[name, *(f"{counts[name, status]:,}" for status in statuses)] for name in run.runners]
     return [["", *statuses], *rows]

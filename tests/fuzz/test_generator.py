@@ -1,0 +1,103 @@
+"""The graphs that a seed gives, and the choice among them."""
+
+import subprocess
+import sys
+from random import Random
+
+import pytest
+import torch
+
+from harness import job_of
+from made_runs import cell, vector
+from runparity import Rng
+from runparity._api.records import Reduction
+from runparity._engine.job import Job
+from runparity._engine.subject import Subject
+from runparity._fuzz.anatomy import tidied, traits, values_of
+from runparity._fuzz.cases import row_of
+from runparity._fuzz.experience import Experience, traits_of
+from runparity._fuzz.generator import Generator
+from runparity._fuzz.messages import Lineage
+from runparity._fuzz.splicing import spliced
+from runparity._fuzz.variations import VARIATIONS
+from runparity._graph.reading import graph_of
+
+SOURCES = {"rewrites": {"rows": 4, "tags": ["convolution"]}, "ops": {"rows": 3, "tags": ["unary"]}}
+DIGEST = f"""
+from runparity._base.tensors import digest_of
+from runparity._fuzz.generator import Generator
+from runparity._fuzz.messages import Lineage
+
+graphs = [made.graph for made in Generator(Lineage(seed=3, sources={SOURCES})).round(1)]
+calls = [repr([(step.op, step.args, step.kwargs) for step in graph.steps]) for graph in graphs]
+digest = digest_of([*calls, *(tensor for graph in graphs for tensor in graph.tensors().values())])
+"""
+
+
+def graph(function, *inputs):
+    subject = Subject(job_of(lambda: (function, inputs)), 60)
+    return graph_of(subject.exported, subject.vectors)
+
+
+def test_a_seed_gives_the_same_graphs_with_other_kernels_and_hashes(monkeypatch):
+    exec(DIGEST, here := {})
+    monkeypatch.setenv("ATEN_CPU_CAPABILITY", "default")
+    monkeypatch.setenv("PYTHONHASHSEED", "12345")
+    there = subprocess.check_output([sys.executable, "-c", f"{DIGEST}print(digest)"], text=True)
+    assert (len(here["graphs"]) > 50, here["digest"]) == (True, there.strip())
+
+
+def test_a_graph_needs_only_its_number_and_exports_as_it_was_made():
+    lineage = Lineage(seed=0, sources=SOURCES)
+    made = list(Generator(lineage).round(2))[::6]
+    assert len({repr(each.graph.steps) for each in made}) == len(made)
+    assert Generator(lineage).make(made[-1].number).history == made[-1].history
+    for each in made:
+        exported = traits_of(Subject(Job.of(row_of(each, 0)), 60).calls)
+        assert exported - {"channels_last"} == traits(each.graph) - {"channels_last"}
+
+
+@pytest.mark.parametrize("vary", dict.fromkeys(VARIATIONS), ids=lambda vary: vary.__name__)
+def test_every_variation_gives_another_fair_graph(vary, start):
+    def form(graph):
+        return repr([graph.steps, graph.outputs, graph.inputs, graph.tensors()]), traits(graph)
+
+    changed = (vary(start, values_of(start), Random(seed)) for seed in range(12))
+    assert any(values_of(tidied(new)) and form(new) != form(start) for new in filter(None, changed))
+
+
+@pytest.fixture(scope="module")
+def start():
+    gain, rng = Rng(1).normal(4), Rng(0)
+    inputs = rng.normal(2, 3, 4, 4), rng.normal(2, 3, 4, 4)
+    return graph(lambda x, y: ((x - y).tanh() * gain).softmax(-1), *inputs)
+
+
+def test_a_spliced_operator_gets_values_of_its_domain(start):
+    root = graph(torch.sqrt, Rng(0).uniform(5, 7, low=0.1, high=4))
+    for seed in range(8):
+        joined = tidied(spliced(start, values_of(start), root, Random(seed)))
+        assert "sqrt" in traits(joined)
+        assert values_of(joined) is not None
+
+
+@pytest.mark.parametrize(
+    "function", [torch.log, lambda x: x * 0, lambda x: (x * 1e6).sin(), lambda x: x / (x > 0)]
+)
+def test_a_graph_that_tells_nothing_is_unfair(function):
+    assert values_of(graph(function, Rng(0).normal(4, 4))) is None
+
+
+def test_steering_prefers_what_is_new_and_avoids_refusals_and_old_failures():
+    experience, fresh = Experience(), ["conv2d", "tanh", "conv2d>tanh"]
+    seen = ["conv2d float32", "relu float32 after=conv2d"]
+    wrong = ["conv2d float32", "softmax float32 after=conv2d"]
+    reduced = Reduction(calls=wrong, result=vector("ordinary", "mismatch"))
+    for _ in range(3):
+        experience.learn(cell(calls=seen))
+        experience.learn(cell(status="unsupported", calls=["cummax float32"]))
+        experience.learn(cell(status="mismatch", calls=wrong, reduced=reduced))
+    promise = experience.promise
+    assert promise(fresh) > promise(traits_of(seen)) > promise(traits_of(wrong))
+    assert promise([*fresh, "cummax"]) < promise(traits_of(seen))
+    assert promise([*fresh, "a_new_pass"]) > promise(fresh)
