@@ -20,6 +20,7 @@ VARIATIONS = {
     "unequal": "every axis has another size",
     "given": "the constants are inputs",
     "channels_last": "images are in that memory format",
+    "negated": "the inputs have the other sign",
     "exposed": "what goes through `tap` is an output too",
     "reused": "what goes through `tap` has a second reader",
 }
@@ -88,6 +89,7 @@ def _build(name: str, function: Function, operands: Mapping[str, Operand], varia
 
     def draw(each: str) -> Tensor:
         tensor = operands[each].draw(rng, sizes)
+        tensor = -tensor if variation == "negated" else tensor
         is_laid_out = variation == "channels_last" and tensor.dim() == 4
         return tensor.contiguous(memory_format=torch.channels_last) if is_laid_out else tensor
 

@@ -1,4 +1,4 @@
-"""Branches and loops. Each row takes both ways in one call, or loops several times."""
+"""Branches and loops. A variation takes the other branch."""
 
 import torch
 from torch import Tensor
@@ -9,44 +9,28 @@ from ._operands import given
 from ._rows import Family, Function
 
 row = Family("control", "loop_invariant_elimination iree-global-opt-loop-invariant-code-motion")
-POSITIVE = given("HW", 0.5, 2)
 
 
-def both_ways(m: Tensor, yes: Function, no: Function, *operands: Tensor) -> list[Tensor]:
-    total = m.sum()
-    return [torch.cond(holds, yes, no, operands) for holds in (total > 0, total < 0)]
-
-
-row("cond", lambda m, n: both_ways(m, torch.sin, torch.cos, n), m=POSITIVE)
-row(
-    "cond_swaps_operands",
-    lambda m, n: both_ways(m, lambda a, b: a - b, lambda a, b: b - a, m, n),
-    m=POSITIVE,
-)
-row(
-    "cond_with_weights",
-    lambda m, l, k: both_ways(m, lambda a: a @ l, lambda a: a @ k, m),
-    m=POSITIVE,
-)
-row("cond_passes_through", lambda m, n: both_ways(m, torch.clone, torch.neg, n), m=POSITIVE)
-row(
-    "cond_operand_read_after",
-    lambda m, n: [r + y for y in [n.exp()] for r in both_ways(m, torch.sin, torch.neg, y)],
-    m=POSITIVE,
-)
-row(
-    "cond_results_combined",
-    lambda m, n: torch.sub(*both_ways(m, lambda a: a.sin() * 2, lambda a: a.cumsum(0), n)),
-    m=POSITIVE,
-)
-
-
-def inner_cond(a: Tensor) -> Tensor:
-    result: Tensor = torch.cond(a.sum() < 0, torch.sin, torch.cos, (a,))
+def branch(m: Tensor, yes: Function, no: Function, *operands: Tensor) -> Tensor:
+    result: Tensor = torch.cond(m.sum() > 0, yes, no, operands)
     return result
 
 
-row("cond_in_cond", lambda m: both_ways(m, inner_cond, torch.neg, m), m=POSITIVE)
+def _both_ways(name: str, function: Function) -> None:
+    row(name, function, "negated", m=given("HW", 0.5, 2))
+
+
+_both_ways("cond", lambda m, n: branch(m, torch.sin, torch.cos, n))
+_both_ways("cond_with_weights", lambda m, l, k: branch(m, lambda a: a @ l, lambda a: a @ k, m))
+_both_ways("cond_passes_through", lambda m, n: branch(m, torch.clone, torch.neg, n))
+_both_ways(
+    "cond_operand_read_after", lambda m, n: branch(m, torch.sin, torch.neg, y := n.exp()) + y
+)
+row(
+    "cond_in_cond",
+    lambda m, n: branch(m * m, lambda a: branch(-a * a, torch.sin, torch.cos, a), torch.neg, n),
+)
+row("two_conds", lambda m, n: [branch(sign * m * m, torch.sin, torch.cos, n) for sign in (1, -1)])
 
 
 def repeat_three_times(body: Function, *carried: Tensor) -> tuple[Tensor, ...]:

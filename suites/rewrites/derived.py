@@ -25,8 +25,8 @@ _LAYOUTS = ("ChannelsLastTaggedReshapePass", "DimOrderOpsRevertPass")
 _OF_FIXED_RANK = """
     *1d* col2im* conv* *pool* affine_grid* cross_entropy* nll_loss* cat cat_* trace view* repeat
     repeat_[!i]* assign_slice* *_then_reshape permute_then_permute write_* mm* bmm* mv tensordot*
-    addmm* baddbmm* pdist* irfft* index index_[!s]* gather* take_along* embedding_* *scatter*
-    *attention* lstm* gru* rnn*
+    addmm* baddbmm* pdist* irfft* index index_[!s]* gather* take_along* embedding_* *_backward
+    *scatter* *attention* lstm* gru* rnn*
 """
 _LEADING_AXES = (2, 3, 2)
 _MOST_ELEMENTS = 2000

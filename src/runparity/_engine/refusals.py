@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from runparity._api.records import Cell
@@ -10,20 +11,34 @@ from runparity._api.signature import base_name
 if TYPE_CHECKING:
     from runparity._engine.subject import Subject
 
+# A refused pack costs about as much as this many cases compiled alone.
+_COST_OF_A_REFUSAL = 3
+
 
 class Refusals:
     """A wrong guess costs only time: the case is compiled alone."""
 
     def __init__(self) -> None:
-        self._refused: set[tuple[frozenset[str], str]] = set()
+        self._refused = Counter[tuple[frozenset[str], str]]()
+        self._taken = Counter[tuple[frozenset[str], str]]()
 
     def learn(self, cell: Cell) -> None:
-        """From a cell that was compiled alone. Where no operator is blamed, all are together."""
+        """Where no operator is blamed, all are together."""
+        own = frozenset(map(base_name, cell.ops))
         is_refused = cell.failed and cell.stage in ("compile", "load", "run")
-        if (is_refused or cell.retried) and cell.ops:
-            own = frozenset(map(base_name, cell.ops))
-            self._refused.add((own.intersection(cell.how.operators) or own, cell.dtype))
+        if own and (is_refused or cell.retried):
+            self._refused[own.intersection(cell.how.operators) or own, cell.dtype] += 1
+        elif own and cell.has_verdict:
+            self._taken[own, cell.dtype] += 1
 
     def foretell(self, subject: Subject) -> bool:
-        own = set(map(base_name, subject.ops))
-        return any(dtype == subject.job.dtype and ops <= own for ops, dtype in self._refused)
+        """An operator that is mostly taken, and refused in some rare form, keeps nothing out."""
+        own, dtype = set(map(base_name, subject.ops)), subject.job.dtype
+        return any(
+            count * _COST_OF_A_REFUSAL > self._times_taken(ops, dtype)
+            for (ops, refused_in), count in self._refused.items()
+            if refused_in == dtype and ops <= own
+        )
+
+    def _times_taken(self, ops: frozenset[str], dtype: str) -> int:
+        return sum(n for (own, kind), n in self._taken.items() if kind == dtype and ops <= own)
