@@ -21,8 +21,21 @@ DEFECTS = {name: each["defect"] for name, each in toolchains().items()}
 RELATIVE_ERROR = {"torch.float64": 1e-9, "torch.float32": 1e-3, "torch.float16": 2e-2}
 
 
+def quantised(x, scale, low=-128, high=127):
+    import torch.ao.quantization.fx._decomposed
+
+    return torch.ops.quantized_decomposed.quantize_per_tensor(x, scale, 0, low, high, torch.int8)
+
+
+def dequantised(codes, scale, low=-128, high=127):
+    import torch.ao.quantization.fx._decomposed
+
+    operators = torch.ops.quantized_decomposed
+    return operators.dequantize_per_tensor(codes, scale, 0, low, high, torch.int8)
+
+
 def module_of(example):
-    """In an example, `T`, `ramp` and `fill` make inputs, and `K` a parameter."""
+    """In an example, `T`, `ramp`, `last` and `fill` make inputs, `K` and `W` weights, `B` state."""
     import torch
 
     def ramp(*shape, dtype=torch.float32):
@@ -31,27 +44,35 @@ def module_of(example):
     makers = {
         "T": lambda values, dtype=None: torch.tensor(values, dtype=dtype),
         "ramp": ramp,
+        "last": lambda *shape: ramp(*shape).contiguous(memory_format=torch.channels_last),
         "fill": lambda shape, value, dtype=None: torch.full(shape, value, dtype=dtype),
     }
     names = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten}
     names |= {"nan": float("nan"), "inf": float("inf"), "f16": torch.half, "f64": torch.double}
     names |= {"u8": torch.uint8, "i8": torch.int8, "i32": torch.int32}
-    inputs, weights = [], []
+    names |= {"q": quantised, "dq": dequantised}
+    names["qdq"] = lambda x, *grid: dequantised(quantised(x, *grid), *grid)
+    inputs, weights, buffers = [], [], []
 
     def recording(make, made):
-        return lambda *args, **kwargs: made.append(make(*args, **kwargs)) or made[-1]
+        return lambda *args, **kwargs: made.append(make(*args, **kwargs)) or made[-1].clone()
 
     class Example(torch.nn.Module):
         def forward(self, *tensors):
             given, held = iter(tensors), iter(self.weights)
             replayed = dict.fromkeys(makers, lambda *_, **__: next(given))
-            return eval(example, names | replayed | {"K": lambda _: next(held)})
+            state = self.buffers()
+            replayed |= dict.fromkeys("KW", lambda *_: next(held)) | {"B": lambda _: next(state)}
+            return eval(example, names | replayed)
 
     recorders = {name: recording(make, inputs) for name, make in makers.items()}
-    eval(example, names | recorders | {"K": recording(torch.tensor, weights)})
+    recorders |= {"K": recording(makers["T"], weights), "B": recording(torch.tensor, buffers)}
+    eval(example, names | recorders | {"W": recording(ramp, weights)})
     module = Example()
-    module.weights = torch.nn.ParameterList(weights)
-    return module.requires_grad_(False), tuple(inputs)
+    module.weights = torch.nn.ParameterList(torch.nn.Parameter(w, False) for w in weights)
+    for number, buffer in enumerate(buffers):
+        module.register_buffer(f"buffer_{number}", buffer)
+    return module, tuple(inputs)
 
 
 def observe(run, example, exact=False, overwrites=False):
@@ -59,9 +80,10 @@ def observe(run, example, exact=False, overwrites=False):
     import torch
 
     module, inputs = module_of(example)
-    expected = module(*inputs)
-    first = inputs[0].clone()
-    (actual,) = run(torch.export.export(module, inputs), inputs)
+    program, times = torch.export.export(module_of(example)[0], inputs), 1 + ("B(" in example)
+    expected = [module(*inputs) for _ in range(times)][-1]
+    expected, first = expected[-1] if isinstance(expected, tuple) else expected, inputs[0].clone()
+    *_, actual = run(program, inputs, times)
     if overwrites:
         expected, actual = first, inputs[0]
     if actual.dtype != expected.dtype:
@@ -157,7 +179,7 @@ def main():
     # A child that is forked after threads have started would hang.
     os.environ.update(OMP_NUM_THREADS="1", TVM_NUM_THREADS="1")
     # Paid once, for all the toolchains' processes.
-    observe(lambda program, inputs: [program.module()(*inputs)], "T([1.0]) + 1")
+    observe(lambda program, inputs, _: [program.module()(*inputs)], "T([1.0]) + 1")
     options = arguments.k, arguments.from_module
     statuses = [in_child(lambda name=name: confirm_all(name, *options)) for name in names]
     return int(any(statuses))

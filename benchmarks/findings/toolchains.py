@@ -1,8 +1,10 @@
 """Each toolchain's documented calls: an exported program and its inputs in, outputs out.
 
+The program is called `times` times with those inputs, and the last call's outputs are returned.
 Imports are inside the functions, since a process loads only its own toolchain.
 """
 
+import functools
 import io
 
 import numpy as np
@@ -17,52 +19,87 @@ IREE_FLAGS = [
 ]
 
 
-def executorch_portable(program, inputs, partitioners=()):
-    from executorch.exir import to_edge_transform_and_lower
+def executorch_portable(program, inputs, times=1, **lowering):
+    from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
+    from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
     from executorch.runtime import Runtime
 
-    edge = to_edge_transform_and_lower(program, partitioner=list(partitioners))
-    buffer = edge.to_executorch().buffer
+    edge = to_edge_transform_and_lower(program, **lowering)
+    passes = [InitializedMutableBufferPass(["buffer"])] * (times > 1)
+    buffer = edge.to_executorch(ExecutorchBackendConfig(passes=passes)).buffer
     loaded = Runtime.get().load_program(buffer)
-    return loaded.load_method("forward").execute(inputs)
+    method = loaded.load_method("forward")
+    return [method.execute(inputs) for _ in range(times)][-1]
 
 
-def executorch_xnnpack(program, inputs):
+def executorch_xnnpack(program, inputs, times=1):
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.backends.xnnpack.utils.configs import get_transform_passes
 
-    return executorch_portable(program, inputs, [XnnpackPartitioner()])
+    lowering = {"partitioner": [XnnpackPartitioner()], "transform_passes": get_transform_passes()}
+    return executorch_portable(program, inputs, times, **lowering)
 
 
-def iree_cpu(program, inputs, *, from_module=False):
+def iree_cpu(program, inputs, times=1, *, from_module=False, flags=()):
     """Turbine decomposes some operators of a module, and none of an exported program."""
     import iree.compiler
     import iree.runtime
     from iree.turbine import aot
 
     code = io.BytesIO()
+    # The importer takes only functional programs.
+    program = program.run_decompositions({}) if times > 1 else program
     exported = aot.export(program.module(), args=inputs) if from_module else aot.export(program)
     exported.mlir_module.write_bytecode(code)
-    binary = iree.compiler.compile_str(code.getvalue(), extra_args=IREE_FLAGS)
+    binary = iree.compiler.compile_str(code.getvalue(), extra_args=[*IREE_FLAGS, *flags])
     config = iree.runtime.Config("local-sync")
     module = iree.runtime.VmModule.copy_buffer(config.vm_instance, binary)
     arrays = [iree.runtime.asdevicearray(config.device, x.numpy()) for x in inputs]
-    result = iree.runtime.load_vm_module(module, config).main(*arrays)
+    main = iree.runtime.load_vm_module(module, config).main
+    result = [main(*arrays) for _ in range(times)][-1]
     for x, array in zip(inputs, arrays, strict=True):
         x.numpy()[...] = array.to_host()
     return [torch.tensor(y.to_host()) for y in (result if isinstance(result, tuple) else [result])]
 
 
-def tvm_llvm(program, inputs):
+def tvm_llvm(program, inputs, times=1, *, fused=False):
     import tvm
     from tvm.relax.frontend.torch import from_exported_program
 
-    built = tvm.compile(from_exported_program(program), target="llvm")
+    target = tvm.target.Target("llvm")
+    pipeline = tvm.relax.get_default_pipeline(target) if fused else "default"
+    built = tvm.compile(from_exported_program(program), target, relax_pipeline=pipeline)
     main = tvm.relax.VirtualMachine(built, tvm.cpu())["main"]
-    outputs = main(*(tvm.runtime.tensor(x.contiguous().numpy()) for x in inputs))
+    arrays = [tvm.runtime.tensor(x.contiguous().numpy()) for x in inputs]
+    outputs = [main(*arrays) for _ in range(times)][-1]
     return [torch.from_numpy(y.numpy()) for y in outputs]
 
 
-def coreml(program, inputs):
+def _unfolded(kind, given):
+    """The few operators that coremltools does not fold, by MIL's definitions of them."""
+    x, functional = torch.tensor(given.get("x", 0)), torch.nn.functional
+
+    def tensor(name):
+        return torch.tensor(given[name]) if name in given else None
+
+    if kind in ("conv", "conv_transpose") and not np.any(given.get("pad", 0)):
+        run = getattr(functional, f"{kind}{x.dim() - 2}d")
+        layout = {"stride": [*given["strides"]], "dilation": [*given["dilations"]]}
+        return run(
+            x, tensor("weight"), tensor("bias"), groups=int(given["groups"]), **layout
+        ).numpy()
+    if kind == "instance_norm":
+        affine = {"weight": tensor("gamma"), "bias": tensor("beta")}
+        return functional.instance_norm(x, **affine, eps=float(given["epsilon"])).numpy()
+    if kind == "dequantize":
+        return (np.float32(given["input"]) - given.get("zero_point", 0)) * given["scale"]
+    if kind == "batch_norm":
+        names = ("mean", "variance", "gamma", "beta")
+        return functional.batch_norm(x, *map(tensor, names), eps=float(given["epsilon"])).numpy()
+    raise NotImplementedError(f"coremltools does not fold {kind}")
+
+
+def coreml(program, inputs, times=1):
     """Core ML predicts only on macOS. This is coremltools' own folding of the converted program."""
     import coremltools as ct
     from coremltools.converters.mil.mil import Builder, Function, types
@@ -87,11 +124,10 @@ def coreml(program, inputs):
 
     with Function({}, opset_version=main.opset_version):
         for op in (op for op in main.operations if op.op_type != "const"):
-            made = getattr(Builder, op.op_type)(**{k: value(v) for k, v in op.inputs.items()})
+            given = {name: value(var) for name, var in op.inputs.items()}
+            made = getattr(Builder, op.op_type)(**given)
             for var, result in zip(op.outputs, np.atleast_1d(made), strict=True):
-                if result.val is None:
-                    raise NotImplementedError(f"coremltools does not fold {op.op_type}")
-                known[var] = result.val
+                known[var] = _unfolded(op.op_type, given) if result.val is None else result.val
     return [torch.tensor(typed(value(var), var)) for var in main.outputs]
 
 
@@ -99,6 +135,8 @@ TOOLCHAINS = {
     "executorch": executorch_portable,
     "xnnpack": executorch_xnnpack,
     "iree": iree_cpu,
+    "iree-o3": functools.partial(iree_cpu, flags=["--iree-opt-level=O3"]),
     "tvm": tvm_llvm,
+    "tvm-fused": functools.partial(tvm_llvm, fused=True),
     "coreml": coreml,
 }

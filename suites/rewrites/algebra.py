@@ -74,7 +74,7 @@ row("booleans_summed_as_floats", lambda m: (m > 0).float().sum(0) / 4)
 
 row = family.aiming_at("remove_redundant_ops const_deduplication cse")
 row("same_term_twice", lambda m, n: (m * n).sin() + (m * n).cos())
-row("operands_swapped", lambda m, n: (m - n).sin() * (n - m).exp())
+row("operands_swapped", lambda m, n: (m - n).relu() + (n - m) * 3)
 row("same_operator_other_axis", lambda m: m.softmax(0) - m.softmax(1))
 row("same_operator_other_number", lambda m: ((m * 1.0001) - (m * 1.0002)) * 1024)
 row("same_operator_other_keepdim", lambda m: m.sum(1) - m.sum(1, keepdim=True))

@@ -87,6 +87,9 @@ def _with_images(row: Row) -> Row | None:
     first = _inputs(row)[0]
     if not 2 <= len(first.shape) <= 4 or _as_image(first, first.shape) is first:
         return None
+    # What these read depends on the layout, which a runtime is free to change.
+    if "as_strided" in row.name or row.name.startswith("resize"):
+        return None
     if len(first.shape) < 4 and any(fnmatchcase(row.name, each) for each in _OF_FIXED_RANK.split()):
         return None
     arguments = tree_map_only(Operand, lambda each: _as_image(each, first.shape), row.arguments)
@@ -98,7 +101,13 @@ def _rows() -> Iterator[Row]:
         importlib.import_module(f"{ops.__name__}.{found.name}")
     for row in sorted(DECLARED, key=lambda row: row.tag):
         counts = [operand.count for operand in _inputs(row)]
-        if counts and min(counts) > 0 and max(counts) <= _MOST_ELEMENTS:
+        # A constant cannot be written to.
+        if (
+            "in_place" not in row.name
+            and counts
+            and min(counts) > 0
+            and max(counts) <= _MOST_ELEMENTS
+        ):
             yield row
 
 

@@ -34,6 +34,7 @@ from runparity._judge.policy import Rules
 _LOG = logging.getLogger("runparity.packs")
 
 MAX_MEMBERS = 64
+_FEW_MEMBERS = 8
 # A refused try costs two or three compiles alone. Past these, searching no longer pays.
 _MIN_HALF = 4
 _MIN_TRIES = 4
@@ -85,9 +86,7 @@ def evaluate_packed(
 ) -> list[Outcome]:
     """Return the cells that came out as expected. The caller evaluates all others alone."""
     ordered = sorted(members, key=lambda member: member.subject.job.dtype)
-    count = math.ceil(len(ordered) / MAX_MEMBERS)
-    size = len(ordered)
-    pending = [(ordered[size * i // count : size * (i + 1) // count], 1) for i in range(count)]
+    pending = [(pack, 1) for pack in _divided(ordered, _most_members(column))]
     outcomes: list[Outcome] = []
     while pending:
         pack, tries = pending.pop()
@@ -96,11 +95,25 @@ def evaluate_packed(
         attempt = new_attempt()
         try:
             outcomes += _evaluate(pack, column, attempt)
+            column.refusals.count_pack(len(pack), sank_late=False)
         except Failure as failure:
+            if failure.status != "unsupported" or failure.stage != "compile":
+                column.refusals.count_pack(len(pack), sank_late=True)
             _LOG.debug("%s: pack of %d: %s", column.spec.name, len(pack), failure.message[:300])
             if failure.status not in ("timeout", "incomplete", "invalid"):
-                pending += [(rest, tries + 1) for rest in _smaller(pack, failure, str(attempt.log))]
+                for rest in _smaller(pack, failure, str(attempt.log)):
+                    pending += [(part, tries + 1) for part in _divided(rest, _most_members(column))]
     return [outcome for outcome in outcomes if is_expected(outcome.cell)]
+
+
+def _most_members(column: Column) -> int:
+    """A pack that fails late has cost all its compile, so packs shrink while many do."""
+    return round(min(max(column.refusals.members_per_late_failure, _FEW_MEMBERS), MAX_MEMBERS))
+
+
+def _divided(members: list[Member], most: int) -> list[list[Member]]:
+    size, count = len(members), math.ceil(len(members) / most)
+    return [members[size * i // count : size * (i + 1) // count] for i in range(count)]
 
 
 def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outcome]:

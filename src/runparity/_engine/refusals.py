@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 # A refused pack costs about as much as this many cases compiled alone.
 _COST_OF_A_REFUSAL = 3
+_BENEFIT_OF_THE_DOUBT = 32.0
+_FADING = 0.9
 
 
 class Refusals:
@@ -21,6 +24,17 @@ class Refusals:
     def __init__(self) -> None:
         self._refused = Counter[tuple[frozenset[str], str]]()
         self._taken = Counter[tuple[frozenset[str], str]]()
+        # Of late, with older packs fading: the members that packs carried, and how many sank.
+        self._carried, self._sunk = _BENEFIT_OF_THE_DOUBT, 0.0
+
+    @property
+    def members_per_late_failure(self) -> float:
+        return self._carried / self._sunk if self._sunk else math.inf
+
+    def count_pack(self, members: int, *, sank_late: bool) -> None:
+        """Late is anything but a refusal at compile time, which comes early and names its nodes."""
+        self._carried = self._carried * _FADING + members * (not sank_late)
+        self._sunk = self._sunk * _FADING + sank_late
 
     def learn(self, cell: Cell) -> None:
         """Where no operator is blamed, all are together."""
