@@ -19,7 +19,7 @@ from runparity._fuzz.experience import Experience, traits_of
 from runparity._fuzz.generator import Generator
 from runparity._fuzz.messages import Lineage
 from runparity._fuzz.splicing import spliced
-from runparity._fuzz.variations import VARIATIONS
+from runparity._fuzz.variations import VARIATIONS, with_sizes
 from runparity._graph.reading import graph_of
 
 SOURCES = {"rewrites": {"rows": 4, "tags": ["convolution"]}, "ops": {"rows": 3, "tags": ["unary"]}}
@@ -101,3 +101,8 @@ def test_steering_prefers_what_is_new_and_avoids_refusals_and_old_failures():
     assert promise(fresh) > promise(traits_of(seen)) > promise(traits_of(wrong))
     assert promise([*fresh, "cummax"]) < promise(traits_of(seen))
     assert promise([*fresh, "a_new_pass"]) > promise(fresh)
+
+
+def test_sizes_that_would_not_fit_in_memory_are_refused(start):
+    assert with_sizes(start, {4: 2**20}) is None
+    assert with_sizes(start, {4: 5}).tensors()[start.inputs[0]].shape == (2, 3, 5, 5)

@@ -12,6 +12,8 @@ from runparity._graph.graph import Graph, Ref, Step
 from runparity._graph.namespace import Namespace
 
 aten = torch.ops.aten
+# A broadcast or a product in the guest may square the size.
+_LARGEST_JOINT = 2**12
 
 
 def spliced(host: Graph, values: Values, guest: Graph, rng: Random) -> Graph | None:
@@ -19,7 +21,7 @@ def spliced(host: Graph, values: Values, guest: Graph, rng: Random) -> Graph | N
 
     PyTorch may refuse the graph. None if the two have nothing to join.
     """
-    names = open_values(host, values)
+    names = [name for name in open_values(host, values) if values[name].numel() <= _LARGEST_JOINT]
     ends = [name for name in names if name in host.outputs]
     given = guest.tensors()
     doors = [
@@ -36,8 +38,10 @@ def spliced(host: Graph, values: Values, guest: Graph, rng: Random) -> Graph | N
     if value.numel() == given[door].numel() and value.shape != given[door].shape:
         shape = list(given[door].shape)
         steps.append(call(aten.reshape.default, taken.fresh("fitted"), _last(steps, source), shape))
+    elif fitted := _fitted(guest, given[door].shape, value.shape, rng):
+        guest = fitted
     else:
-        guest = _fitted(guest, given[door].shape, value.shape, rng)
+        return None
     own = dict.fromkeys([*guest.storage, *(step.name for step in guest.steps)])
     renaming = {name: name and taken.fresh(name) for name in own}
     renaming[door] = _last(steps, source).name
@@ -80,7 +84,7 @@ def _into_domain(source: str, own: Tensor, taken: Namespace, rng: Random) -> lis
     return []
 
 
-def _fitted(guest: Graph, old: torch.Size, new: torch.Size, rng: Random) -> Graph:
+def _fitted(guest: Graph, old: torch.Size, new: torch.Size, rng: Random) -> Graph | None:
     """Tensors of the old shape get the new one, and others follow it axis by axis."""
     if old == new:
         return guest
@@ -94,9 +98,8 @@ def _fitted(guest: Graph, old: torch.Size, new: torch.Size, rng: Random) -> Grap
     given = guest.tensors()
     alike = {name for name in guest.inputs if given[name].shape == old}
     alike = {n for n in alike if given[n].is_floating_point() or given[n].dtype == torch.bool}
-    return with_sizes(guest, sizes).changed(
-        lambda n, t: refilled(t, tuple(new)) if n in alike else t
-    )
+    resized = with_sizes(guest, sizes)
+    return resized and resized.changed(lambda n, t: refilled(t, tuple(new)) if n in alike else t)
 
 
 def _renamed(step: Step, names: dict[str, str]) -> Step:

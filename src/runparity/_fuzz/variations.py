@@ -1,5 +1,6 @@
 """Small changes to a graph, each something that a rewrite may forget to check."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from random import Random
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from runparity._fuzz.anatomy import Values, name_of, open_values, refilled
+from runparity._fuzz.anatomy import MOST_ELEMENTS, Values, name_of, open_values, refilled
 from runparity._graph.graph import Graph, Ref, Step, Weight
 from runparity._graph.namespace import Namespace
 from runparity._graph.shrinking import resized
@@ -199,18 +200,21 @@ def inserted(graph: Graph, old: str, steps: list[Step], new: str) -> Graph:
     return replace(graph, steps=(*graph.steps[:at], *steps, *later), outputs=outputs)
 
 
-def with_sizes(graph: Graph, sizes: dict[int, int]) -> Graph:
-    """Indices keep their shapes, since repeating one can leave the answer open."""
+def with_sizes(graph: Graph, sizes: dict[int, int]) -> Graph | None:
+    """None if a tensor would be too large."""
 
-    def resize(_: str, tensor: Tensor) -> Tensor:
-        shape = tuple(sizes.get(size, size) for size in tensor.shape)
+    def shape_of(tensor: Tensor) -> torch.Size:
+        """Indices keep theirs, since repeating one can leave the answer open."""
         is_free = tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool)
-        return refilled(tensor, shape) if is_free and shape != tensor.shape else tensor
+        return torch.Size(sizes.get(n, n) for n in tensor.shape) if is_free else tensor.shape
 
+    if any(math.prod(shape_of(tensor)) > MOST_ELEMENTS for tensor in graph.tensors().values()):
+        return None
     steps = graph.steps
     for old, new in sizes.items():
         steps = tuple(resized(step, old, new) for step in steps)
-    return replace(graph.changed(resize), steps=steps)
+    changed = graph.changed(lambda _, t: t if shape_of(t) == t.shape else refilled(t, shape_of(t)))
+    return replace(changed, steps=steps)
 
 
 def _any(rng: Random, choices: list[Any]) -> Any:

@@ -94,7 +94,7 @@ class _Names(dict[str, str]):
         for index, name in enumerate(graph.inputs):
             self[name] = self._names.fresh(_SHORT_INPUTS[index] if few else f"x{index}")
         for name in graph.weights:
-            stem = re.sub(r"^[pbc]_(model_)?", "", name)
+            stem = re.sub(r"^([pbc]_model_)+|^[pbc]_", "", name)
             is_usable = stem[:1].isalpha() and not hasattr(torch.nn.Module(), stem)
             self[name] = f"self.{self._names.fresh(stem if is_usable else name)}"
 
