@@ -20,10 +20,11 @@ python benchmarks/findings/confirm.py [TOOLCHAIN]... [-k PATTERN]     # runs the
 runparity repro SUITE -k ROW --runner RUNNER --out bug.py             # a script for a report
 ```
 
-In an example, `T` makes an input from values, `ramp` one of that shape that counts from 1, `last` the
-same in channels_last, and `fill` a constant one. `K` and `W` make parameters as `T` and `ramp` do. `B` makes a buffer, with which the second
-call counts. `q`, `dq` and `qdq` quantise to int8 by a scale, dequantise, or do both. Of several results, the last
-counts. A signal's name means that the process or its compiler died.
+In an example, `T` makes an input from values, `ramp` one of that shape that counts from 1, `last`
+the same in channels_last, and `fill` a constant one. `K` and `W` make parameters as `T` and `ramp`
+do. `B` makes a buffer, with which the second call counts. `q`, `dq` and `qdq` quantise to int8 by a
+scale, dequantise, or do both. Of several results, the last counts. A signal's name means that the
+process or its compiler died.
 ★ marks those that reach the [`models` suite](models.md). [The baselines](../references/baselines)
 hold every failing cell."""
 

@@ -132,6 +132,9 @@ batch(
     "conv_relu_batch_norm",
     lambda x, w, mean, var, g, b: norm(conv(x, w).relu(), mean, var, g, b),
 )
+batch(
+    "batch_norm_twice", lambda x, mean, var, g, b: norm(norm(x, mean, var, g, b), b, g, var, mean)
+)
 batch("batch_norm_conv", lambda x, w, mean, var, g, b: conv(norm(x, mean, var, g, b), w))
 batch(
     "batch_norms_with_one_gain",

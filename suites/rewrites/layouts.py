@@ -141,4 +141,10 @@ row(
 row("permuted_then_elementwise", lambda x, y: x.permute(0, 3, 1, 2).exp() * y)
 row("permuted_then_layer_norm", lambda x: F.layer_norm(x.permute(0, 3, 1, 2), (4,)))
 row("permuted_then_pad", lambda x: F.pad(x.permute(0, 3, 1, 2), (1, 0)))
+row(
+    "scatter_into_channels_last",
+    lambda x, y, i: x.to(memory_format=torch.channels_last).scatter(2, i, y),
+    y=given("NC1W"),
+    i=given("NC1W", 0, 3, torch.int64),
+)
 row("permuted_then_clone", lambda x: x.permute(0, 3, 1, 2).clone() + 1)

@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ import torch
 from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, SCRIPTED_FILE, job_of, spec_of
 from runparity import Case, Previous, Vector
+from runparity._engine.column import Response, _make_calls
 
 PLAIN = f"{SCRIPTED_FILE}:Plain"
 SCRIBBLING = spec_of(PLAIN, scribbles=True)
@@ -74,3 +76,16 @@ def test_what_pytorch_itself_changes_blames_no_runtime(make_engine):
     inputs = torch.arange(6.0).reshape(3, 2), torch.zeros(2), torch.ones(2)
     cell = make_engine().evaluate(job_of(lambda: (normalise, inputs)), spec_of(PLAIN)).cell
     assert cell.status == "pass", cell.message
+
+
+def test_a_stray_write_into_the_workers_own_copy_is_no_overwritten_input():
+    class Spoilt:
+        """Its copy of the input is damaged, so it reports the unchanged input as changed."""
+
+        def ask(self, attempt, request, blobs, layouts, order):
+            message = {"layouts": layouts, "changed": [0]}
+            return SimpleNamespace(message=message, blobs=[bytearray(blobs[0])] * 2)
+
+    response = Response()
+    _make_calls(Spoilt(), [(torch.ones(3),)], (), response, None)
+    assert (len(response.outputs), response.overwrites) == (1, [])

@@ -71,9 +71,19 @@ def _company(node: Node, weights: Collection[str]) -> list[str]:
     operands = node.all_input_nodes
     constant = [operand.name in weights for operand in operands]
     words = ["constant" if all(constant) else "constant_first"] * any(constant[:1])
+    words += ["state"] * _writes_to_weight(node, weights)
     makers = (each.all_input_nodes[0] if each.target is getitem else each for each in operands)
     names = {_name(maker) for maker in makers if isinstance(maker.target, torch._ops.OpOverload)}
     return words + [f"after={name}" for name in sorted(names)]
+
+
+def _writes_to_weight(node: Node, weights: Collection[str]) -> bool:
+    """Directly, or through views."""
+    target: Any = node.target
+    base = node
+    while any(r.alias_info for r in getattr(getattr(base.target, "_schema", None), "returns", ())):
+        base = base.all_input_nodes[0]
+    return bool(target._schema.is_mutable and base.name in weights)
 
 
 def _name(node: Node) -> str:

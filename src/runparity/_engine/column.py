@@ -363,7 +363,7 @@ def _make_calls(
     response: Response,
     attempt: Attempt,
 ) -> None:
-    from runparity._base.tensors import decode, encode
+    from runparity._base.tensors import decode, encode, raw_bytes
     from runparity._cases.flatten import like_example
     from runparity._engine.overwrites import Overwrite
 
@@ -383,7 +383,9 @@ def _make_calls(
         outputs.append(decode(reply.message["layouts"], reply.blobs[:count]))
         left = decode([layouts[index] for index in changed], reply.blobs[count:])
         for index, after in zip(changed, left, strict=True):
-            response.overwrites.append(Overwrite(step, index, inputs[index], after))
+            # A stray write can hit the copy that the worker compares with, and spare the input.
+            if raw_bytes(after) != blobs[index]:
+                response.overwrites.append(Overwrite(step, index, inputs[index], after))
 
 
 def _refusal_note(failure: Failure) -> str:
