@@ -86,7 +86,8 @@ def _hunter(briefing: Briefing) -> Iterator[Callable[[Request], Reply]]:
                 from runparity._fuzz.hunter import Hunter
 
                 hunters.append(Hunter(briefing, Generator(briefing.lineage), engine, pool))
-            return hunters[0].answer(request)
+            reply: Reply = hunters[0].answer(request)
+            return reply
 
         yield answer
 
