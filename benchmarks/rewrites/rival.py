@@ -38,6 +38,9 @@ class Nnsmith:
         self.kind, self.seed = Model.init("torch", backend_target="cpu"), lineage.seed
         self.kind.add_seed_setter()
 
+    def notes(self):
+        return []
+
     def round(self, round):
         numbers = range(round * GRAPHS_A_ROUND, (round + 1) * GRAPHS_A_ROUND)
         return filter(None, map(self.make, numbers))

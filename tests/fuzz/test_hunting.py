@@ -55,6 +55,7 @@ def test_an_interrupted_hunt_keeps_its_new_defect_reduced_and_with_its_pass(hunt
     assert [call.split()[0] for call in cell.reduced.calls] == ["matmul", "neg"]
     assert (cell.reduced.passes, cell.reduced.script_shows) == (["fold_sign"], True)
     assert str(Path("run", cell.reduced.case_file)) in output
+    assert "made from parts/" in output
     assert any(cell.packed and cell.status == "pass" for cell in run.cells)
     assert (folder / "run/matrix.html").is_file()
 
@@ -94,6 +95,23 @@ def test_a_wrong_call_loses_nothing_and_a_known_defect_is_avoided(hunted, tmp_pa
     run = load_run(tmp_path / "run")
     assert {int(cell.case.rpartition("_")[2]) // 60 for cell in run.cells} == {1, 3}
     assert "mismatch" not in {cell.status for cell in run.cells}
+
+
+def test_a_case_that_cannot_be_varied_is_named(tmp_path):
+    large = "@case\ndef large():\n    return torch.neg, (Rng().normal(512, 512),)"
+    (project(tmp_path) / "mixed.py").write_text((DATA / "parts.py").read_text() + large)
+    words = ("fuzz", "mixed.py", "--runner=torch-eager", "--time-budget=0.1", "--seed=1")
+    _, output = runparity(*words, cwd=tmp_path)
+    assert "mixed/large-native was not hunted: a tensor has over 131,072 elements" in output
+
+
+def test_a_stored_hunt_says_what_cannot_be_done_with_it(hunted, monkeypatch):
+    monkeypatch.chdir(hunted[0])
+    said = cli(*HUNT, "--time-budget=1").output
+    assert ("already holds a run" in said, "--resume" in said) == (True, False)
+    failed = next(cell for cell in load_run("run").cells if cell.reduced)
+    status, output = runparity("explain", ".", "-k", failed.id, cwd=hunted[0] / "run")
+    assert (status, "where the run was started" in output) == (2, True), output
 
 
 @pytest.mark.parametrize(

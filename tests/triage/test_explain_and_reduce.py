@@ -211,6 +211,11 @@ def test_a_cell_of_a_stored_run(call, tmp_path):
     text = call("explain", cell["id"], source=tmp_path)
     assert "passes" in text
     assert "In the stored run it was crash" in text
+    assert "has changed" not in text
+
+    run.cells[0].case_digest = "another"
+    (tmp_path / "results.json").write_text(run.model_dump_json())
+    assert "The case has changed since" in call("explain", cell["id"], source=tmp_path)
 
 
 def test_a_stored_cell_is_judged_within_the_limits_of_its_run(tmp_path):

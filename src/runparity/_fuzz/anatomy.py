@@ -12,36 +12,43 @@ from runparity._graph.shrinking import without_unused
 
 Values = dict[str, Tensor]
 
-MOST_OPERATORS = 64
+_MOST_OPERATORS = 64
 MOST_ELEMENTS = 2**17
 # Beyond this, what follows is decided by rounding, as in the sine of a large number.
 _LARGEST = 1e4
 
 
 def values_of(graph: Graph) -> Values | None:
-    """Every tensor of the first call. None unless PyTorch runs it, and stays within its domains."""
-    if not graph.inputs or not 0 < len(graph.operators) <= MOST_OPERATORS:
-        return None
+    found = values_or_flaw(graph)
+    return None if isinstance(found, str) else found
+
+
+def values_or_flaw(graph: Graph) -> Values | str:
+    """Every tensor of the first call, or else why the graph is no fair test."""
+    if not (graph.inputs and graph.operators):
+        return "it has no input or no operator"
+    if len(graph.operators) > _MOST_OPERATORS:
+        return f"it has over {_MOST_OPERATORS} operators"
     graph.check()
     seen: Values = {}
     try:
         for number, step, values in graph.walk(graph.samples[0]):
             fresh = {n: v for n, v in values.items() if n not in seen and isinstance(v, Tensor)}
-            filled = (v for n, v in fresh.items() if graph.storage[n] not in graph.uninitialised)
+            filled = [v for n, v in fresh.items() if graph.storage[n] not in graph.uninitialised]
+            if any(value.numel() > MOST_ELEMENTS for value in filled):
+                return f"a tensor has over {MOST_ELEMENTS:,} elements"
             if not all(map(_is_tame, filled)):
-                return None
+                return f"a value is NaN or beyond {_LARGEST:,.0f}"
             if step is None and not all(_is_telling(values[name]) for name in graph.outputs):
-                return None
+                return "an output is infinite, or its values are all alike"
             seen |= {} if number else fresh
     except Exception:  # Operators refuse their arguments with errors of every type.
-        return None
+        return "PyTorch does not run it"
     return seen
 
 
 def _is_tame(value: Tensor) -> bool:
     """Infinity is, since masks are made of it."""
-    if value.numel() > MOST_ELEMENTS:
-        return False
     return not value.is_floating_point() or bool((value.isinf() | (value.abs() < _LARGEST)).all())
 
 

@@ -36,6 +36,9 @@ class Generator:
     def __init__(self, lineage: Lineage) -> None:
         self.seed, self._stock = lineage.seed, Stock(lineage)
 
+    def notes(self) -> list[str]:
+        return [f"{name} was not hunted: {flaw}" for name, flaw in self._stock.left_out.items()]
+
     def round(self, round: int) -> Iterator[Generated]:
         numbers = range(round * GRAPHS_A_ROUND, (round + 1) * GRAPHS_A_ROUND)
         return filter(None, map(self.make, numbers))

@@ -63,6 +63,8 @@ class Hunt:
             round, experience = next(self._rounds[runner]), self._experience[runner]
             screened = yield Screen(runner=runner, round=round, experience=experience)
             self._take(screened)
+            notes = self._keeper.run.notes
+            notes += [note for note in screened.notes if note not in notes]
             for number in screened.left:
                 reply = yield Examine(runner=runner, number=number, met=self._errors[runner])
                 self._take(reply)

@@ -32,6 +32,7 @@ _KNOWN, _INVALID = "would meet a known defect", "did not export"
 class Source(Protocol):
     def round(self, round: int) -> Iterable[Generated]: ...
     def make(self, number: int) -> Generated | None: ...
+    def notes(self) -> list[str]: ...
 
 
 class Hunter:
@@ -67,8 +68,13 @@ class Hunter:
         may_pack = self._briefing.packs and column.description.packs
         passed = [each.cell for each in (engine.evaluate_packed(jobs, spec) if may_pack else [])]
         catches = [Catch(number=numbers.pop(cell.case), cell=cell) for cell in passed]
-        left = list(numbers.values())
-        return Reply(environment=column.environment, catches=catches, left=left, dropped=dropped)
+        return Reply(
+            environment=column.environment,
+            catches=catches,
+            left=list(numbers.values()),
+            dropped=dropped,
+            notes=self._source.notes(),
+        )
 
     def _objection(self, job: Job, recogniser: Recogniser) -> str:
         try:

@@ -33,7 +33,7 @@ NOTHING_NEW, NEW_DEFECT, NO_VERDICT = 0, 1, 3
 def fuzz(options: RunOptions, seed: int, gateways: Sequence[str]) -> int:
     """Hunt, print what was found, and return the exit status."""
     assert options.time_budget is not None
-    stop_at, output = time.monotonic() + options.time_budget, Output(options)
+    stop_at, output = time.monotonic() + options.time_budget, Output(options, can_resume=False)
     if options.out:
         folder.require_room(output.path)
     briefing, shard = brief(options, seed), options.shard_numbers()

@@ -15,7 +15,7 @@ from runparity._cases.suites import Row, find_rows
 from runparity._engine.blame import Invalid, blaming
 from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
 from runparity._engine.job import Job
-from runparity._fuzz.anatomy import MOST_ELEMENTS, MOST_OPERATORS, Values, tidied, values_of
+from runparity._fuzz.anatomy import Values, tidied, values_or_flaw
 from runparity._fuzz.messages import Lineage
 from runparity._graph.graph import Graph
 from runparity._graph.reading import read_graph
@@ -43,21 +43,30 @@ class Stock:
             for suite, source in lineage.sources.items()
         ]
         self._parent = functools.lru_cache(_REMEMBERED)(_parent)
+        # The hosts that cannot be varied, each with the reason.
+        self.left_out: dict[str, str] = {}
 
     def parents(self, round: int) -> tuple[list[Parent], list[Parent]]:
         """Those that a graph may start from, and those that may be spliced in."""
         drawn = [row for rows, count in self._sources for row in _dealt(rows, count, round)]
-        guests = list(filter(None, map(self._parent, drawn)))
+        guests = [each for each in map(self._parent, drawn) if isinstance(each, Parent)]
         if not self._hosts:
             return guests, guests
-        hosts = list(filter(None, map(self._parent, _dealt(self._hosts, _HOSTS_A_ROUND, round))))
-        if not (hosts or any(map(self._parent, self._hosts))):
+        hosts = list(filter(None, map(self._host, _dealt(self._hosts, _HOSTS_A_ROUND, round))))
+        if not (hosts or any(map(self._host, self._hosts))):
+            name, flaw = next(iter(self.left_out.items()))
             raise UsageError(
-                f"no case of {', '.join(self._lineage.hosts)} can be varied. One must export, with "
-                f"static shapes, at most {MOST_OPERATORS} operators, tensors of at most "
-                f"{MOST_ELEMENTS:,} elements, and finite outputs that are not all alike."
+                f"no case of {', '.join(self._lineage.hosts)} can be varied. In {name}, {flaw}. "
+                "Give small cases with static shapes and ordinary values."
             )
         return hosts, guests
+
+    def _host(self, row: Row) -> Parent | None:
+        found = self._parent(row)
+        if isinstance(found, Parent):
+            return found
+        self.left_out[row.id] = found
+        return None
 
     def _shuffled(self, rows: list[Row], name: str) -> list[Row]:
         return Random(f"{self._lineage.seed}/{name}").sample(rows, len(rows))
@@ -76,8 +85,8 @@ def _dealt(rows: list[Row], count: int, round: int) -> list[Row]:
     return [rows[at % len(rows)] for at in range(round * count, (round + 1) * count) if rows]
 
 
-def _parent(row: Row) -> Parent | None:
-    """None for a row that does not export, or is too large to vary."""
+def _parent(row: Row) -> Parent | str:
+    """Or else why the row cannot be varied."""
     job = Job.of(row)
     try:
         with blaming(job, DEFAULT_CELL_TIMEOUT, "export", "the case fails"):
@@ -87,10 +96,11 @@ def _parent(row: Row) -> Parent | None:
             vector.calls = vector.calls[:_MOST_CALLS]
             is_fed = any(isinstance(value, Previous) for call in vector.calls for value in call)
             if is_fed or case.dynamic_shapes is not None:
-                return None
+                return "it has dynamic shapes, or feeds its outputs back"
             graph = tidied(read_graph(case, arguments, [vector]))
-            is_plain = all(type(tensor) is torch.Tensor for tensor in graph.tensors().values())
-            values = values_of(graph) if is_plain and not graph.dynamic else None
+            if any(type(tensor) is not torch.Tensor for tensor in graph.tensors().values()):
+                return "it has tensors of a subclass"
+            found = "a shape depends on values" if graph.dynamic else values_or_flaw(graph)
     except Invalid:
-        return None
-    return None if values is None else Parent(row, graph, values)
+        return "it does not export"
+    return found if isinstance(found, str) else Parent(row, graph, found)

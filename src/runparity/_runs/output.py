@@ -36,8 +36,8 @@ class Wishes(Protocol):
 class Output:
     """Nothing on disk changes before `claim`. `earlier` is the run to resume."""
 
-    def __init__(self, options: Wishes) -> None:
-        self._options = options
+    def __init__(self, options: Wishes, *, can_resume: bool = True) -> None:
+        self._options, self._can_resume = options, can_resume
         self._lock: filelock.BaseFileLock | None = None
         chosen = Path(options.out).expanduser() if options.out else None
         self.folder = chosen or (_latest() if options.resume else _DEFAULT_PARENT)
@@ -98,9 +98,10 @@ class Output:
         if options.out or options.resume:
             require_room_for_run(self.folder if Path.cwd() == self._base else self.path)
         if options.out and holds_run(self.path) and not (options.resume or options.overwrite):
+            resuming = " or --resume to finish it," * self._can_resume
             raise UsageError(
-                f"{self.folder} already holds a run. Give another --out, or --resume to finish "
-                "it, or --overwrite to replace it."
+                f"{self.folder} already holds a run. Give another --out,{resuming} or --overwrite "
+                "to replace it."
             )
 
 

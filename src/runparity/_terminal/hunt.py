@@ -72,6 +72,7 @@ def _details(defect: Defect, cells: Sequence[Cell], run: Run, folder: Path) -> I
     reduced: Reduction | None = cell.reduced
     if defect.severity != "crash":
         yield (reduced.result if reduced else cell).message.partition("\n")[0][:_LONGEST]
+    yield from (note[:_LONGEST] for note in cell.notes if note.startswith("made from"))
     if cell.execution != "native":
         yield f"{cell.execution}, not run on the real target"
     if not (reduced and reduced.case_file):

@@ -71,6 +71,8 @@ def _look_into(
     lines = [f"{cell.id}: {cell.how}", "  " + cell.message.partition("\n")[0], ""]
     if not cell.failed:
         lines = [f"{cell.id} passes, so there is no failure to look into."]
+    if target.stored and target.stored.case_digest not in ("", cell.case_digest):
+        lines.insert(1, "  The case has changed since the stored run, so this is another program.")
     if target.stored and target.stored.how.symptom != cell.how.symptom:
         lines.insert(1, f"  In the stored run it was {target.stored.how}.")
     if cell.execution != "native":

@@ -90,6 +90,11 @@ def _from_run(source: str, keyword: str, options: RunOptions) -> Target:
         and (not options.runner or options.runner[0] in (cell.runner, selector(cell)))
     ]
     cell = _only(cells, keyword, lambda cell: (cell.id, cell.case, cell.row))
+    if cell.source.endswith(".py") and not Path(cell.source).expanduser().exists():
+        raise UsageError(
+            f"the run took its cases from {cell.source}, which is not here. Give this command in "
+            "the folder where the run was started."
+        )
     rows = {row.id: row for row in find_rows([cell.source or cell.suite])[0]}
     if cell.row not in rows:
         raise UsageError(
