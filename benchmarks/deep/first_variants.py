@@ -38,8 +38,8 @@ def _blocks(node, op, args, kwargs, size):
 
 
 def _bias_of(op, args):
-    x, _, bias = _operands(op, args)
-    spatial = x.dim() - 2 if op.startswith("conv") else 0
+    _, weight, bias = _operands(op, args)
+    spatial = weight.dim() - 2 if op.startswith("conv") else 0
     return torch.zeros(()) if bias is None else bias.float().reshape(-1, *[1] * spatial)
 
 

@@ -208,7 +208,9 @@ class FoldedNorms(Variant):
         if op == "layer_norm":
             return layer_norm(arguments(self, node))
         is_norm = op in ("batch_norm", "_native_batch_norm_legit_no_training")
-        if is_norm and op_of(node.args[0]) == "conv2d" and len(node.args[0].users) == 1:
+        # Without a batch, the norm's axis is not the convolution's channels.
+        is_foldable = is_norm and args[0].dim() == 4 and len(node.args[0].users) == 1
+        if is_foldable and op_of(node.args[0]) == "conv2d":
             result = self._folded(arguments(self, node.args[0]), arguments(self, node))
             return result if op == "batch_norm" else (result, *node.target(*args, **kwargs)[1:])
         return super().compute(node, op, args, kwargs)
