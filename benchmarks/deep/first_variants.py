@@ -56,7 +56,7 @@ class Blocked(Variant):
     name, is_honest = "sums in blocks of 32, starting from the bias", True
 
     def compute(self, node, op, args, kwargs):
-        if op not in _WEIGHTED:
+        if op not in _WEIGHTED or kwargs.get("beta", 1) != 1 or kwargs.get("alpha", 1) != 1:
             return node.target(*args, **kwargs)
         total = sum(_blocks(node, op, args, kwargs, 32), _bias_of(op, args))
         return total.to(node.meta["val"].dtype)

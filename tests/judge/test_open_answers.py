@@ -37,6 +37,26 @@ def test_a_finite_answer_where_only_eager_overflows_float64_is_inconclusive():
     assert verdict(expected, x + 1).status == "mismatch"
 
 
+def test_a_division_by_what_only_rounding_leaves_is_inconclusive():
+    def by_residue(x):
+        return 1 / ((x * 3).half().float() - x * 3)
+
+    x = Rng(1).uniform(16, low=1, high=2)
+    expected = reference(by_residue, x)
+    assert verdict(expected, by_residue(x) * 1.01).status == "inconclusive"
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_rrelu_at_inference_carries_the_rounding_before_it(inplace):
+    def block(x):
+        return torch.nn.functional.rrelu(x @ x, inplace=inplace)
+
+    x = Rng(2).normal(16, 16)
+    expected = reference(block, x)
+    assert verdict(expected, block(x.double()).float()).status == "pass"
+    assert verdict(expected, torch.nn.functional.leaky_relu(x @ x, 0.23)).status == "mismatch"
+
+
 MATRIX = Rng(3).normal(5, 5)
 SIGNS = torch.tensor([1.0, -1, 1, -1, -1])
 DECOMPOSITIONS = {

@@ -115,7 +115,7 @@ def function(call: Call) -> list[Estimate]:
     if ulps := accuracy.argument[form.is_half]:
         reduction = x.value.abs().clamp_(max=_REDUCED_RANGE).mul_(ulps * form.ulp)
         x.slack = x.blurred(slack=reduction).slack
-    estimate = _through(call).rounded(form, accuracy.result[form.is_half])
+    estimate = _beside_poles(_through(call), call).rounded(form, accuracy.result[form.is_half])
     if call.name in _DIVISIONS and isinstance(divisor := call[POLES[call.name]], Estimate):
         estimate.history = History(divisor_terms=divisor.history.terms)
     if form.flushes and accuracy is not EXACT:
@@ -127,6 +127,15 @@ def function(call: Call) -> list[Estimate]:
         vanishes = x.value < -math.log(form.largest)
         estimate = estimate.blurred(slack=estimate.value.abs() * vanishes)
     return [estimate.blurred(slack=_absolute_error(call, accuracy, estimate.value))]
+
+
+def _beside_poles(estimate: Estimate, call: Call) -> Estimate:
+    """Where only rounding keeps an operand off a pole, the result is finite and may be anything."""
+    if estimate.slack is None or estimate.value.isfinite().all():
+        return estimate
+    own = call.results[0]
+    is_beside = estimate.slack.isinf() & ~estimate.value.isfinite() & own.isfinite()
+    return replace(estimate, value=torch.where(is_beside, own, estimate.value))
 
 
 def _glu(call: Call) -> list[Estimate]:

@@ -34,6 +34,11 @@ from runparity._judge.error_model.shadows import Shadows
 _HALVES = (torch.float16, torch.bfloat16)
 _UNREPLAYED_ULPS = 8
 _MANY_SCORES = 2**20
+# Their schema says that they write to an operand, which they do only in training.
+_LEAKY_AT_INFERENCE = {
+    torch.ops.aten.rrelu_with_noise.default: torch.ops.aten.leaky_relu.default,
+    torch.ops.aten.rrelu_with_noise_.default: torch.ops.aten.leaky_relu_.default,
+}
 
 
 class Replay(Variation):
@@ -65,6 +70,9 @@ class Replay(Variation):
         if func.overloadpacket.__name__ in AT_ITS_WORD:
             return func(*args, **kwargs)
         arguments = named_arguments(func, args, kwargs)
+        if func in _LEAKY_AT_INFERENCE and not arguments.get("training"):
+            slope = (arguments.get("lower", 1 / 8) + arguments.get("upper", 1 / 3)) / 2
+            return self.vary(_LEAKY_AT_INFERENCE[func], (args[0], slope), {})
         if (pure := _without_mutation(func)) is None:
             return self._apply(func, arguments)
         target = arguments.pop("out") if "out" in arguments else args[0]
