@@ -40,7 +40,7 @@ def _blocks(node, op, args, kwargs, size):
 def _bias_of(op, args):
     _, weight, bias = _operands(op, args)
     spatial = weight.dim() - 2 if op.startswith("conv") else 0
-    return torch.zeros(()) if bias is None else bias.float().reshape(-1, *[1] * spatial)
+    return torch.zeros(()) if bias is None else bias.float()[(..., *[None] * spatial)]
 
 
 class Wide(Variant):
