@@ -8,6 +8,7 @@ from torch import Tensor
 from runparity._fuzz.experience import LAYOUT, pair
 from runparity._graph.cutting import ancestors
 from runparity._graph.graph import Graph, Step
+from runparity._graph.namespace import Namespace
 from runparity._graph.shrinking import without_unused
 
 Values = dict[str, Tensor]
@@ -74,6 +75,10 @@ def open_values(graph: Graph, values: Values) -> list[str]:
         if name in values and values[name].is_floating_point() and values[name].numel()
         if graph.storage[name] not in closed
     ]
+
+
+def namespace_of(graph: Graph) -> Namespace:
+    return Namespace([*graph.storage, *(step.name for step in graph.steps)])
 
 
 def name_of(step: Step) -> str:

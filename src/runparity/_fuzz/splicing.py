@@ -6,7 +6,7 @@ from random import Random
 import torch
 from torch import Tensor
 
-from runparity._fuzz.anatomy import Values, open_values, refilled
+from runparity._fuzz.anatomy import Values, namespace_of, open_values, refilled
 from runparity._fuzz.variations import call, inserted, with_sizes
 from runparity._graph.graph import Graph, Ref, Step
 from runparity._graph.namespace import Namespace
@@ -33,7 +33,7 @@ def spliced(host: Graph, values: Values, guest: Graph, rng: Random) -> Graph | N
     door, value = doors[0] if rng.random() < 0.8 else rng.choice(doors), values[source]
     if value.dtype != given[door].dtype:
         return None
-    taken = Namespace([*host.storage, *(step.name for step in host.steps)])
+    taken = namespace_of(host)
     steps = _into_domain(source, given[door], taken, rng)
     if value.numel() == given[door].numel() and value.shape != given[door].shape:
         shape = list(given[door].shape)

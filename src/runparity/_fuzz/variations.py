@@ -9,9 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from runparity._fuzz.anatomy import MOST_ELEMENTS, Values, name_of, open_values, refilled
+from runparity._fuzz.anatomy import (
+    MOST_ELEMENTS,
+    Values,
+    name_of,
+    namespace_of,
+    open_values,
+    refilled,
+)
 from runparity._graph.graph import Graph, Ref, Step, Weight
-from runparity._graph.namespace import Namespace
 from runparity._graph.shrinking import resized
 
 # It may give a graph that PyTorch refuses, or None if it has nothing to change.
@@ -233,7 +239,7 @@ def _constants(graph: Graph) -> list[str]:
 
 
 def _fresh(graph: Graph) -> str:
-    return Namespace([*graph.storage, *(step.name for step in graph.steps)]).fresh("varied")
+    return namespace_of(graph).fresh("varied")
 
 
 def _renamed(step: Step, name: str) -> Step:
