@@ -84,3 +84,18 @@ def test_what_the_signs_do_not_reach_is_still_judged():
     expected, (product, values) = reference(rebuilt, MATRIX), rebuilt(MATRIX)
     assert verdict(expected, -product, values).status == "mismatch"
     assert verdict(expected, product, values * 1.01).status == "mismatch"
+
+
+def test_the_bits_of_a_rounded_result_may_be_those_of_a_neighbour():
+    x = Rng(1).uniform(16, low=1, high=2)
+    expected = reference(lambda x: x.exp().view(torch.int32), x)
+    bits = x.exp().view(torch.int32)
+    assert [verdict(expected, bits + ulps).status for ulps in (1, 999)] == ["pass", "mismatch"]
+    copied = reference(lambda x: (-x).view(torch.int32), x)
+    assert verdict(copied, (-x).view(torch.int32) + 1).status == "mismatch"
+
+
+def test_the_bytes_of_a_rounded_result_prove_nothing():
+    x = Rng(1).uniform(16, low=1, high=2)
+    expected = reference(lambda x: x.exp().view(torch.uint8), x)
+    assert verdict(expected, (x.exp() * (1 + 2**-23)).view(torch.uint8)).status == "inconclusive"

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from runparity._judge.error_model.bits import reinterpreted
 from runparity._judge.error_model.estimates import Estimate, History, given
 from runparity._judge.error_model.formats import Arithmetic, is_inexact
 
@@ -77,7 +78,8 @@ class Shadows:
             estimate = self.read(source)
             if not self.has(target):
                 self.create(target, self._given(target))
-            shadow = self._by_storage[target.untyped_storage()]
+            storage = target.untyped_storage()
+            shadow = self._by_storage[storage] = self._find(target) or self._by_storage[storage]
             flat = self._flat(shadow, target).map(torch.clone)
             _fill(flat, _geometry(target), estimate)
             shadow.layout, shadow.flat = None, flat
@@ -109,12 +111,17 @@ class Shadows:
         if tensor.layout != torch.strided or not tensor.numel():
             return None
         shadow: _Shadow | None = self._by_storage.get(tensor.untyped_storage())
-        # A view of the bits as another type is taken at PyTorch's word.
-        return shadow if shadow and shadow.dtype.to_real() == tensor.dtype.to_real() else None
+        if shadow is None or shadow.dtype.to_real() == tensor.dtype.to_real():
+            return shadow
+        if (flat := self._flat(shadow, tensor)).is_certain:
+            return None
+        seen = _whole(tensor, tensor.dtype)
+        bits = reinterpreted(flat, _whole(tensor, shadow.dtype), seen)
+        return _Shadow(tensor.dtype, None, bits, _geometry(seen), bits)
 
     def _flat(self, shadow: _Shadow, tensor: Tensor) -> Estimate:
         if shadow.flat is None:
-            whole = torch.empty(0, dtype=shadow.dtype).set_(tensor.untyped_storage())
+            whole = _whole(tensor, shadow.dtype)
             written = shadow.written
             if whole.numel() == written.value.numel():
                 order = sorted(range(written.value.dim()), key=lambda d: -shadow.geometry[1][d])
@@ -123,6 +130,10 @@ class Shadows:
                 shadow.flat = self._given(whole).map(torch.clone)
                 _fill(shadow.flat, shadow.geometry, written)
         return shadow.flat
+
+
+def _whole(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.empty(0, dtype=dtype).set_(tensor.untyped_storage())
 
 
 def _packed(channel: Tensor) -> Tensor:
