@@ -31,7 +31,6 @@ MINIMUM_MACOS = 15
 
 class _CoreML(Runner):
     packages = ("coremltools",)
-    install_hint = "pip install 'runparity[coreml]'"
     recipes = ("as-exported", "decomposed")
     formats = (".mlpackage",)
     boundary_dtypes = MappingProxyType(

@@ -12,7 +12,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 from torch.export import ExportedProgram
 
-from runparity.kit import from_numpy, spell_dtype, to_numpy, write_back
+from runparity.kit import from_numpy, restored, spell_dtype, to_numpy, write_back
 from runparity.kit.programs import user_outputs
 
 from ._program import Array, Arrays, Program
@@ -87,10 +87,6 @@ def _narrow(array: Array, dtype: str) -> Array:
 
 
 def _restore(array: Array, dtype: str, rank: int, carriers: Mapping[str, str]) -> Array:
-    """Undo only what the boundary forces, and only where that changes no value."""
     if rank == 0 and array.shape == (1,):
         array = array.reshape(())
-    if carriers.get(dtype) != array.dtype.name:
-        return array
-    restored = array.astype(dtype)
-    return restored if np.array_equal(restored, array, equal_nan=True) else array
+    return restored(array, dtype, carriers)

@@ -25,7 +25,6 @@ class Portable(Runner):
 
     name = "executorch-portable"
     packages: Sequence[str] = ("executorch", "torchao")
-    install_hint = "pip install 'runparity[executorch]'"
     packs = True
     formats = (".pte",)
     transforms: Sequence[str] = ()
@@ -155,7 +154,6 @@ class CoreML(Portable):
 
     name = "executorch-coreml"
     packages = ("executorch", "torchao", "coremltools")
-    install_hint = "pip install 'runparity[executorch,coreml]'"
     packs = False
     cache_key = Portable.cache_key
 

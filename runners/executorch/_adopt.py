@@ -35,6 +35,8 @@ def read(artifact: Artifact) -> Reading:
     computing = [name for name, plan in plans.items() if plan.inputs]
     plan = plans[artifact.choose_method(computing, "forward")]
     delegates = {delegate.id for delegate in plan.delegates}
+    if "TOSABackend" in delegates:
+        raise Misfit("it is built for TOSA. Add --runner executorch-tosa.")
     if lacking := sorted(name for name in delegates if not has_backend(name)):
         raise Misfit(
             f"it is built for {', '.join(lacking)}, which ExecuTorch lacks on this machine. "

@@ -40,7 +40,7 @@ def lower(
     label(programs.calls(program.graph_module))
     notes = []
     unbounded = any(math.isinf(float(span.upper)) for span in program.range_constraints.values())
-    if _pack_inputs(program):
+    if pack_inputs(program):
         notes.append("inputs are passed contiguous: ExecuTorch takes no other strides")
     with explained(_REFUSALS):
         if not partitioners and (table := programs.quantisation_decompositions(program)):
@@ -68,7 +68,7 @@ def lower(
     return notes, operators
 
 
-def _pack_inputs(program: ExportedProgram) -> bool:
+def pack_inputs(program: ExportedProgram) -> bool:
     """Declare inputs in the layout that the runtime will be given. Say whether any changed."""
     names = program.graph_signature.user_inputs
     strided = [

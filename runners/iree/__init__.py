@@ -47,7 +47,6 @@ class IreeCpu(Attachable):
 
     name = "iree-cpu"
     packages: Sequence[str] = ("iree-base-compiler", "iree-base-runtime", "iree-turbine")
-    install_hint = "pip install 'runparity[iree]'"
     recipes: Sequence[str] = ("as-exported", "turbine-decompositions", "core-aten")
     packs = True
     flushes_subnormals = True
@@ -224,7 +223,6 @@ class IreeOnnx(IreeCpu):
 
     name = "iree-onnx"
     packages = ("iree-base-compiler", "iree-base-runtime", "onnx", "onnxscript")
-    install_hint = "pip install 'runparity[iree-onnx]'"
     recipes = ()
     packs = False
     cache_key = IreeCpu.cache_key

@@ -41,7 +41,6 @@ class TvmLlvm(Attachable):
 
     name = "tvm-llvm"
     packages = ("apache-tvm", "apache-tvm-ffi")
-    install_hint = "pip install 'runparity[tvm]'"
     packs = True
     formats = (".so", ".dylib")
     pipeline = "default"

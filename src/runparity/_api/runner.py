@@ -76,6 +76,8 @@ class Runner:
     # The toolchain's distributions, the one that gives the runtime its version first.
     packages: Sequence[str] = ()
     install_hint: str = ""
+    # Releases by package. One that the Python lacks is installed apart, as for NAME@VERSION.
+    managed: Mapping[str, str] = MappingProxyType({})
 
     # When `compile` raises, it is called again with `self.recipe` set to the next of these.
     recipes: Sequence[str] = ()
@@ -148,7 +150,9 @@ class Runner:
         missing = [name for name in self.packages if not _is_installed(name)]
         if not missing:
             return None
-        cure = self.install_hint or f"pip install {' '.join(missing)}"
+        # Without torch's release, pip would replace it to suit the toolchain's newest.
+        torch = [f"torch=={d.version.partition('+')[0]}" for d in metadata.distributions(name="torch")]
+        cure = self.install_hint or " ".join(["pip install", *missing, *torch[:1]])
         return f"{', '.join(missing)} is not installed. Run: {cure}"
 
     def describe(self) -> Mapping[str, Any]:

@@ -55,6 +55,7 @@ class Description(BaseModel):
     """What a runner says of itself on one host. Without a fingerprint nothing is cached.
 
     Every available runner has an `identity`, which covers its code and its toolchain.
+    `managed` holds the releases that it asks for and still lacks.
     `is_lost` means that it is unavailable only because its device does not answer.
     """
 
@@ -63,6 +64,7 @@ class Description(BaseModel):
     unavailable: str | None
     packages: list[str]
     versions: dict[str, str]
+    managed: dict[str, str] = {}
     recipes: list[str]
     packs: bool
     tells_passes: bool = False

@@ -62,7 +62,7 @@ def resumed_options(options: RunOptions, earlier: Run, has_paths: bool) -> RunOp
 def settle(options: RunOptions, pool: Pool, is_remote: bool) -> Settings:
     config = load_config(options.config)
     defaults = [str(config.path(r)) if ".py:" in r else r for r in config.default_runners]
-    runners = resolve_runners(options.runner or defaults, config, pool)
+    runners = resolve_runners(options.runner or defaults, config, pool, options.newest)
     may_pack = True
     if options.runner and not is_remote:
         for spec in runners:

@@ -27,6 +27,7 @@ def _switch(help: str) -> Any:
 class RunOptions:
     suite: list[str] = _repeatable("SUITE", "Run this suite or file instead of pytest's paths.")
     runner: list[str] = _repeatable("R", "A runner's name, NAME@VERSION or FILE.py:Class.")
+    newest: bool = _switch("Use each toolchain's newest release, installed apart if need be.")
     dtype: list[str] = _repeatable("D", "Only this dtype.")
     op: list[str] = _repeatable("OP", "Only cases that use this operator, such as aten.add.")
     case: list[str] = _repeatable("NAME", "Only the case with exactly this name.")

@@ -24,9 +24,12 @@ def registered_runners() -> dict[str, str]:
     return {point.name: point.value for point in registered_plugins("runners").values()}
 
 
-def resolve_runners(selectors: Iterable[str], config: Config, pool: Pool) -> list[RunnerSpec]:
+def resolve_runners(
+    selectors: Iterable[str], config: Config, pool: Pool, newest: bool = False
+) -> list[RunnerSpec]:
+    """With `newest`, a runner that names no release gets the newest one."""
     specs: dict[str, RunnerSpec] = {}
-    for spec in _labelled([_resolve(selector, config, pool) for selector in selectors]):
+    for spec in _labelled([_resolve(selector, config, pool, newest) for selector in selectors]):
         other = specs.setdefault(spec.name, spec)
         if other.model_dump(exclude={"selector"}) != spec.model_dump(exclude={"selector"}):
             raise UsageError(
@@ -43,6 +46,12 @@ def resolve_runner(selector: str, config: Config, pool: Pool) -> RunnerSpec:
     return _labelled([_resolve(selector, config, pool)])[0]
 
 
+def runner_as_it_is(name: str, config: Config, pool: Pool) -> RunnerSpec:
+    """Without the managed releases that it has yet to install."""
+    spec, version = locate_runner(name, config)
+    return resolve_runner(name, config, pool) if version else _with_managed(spec, pool, False)
+
+
 def _labelled(specs: list[RunnerSpec]) -> list[RunnerSpec]:
     found = iter(labels([spec.artifact for spec in specs if spec.artifact]))
     return [
@@ -51,18 +60,18 @@ def _labelled(specs: list[RunnerSpec]) -> list[RunnerSpec]:
     ]
 
 
-def _resolve(selector: str, config: Config, pool: Pool) -> RunnerSpec:
+def _resolve(selector: str, config: Config, pool: Pool, newest: bool = False) -> RunnerSpec:
     selector, artifact = split_artifact(selector)
     if artifact:
-        spec = _resolve(selector, config, pool)
+        spec = _resolve(selector, config, pool, newest)
         own = {"selector": f"{spec.selector}={artifact}", "artifact": artifact}
         return spec.model_copy(update=own)
     spec, version = locate_runner(selector, config)
     if not spec.name:
         spec = spec.model_copy(update={"name": pool.describe(spec).name})
     if version is None:
-        return spec
-    spec = at_release(spec, version, pool)
+        return _with_managed(_at_newest(spec, pool) if newest else spec, pool)
+    spec = _with_managed(at_release(spec, version, pool), pool)
     if _split_version(selector)[1] is None:
         return spec
     named = {"name": f"{spec.name}@{version}", "selector": f"{spec.selector}@{version}"}
@@ -90,6 +99,27 @@ def at_release(spec: RunnerSpec, version: Version, pool: Pool) -> RunnerSpec:
             'Declare it in the class, as in: packages = ["my-toolchain"]'
         )
     return Releases(spec, packages[0], packages, pool).runner_at(version)
+
+
+def _at_newest(spec: RunnerSpec, pool: Pool) -> RunnerSpec:
+    """It keeps its name, so that runs on different days compare."""
+    packages = pool.describe(spec).packages
+    if not packages or packages[0] == "torch":
+        return spec
+    releases = Releases(spec, packages[0], packages, pool)
+    version = releases.newest()
+    return releases.runner_at(version).model_copy(update={"selector": f"{spec.selector}@{version}"})
+
+
+def _with_managed(spec: RunnerSpec, pool: Pool, installs: bool = True) -> RunnerSpec:
+    if spec.device:
+        return spec  # Describing it would connect, maybe from a host that has no part in the run.
+    for package, release in pool.describe(spec).managed.items():
+        releases = Releases(spec, package, [package], pool)
+        if not (installs or releases.is_at_hand(Version(release))):
+            break
+        spec = releases.runner_at(Version(release))
+    return spec
 
 
 def require_available(spec: RunnerSpec, pool: Pool) -> None:

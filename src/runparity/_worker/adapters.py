@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any, get_args
@@ -61,6 +61,11 @@ def describe(
         "is_lost": is_lost,
         "isolated": runner.isolated,
         "packages": list(runner.packages),
+        "managed": {
+            name: release
+            for name, release in runner.managed.items()
+            if not any(metadata.distributions(name=name))
+        },
         "versions": versions([*runner.packages, "torch", *overlay.packages()]),
         "formats": list(runner.formats),
         "artifact": found,

@@ -20,14 +20,17 @@ from runparity.kit._options import flag_list, one_of
 from runparity.kit._surroundings import compiler_version, variables
 
 if TYPE_CHECKING:
+    from runparity._base import torch_internals
     from runparity.kit import programs
     from runparity.kit._arrays import from_bytes, from_numpy, to_numpy, write_back
-    from runparity.kit._onnx import OnnxModel, export_onnx
+    from runparity.kit._instances import array_instance, restored
+    from runparity.kit._onnx import OnnxModel, export_onnx, warm_up_onnx
 
 __all__ = [
     "DECLINES",
     "OnnxModel",
     "ToolchainError",
+    "array_instance",
     "command_emulator",
     "compiler_version",
     "dependent_outputs",
@@ -43,9 +46,12 @@ __all__ = [
     "one_of",
     "origins",
     "programs",
+    "restored",
     "spell_dtype",
     "to_numpy",
+    "torch_internals",
     "variables",
+    "warm_up_onnx",
     "watch_stderr",
     "write_back",
 ]
@@ -53,7 +59,8 @@ __all__ = [
 # These import torch, so they load on first use.
 _LAZY = {
     **dict.fromkeys(("from_bytes", "from_numpy", "to_numpy", "write_back"), "_arrays"),
-    **dict.fromkeys(("OnnxModel", "export_onnx"), "_onnx"),
+    **dict.fromkeys(("array_instance", "restored"), "_instances"),
+    **dict.fromkeys(("OnnxModel", "export_onnx", "warm_up_onnx"), "_onnx"),
 }
 
 if not TYPE_CHECKING:
@@ -61,6 +68,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name == "programs":
             return import_module(f"{__name__}.programs")
+        if name == "torch_internals":
+            return import_module(f"runparity._base.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

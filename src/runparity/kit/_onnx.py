@@ -9,9 +9,10 @@ from torch.export import ExportedProgram
 from runparity._api.runner import LoweredOp
 from runparity.kit import programs
 from runparity.kit._dataflow import dependent_outputs
-from runparity.kit._failures import DECLINES, explained, label
+from runparity.kit._failures import DECLINES, explained, label, labels_in
 
 _REFUSALS = rf"{DECLINES}|No ONNX function found"
+_TRACE = "pkg.torch.onnx.stack_trace"
 
 
 class OnnxModel(NamedTuple):
@@ -21,6 +22,13 @@ class OnnxModel(NamedTuple):
     operators: list[LoweredOp]
     notes: list[str]
     mutated_buffers: list[str]
+    # For each ONNX node, the FX nodes that it came from.
+    origins: dict[str, list[str]]
+
+
+def warm_up_onnx() -> None:
+    """The exporter's first call imports onnxscript, and builds its tables."""
+    torch.onnx.export(torch.export.export(torch.nn.ReLU(), (torch.ones(1),)), verbose=False)
 
 
 def export_onnx(program: ExportedProgram, path: Path, opset: int | None = None) -> OnnxModel:
@@ -41,4 +49,6 @@ def export_onnx(program: ExportedProgram, path: Path, opset: int | None = None) 
         LoweredOp(f"onnx.{node.op_type}", outputs)
         for node, outputs in zip(graph, feeds, strict=True)
     ]
-    return OnnxModel(graph.name, operators, notes, buffers)
+    traces = {node.name: node.metadata_props.get(_TRACE, "") for node in graph}
+    origins = {name: labels_in(trace) for name, trace in traces.items()}
+    return OnnxModel(graph.name, operators, notes, buffers, origins)

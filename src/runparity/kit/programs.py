@@ -9,6 +9,8 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.fx import GraphModule, Node
 
+from runparity._base.dtypes import spell_dtype
+
 Decompositions = Mapping[Any, Callable[..., Any]]
 
 
@@ -46,6 +48,10 @@ def user_output_positions(program: ExportedProgram) -> list[int]:
 def user_outputs(program: ExportedProgram) -> list[Node]:
     results: Any = program.graph.output_node().args[0]
     return [results[index] for index in user_output_positions(program)]
+
+
+def output_dtypes(program: ExportedProgram) -> list[str]:
+    return [spell_dtype(node.meta["val"].dtype) for node in user_outputs(program)]
 
 
 def mutated_buffers(program: ExportedProgram) -> list[str]:

@@ -72,11 +72,11 @@ def _check(selector: str, config: Config, as_json: bool) -> int:
 
 def _facts(name: str, config: Config, pool: Pool) -> dict[str, Any]:
     from runparity._base.errors import UsageError
-    from runparity._setup.runners import resolve_runner
+    from runparity._setup.runners import runner_as_it_is
 
     facts = {"name": name, "default": name in config.default_runners}
     try:
-        described = pool.describe(resolve_runner(name, config, pool))
+        described = pool.describe(runner_as_it_is(name, config, pool))
     except UsageError as error:
         return {**facts, "available": False, "reason": str(error), "version": ""}
     return {
@@ -84,7 +84,7 @@ def _facts(name: str, config: Config, pool: Pool) -> dict[str, Any]:
         "available": not described.unavailable,
         "reason": described.unavailable,
         "version": described.version,
-        **described.model_dump(include={"summary", "versions", "declarations", "recipes"}),
+        **described.model_dump(include={"summary", "versions", "declarations", "recipes", "managed"}),
         "hardware": described.hardware,
         "cached": described.fingerprint is not None,
     }
@@ -92,7 +92,9 @@ def _facts(name: str, config: Config, pool: Pool) -> dict[str, Any]:
 
 def _line(facts: dict[str, Any]) -> list[str]:
     state = f"not available: {facts['reason']}"
-    if facts["available"]:
+    if managed := facts.get("managed"):
+        state = f"installs {', '.join(map(' '.join, managed.items()))} when it is first named"
+    elif facts["available"]:
         execution = facts["declarations"]["execution"]
         state = "available" if execution == "native" else f"available, {execution}"
         if not facts["cached"]:

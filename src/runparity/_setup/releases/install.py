@@ -67,6 +67,16 @@ class Releases:
             raise InstallError(f"{self.package} {version} does not install: {problem}.") from None
         return self._checked(self._with(folder), version)
 
+    def is_at_hand(self, version: Version) -> bool:
+        folder = store.place_of(self.package, version, self._companions, self.pip)
+        return store.is_current(folder, self.pip)
+
+    def newest(self) -> Version:
+        final = [each for each in self.pip.releases(self.package) if not each.is_prerelease]
+        if not final:
+            raise InstallError(f"pip finds no release of {self.package} for this Python.")
+        return final[-1]
+
     def _is_installed(self, package: str, version: Version) -> bool:
         survey = self.pip.survey
         return (

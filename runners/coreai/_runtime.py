@@ -1,0 +1,87 @@
+"""Executes a Core AI asset."""
+
+import asyncio
+import functools
+import json
+import os
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+# On macOS 27 the system's framework would otherwise choose a device.
+os.environ.pop("USE_OS_COREAI", None)
+os.environ["USE_LOCAL_COREAI"] = "1"
+
+import torch
+from coreai.authoring import AIModelAsset
+from coreai.runtime import NDArray
+from safetensors.torch import load_file, save_file
+
+from runparity import Artifact, Contents, Misfit, Port
+from runparity.kit import array_instance, explained, programs, to_numpy
+
+ASSET = "model.aimodel"
+_CALL = "call.json"
+_STATE = "state.safetensors"
+
+
+def describe_call(folder: Path, program: torch.export.ExportedProgram, function: str) -> None:
+    """Store what an asset forgets: the types before narrowing, and the buffers' first values."""
+    call = {"function": function, "outputs": programs.output_dtypes(program)}
+    (folder / _CALL).write_text(json.dumps(call))
+    held = {**program.constants, **program.state_dict}
+    mutated = programs.mutated_buffers(program)
+    buffers = [held[name] for name in program.graph_signature.buffers if name in mutated]
+    save_file({str(i): b.detach().clone().contiguous() for i, b in enumerate(buffers)}, folder / _STATE)
+
+
+def read(artifact: Artifact) -> Contents:
+    model = _model(artifact.path)
+    method = artifact.choose_method(model.function_names, "main")
+    about = model.load_function(method).desc
+    inputs = [_port(name, about.input_descriptor(name)) for name in about.input_names]
+    return Contents(method, inputs, [_port(n, about.output_descriptor(n)) for n in about.output_names])
+
+
+def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[torch.Tensor]]:
+    call, buffers = json.loads((folder / _CALL).read_text()), load_file(folder / _STATE)
+    with explained():
+        function = _model(folder / ASSET).load_function(call["function"])
+    about = function.desc
+    if len(about.state_names) != len(buffers):
+        raise Misfit(f"it has {len(about.state_names)} states, and the model {len(buffers)}.")
+    first = (to_numpy(buffers[str(index)]) for index in range(len(buffers)))
+    narrowed = [array.astype(carriers.get(array.dtype.name, array.dtype)) for array in first]
+    state = dict(zip(about.state_names, map(NDArray, narrowed), strict=True))
+
+    def predict(arrays: list[Any]) -> list[Any]:
+        with explained():
+            inputs = dict(zip(about.input_names, map(NDArray, arrays), strict=True))
+            results = _loop().run_until_complete(function(inputs, state))
+            for array, seen in zip(arrays, inputs.values(), strict=True):
+                array[...] = seen.numpy().reshape(array.shape)
+            return [results[name].numpy() for name in about.output_names]
+
+    return array_instance(predict, carriers, call["outputs"])
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    return asyncio.new_event_loop()
+
+
+_open = AsyncExitStack()
+
+
+@functools.lru_cache(maxsize=1)
+def _model(asset: Path) -> Any:
+    """Opening an asset compiles it, so a cell's vectors share the model. It holds no state."""
+    _loop().run_until_complete(_open.aclose())
+    executable = AIModelAsset.load(asset).executable()
+    return _loop().run_until_complete(_open.enter_async_context(executable))
+
+
+def _port(name: str, about: Any) -> Port:
+    """A 32-bit type may stand for PyTorch's 64-bit one."""
+    return Port(name, None if about.dtype in ("int32", "float32") else about.dtype, about.shape)

@@ -1,0 +1,48 @@
+"""From an exported program to a .tflite file."""
+
+from pathlib import Path
+from typing import Any
+
+import litert_torch
+import torch
+from torch.export import Dim, ExportedProgram
+
+from runparity.kit import DECLINES, explained, programs
+
+from ._runtime import MODEL, SIGNATURE, describe_call
+
+_REFUSALS = rf"{DECLINES}|Lowering not found|failed to legalize|neither a custom op nor a flex op"
+
+
+class _Model(torch.nn.Module):
+    """The converter exports a module itself. That of a program cannot be put in eval mode."""
+
+    def __init__(self, program: ExportedProgram) -> None:
+        super().__init__()
+        self.inner, self.training = program.module(), False
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return self.inner(*inputs)
+
+
+def convert(program: ExportedProgram, folder: Path) -> list[str]:
+    """Write the file into folder. Return notes on what that took."""
+    litert_torch.config.show_progress = False
+    describe_call(folder, program, SIGNATURE)
+    given, inputs = program, program.example_inputs[0]
+    with explained(_REFUSALS), torch.no_grad():
+        if table := programs.quantisation_decompositions(program):
+            program = programs.decompose(program, table)
+        shapes = (_dynamic_shapes(given),) if given.range_constraints else None
+        model = litert_torch.convert(_Model(program), inputs, dynamic_shapes=shapes)
+        model.export(str(folder / MODEL))
+    return programs.quantisation_notes(given, program)
+
+
+def _dynamic_shapes(program: ExportedProgram) -> tuple[dict[int, Any], ...]:
+    names = program.graph_signature.user_inputs
+    values = (n.meta["val"] for n in program.graph.find_nodes(op="placeholder") if n.name in names)
+    return tuple(
+        {axis: Dim.DYNAMIC for axis, size in enumerate(value.shape) if not isinstance(size, int)}
+        for value in values
+    )

@@ -1,0 +1,66 @@
+"""Executes an ONNX file."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+# The official builds report to their maker, unless this is set before they load.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime as ort
+import torch
+
+from runparity.kit import DECLINES, array_instance, failure
+
+from . import CPU
+
+_REFUSALS = rf"{DECLINES}|NOT_IMPLEMENTED|Type 'tensor\(\w+\)' of input .* is invalid|CPU EP"
+_NODE = re.compile(r"\b(?:node_\w+|n\d+(?:_\d+)?)\b")
+_PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |Load model from .*? failed:")
+
+
+def providers() -> list[str]:
+    return list(ort.get_available_providers())
+
+
+def open_session(
+    file: Path,
+    provider: str,
+    provider_options: Mapping[str, Any],
+    origins: Mapping[str, list[str]] | None = None,
+) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # An answer from the CPU would say nothing of the provider.
+    if provider != CPU:
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    with _explained(origins or {}):
+        return ort.InferenceSession(
+            file, options, [provider], [dict(provider_options)], enable_fallback=0
+        )
+
+
+def instance(session: Any) -> Callable[..., list[torch.Tensor]]:
+    names = [port.name for port in session.get_inputs()]
+
+    def predict(arrays: list[Any]) -> list[Any]:
+        with _explained({}):
+            return list(session.run(None, dict(zip(names, arrays, strict=True))))
+
+    return array_instance(predict)
+
+
+@contextmanager
+def _explained(origins: Mapping[str, list[str]]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        said = _PREAMBLE.sub("", str(error))
+        nodes = [node for name in _NODE.findall(said) for node in origins.get(name, [])]
+        # Node names depend on the graph around them, and reports group by the cause.
+        cause = _NODE.sub("_", said)
+        refused = re.search(_REFUSALS, said, re.IGNORECASE) is not None
+        raise failure(cause, refused=refused, nodes=nodes) from error

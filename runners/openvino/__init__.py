@@ -1,0 +1,90 @@
+"""OpenVINO, through its own converter of exported programs."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from runparity import Artifact, Contents, Runner
+from runparity.kit import one_of, variables
+
+if TYPE_CHECKING:
+    import torch
+
+_MODEL = "model.xml"
+_PRECISIONS = {"f32": None, "f16": "float16", "bf16": "bfloat16"}
+
+
+class OpenVinoCpu(Runner):
+    """`convert_model`, then `compile_model` for one device with `precision` as its hint.
+
+    By itself OpenVINO computes in bfloat16 on some CPUs, and in float16 on others.
+    """
+
+    name = "openvino-cpu"
+    packages = ("openvino",)
+    recipes = ("as-exported", "core-aten")
+    packs = True
+    formats = (".xml",)
+
+    def __init__(self, device: str = "CPU", precision: str = "f32") -> None:
+        self.device = str(device).strip().upper()
+        self.precision = one_of("precision", precision, list(_PRECISIONS))
+        self.compute_dtype = _PRECISIONS[self.precision]
+
+    def unavailable(self) -> str | None:
+        if (reason := super().unavailable()) or self.device == "CPU":
+            return reason
+        from ._runtime import core
+
+        found = core().available_devices
+        if self.device in (*found, *(name.partition(".")[0] for name in found)):
+            return None
+        return f"OpenVINO finds no device {self.device} here. Choose from: {', '.join(found)}."
+
+    def describe(self) -> Mapping[str, Any]:
+        return {"device": self.device, "precision": self.precision}
+
+    def hardware(self) -> Mapping[str, Any] | None:
+        if self.device == "CPU":
+            return None
+        from ._runtime import core
+
+        return {"device": core().get_property(self.device, "FULL_DEVICE_NAME")}
+
+    def cache_key(self) -> Any:
+        return variables("OV_", "ONEDNN_", "DNNL_")
+
+    def preload_runtime(self) -> None:
+        from . import _runtime  # noqa: F401
+
+    def preload(self) -> None:
+        from ._convert import warm_up
+
+        warm_up()
+
+    def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
+        from ._convert import convert
+
+        notes, operators = convert(program, folder / _MODEL, self.recipe == "core-aten")
+        self.record(folder, notes=notes, operators=operators)
+
+    def inspect(self, artifact: Artifact) -> Contents:
+        from ._adopt import read
+
+        contents, has_half_weights = read(artifact)
+        self.compute_dtype = self.compute_dtype or ("float16" if has_half_weights else None)
+        return contents
+
+    def adopt(
+        self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
+    ) -> None:
+        shutil.copyfile(artifact.path, folder / _MODEL)
+        shutil.copyfile(artifact.require_weights(".bin"), (folder / _MODEL).with_suffix(".bin"))
+
+    def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        from ._runtime import instance
+
+        return instance(folder / _MODEL, self.device, self.precision)
