@@ -48,23 +48,42 @@ jobs:
             os: ubuntu-latest
             extras: coreml,models
             runners: --runner coreml-sim
-          - name: coreml
+          - name: more
+            os: ubuntu-latest
+            extras: onnxruntime,openvino,coreai
+            runners: --runner onnxruntime-cpu --runner openvino-cpu --runner coreai-cpu
+            suites: smoke ops rewrites
+          - name: managed
+            os: ubuntu-latest
+            extras: executorch
+            runners: --runner litert-cpu --runner executorch-tosa
+            suites: smoke ops rewrites
+          # These Macs are virtual, and have no Neural Engine. A job each, since they cannot fork.
+          - name: coreml-cpu
             os: macos-latest
             extras: coreml
-            runners: --runner coreml-cpu --runner coreml-gpu --runner coreml-ane
+            runners: --runner coreml-cpu
+            suites: smoke ops
+          - name: coreml-gpu
+            os: macos-latest
+            extras: coreml
+            runners: --runner coreml-gpu
             suites: smoke ops
     env:
       NIGHTLY_EXTRAS: ${{ matrix.runtime.extras }}
       NIGHTLY_PART: ${{ matrix.runtime.name }}-${{ matrix.shard }}
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Restore compiled artifacts
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
-          path: ${{ env.RUNPARITY_CACHE_DIR }}
+          # Without the installed releases, which are large and quick to fetch.
+          path: |
+            ${{ env.RUNPARITY_CACHE_DIR }}/*
+            !${{ env.RUNPARITY_CACHE_DIR }}/releases-*
           key: artifacts-${{ matrix.channel }}-${{ env.NIGHTLY_PART }}-${{ github.run_id }}
           restore-keys: artifacts-${{ matrix.channel }}-${{ env.NIGHTLY_PART }}-
       - run: python -m pip install tox
@@ -73,7 +92,7 @@ jobs:
           tox -e nightly-${{ matrix.channel }} --
           ${{ matrix.runtime.suites || 'smoke ops rewrites quantised models' }}
           ${{ matrix.runtime.runners }} --shard ${{ matrix.shard }}/2 --time-budget 5400 -n 2
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: part-${{ matrix.channel }}-${{ env.NIGHTLY_PART }}
@@ -97,15 +116,15 @@ jobs:
     env:
       NIGHTLY_EXTRAS: ${{ matrix.extras }}
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: python -m pip install tox
       - run: >-
           tox -e fuzz -- --runner ${{ matrix.runner }} --seed ${{ github.run_number }}
           --time-budget 1200 -n 2 --out runs/fuzz
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: fuzz-${{ matrix.runner }}
@@ -118,13 +137,31 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: scripts/fetch-device-tools
       - run: python -m pip install tox
       - run: tox -e slow
+
+  # The ends of the supported ranges of torch and Python.
+  torch:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {end: oldest, python: "3.12"}
+          - {end: newest, python: "3.13"}
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python -m pip install tox
+      - run: tox -e torch-${{ matrix.end }}
 
   report:
     needs: run
@@ -137,11 +174,11 @@ jobs:
     outputs:
       site: ${{ steps.site.outputs.artifact_id }}
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: part-*
           merge-multiple: true
@@ -167,7 +204,7 @@ jobs:
         if: ${{ !cancelled() && hashFiles('runs/nightly/site/newest/latest/matrix.md') != '' }}
         run: (echo "# Newest releases"; cat runs/nightly/site/newest/latest/matrix.md) >> "$GITHUB_STEP_SUMMARY"
       # Not after a failed fetch, which would cut the history short.
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() && steps.report.outcome != 'skipped' }}
         with:
           name: history
@@ -176,7 +213,7 @@ jobs:
             runs/nightly/history/*/*/bisect.txt
           overwrite: true
           retention-days: 14
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         id: site
         if: ${{ !cancelled() && hashFiles('runs/nightly/site/index.html') != '' }}
         with:
@@ -196,5 +233,5 @@ jobs:
       name: github-pages
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@v5
         id: deploy

@@ -7,7 +7,7 @@ import pytest
 
 from made_runs import cell, contents, run, saved
 
-SCRIPT = Path(__file__).parents[2] / ".github/scripts/nightly.py"
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -17,7 +17,8 @@ def report(tmp_path):
             saved(night, tmp_path / f"history/newest/2000-01-0{day}")
         for number, part in enumerate(parts):
             saved(part, tmp_path / f"parts/newest/{number}")
-        command = [sys.executable, SCRIPT, "report", "--keep", "2", "--bisect-seconds", "0"]
+        command = [sys.executable, "-m", "runparity", "nightly", "--report", "--keep", "2"]
+        command += ["--bisect-seconds", "0"]
         environment = {**os.environ, "NIGHTLY_DIR": str(tmp_path)}
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 

@@ -1,0 +1,1 @@
+"""A run that is held against the last one, with a history and a site."""

@@ -1,0 +1,63 @@
+"""The folder that carries the nights: `parts/`, `history/` and `site/`, each by channel."""
+
+import contextlib
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from runparity._base.files import opening_of
+from runparity._runs.output import holds_run
+from runparity._runs.ownership import remove_run
+
+BISECTIONS = "bisect.txt"
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @property
+    def site(self) -> Path:
+        return self.path / "site"
+
+    def part(self, channel: str, name: str) -> Path:
+        return self.path / "parts" / channel / name
+
+    def parts(self, channel: str) -> list[Path]:
+        return sorted(filter(holds_run, (self.path / "parts" / channel).glob("*")))
+
+    def night(self, channel: str, name: str) -> Path:
+        return self.path / "history" / channel / name
+
+    def nights(self, channel: str) -> list[Path]:
+        """Only dated folders: a run that someone keeps beside them must not expire."""
+        files = (self.path / "history" / channel).glob("????-??-??*/results.json")
+        return sorted(file.parent for file in files)
+
+    def open_channels(self) -> list[str]:
+        return sorted(f.name for f in (self.path / "parts").glob("*") if self.parts(f.name))
+
+    def published_channels(self) -> list[str]:
+        return sorted(f.name for f in (self.path / "history").glob("*") if self.nights(f.name))
+
+
+def command(*arguments: object) -> list[str]:
+    """Each step is a process of its own, so that one which dies leaves the night to be closed."""
+    return [sys.executable, "-P", "-m", "runparity", *map(str, arguments)]
+
+
+def has_bisections(folder: Path) -> bool:
+    return opening_of(folder / BISECTIONS).startswith("$ runparity bisect ")
+
+
+def discard(run: Path) -> None:
+    """Remove what runparity wrote there."""
+    remove_run(run)
+    if has_bisections(run):
+        (run / BISECTIONS).unlink()
+    remove_if_empty(run)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
