@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import CannotExecute, Runner
+from runparity import CannotExecute, Runner, kit
 from runparity.kit import compiler_version, explained, variables
 
 from .devices import local_record, with_gpu
@@ -48,9 +48,9 @@ class Eager(Runner):
         return with_gpu(local_record(), backend.get_device_name(self.device), driver)
 
     def preload(self) -> None:
-        import torch._export.serde.serialize
-        import torch.export.passes
-        import torch.export.pt2_archive._package  # noqa: F401
+        import torch.export.passes  # noqa: F401
+
+        kit.torch_internals.import_serialiser()
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         import torch
@@ -119,26 +119,24 @@ class Inductor(Eager):
         return [settings, *map(compiler_version, compilers)]
 
     def preload(self) -> None:
-        import torch._inductor.compile_fx  # noqa: F401
+        kit.torch_internals.import_inductor_compiler()
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         import torch
-        from torch._inductor import aoti_compile_and_package
 
         if program.example_inputs is None:
             program.example_inputs = (_examples(program), {})
         with torch.no_grad(), explained():
-            aoti_compile_and_package(
+            kit.torch_internals.inductor().aoti_compile_and_package(
                 self._moved(program),
                 package_path=str(folder / _PROGRAM),
                 inductor_configs={"compile_threads": 1, **self.flags},
             )
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
-        from torch._inductor import aoti_load_package
-
+        load = kit.torch_internals.inductor().aoti_load_package
         with explained():
-            return self._on_device(aoti_load_package(str(folder / _PROGRAM)))
+            return self._on_device(load(str(folder / _PROGRAM)))
 
 
 def _examples(program: torch.export.ExportedProgram) -> tuple[torch.Tensor, ...]:

@@ -11,6 +11,8 @@ from runparity.kit import explained, failure, label, origins, programs
 
 from ._runtime import ASSET, describe_call
 
+_LACKING = re.compile(r"(?:unsupported ATen|non-decomposed) ops: (.+?)\. ")
+
 
 @functools.cache
 def decompositions() -> programs.Decompositions:
@@ -27,10 +29,13 @@ def convert(program: ExportedProgram, folder: Path) -> list[str]:
         try:
             converter = TorchConverter().add_exported_program(decomposed)
         except ValueError as error:
-            if not (found := re.search(r"(?:unsupported ATen|non-decomposed) ops: (.+?)\. ", str(error))):
-                raise
-            names = found[1].split(", ")
-            nodes = (n for n in programs.calls(decomposed.graph_module) if str(n.target) in names)
-            raise failure(f"no lowering for {found[1]}", refused=True, nodes=origins(nodes)) from error
+            if found := _LACKING.search(str(error)):
+                raise _refusal(decomposed, found[1]) from error
+            raise
         converter.to_coreai().save_asset(folder / ASSET)
     return programs.quantisation_notes(program, decomposed)
+
+
+def _refusal(program: ExportedProgram, listed: str) -> Exception:
+    nodes = (n for n in programs.calls(program.graph_module) if str(n.target) in listed.split(", "))
+    return failure(f"no lowering for {listed}", refused=True, nodes=origins(nodes))

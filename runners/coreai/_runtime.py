@@ -33,7 +33,9 @@ def describe_call(folder: Path, program: torch.export.ExportedProgram, function:
     held = {**program.constants, **program.state_dict}
     mutated = programs.mutated_buffers(program)
     buffers = [held[name] for name in program.graph_signature.buffers if name in mutated]
-    save_file({str(i): b.detach().clone().contiguous() for i, b in enumerate(buffers)}, folder / _STATE)
+    save_file(
+        {str(i): b.detach().clone().contiguous() for i, b in enumerate(buffers)}, folder / _STATE
+    )
 
 
 def read(artifact: Artifact) -> Contents:
@@ -41,7 +43,9 @@ def read(artifact: Artifact) -> Contents:
     method = artifact.choose_method(model.function_names, "main")
     about = model.load_function(method).desc
     inputs = [_port(name, about.input_descriptor(name)) for name in about.input_names]
-    return Contents(method, inputs, [_port(n, about.output_descriptor(n)) for n in about.output_names])
+    return Contents(
+        method, inputs, [_port(n, about.output_descriptor(n)) for n in about.output_names]
+    )
 
 
 def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[torch.Tensor]]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import torch
 
     from ._boundary import Predict
+    from ._native import Model
     from ._program import Arrays, Program
 
 PACKAGE = "model.mlpackage"
@@ -163,6 +164,8 @@ class _Native(_CoreML):
 
     compute_units: str
     device: str
+    # A cell's vectors share the model, since loading compiles it.
+    _loaded: tuple[Path, Model] | None = None
 
     def unavailable(self) -> str | None:
         release = platform.mac_ver()[0]
@@ -173,22 +176,42 @@ class _Native(_CoreML):
             )
         if int(release.partition(".")[0]) < MINIMUM_MACOS:
             return f"macOS {release} cannot load the model. Update to macOS {MINIMUM_MACOS}."
-        return super().unavailable()
+        if (reason := super().unavailable()) or self.device == "cpu":
+            return reason
+        from ._native import available_devices
+
+        if self.device in (found := available_devices()):
+            return None
+        others = " or ".join(f"coreml-{device}" for device in found)
+        return f"Core ML finds no {self.device.upper()} here, as on a virtual Mac. Use {others}."
 
     def describe(self) -> Mapping[str, Any]:
         return {**super().describe(), "compute_units": self.compute_units}
 
+    def preload_runtime(self) -> None:
+        from . import _native  # noqa: F401
+
     def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
         from ._native import Model
 
-        model = Model(folder / PACKAGE, self.compute_units, mil, state)
+        if self._loaded is None or self._loaded[0] != folder:
+            self._loaded = folder, Model(folder / PACKAGE, self.compute_units, mil)
+            self._record_placement(folder, mil, self._loaded[1])
+        return self._loaded[1].instance(state)
+
+    def _record_placement(self, folder: Path, mil: Program, model: Model) -> None:
         try:
-            devices = model.devices()
+            devices, problem = model.devices(), "it places no operator"
         except Exception as error:
-            self.record(folder, notes=[f"no compute plan, so placement is unknown: {error}"])
-        else:
+            devices, problem = {}, str(error)
+        if devices:
             self.record(folder, operators=mil.lowered_ops(devices, self.device))
-        return model.predict
+            return
+        # CPU_ONLY leaves Core ML no choice.
+        place = "cpu" if self.device == "cpu" else "unknown"
+        operators = [operator._replace(device=place) for operator in mil.lowered_ops()]
+        note = f"no compute plan, so placement is unknown: {problem}"
+        self.record(folder, notes=[note] * (place != "cpu"), operators=operators)
 
 
 class CoreMLCpu(_Native):
@@ -213,9 +236,3 @@ class CoreMLAne(_Native):
     compute_units = "CPU_AND_NE"
     device = "ane"
     compute_dtype = "float16"
-
-    def unavailable(self) -> str | None:
-        reason = super().unavailable()
-        if reason is None and platform.machine() != "arm64":
-            return "the Neural Engine needs Apple silicon and an arm64 Python. Use coreml-gpu here."
-        return reason

@@ -12,6 +12,7 @@ from torch.fx import Node
 
 from runparity import Unsupported
 from runparity.kit import ToolchainError
+from runparity.kit.torch_internals import OpOverload
 
 _REFUSAL = re.compile(
     r"not (yet |currently )?(supported|implemented|handled)|unsupported|(does not|only) supports?"
@@ -104,7 +105,7 @@ def _place(error: Exception, program: ExportedProgram) -> tuple[str, list[str]]:
 def _describe(node: Node) -> str:
     if node.op == "placeholder":
         return f"input {node.name}"
-    is_operator = isinstance(node.target, torch._ops.OpOverload)
+    is_operator = isinstance(node.target, OpOverload)
     return f"{node.target} at node {_origin(node)}" if is_operator else f"node {_origin(node)}"
 
 

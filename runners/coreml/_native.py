@@ -11,6 +11,7 @@ from coremltools.models.compute_plan import MLComputePlan
 
 from runparity import CannotExecute
 
+from ._boundary import Predict
 from ._program import Array, Arrays, Program
 
 _DEVICES = {
@@ -20,8 +21,17 @@ _DEVICES = {
 }
 
 
+# Core ML lets go of an input a second after the call, on a thread of its own. If that frees the
+# array, it corrupts Python's heap: see coremltools' pull requests 2827 and 2829.
+_LENT: list[Array] = []
+
+
+def available_devices() -> list[str]:
+    return [_DEVICES[type(device)] for device in ct.models.MLModel.get_available_compute_devices()]
+
+
 class Model:
-    def __init__(self, package: Path, compute_units: str, mil: Program, state: Arrays) -> None:
+    def __init__(self, package: Path, compute_units: str, mil: Program) -> None:
         self._units = ct.ComputeUnit[compute_units]
         self._model = ct.models.MLModel(str(package), compute_units=self._units)
         # MLModel only warns when Core ML rejects the package, and keeps the error for later.
@@ -33,15 +43,23 @@ class Model:
                 "Install its macOS wheel for this Python, on a current macOS."
             )
         self._outputs = list(zip(mil.main.outputs, mil.output_dtypes(), strict=True))
-        self._state = self._model.make_state() if state else None
-        if self._state is not None:
-            for name, value in state.items():
-                # The bridge to Core ML takes no fp16 arrays.
-                self._state.write_state(name, value.astype(np.float32))
 
-    def predict(self, feed: Arrays) -> list[Array]:
-        results = self._model.predict(feed, state=self._state)
-        return [_as_declared(np.asarray(results[name]), dtype) for name, dtype in self._outputs]
+    def instance(self, first_state: Arrays) -> Predict:
+        state = self._model.make_state() if first_state else None
+        if state is not None:
+            for name, value in first_state.items():
+                state.write_state(name, _lent(value))
+
+        def predict(feed: Arrays) -> list[Array]:
+            lent = {name: _lent(array) for name, array in feed.items()}
+            before = {name: array.tobytes() for name, array in lent.items()}
+            results = self._model.predict(dict(lent), state=state)
+            for name, array in lent.items():
+                if array.tobytes() != before[name]:
+                    feed[name][...] = array
+            return [_as_declared(np.asarray(results[name]), dtype) for name, dtype in self._outputs]
+
+        return predict
 
     def devices(self) -> dict[str, str]:
         """Where the compute plan puts each operator, by the name of its first output."""
@@ -52,6 +70,12 @@ class Model:
             if usage is not None and operation.outputs:
                 devices[operation.outputs[0].name] = _DEVICES[type(usage.preferred_compute_device)]
         return devices
+
+
+def _lent(array: Array) -> Array:
+    """The bridge takes no fp16, and `predict` would widen that into an array that nobody keeps."""
+    _LENT.append(array.astype(np.float32) if array.dtype == np.float16 else array)
+    return _LENT[-1]
 
 
 def _operations(block: Any) -> Iterator[Any]:

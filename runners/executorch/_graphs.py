@@ -12,6 +12,7 @@ from torch.fx import GraphModule, Node
 from runparity import LoweredOp
 from runparity.kit import dependent_outputs, origins
 from runparity.kit.programs import calls, user_outputs
+from runparity.kit.torch_internals import schema_if_any
 
 _DELEGATE = "delegate"
 # A step without a name only passes values on.
@@ -20,7 +21,7 @@ _Step = tuple[str | None, bool, list[Node], Node]
 
 def operator_name(node: Node) -> str | None:
     """Spell an ATen or Edge operator as `aten.add.Tensor`; None for graph plumbing."""
-    schema = getattr(node.target, "_schema", None)
+    schema = schema_if_any(node.target)
     if schema is None:
         return None
     return f"{schema.name.replace('::', '.')}.{schema.overload_name or 'default'}"

@@ -17,6 +17,7 @@ from torch.fx import Node
 
 from runparity import LoweredOp
 from runparity.kit import DECLINES, explained, failure, label, labels_in, origins, programs
+from runparity.kit.torch_internals import OpOverload, schema, spec_violation
 
 from ._graphs import instruction_origins, kernel_name, lowered_operators, operator_name
 from ._runtime import MANIFEST, PROGRAM, is_accepted_layout, kernels
@@ -91,7 +92,7 @@ def _to_edge(program: ExportedProgram, partitioners: list[Any], transforms: list
         return exir.to_edge_transform_and_lower(
             program, transforms or None, partitioners, compile_config=config
         )
-    except torch._export.verifier.SpecViolationError as error:
+    except spec_violation() as error:
         if found := re.search(r"torch\._ops\.(\S+) is not in Core ATen opset", str(error)):
             raise _beyond_core(program, found[1]) from error
         if "mismatched dtypes" in str(error):
@@ -113,13 +114,13 @@ def _stranded(program: ExportedProgram, error: Exception) -> Exception | None:
         return None
     # Export's own operators, which unpack tensor subclasses, do not outlive the lowering.
     custom = {op for op in programs.operators(program) if op.namespace not in ("aten", "export")}
-    if missing := sorted(op._schema.name for op in custom if not _has_out_variant(op)):
+    if missing := sorted(schema(op).name for op in custom if not _has_out_variant(op)):
         nodes = programs.calls(program.graph_module)
         return _refusal(f"{words}. Missing out variants, to run without it", missing, nodes)
     return None
 
 
-def _has_out_variant(operator: torch._ops.OpOverload) -> bool:
+def _has_out_variant(operator: OpOverload) -> bool:
     try:
         to_out_variant(operator)
     except (AssertionError, RuntimeError):  # It asserts on an operator that works in place.
@@ -192,7 +193,7 @@ def _is_beyond_core(node: Node) -> bool:
     if not name.startswith("aten.") or name.startswith(("aten._assert", "aten.sym_")):
         return False
     operator: Any = node.target
-    if not isinstance(operator, torch._ops.OpOverload):
+    if not isinstance(operator, OpOverload):
         operator = operator._op
     # Views become their view_copy twins on the way to the Edge dialect.
     return not (operator.is_view or {torch.Tag.core, torch.Tag.view_copy} & set(operator.tags))

@@ -19,7 +19,9 @@ def read(artifact: Artifact) -> tuple[Contents, bool]:
 
 def _port(value: Any) -> Port:
     kind, shape = value.get_element_type(), value.get_partial_shape()
-    dtype = "bfloat16" if kind == ov.Type.bf16 else None if kind.is_dynamic() else kind.to_dtype().name
+    dtype = (
+        "bfloat16" if kind == ov.Type.bf16 else None if kind.is_dynamic() else kind.to_dtype().name
+    )
     sizes = None
     if shape.rank.is_static:
         sizes = [size.get_length() if size.is_static else None for size in shape]

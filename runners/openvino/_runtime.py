@@ -59,7 +59,9 @@ def _tensor(array: Any) -> Any:
 
 
 def _array(tensor: Any) -> Any:
-    return tensor.data.view(ml_dtypes.bfloat16) if tensor.element_type == ov.Type.bf16 else tensor.data
+    return (
+        tensor.data.view(ml_dtypes.bfloat16) if tensor.element_type == ov.Type.bf16 else tensor.data
+    )
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from tvm.runtime.vm import VirtualMachine
 
 from runparity import CannotExecute, Misfit
 from runparity.kit import explained, from_numpy, to_numpy, write_back
+from runparity.kit.torch_internals import native_library
 
 from ._failures import shorten
 
@@ -85,6 +86,6 @@ def _last_line(error: Exception) -> str:
 
 
 def _is_foreign(library: Path) -> bool:
-    with library.open("rb") as built, open(torch._C.__file__, "rb") as native:
+    with library.open("rb") as built, open(native_library(), "rb") as native:
         theirs, ours = built.read(_ELF_MACHINE.stop), native.read(_ELF_MACHINE.stop)
     return theirs.startswith(b"\x7fELF") and theirs[_ELF_MACHINE] != ours[_ELF_MACHINE]

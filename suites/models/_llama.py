@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 
 import torch
-
-# Importing this registers the quantized_decomposed operators, in workers too.
-import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from runparity.kit.torch_internals import register_quantised_operators
+
 from ._layers import join_heads, rope_tables, rotate_pairs, split_heads
+
+register_quantised_operators()
 
 SLOTS = 128
 _INT8 = (-128, 127, torch.int8)

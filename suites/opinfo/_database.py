@@ -1,6 +1,5 @@
 """All that this suite assumes of PyTorch's private OpInfo API."""
 
-import importlib
 import importlib.util
 import itertools
 import warnings
@@ -11,8 +10,7 @@ from unittest import mock
 import torch
 
 from runparity import UsageError
-
-MODULE = "torch.testing._internal.common_methods_invocations"
+from runparity.kit.torch_internals import opinfo_table
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -38,11 +36,11 @@ class Operator:
 
 def operators() -> list[Operator]:
     if importlib.util.find_spec("expecttest") is None:
-        raise UsageError("the opinfo suite needs expecttest: pip install 'runparity[opinfo]'")
+        raise UsageError("the opinfo suite needs expecttest: pip install expecttest")
     try:
         # The import would otherwise lock torch.backends' settings for the rest of the process.
         with mock.patch("torch.backends.disable_global_flags"):
-            database = importlib.import_module(MODULE).op_db
+            database = opinfo_table()
         return [_operator(info) for info in database]
     except (ImportError, AttributeError, TypeError) as error:
         raise _moved(error) from error
@@ -62,6 +60,6 @@ def _operator(info: Any) -> Operator:
 
 def _moved(error: Exception) -> UsageError:
     return UsageError(
-        f"the opinfo suite reads the private {MODULE}.op_db, which has moved or changed in torch "
+        f"the opinfo suite reads the private table op_db, which has moved or changed in torch "
         f"{torch.__version__} ({error}). Install torch 2.13, or run the ops suite."
     )

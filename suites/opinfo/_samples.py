@@ -6,10 +6,9 @@ from unittest import SkipTest
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from runparity import Case, Rng, Vector
+from runparity.kit.torch_internals import TorchDispatchMode, pytree
 
 from ._database import Arguments, Operator
 
@@ -45,7 +44,7 @@ class Sample(nn.Module):
         # A closure, since samples hold things that cannot be copied with a module.
         def call(inputs: Sequence[Tensor]) -> Any:
             given = iter(inputs)
-            args, kwargs = tree_map_only(Tensor, lambda _: next(given), arguments)
+            args, kwargs = pytree.tree_map_only(Tensor, lambda _: next(given), arguments)
             return function(*args, **kwargs)
 
         self.call = call
@@ -77,7 +76,7 @@ def _spread(samples: list[Arguments]) -> list[Arguments]:
 
 
 def _tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def _require_exportable(module: nn.Module, inputs: tuple[Tensor, ...]) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from runparity import Case, Rng, Vector, case
+from runparity.kit.torch_internals import pytree
 
 from ._dtypes import F32
 from ._operands import CATEGORY_OF, Draw, Operand, Weight
@@ -37,7 +37,7 @@ class Call(nn.Module):
         def fill(operand: Operand) -> Tensor:
             return next(held if isinstance(operand, Weight) else given)
 
-        args, kwargs = tree_map_only(Operand, fill, self.arguments)
+        args, kwargs = pytree.tree_map_only(Operand, fill, self.arguments)
         return self.function(*args, **kwargs)
 
 
@@ -99,7 +99,7 @@ def _build(
     dtype: torch.dtype,
     skip: Collection[str],
 ) -> Case:
-    operands = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, Operand)]
+    operands = [leaf for leaf in pytree.tree_leaves(arguments) if isinstance(leaf, Operand)]
     inputs = [operand for operand in operands if not isinstance(operand, Weight)]
     weights = [operand for operand in operands if isinstance(operand, Weight)]
     offered = {vector for operand in inputs for vector in operand.vectors(dtype)}

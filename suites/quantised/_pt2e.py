@@ -23,7 +23,7 @@ class Pt2e:
 
     def quantise(self, model: nn.Module, batches: Batches, operators: Sequence[str]) -> nn.Module:
         quantiser = self.quantiser()
-        pt2e = needed("torchao.quantization.pt2e.quantize_pt2e", "models")
+        pt2e = needed("torchao.quantization.pt2e.quantize_pt2e")
         # Copied, since preparing folds batch norms into the weights.
         exported = torch.export.export(copy.deepcopy(model), batches[0])
         observed = pt2e.prepare_pt2e(exported.module(check_guards=False), quantiser)
@@ -36,7 +36,7 @@ class Pt2e:
 def _calibrate(observed: GraphModule, batches: Batches) -> None:
     """Find ranges that do not depend on the order in which this CPU adds."""
     # Core ML's observers also round, and one flipped code would move every later range.
-    observed.apply(needed("torchao.quantization.pt2e.fake_quantize", "models").disable_fake_quant)
+    observed.apply(needed("torchao.quantization.pt2e.fake_quantize").disable_fake_quant)
     with torch.no_grad():
         for batch in batches:
             observed(*batch)
@@ -48,13 +48,13 @@ def _calibrate(observed: GraphModule, batches: Batches) -> None:
 
 
 def _xnnpack(*, by_channel: bool, dynamic: bool) -> Any:
-    xnnpack = needed("executorch.backends.xnnpack.quantizer.xnnpack_quantizer", "executorch")
+    xnnpack = needed("executorch.backends.xnnpack.quantizer.xnnpack_quantizer")
     config = xnnpack.get_symmetric_quantization_config(
         is_per_channel=by_channel, is_dynamic=dynamic
     )
     if not dynamic:
         # The default observer searches a histogram, where one changed bit can move the result.
-        observer = needed("torchao.quantization.pt2e", "models").MinMaxObserver
+        observer = needed("torchao.quantization.pt2e").MinMaxObserver
         spec = dataclasses.replace(
             config.input_activation, observer_or_fake_quant_ctr=observer.with_args(eps=2**-12)
         )
@@ -64,8 +64,8 @@ def _xnnpack(*, by_channel: bool, dynamic: bool) -> Any:
 
 def _coreml(scheme: str, *, by_channel: bool) -> Any:
     """ExecuTorch's copy of the quantiser. coremltools' own imports what torch has removed."""
-    optimize = needed("coremltools.optimize.torch.quantization", "coreml")
-    coreml = needed("executorch.backends.apple.coreml.quantizer", "executorch")
+    optimize = needed("coremltools.optimize.torch.quantization")
+    coreml = needed("executorch.backends.apple.coreml.quantizer")
     settings = {
         "quantization_scheme": scheme,
         "activation_dtype": torch.quint8,

@@ -70,10 +70,10 @@ class Family:
             return Case(quantised, vectors(inputs, rng), unquantised=model)
 
 
-def needed(module: str, extra: str) -> Any:
+def needed(module: str) -> Any:
     """Import a quantiser only when a case is built, since that takes seconds."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        cure = f"pip install 'runparity[{extra}]'"
+        cure = f"pip install {module.partition('.')[0]}"
         raise unittest.SkipTest(f"this case's quantiser needs {error.name}: {cure}") from None

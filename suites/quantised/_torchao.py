@@ -30,7 +30,7 @@ class Torchao:
         return ("torchao", activations, "by_group" if self.group else "by_channel")
 
     def quantise(self, model: nn.Module, batches: Batches, operators: Sequence[str]) -> nn.Module:
-        torchao = needed("torchao.quantization", "models")
+        torchao = needed("torchao.quantization")
         quantised = copy.deepcopy(model)
         dtype = getattr(torch, f"int{self.bits}")
         granularity = torchao.PerGroup(self.group) if self.group else torchao.PerAxis(0)

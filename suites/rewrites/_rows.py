@@ -9,9 +9,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
 
 from runparity import Case, Rng, Vector, case
+from runparity.kit.torch_internals import pytree
 
 from ._operands import EQUAL, UNEQUAL, USUAL, Operand
 
@@ -50,7 +50,7 @@ class Pattern(nn.Module):
 
         known = {"tap": tap, **dict(zip(self.inputs, inputs, strict=True))}
         result = self.function(*(known[n] if n in known else getattr(self, n) for n in self.names))
-        return [*tree_leaves(result), *tapped]
+        return [*pytree.tree_leaves(result), *tapped]
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 import torch
 from torch import Tensor
-from torch._higher_order_ops.map import map as map_rows
-from torch._higher_order_ops.scan import scan
+
+from runparity.kit.torch_internals import control_flow
 
 from ._operands import given
 from ._rows import Family, Function
 
+map_rows, scan = control_flow("map"), control_flow("scan")
 row = Family("control", "loop_invariant_elimination iree-global-opt-loop-invariant-code-motion")
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from runparity import Case, Vector, case
+from runparity.kit.torch_internals import pytree
 
 from .. import ops
 from ..ops._operands import ChannelsLast, Given, Operand, Slots, Weight
@@ -41,7 +41,9 @@ class Folded(nn.Module):
         self.constants = nn.ParameterList(nn.Parameter(each, False) for each in constants)
 
     def results(self) -> list[Tensor]:
-        return [r for r in tree_leaves(self.module(*self.constants)) if isinstance(r, Tensor)]
+        return [
+            r for r in pytree.tree_leaves(self.module(*self.constants)) if isinstance(r, Tensor)
+        ]
 
     def forward(self, *zeros: Tensor) -> list[Tensor]:
         pairs = zip(self.results(), zeros, strict=True)
@@ -68,7 +70,7 @@ def _dtype(row: Row) -> str:
 
 
 def _inputs(row: Row) -> list[Operand]:
-    operands = (leaf for leaf in tree_leaves(row.arguments) if isinstance(leaf, Operand))
+    operands = (leaf for leaf in pytree.tree_leaves(row.arguments) if isinstance(leaf, Operand))
     return [operand for operand in operands if not isinstance(operand, Weight)]
 
 
@@ -92,7 +94,9 @@ def _with_images(row: Row) -> Row | None:
         return None
     if len(first.shape) < 4 and any(fnmatchcase(row.name, each) for each in _OF_FIXED_RANK.split()):
         return None
-    arguments = tree_map_only(Operand, lambda each: _as_image(each, first.shape), row.arguments)
+    arguments = pytree.tree_map_only(
+        Operand, lambda each: _as_image(each, first.shape), row.arguments
+    )
     return replace(row, arguments=arguments)
 
 

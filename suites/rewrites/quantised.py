@@ -1,10 +1,10 @@
 """Pairs of quantise and dequantise, which compilers cancel, merge or move."""
 
-from importlib import import_module
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from runparity.kit.torch_internals import register_quantised_operators
 
 from ._operands import held
 from ._rows import Family, conv
@@ -16,7 +16,7 @@ row = Family(
     "merge_affine_dequantize_with_consecutive_ops InsertPadQDQPass",
 )
 KERNEL, MATRIX = held("CC33", -127, 127, torch.int8), held("WW", -127, 127, torch.int8)
-import_module("torch.ao.quantization.fx._decomposed")
+register_quantised_operators()
 operators = torch.ops.quantized_decomposed
 
 

@@ -1,6 +1,8 @@
 """The native runners, up to coremltools' bridge to Core ML, behind which stands a fake Mac."""
 
+import gc
 import platform
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -51,6 +53,8 @@ class FakeProxy:
         return FakeState(self.mil)
 
     def predict(self, data, state):
+        self.held += map(weakref.ref, data.values())
+        assert all(array.dtype != np.float16 for array in data.values())
         simulator = Simulator(self.mil, state.values if state else {})
         results = simulator.predict(
             {v.name: data[v.name].astype(v.dtype) for v in self.mil.main.inputs}
@@ -59,6 +63,12 @@ class FakeProxy:
             state.values = simulator._state
         widened = [r.astype(np.float32) if r.dtype == np.float16 else r for r in results]
         return dict(reversed(list(zip(self.mil.main.outputs, widened, strict=True))))
+
+    @classmethod
+    def get_available_compute_devices(cls):
+        from coremltools.models import compute_device
+
+        return [object.__new__(getattr(compute_device, f"ML{n}ComputeDevice")) for n in cls.devices]
 
     @classmethod
     def get_compute_plan(cls, path, compute_units):
@@ -89,6 +99,8 @@ def mac(ct, monkeypatch):
     from coremltools.models import compute_plan, model
 
     monkeypatch.setattr(FakeProxy, "loaded_with", [], raising=False)
+    monkeypatch.setattr(FakeProxy, "held", [], raising=False)
+    monkeypatch.setattr(FakeProxy, "devices", ["CPU", "GPU", "NeuralEngine"], raising=False)
     monkeypatch.setattr(model, "_MLModelProxy", FakeProxy)
     monkeypatch.setattr(compute_plan, "_MLModelProxy", FakeProxy)
     monkeypatch.setattr(model, "_is_macos", lambda: True)
@@ -101,7 +113,6 @@ def mac(ct, monkeypatch):
     [
         (CoreMLCpu, "", "x86_64", "--runner coreml-sim"),
         (CoreMLGpu, "14.6", "arm64", "Update to macOS 15"),
-        (CoreMLAne, "15.1", "x86_64", "Apple silicon"),
     ],
 )
 def test_unavailable_gives_the_reason_and_the_cure(monkeypatch, runner, release, machine, reason):
@@ -109,9 +120,18 @@ def test_unavailable_gives_the_reason_and_the_cure(monkeypatch, runner, release,
     assert reason in runner().unavailable()
 
 
-def test_available_on_a_current_mac(monkeypatch):
+def test_a_runner_is_available_only_with_its_device(mac, monkeypatch):
     pretend(monkeypatch, "26.0")
     assert [runner().unavailable() for runner in (CoreMLCpu, CoreMLGpu, CoreMLAne)] == [None] * 3
+    mac.devices.pop()
+    assert "no ANE here, as on a virtual Mac. Use coreml-cpu or" in CoreMLAne().unavailable()
+
+
+def test_what_core_ml_was_given_outlives_the_instance(mac, build):
+    inputs = torch.ones(2).half(), torch.ones(2)
+    CoreMLCpu().load(build(CoreMLCpu(), lambda x, y: (-x, -y), inputs))(*inputs)
+    gc.collect()
+    assert [array() is not None for array in mac.held] == [True, True]
 
 
 def test_outputs_come_back_in_order_with_their_placement(mac, build):
@@ -137,7 +157,9 @@ def test_failures_to_load_or_to_plan(mac, build, monkeypatch):
 
     folder = build(CoreMLCpu(), torch.neg, ONE)
     monkeypatch.setattr(mac, "get_compute_plan", refuse)
-    assert CoreMLCpu().load(folder)(*ONE)[0].item() == -1
+    for runner, device in (CoreMLCpu, "cpu"), (CoreMLGpu, "unknown"):
+        assert runner().load(folder)(*ONE)[0].item() == -1
+        assert {operator.device for operator in read_facts(folder)[1]} == {device}
     assert "placement is unknown" in read_facts(folder)[0][0]
 
     monkeypatch.setattr(mac, "__init__", refuse)

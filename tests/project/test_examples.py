@@ -49,14 +49,14 @@ def test_the_check_names_what_an_adapter_breaks(tmp_path, make_engine, adapter, 
 
 
 def test_a_third_partys_runner_works_through_its_entry_point(tmp_path):
-    pytest.importorskip("onnxruntime")
-    source = shutil.copytree(ROOT / "examples/onnxruntime-runner", tmp_path / "source")
+    pytest.importorskip("onnxscript")
+    source = shutil.copytree(ROOT / "examples/onnx-reference-runner", tmp_path / "source")
     install = ["install", "--no-deps", "--no-build-isolation", "--target=site", source]
     status, output = finish(start("pip", *install, cwd=tmp_path))
     assert status == 0, output
     site = tmp_path / "site"
     status, output = runparity(
-        "runners", "--check=onnxruntime", "--json", cwd=tmp_path, PYTHONPATH=site
+        "runners", "--check=onnx-reference", "--json", cwd=tmp_path, PYTHONPATH=site
     )
     assert status == 0, output
     verdicts = {check["name"]: check["verdict"] for check in json.loads(output)["checks"]}

@@ -15,7 +15,7 @@ from runparity import kit
 
 PLUGINS = ("suites", "runners", "references", "reports")
 CORE = sorted((ROOT / "src/runparity").rglob("*.py"))
-TOOLCHAINS = {"coremltools", "executorch", "iree", "tvm"}
+TOOLCHAINS = {"coremltools", "executorch", "iree", "tvm", "onnxruntime", "openvino", "coreai"}
 
 
 def imports(path):
@@ -36,6 +36,7 @@ def modules_after(code):
 @pytest.mark.parametrize("plugin", PLUGINS)
 def test_plugins_import_only_the_public_api_and_themselves(plugin):
     public = {"runparity": runparity.__all__}
+    public["runparity.kit.torch_internals"] = kit.torch_internals.__all__
     if plugin == "runners":
         public["runparity.kit"] = kit.__all__
         public["runparity.kit.programs"] = [name for name in vars(kit.programs) if name[0] != "_"]
@@ -46,6 +47,16 @@ def test_plugins_import_only_the_public_api_and_themselves(plugin):
             if not level and module.partition(".")[0] in ("runparity", *PLUGINS):
                 assert module in public, path
                 assert name in ("", *public[module]), path
+
+
+def test_only_one_file_uses_the_private_names_of_torch():
+    private = re.compile(r"torch(\.\w+)*\._[a-zA-Z]|.*\._schema$")
+    plugins = (path for plugin in PLUGINS for path in (ROOT / plugin).rglob("*.py"))
+    for path in {*CORE, *plugins} - {ROOT / "src/runparity/_base/torch_internals.py"}:
+        nodes = ast.walk(ast.parse(path.read_text()))
+        used = [ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)]
+        used += [f"{module}.{name}" for module, name, _ in imports(path)]
+        assert not list(filter(private.match, used)), path
 
 
 def test_every_name_of_the_kit_loads_and_is_documented():

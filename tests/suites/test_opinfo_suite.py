@@ -80,14 +80,14 @@ def test_a_bad_cap_is_refused(cap):
         collect(cap)
 
 
-@pytest.mark.parametrize("module", ["torch.testing._internal.gone", "torch.testing"])
+@pytest.mark.parametrize("module", [None, sys])
 def test_a_moved_database_is_named(monkeypatch, module):
-    monkeypatch.setattr(_database, "MODULE", module)
+    monkeypatch.setitem(sys.modules, "torch.testing._internal.common_methods_invocations", module)
     with pytest.raises(UsageError, match=r"op_db, which has moved .* run the ops suite"):
         collect()
 
 
-def test_a_missing_dependency_names_the_extra(monkeypatch):
+def test_a_missing_dependency_names_the_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "expecttest", None)
-    with pytest.raises(UsageError, match=r"pip install 'runparity\[opinfo\]'"):
+    with pytest.raises(UsageError, match="pip install expecttest"):
         collect()

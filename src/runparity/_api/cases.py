@@ -132,7 +132,8 @@ def _first_few(vectors: Iterator[Vector]) -> Iterator[Vector]:
 
 def _copied(calls: list[Any]) -> list[Any]:
     import torch
-    from torch.utils import _pytree as pytree
+
+    from runparity._base.torch_internals import pytree
 
     copies: list[Any] = pytree.tree_map_only(torch.Tensor, lambda t: t.detach().clone(), calls)
     return copies

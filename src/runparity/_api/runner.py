@@ -47,7 +47,8 @@ class LoweredOp(NamedTuple):
     """One operator of the built program, under the toolchain's name for it.
 
     `outputs` are the program's outputs that depend on it, which tells the cases of a pack apart.
-    `delegated` and `device` say where it runs, for runtimes that choose.
+    `delegated` and `device` say where it runs, for runtimes that choose. The device is "unknown"
+    if such a runtime does not tell.
     """
 
     name: str
@@ -151,8 +152,8 @@ class Runner:
         if not missing:
             return None
         # Without torch's release, pip would replace it to suit the toolchain's newest.
-        torch = [f"torch=={d.version.partition('+')[0]}" for d in metadata.distributions(name="torch")]
-        cure = self.install_hint or " ".join(["pip install", *missing, *torch[:1]])
+        kept = [f"torch=={metadata.version('torch')}"] if _is_installed("torch") else []
+        cure = self.install_hint or " ".join(["pip install", *missing, *kept])
         return f"{', '.join(missing)} is not installed. Run: {cure}"
 
     def describe(self) -> Mapping[str, Any]:

@@ -68,9 +68,9 @@ def import_export() -> None:
     with long_lived_objects():
         import torch
 
-        for module in ("torch._dynamo", "torch.export._trace", "torch.export.pt2_archive._package"):
-            with contextlib.suppress(ImportError):
-                importlib.import_module(module)
+        from runparity._base.torch_internals import import_exporter
+
+        import_exporter()
     # Each copy of a program repeats this, and no user can act on it.
     warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
     # One thread gives the same reference under any -n, and leaves the cores to the others.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from runparity._base.dtypes import spell_dtype
+from runparity._base.torch_internals import is_traceable_wrapper_subclass
 
 Layout = list[Any]
 

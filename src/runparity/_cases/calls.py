@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
-from torch.utils import _pytree as pytree
 
 from runparity._base.dtypes import spell_dtype
+from runparity._base.torch_internals import OpOverload, pytree, schema, schema_if_any
 from runparity._cases.programs import graphs
 
 _LARGEST_HALF = torch.finfo(torch.float16).max
@@ -18,7 +18,7 @@ _LARGEST_HALF = torch.finfo(torch.float16).max
 def describe_calls(program: ExportedProgram) -> list[str]:
     """Each distinct one, as in `add float32 alpha` or `div int64,int32 rounding_mode=floor`."""
     nodes = (node for graph in graphs(program) for node in graph.nodes)
-    calls = (node for node in nodes if isinstance(node.target, torch._ops.OpOverload))
+    calls = (node for node in nodes if isinstance(node.target, OpOverload))
     weights = {spec.arg.name for spec in program.graph_signature.input_specs if spec.target}
     return sorted({_described(node, weights) for node in calls})
 
@@ -32,7 +32,7 @@ def optional_arguments(node: Node) -> Iterator[tuple[Any, Any]]:
 
 def _arguments(node: Node) -> Iterator[tuple[Any, Any]]:
     target: Any = node.target
-    declared = target._schema.arguments
+    declared = schema(target).arguments
     yield from zip(declared, node.args, strict=False)
     yield from ((each, node.kwargs[each.name]) for each in declared if each.name in node.kwargs)
 
@@ -73,7 +73,7 @@ def _company(node: Node, weights: Collection[str]) -> list[str]:
     words = ["constant" if all(constant) else "constant_first"] * any(constant[:1])
     words += ["state"] * _writes_to_weight(node, weights)
     makers = (each.all_input_nodes[0] if each.target is getitem else each for each in operands)
-    names = {_name(maker) for maker in makers if isinstance(maker.target, torch._ops.OpOverload)}
+    names = {_name(maker) for maker in makers if isinstance(maker.target, OpOverload)}
     return words + [f"after={name}" for name in sorted(names)]
 
 
@@ -81,9 +81,9 @@ def _writes_to_weight(node: Node, weights: Collection[str]) -> bool:
     """Directly, or through views."""
     target: Any = node.target
     base = node
-    while any(r.alias_info for r in getattr(getattr(base.target, "_schema", None), "returns", ())):
+    while any(r.alias_info for r in getattr(schema_if_any(base.target), "returns", ())):
         base = base.all_input_nodes[0]
-    return bool(target._schema.is_mutable and base.name in weights)
+    return bool(schema(target).is_mutable and base.name in weights)
 
 
 def _name(node: Node) -> str:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, Category, Previous, Vector
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
 from runparity._base.tensors import dense
+from runparity._base.torch_internals import pytree
 
 Call = tuple[torch.Tensor | Previous, ...]
 

@@ -9,15 +9,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
-_IMPORTS = "import copy, torch\nfrom torch.utils._pytree import tree_map_only\n"
+from runparity._base.torch_internals import pytree
+
+_IMPORTS = "import copy, torch\nfrom torch.utils import _pytree as pytree\n"
 _ANNOTATION = re.compile(r": (Any|Sequence\[str\])| -> \w+")
 
 
 def keep_in_float32(model: Any, original: Any, names: Sequence[str], half: Any) -> None:
     def cast(values: Any, old: Any, new: Any) -> Any:
-        return tree_map_only(torch.Tensor, lambda t: t.to(new) if t.dtype == old else t, values)
+        return pytree.tree_map_only(
+            torch.Tensor, lambda t: t.to(new) if t.dtype == old else t, values
+        )
 
     for name in names:
         kept = copy.deepcopy(original.get_submodule(name))

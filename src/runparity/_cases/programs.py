@@ -8,6 +8,7 @@ import torch
 from torch.export import ExportedProgram
 
 from runparity._base.tensors import layout
+from runparity._base.torch_internals import OpOverload
 
 
 def graphs(program: ExportedProgram) -> Iterator[torch.fx.Graph]:
@@ -19,7 +20,7 @@ def graphs(program: ExportedProgram) -> Iterator[torch.fx.Graph]:
 def operators(program: ExportedProgram) -> list[Any]:
     """The operators that the program calls, each once, in its branches and loops too."""
     targets = (node.target for graph in graphs(program) for node in graph.nodes)
-    return list(dict.fromkeys(t for t in targets if isinstance(t, torch._ops.OpOverload)))
+    return list(dict.fromkeys(t for t in targets if isinstance(t, OpOverload)))
 
 
 def graph_facts(program: ExportedProgram) -> Iterator[object]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch.export import ExportedProgram
 
+from runparity._base.torch_internals import schema
 from runparity._cases.programs import graphs, operators, state_of, target_name
 
 # A strict export spells these out when they are given a factor.
@@ -18,7 +19,7 @@ def may_differ(program: ExportedProgram) -> bool:
     return (
         bool(state_of(program) or program.range_constraints)
         or len(list(graphs(program))) > 1
-        or any(operator._schema.name in _REWRITTEN for operator in operators(program))
+        or any(schema(operator).name in _REWRITTEN for operator in operators(program))
     )
 
 

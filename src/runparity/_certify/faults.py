@@ -33,6 +33,9 @@ def faults_of(runs: Sequence[Judged]) -> Iterator[Fault]:
             left = f"{shares.total - shares.delegated} of {shares.total}"
             yield Fault(outcome="fallback", detail=f"{left} operators ran off the claimed device")
             break
+    if unplaced := max((run.trial.cell.placement.get("unknown", 0) for run in runs), default=0):
+        detail = f"the runtime did not say where {unplaced} operators ran"
+        yield Fault(outcome="fallback", detail=detail)
 
 
 def variation(runs: Sequence[Judged]) -> str:

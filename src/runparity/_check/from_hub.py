@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from runparity._base.errors import UsageError, describe_exception
+from runparity._base.torch_internals import pytree
 from runparity._check.hub_inputs import inputs_like, takes
 from runparity._check.hub_loading import load_network, require_whole
 from runparity._check.media import HubMedia

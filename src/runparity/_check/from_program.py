@@ -11,19 +11,19 @@ from typing import Any
 import torch
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind
-from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Vector
 from runparity._api.rng import Rng
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, describe_exception
+from runparity._base.torch_internals import QUANTISED_OPERATORS, pytree
 from runparity._check.model import HALVES, Model, Size, Slot, cast_weights, widening
 
 _GRAPH_FILE = re.compile(r"(^|/)models/[^/]+\.json$")
 _EXPECTED = "Expected a whole .pt2 file, as torch.export.save writes it."
 # A program names operators and types that only these imports register.
 _PROVIDERS = {
-    b"torch.ops.quantized_decomposed.": "torch.ao.quantization.fx._decomposed",
+    b"torch.ops.quantized_decomposed.": QUANTISED_OPERATORS,
     b"torchao": "torchao.quantization",
     b"transformers.modeling_outputs.": "transformers.modeling_outputs",
 }

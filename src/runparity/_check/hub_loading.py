@@ -9,7 +9,6 @@ import torch
 from runparity._base.errors import UsageError, describe_exception
 
 _MAX_PROBLEM = 400
-_EXTRA = "pip install 'runparity[hf]'"
 _CURE = (
     "Expected a model that the hub serves to you, or a whole folder from save_pretrained. "
     "One with code of its own needs FILE.py:function."
@@ -20,7 +19,9 @@ def load_config(place: str) -> Any:
     try:
         import transformers
     except ImportError:
-        raise UsageError(f"hf:NAME needs transformers. Run: {_EXTRA}") from None
+        raise UsageError(
+            "hf:NAME needs the extra hf. Run: pip install transformers pillow scipy soundfile"
+        ) from None
     with _reading(f"hf:{place}", _CURE):
         return transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
 

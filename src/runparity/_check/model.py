@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import torch
-from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Vector
 from runparity._base.dtypes import spell_dtype
+from runparity._base.torch_internals import pytree
 
 Tensors = dict[str, torch.Tensor]
 HALVES = (torch.float16, torch.bfloat16)

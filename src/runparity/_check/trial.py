@@ -9,12 +9,12 @@ from io import StringIO
 from pathlib import Path
 
 import torch
-from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, Vector
 from runparity._base.dtypes import NATIVE, spell_dtype
 from runparity._base.errors import UsageError
 from runparity._base.imports import import_export
+from runparity._base.torch_internals import pytree
 from runparity._cases.flatten import FlatVector
 from runparity._cases.programs import state_of
 from runparity._check import from_function

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from runparity._api.task_records import KeptModule
+from runparity._base.torch_internals import pytree
 from runparity._cases.flatten import FlatVector
 from runparity._cases.float32_modules import code_for, keep_in_float32
 from runparity._engine.blame import Invalid

@@ -11,10 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import Interpreter, Node
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from runparity._base.dtypes import spell_dtype
+from runparity._base.torch_internals import OpOverload, TorchDispatchMode, pytree, schema_if_any
 from runparity._cases.calls import optional_arguments
 from runparity._cases.export import inference
 from runparity._cases.flatten import FlatVector
@@ -47,7 +46,7 @@ def fitting_hypothesis(
 ) -> str:
     """The first that predicts the runtime's answer, if any."""
     nodes = subject.exported.graph.nodes
-    calls = [node for node in nodes if isinstance(node.target, torch._ops.OpOverload)]
+    calls = [node for node in nodes if isinstance(node.target, OpOverload)]
     for name in dict.fromkeys(d.name for node in calls for d, _ in optional_arguments(node)):
         if _predicts(_run(subject, vector, ignored=name), eager, actual):
             return f"`{name}` is ignored"
@@ -190,7 +189,7 @@ class _Ignoring(Interpreter):
 
     def fetch_args_kwargs_from_env(self, n: Node) -> Any:
         args, kwargs = super().fetch_args_kwargs_from_env(n)
-        declared = getattr(getattr(n.target, "_schema", None), "arguments", [])
+        declared = getattr(schema_if_any(n.target), "arguments", [])
         defaults = {
             each.name: each.default_value
             for each in declared

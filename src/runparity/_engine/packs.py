@@ -13,6 +13,7 @@ from runparity._api.records import Cell
 from runparity._api.runner import read_facts
 from runparity._api.signature import base_name, operators_named
 from runparity._base.tensors import digest_of
+from runparity._base.torch_internals import schema
 from runparity._cases.flatten import Call
 from runparity._cases.merging import merge
 from runparity._cases.programs import graphs, operators
@@ -69,7 +70,7 @@ def can_pack(subject: Subject) -> bool:
         and not program.range_constraints
         and all(len(vector.calls) == 1 for vector in subject.vectors)
         and len(list(graphs(program))) == 1
-        and all(op.namespace == "aten" and not op._schema.is_mutable for op in operators(program))
+        and all(op.namespace == "aten" and not schema(op).is_mutable for op in operators(program))
         and all(type(tensor) is torch.nn.Parameter for tensor in program.parameters())
         and bool(subject.arguments.positions)
         and all(node.users for node in inputs)

@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from runparity._base.errors import describe_exception
 from runparity._base.tensors import digest_of
+from runparity._base.torch_internals import QUANTISED_OPERATORS, is_traceable_wrapper_subclass
 from runparity._cases.programs import graph_facts, operators, state_of
 from runparity._engine.attempt import Failure
 from runparity._engine.job import Job
@@ -24,8 +24,7 @@ from runparity._worker.reexport import write_source
 from runparity._worker.registration import address_of
 
 _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
-# Torch has these operators too, but registers them only when their module is imported.
-_TORCH_MODULES = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed"}
+_TORCH_MODULES = {"quantized_decomposed": QUANTISED_OPERATORS}
 
 
 class Parcel:

@@ -63,7 +63,8 @@ class Pool:
     ) -> Worker:
         """A fresh worker with the runner open. Starting is not on the cell's clock."""
         startup = Attempt(STARTUP_SECONDS, attempt.stop_at)
-        levels: list[list[_Request]] = [_WARM, _runtime(spec)]
+        # Without forks, a worker that only executes is replaced faster if it spares the exporter.
+        levels: list[list[_Request]] = [_WARM if CAN_FORK or compiles else [], _runtime(spec)]
         levels += [[("preload", {})]] if compiles else []
         shared = (len(levels) if preloads else 1) if CAN_FORK else 0
         with attempt.off_the_clock():

@@ -10,10 +10,8 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
 
 import torch
-from torch._export.utils import _check_input_constraints_for_graph
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Case, Category, Previous, bytes_of, feed, with_previous
 from runparity._api.records import Declarations
@@ -21,6 +19,7 @@ from runparity._api.vocabulary import Stage
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
 from runparity._base.tensors import digest_of
+from runparity._base.torch_internals import check_input_sizes, pytree
 from runparity._cases.building import Stream, build_case
 from runparity._cases.calls import describe_calls
 from runparity._cases.export import export, inference
@@ -296,7 +295,7 @@ class Subject:
                 continue
             leaves, _ = pytree.tree_flatten_with_path((call, {}))
             try:
-                _check_input_constraints_for_graph(inputs, leaves, self.exported.range_constraints)
+                check_input_sizes(inputs, leaves, self.exported.range_constraints)
             except RuntimeError as error:
                 raise UsageError(
                     f"vector {vector.name!r} lies outside dynamic_shapes: {error}"

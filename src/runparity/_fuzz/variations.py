@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from runparity._base.torch_internals import schema
 from runparity._fuzz.anatomy import (
     MOST_ELEMENTS,
     Values,
@@ -265,7 +266,7 @@ def _broadcast_shape(partner: Tensor, rng: Random) -> tuple[int, ...]:
 
 
 def _free_arguments(step: Step) -> dict[str, Any]:
-    declared = step.target._schema.arguments
+    declared = schema(step.target).arguments
     given = {a.name: a.default_value for a in declared if a.has_default_value()}
     given |= dict(zip((a.name for a in declared), step.args, strict=False)) | dict(step.kwargs)
     return {
@@ -286,7 +287,7 @@ def _reargued(step: Step, values: Values, rng: Random) -> Step:
     else:
         at = rng.randrange(len(value))
         value = [*value[:at], _other_number(name, value[at], rank, rng), *value[at + 1 :]]
-    positional = [argument.name for argument in step.target._schema.arguments][: len(step.args)]
+    positional = [argument.name for argument in schema(step.target).arguments][: len(step.args)]
     if name not in positional:
         return replace(step, kwargs={**step.kwargs, name: value})
     args = tuple(

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from runparity._base.torch_internals import pytree
 from runparity._graph.graph import Graph, Ref, Sample, Step
 from runparity._graph.parts import Part, Partition
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils import _pytree as pytree
 
 from runparity._api.cases import Category, Previous, with_previous
 from runparity._base.errors import UsageError
+from runparity._base.torch_internals import OpOverload, assume, pytree, schema_if_any
 from runparity._cases.export import inference
 from runparity._cases.flatten import FlatVector
 
@@ -55,7 +55,7 @@ class Step:
 
     @property
     def op(self) -> str:
-        is_operator = isinstance(self.target, torch._ops.OpOverload)
+        is_operator = isinstance(self.target, OpOverload)
         return str(self.target) if is_operator else str(self.target.__name__)
 
     @functools.cached_property
@@ -65,7 +65,7 @@ class Step:
     @functools.cached_property
     def writes(self) -> list[str]:
         """The values that it changes in place."""
-        declared = getattr(getattr(self.target, "_schema", None), "arguments", [])
+        declared = getattr(schema_if_any(self.target), "arguments", [])
         given = {**dict(zip((a.name for a in declared), self.args, strict=False)), **self.kwargs}
         return _names([given.get(a.name) for a in declared if getattr(a.alias_info, "is_write", 0)])
 
@@ -220,7 +220,7 @@ class Graph:
         """For each value, the first one whose memory it may share."""
         storage = {name: name for name in (*self.inputs, *self.weights)}
         for step in self.steps:
-            returns = getattr(getattr(step.target, "_schema", None), "returns", [])
+            returns = getattr(schema_if_any(step.target), "returns", [])
             shared = (step.writes or step.reads) if any(r.alias_info for r in returns) else []
             storage |= {name: storage[shared[0]] if shared else name for name in step.results}
         return storage
@@ -264,7 +264,7 @@ def _perform(step: Step, values: dict[str, Any]) -> None:
     args = _filled(step.args, values)
     if step.target is torch.ops.aten._assert_scalar.default:
         # Only this form tells export what it may assume of a size.
-        torch._check(args[0])
+        assume(args[0])
         return
     result = step.target(*args, **_filled(step.kwargs, values))
     values.update(zip(step.results, result if step.unpacks else [result], strict=False))

@@ -11,11 +11,12 @@ import torch
 from runparity._base.errors import UsageError
 from runparity._base.files import opening_of, write_atomically
 from runparity._base.tensors import dense, raw_bytes
+from runparity._base.torch_internals import QUANTISED_OPERATORS
 from runparity._graph.graph import Graph, all_steps
 from runparity._graph.source import PRELUDE, enclosed, modules_used
 
 MAX_SPELLED_ELEMENTS = 256
-_DEFINED_IN = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed"}
+_DEFINED_IN = {"quantized_decomposed": QUANTISED_OPERATORS}
 _TORCHS_OWN = {"aten", "prim", "prims", "higher_order"}
 _ALIGNMENT = 16
 _WIDTH = 72

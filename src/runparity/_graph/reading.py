@@ -14,11 +14,10 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.proxy import TracerBase
-from torch.utils import _pytree as pytree
-from torch.utils._sympy.value_ranges import bound_sympy
 
 from runparity._api.cases import Case
 from runparity._base.errors import UsageError
+from runparity._base.torch_internals import pytree, range_of
 from runparity._cases import flatten
 from runparity._cases.export import export
 from runparity._graph.graph import Bounds, Branch, Graph, Origin, Ref, Sample, Step, Weight
@@ -163,7 +162,7 @@ class _Reader:
         ranges = self._program.range_constraints
         for axis, size in enumerate(value.shape):
             if isinstance(size, torch.SymInt) and (symbols := size.node.expr.free_symbols):
-                span = bound_sympy(size.node.expr, {s: ranges[s] for s in symbols if s in ranges})
+                span = range_of(size.node.expr, {s: ranges[s] for s in symbols if s in ranges})
                 least = max(int(span.lower), 0) if span.lower.is_Integer else 0
                 yield axis, (least, int(span.upper) if span.upper.is_Integer else None)
 

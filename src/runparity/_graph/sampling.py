@@ -3,8 +3,8 @@
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from runparity._base.torch_internals import pytree
 from runparity._graph.cutting import cut, dense
 from runparity._graph.graph import Graph, Ref, Step
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from runparity._base.torch_internals import schema_if_any
 from runparity._graph.cutting import ancestors
 from runparity._graph.graph import Graph, Step, Weight
 
@@ -151,7 +152,7 @@ def _narrowed(graph: Graph, axes: _Axes, size: int, start: int, length: int) -> 
 
 def resized(step: Step, old: int, new: int) -> Step:
     """Shapes among the arguments follow the tensors."""
-    declared = getattr(getattr(step.target, "_schema", None), "arguments", [])
+    declared = getattr(schema_if_any(step.target), "arguments", [])
     args: list[Any] = list(step.args)
     for index, (argument, value) in enumerate(zip(declared, step.args, strict=False)):
         if argument.name in _SHAPE_ARGUMENTS and isinstance(value, list):

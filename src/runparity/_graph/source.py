@@ -13,6 +13,7 @@ import torch
 from runparity._api.cases import Previous
 from runparity._base.errors import UsageError
 from runparity._base.text import printable
+from runparity._base.torch_internals import HigherOrderOperator, OpOverload
 from runparity._graph.graph import Branch, Graph, Ref, Sample, Step, all_steps, branches
 from runparity._graph.namespace import Namespace
 
@@ -156,9 +157,9 @@ def _callee(step: Step) -> str:
     if step.op == "aten._assert_scalar.default":
         # Only this form tells export what it may assume of a size.
         return "torch._check"
-    if isinstance(target, torch._ops.OpOverload):
+    if isinstance(target, OpOverload):
         return step.op if target.namespace == "aten" else f"torch.ops.{step.op}"
-    if isinstance(target, torch._ops.HigherOrderOperator):
+    if isinstance(target, HigherOrderOperator):
         return f"torch.ops.higher_order.{step.op}"
     if getattr(math, step.op, None) is target:
         return f"math.{step.op}"

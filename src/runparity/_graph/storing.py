@@ -9,6 +9,7 @@ import torch
 
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
+from runparity._base.torch_internals import HigherOrderOperator, OpOverload, schema
 from runparity._cases.flatten import FlatVector
 from runparity._graph.documents import StoredGraph, StoredStep, StoredWeight
 from runparity._graph.graph import Branch, Graph, IllFormed, Ref, Sample, Step, Weight
@@ -82,9 +83,9 @@ def _read_steps(steps: Sequence[StoredStep]) -> tuple[Step, ...]:
 
 
 def _gives_numbers(target: Any) -> bool:
-    if isinstance(target, torch._ops.OpOverload):
-        return not any("Tensor" in str(returned.type) for returned in target._schema.returns)
-    return not isinstance(target, torch._ops.HigherOrderOperator)
+    if isinstance(target, OpOverload):
+        return not any("Tensor" in str(returned.type) for returned in schema(target).returns)
+    return not isinstance(target, HigherOrderOperator)
 
 
 def _operator(name: str) -> Any:
@@ -93,7 +94,7 @@ def _operator(name: str) -> Any:
     if name.startswith("aten.") and name.count(".") == 2:
         _, packet, overload = name.split(".")
         found = getattr(getattr(torch.ops.aten, packet, None), overload, None)
-        if isinstance(found, torch._ops.OpOverload):
+        if isinstance(found, OpOverload):
             return found
     raise UsageError(f"it calls {name}, and only the ATen operators of this torch can be stored.")
 

@@ -66,6 +66,7 @@ class Evaluation:
         self.findings = {
             "plan": self._collection.plan,
             "stale": stale,
+            "releases": baseline.releases(),
             "gone": _gone(settings.unfinished_rows, known),
         }
         worker = getattr(session.config, "workerinput", {})

@@ -21,6 +21,7 @@ from runparity._pytest.batches import split_cell_id
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import NOT_RUN, drop_cells, planned, void_superseded_cells
 from runparity._pytest.settings import Settings
+from runparity._runs.baselines.baseline import other_releases
 from runparity._runs.defects.naming import name_defects
 from runparity._runs.journal import Journal, now
 from runparity._runs.output import Output
@@ -222,7 +223,8 @@ class Recorder:
                 cell.message = f"{NOT_RUN}: {reason}."
         name_defects(run, self._settings().catalogue)
         run.finished = now()
-        run.notes = list(dict.fromkeys([*run.notes, *self.notes]))
+        releases = other_releases(run.environments.values(), findings.get("releases", {}))
+        run.notes = list(dict.fromkeys(filter(None, [*run.notes, *self.notes, releases])))
         run.stale_baseline_entries = findings.get("stale", run.stale_baseline_entries)
         if run.shard is not None:
             run.shard.plan = findings.get("plan", run.shard.plan)

@@ -106,8 +106,9 @@ def _operator_name(written: str, indexed: Collection[str]) -> str:
         name = f"aten.{name}"
     namespace, operator, *_ = [*name.split("."), ""]
     if namespace == "aten" and not hasattr(torch.ops.aten, operator):
-        everything = torch._C._dispatch_get_all_op_names()
-        known = {op.partition(".")[0].replace("::", ".") for op in everything}
+        from runparity._base.torch_internals import operator_names
+
+        known = {op.partition(".")[0].replace("::", ".") for op in operator_names()}
         raise UsageError(unknown("operator", name, known))
     return name
 

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# Apple's frameworks do not survive a fork.
-CAN_FORK = sys.platform == "linux"
+# Apple's frameworks do not survive a fork, nor do some vendors' libraries.
+CAN_FORK = sys.platform == "linux" and not os.environ.get("RUNPARITY_NO_FORK")
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36

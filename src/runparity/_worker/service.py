@@ -195,9 +195,9 @@ def _load_program(path: str) -> torch.export.ExportedProgram:
 
 def _drop_derived_ranges(program: torch.export.ExportedProgram) -> None:
     """Loading files a size such as 3*n among the symbols, and tracing again then fails."""
-    from torch._export.utils import _get_shape_env_from_gm
+    from runparity._base.torch_internals import shape_environment
 
-    if (shapes := _get_shape_env_from_gm(program.graph_module)) is not None:
+    if (shapes := shape_environment(program.graph_module)) is not None:
         for derived in [size for size in shapes.var_to_range if not size.is_Symbol]:
             del shapes.var_to_range[derived]
 
@@ -205,10 +205,11 @@ def _drop_derived_ranges(program: torch.export.ExportedProgram) -> None:
 def _restore_tensor_meta(program: torch.export.ExportedProgram) -> None:
     """A fresh export has it and saving drops it. Some toolchains fail without."""
     import torch
-    from torch.fx.passes.shape_prop import _extract_tensor_metadata
+
+    from runparity._base.torch_internals import tensor_metadata
 
     for module in program.graph_module.modules():
         for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
             value = node.meta.get("val")
             if isinstance(value, torch.Tensor) and value.layout == torch.strided:
-                node.meta.setdefault("tensor_meta", _extract_tensor_metadata(value))
+                node.meta.setdefault("tensor_meta", tensor_metadata(value))

@@ -20,8 +20,7 @@ from runparity.kit._options import flag_list, one_of
 from runparity.kit._surroundings import compiler_version, variables
 
 if TYPE_CHECKING:
-    from runparity._base import torch_internals
-    from runparity.kit import programs
+    from runparity.kit import programs, torch_internals
     from runparity.kit._arrays import from_bytes, from_numpy, to_numpy, write_back
     from runparity.kit._instances import array_instance, restored
     from runparity.kit._onnx import OnnxModel, export_onnx, warm_up_onnx
@@ -66,10 +65,8 @@ _LAZY = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "programs":
-            return import_module(f"{__name__}.programs")
-        if name == "torch_internals":
-            return import_module(f"runparity._base.{name}")
+        if name in ("programs", "torch_internals"):
+            return import_module(f"{__name__}.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

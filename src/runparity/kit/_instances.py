@@ -24,7 +24,7 @@ def array_instance(
         with np.errstate(over="ignore"):
             arrays = [x.astype((carriers or {}).get(x.dtype.name, x.dtype)) for x in given]
         before = [array.tobytes() for array in arrays]
-        outputs = list(predict(arrays))
+        outputs = [np.asarray(output) for output in predict(arrays)]
         for index, dtype in zip(range(len(outputs)), output_dtypes, strict=False):
             outputs[index] = restored(outputs[index], dtype, carriers or {})
         # Only a changed one, since narrowing has lost what the others held.

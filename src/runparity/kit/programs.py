@@ -10,6 +10,7 @@ from torch.export.graph_signature import OutputKind
 from torch.fx import GraphModule, Node
 
 from runparity._base.dtypes import spell_dtype
+from runparity._base.torch_internals import OpOverload, schema
 
 Decompositions = Mapping[Any, Callable[..., Any]]
 
@@ -21,10 +22,10 @@ def calls(module: GraphModule) -> Iterator[Node]:
             yield from (node for node in part.graph.nodes if node.op == "call_function")
 
 
-def operators(program: ExportedProgram) -> Iterator[torch._ops.OpOverload]:
+def operators(program: ExportedProgram) -> Iterator[OpOverload]:
     """Yield every operator that the program calls, in its branches and loops too."""
     for node in calls(program.graph_module):
-        if isinstance(node.target, torch._ops.OpOverload):
+        if isinstance(node.target, OpOverload):
             yield node.target
 
 
@@ -32,7 +33,7 @@ def in_place_nodes(program: ExportedProgram) -> list[Node]:
     return [
         node
         for node in calls(program.graph_module)
-        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+        if isinstance(node.target, OpOverload) and schema(node.target).is_mutable
     ]
 
 
@@ -95,7 +96,7 @@ def _is_settled(node: Node, table: Decompositions) -> bool:
     target = node.target
     if not node.users:
         return False
-    if not isinstance(target, torch._ops.OpOverload):
+    if not isinstance(target, OpOverload):
         return getattr(target, "__name__", "") == "getitem"
     return (
         target.namespace == "aten"
@@ -103,7 +104,7 @@ def _is_settled(node: Node, table: Decompositions) -> bool:
         and target not in table
         and target not in aten_decompositions()
         and not target.is_view
-        and not target._schema.is_mutable
+        and not schema(target).is_mutable
     )
 
 

@@ -84,7 +84,9 @@ def _facts(name: str, config: Config, pool: Pool) -> dict[str, Any]:
         "available": not described.unavailable,
         "reason": described.unavailable,
         "version": described.version,
-        **described.model_dump(include={"summary", "versions", "declarations", "recipes", "managed"}),
+        **described.model_dump(
+            include={"summary", "versions", "declarations", "recipes", "managed"}
+        ),
         "hardware": described.hardware,
         "cached": described.fingerprint is not None,
     }

@@ -11,7 +11,7 @@ from runparity._judge.error_model.formats import widened
 
 
 def reinterpreted(flat: Estimate, stored: Tensor, seen: Tensor) -> Estimate:
-    """`stored` is the storage that `flat` describes, and `seen` the same bytes as the other type."""
+    """`flat` describes the storage `stored`, and `seen` is its bytes as the other type."""
     radius, value = flat.radius, widened(seen).clone()
     if stored.itemsize != seen.itemsize or stored.is_complex() or seen.is_complex():
         by_byte = (radius > 0).repeat_interleave(stored.itemsize)

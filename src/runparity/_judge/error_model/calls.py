@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from runparity._base.torch_internals import schema
 from runparity._judge.error_model.estimates import Estimate, distance
 from runparity._judge.error_model.formats import Format, is_inexact, widened
 
@@ -163,7 +164,7 @@ def named_arguments(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
 
 @cache
 def argument_names(operator: Any) -> list[str]:
-    return [argument.name for argument in operator._schema.arguments]
+    return [argument.name for argument in schema(operator).arguments]
 
 
 def stored_as(number: float, dtype: torch.dtype) -> float:

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 from torch.utils.weak import WeakIdKeyDictionary
 
+from runparity._base.torch_internals import pytree, schema
 from runparity._judge.error_model.calls import named_arguments, tensors_of
 from runparity._judge.error_model.estimates import Estimate
 from runparity._judge.error_model.reruns import Rerun, Variation
@@ -75,7 +75,7 @@ class _Saturating(Variation):
             torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).clamp_(
                 -_LARGEST, _LARGEST
             )
-        if func._schema.is_mutable:
+        if schema(func).is_mutable:
             given = [tensor.clone() for tensor in given]
         output = func(*args, **kwargs)
         for number, result in enumerate(tensors_of(output)):
@@ -86,7 +86,7 @@ class _Saturating(Variation):
                 for operand in given:
                     overflows &= operand.isfinite() & (operand != 0)
                 marked += [result] * bool(overflows.any())
-            elif not copies and not func._schema.is_mutable:
+            elif not copies and not schema(func).is_mutable:
                 # The operator's own steps overflowed, if it also does so on finite operands.
                 tame = tensors_of(func(*pytree.tree_map_only(Tensor, _finite, args), **kwargs))
                 is_large = any(_finite(t).abs().max() > math.sqrt(_LARGEST) / 2**20 for t in given)

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from runparity._base.torch_internals import schema
 from runparity._judge.error_model.calls import (
     Call,
     NoFloat64Form,
@@ -234,15 +235,15 @@ def _attend_by_head(
 def _without_mutation(func: Any) -> Any:
     """The operator that returns what an in-place or out= one writes."""
     name, names = func.overloadpacket.__name__, [n for n in argument_names(func) if n != "out"]
-    if not func._schema.is_mutable or not (name.endswith("_") or "out" in argument_names(func)):
+    if not schema(func).is_mutable or not (name.endswith("_") or "out" in argument_names(func)):
         return None
     packet = getattr(getattr(torch.ops, func.namespace), name.removesuffix("_"), None)
     overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
-    kinds = [str(a.type) for a in func._schema.arguments if a.name != "out"]
+    kinds = [str(a.type) for a in schema(func).arguments if a.name != "out"]
     for overload in overloads:
         if (
             argument_names(overload) == names
-            and [str(a.type) for a in overload._schema.arguments] == kinds
+            and [str(a.type) for a in schema(overload).arguments] == kinds
         ):
             return overload
     return None
@@ -251,8 +252,8 @@ def _without_mutation(func: Any) -> Any:
 def _written(func: Any, arguments: dict[str, Any]) -> list[Tensor]:
     """What an operator changes on the side. Batch norm's schema does not own up to it."""
     names = ["running_mean", "running_var"] if arguments.get("training") else []
-    if func._schema.is_mutable:
-        names = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    if schema(func).is_mutable:
+        names = [a.name for a in schema(func).arguments if a.alias_info and a.alias_info.is_write]
     return tensors_of([arguments.get(name) for name in names])
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from runparity._base.torch_internals import HigherOrderOperator, TorchDispatchMode
 from runparity._judge.error_model.calls import NoFloat64Form
 
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
@@ -24,7 +24,7 @@ class Variation(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if isinstance(func, torch._ops.HigherOrderOperator):
+        if isinstance(func, HigherOrderOperator):
             with self:
                 return _control_flow(func.name(), *args)
         if any(kind not in PLAIN_TENSORS for kind in types):

@@ -1,6 +1,6 @@
 """Holding cells against the known failures."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -127,6 +127,15 @@ class Baseline:
             for entry in self._entries.get(cell_key(cell_id), [])
         )
 
+    def releases(self) -> dict[str, list[str]]:
+        """For each runner, those with which its entries were recorded, the most usual first."""
+        seen: dict[str, Counter[str]] = defaultdict(Counter)
+        for column in self._columns:
+            for key, entries in self._entries.items():
+                if _is_in_column(key, column.suite, column.runner):
+                    seen[column.runner].update(e.seen_with for e in entries if e.seen_with)
+        return {runner: [v for v, _ in count.most_common()] for runner, count in seen.items()}
+
     def stale(self) -> list[str]:
         """Entries of the run's suites and runners whose cell no longer exists."""
         gone = self._entries.keys() - set(map(cell_key, self._existing))
@@ -161,6 +170,16 @@ class Baseline:
             for entry in self._entries.get(cell_key(cell.id), [])
             if entry.applies_to(hardware) and is_for(entry.cell, cell.id, self._existing)
         ]
+
+
+def other_releases(environments: Iterable[Environment], known: Mapping[str, list[str]]) -> str:
+    """One line on the runners whose baselines know nothing of their release, if there are any."""
+    parts = dict.fromkeys(
+        f"{each.runner} is {each.version}, and its baseline is for {known[each.runner][0]}"
+        for each in environments
+        if each.version and known.get(each.runner) and each.version not in known[each.runner]
+    )
+    return f"{'; '.join(parts)}. Other failures may be the release's own." if parts else ""
 
 
 def difference(cell: Cell, entry: Entry) -> str:
