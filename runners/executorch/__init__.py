@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from runparity import Artifact, CannotExecute, Contents, Pass, Runner, UsageError
 from runparity.kit import one_of, variables
 
+from ._pairing import mispairing
+
 if TYPE_CHECKING:
     import torch
 
@@ -43,7 +45,9 @@ class Portable(Runner):
         self.transforms, self.config = list(listed), dict(config or {})
 
     def unavailable(self) -> str | None:
-        if (reason := super().unavailable()) or not (self.transforms or self.config):
+        if (reason := super().unavailable() or mispairing()) or not (
+            self.transforms or self.config
+        ):
             return reason
         from executorch.exir import ExecutorchBackendConfig
 
