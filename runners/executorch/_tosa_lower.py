@@ -24,6 +24,18 @@ _BACKEND = "TOSABackend"
 _NO_CPU = "the reference model runs only what the TOSA delegate takes"
 
 
+class _AllOrNothing(TOSAPartitioner):  # type: ignore[misc]
+    """No CPU stands behind the reference model. The refusal comes before the slow passes."""
+
+    def partition(self, exported_program: ExportedProgram) -> Any:
+        result = super().partition(exported_program)
+        nodes = programs.calls(result.tagged_exported_program.graph_module)
+        if left := [n for n in nodes if operator_name(n) and "delegation_tag" not in n.meta]:
+            names = ", ".join(sorted({str(operator_name(node)) for node in left}))
+            raise failure(f"the TOSA delegate leaves {names}", refused=True, nodes=origins(left))
+        return result
+
+
 def warm_up(specification: str) -> None:
     programs.aten_decompositions()
     TOSAPartitioner(TosaCompileSpec(specification))
@@ -37,14 +49,10 @@ def lower(program: ExportedProgram, specification: str, folder: Path) -> list[Lo
     with explained(rf"{DECLINES}|must be contiguous|0 in strides"):
         edge = exir.to_edge_transform_and_lower(
             program,
-            partitioner=[TOSAPartitioner(TosaCompileSpec(specification))],
+            partitioner=[_AllOrNothing(TosaCompileSpec(specification))],
             compile_config=exir.EdgeCompileConfig(_check_ir_validity=False),
         )
-        lowered = edge.exported_program()
-        if left := [node for node in programs.calls(lowered.graph_module) if operator_name(node)]:
-            names = ", ".join(sorted({str(operator_name(node)) for node in left}))
-            raise failure(f"the TOSA delegate leaves {names}", refused=True, nodes=origins(left))
-        operators = lowered_operators(lowered, delegating=True)
+        operators = lowered_operators(edge.exported_program(), delegating=True)
         built = edge.to_executorch().executorch_program
     if problem := _obstacle(built.execution_plan[0]):
         raise Unsupported(problem)

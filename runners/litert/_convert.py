@@ -1,5 +1,6 @@
 """From an exported program to a .tflite file."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,18 @@ def convert(program: ExportedProgram, folder: Path) -> list[str]:
     litert_torch.config.show_progress = False
     describe_call(folder, program, SIGNATURE)
     given, inputs = program, program.example_inputs[0]
-    with explained(_REFUSALS), torch.no_grad():
+    with explained(_REFUSALS, _tidied), torch.no_grad():
         if table := programs.quantisation_decompositions(program):
             program = programs.decompose(program, table)
         shapes = (_dynamic_shapes(given),) if given.range_constraints else None
         model = litert_torch.convert(_Model(program), inputs, dynamic_shapes=shapes)
         model.export(str(folder / MODEL))
     return programs.quantisation_notes(given, program)
+
+
+def _tidied(cause: str) -> str:
+    """Without the place in generated code and the dump of the operation, which vary."""
+    return re.sub(r"<eval_with_key>[.:\d]+ error: |: %\w+(:\d+)? = .*", "", cause)
 
 
 def _dynamic_shapes(program: ExportedProgram) -> tuple[dict[int, Any], ...]:

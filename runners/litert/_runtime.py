@@ -16,7 +16,7 @@ from runparity.kit import DECLINES, array_instance, explained, programs
 MODEL = "model.tflite"
 SIGNATURE = "serving_default"
 _CALL = "call.json"
-_REFUSALS = rf"{DECLINES}|unresolved custom op"
+_REFUSALS = rf"{DECLINES}|unresolved custom op|currently supported|Didn't find op for builtin"
 
 
 def describe_call(folder: Path, program: torch.export.ExportedProgram, signature: str) -> None:

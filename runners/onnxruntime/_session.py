@@ -1,5 +1,6 @@
 """Executes an ONNX file."""
 
+import ctypes
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +11,8 @@ from typing import Any
 # The official builds report to their maker, unless this is set before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import ml_dtypes
+import numpy as np
 import onnxruntime as ort
 import torch
 
@@ -20,6 +23,7 @@ from . import CPU
 _REFUSALS = rf"{DECLINES}|NOT_IMPLEMENTED|Type 'tensor\(\w+\)' of input .* is invalid|CPU EP"
 _NODE = re.compile(r"\b(?:node_\w+|n\d+(?:_\d+)?)\b")
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |Load model from .*? failed:")
+_BFLOAT16 = 16
 
 
 def providers() -> list[str]:
@@ -48,9 +52,24 @@ def instance(session: Any) -> Callable[..., list[torch.Tensor]]:
 
     def predict(arrays: list[Any]) -> list[Any]:
         with _explained({}):
-            return list(session.run(None, dict(zip(names, arrays, strict=True))))
+            feed = dict(zip(names, map(_value, arrays), strict=True))
+            return list(map(_array, session.run_with_ort_values(None, feed)))
 
     return array_instance(predict)
+
+
+def _value(array: Any) -> Any:
+    """It shares the array's memory. The binding knows bfloat16 only by ONNX's number for it."""
+    if array.dtype == ml_dtypes.bfloat16:
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), _BFLOAT16)
+    return ort.OrtValue.ortvalue_from_numpy(array)
+
+
+def _array(value: Any) -> Any:
+    if value.element_type() != _BFLOAT16:
+        return value.numpy().copy()
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return np.frombuffer(data, ml_dtypes.bfloat16).reshape(value.shape())
 
 
 @contextmanager

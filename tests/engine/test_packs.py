@@ -48,6 +48,10 @@ def test_a_refused_operator_stays_out_of_later_packs(make_engine):
     assert refusals.foretell(engine.subject(job(lambda x: x.cos() + 1)))
     assert not refusals.foretell(engine.subject(job(torch.cos, "float64")))
     assert not refusals.foretell(engine.subject(job(torch.sin)))
+    for _ in range(8):
+        refusals.learn(engine.evaluate(job(torch.cos, "float64"), spec).cell)
+    assert refusals.foretell(engine.subject(job(torch.sin, "float64")))
+    assert not refusals.foretell(engine.subject(job(torch.sin)))
 
 
 def test_the_error_names_the_culprit_and_no_other_recipe_is_tried(pack):

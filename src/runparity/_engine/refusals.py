@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # A refused pack costs about as much as this many cases compiled alone.
 _COST_OF_A_REFUSAL = 3
 _BENEFIT_OF_THE_DOUBT = 32.0
+_ENOUGH_REFUSALS = 8
 _FADING = 0.9
 
 
@@ -48,11 +49,19 @@ class Refusals:
     def foretell(self, subject: Subject) -> bool:
         """An operator that is mostly taken, and refused in some rare form, keeps nothing out."""
         own, dtype = set(map(base_name, subject.ops)), subject.job.dtype
-        return any(
+        return self._is_mostly_refused(dtype) or any(
             count * _COST_OF_A_REFUSAL > self._times_taken(ops, dtype)
             for (ops, refused_in), count in self._refused.items()
             if refused_in == dtype and ops <= own
         )
+
+    def _is_mostly_refused(self, dtype: str) -> bool:
+        """Some runtimes have few kernels for a dtype, and name only the first that is missing."""
+        refused, taken = (
+            sum(count for (_, kind), count in counts.items() if kind == dtype)
+            for counts in (self._refused, self._taken)
+        )
+        return refused >= _ENOUGH_REFUSALS and refused > taken
 
     def _times_taken(self, ops: frozenset[str], dtype: str) -> int:
         return sum(n for (own, kind), n in self._taken.items() if kind == dtype and ops <= own)
