@@ -47,7 +47,7 @@ runs:
       run: |
         words=()
         while IFS= read -r word; do words+=("$word"); done < <(xargs -n 1 printf '%s\n' <<<"${ARGUMENTS:-smoke}")
-        python -m runparity nightly "${words[@]}"
+        python -P -m runparity nightly "${words[@]}"
     - name: Write the job's summary
       if: ${{ !cancelled() && steps.run.outcome != 'skipped' }}
       shell: bash

@@ -1,6 +1,6 @@
 """A real model as a case: `runparity run examples/minilm.py`.
 
-It needs `pip install 'runparity[hf]'`, and downloads 90 MB from the Hugging Face hub once.
+It needs the extra `hf`, and downloads 90 MB from the Hugging Face hub once.
 """
 
 import torch

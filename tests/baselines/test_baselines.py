@@ -5,7 +5,7 @@ import pytest
 
 from runparity import Cell, Environment, Run, UsageError, VectorResult, load_run
 from runparity._runs.baselines.accept import accept
-from runparity._runs.baselines.baseline import Baseline, Scope, read_baselines
+from runparity._runs.baselines.baseline import Baseline, Scope, other_releases, read_baselines
 
 HARDWARE = {"platform": "linux-x86_64", "features": ["avx2"]}
 ENTRY = """[[failure]]
@@ -225,3 +225,14 @@ def test_a_fallback_to_the_same_kernels_is_no_second_runner():
     assert run_of(*cells).suspect_rows() == ["s/f-float16"]
     cells[1] = Cell(**cells[1].model_dump() | {"delegation": {"delegated": 0, "total": 1}})
     assert run_of(*cells).suspect_rows() == []
+
+
+def test_another_release_than_the_baselines_is_named_in_one_line():
+    text = ENTRY.replace("vectors.a", 'seen_with = "1.0"\nvectors.a')
+    known = Baseline({"known.toml": text}, [Scope("s", "npu"), Scope("s", "gpu")]).releases()
+    same, other, unknown = (
+        [Environment(runner=runner, version=version)]
+        for runner, version in [("npu", "1.0"), ("npu", "1.1"), ("gpu", "1.1")]
+    )
+    assert other_releases(same + unknown, known) == ""
+    assert other_releases(other * 2, known).startswith("npu is 1.1, and its baseline is for 1.0. ")

@@ -18,7 +18,7 @@ from runparity._engine.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.releases import store
 from runparity._setup.releases.pip import Pip
-from runparity._setup.runners import resolve_runner
+from runparity._setup.runners import resolve_runner, resolve_runners, runner_as_it_is
 
 LIGHT_RUNNER = """
 import runparity
@@ -68,6 +68,20 @@ def test_releases_are_columns_and_are_installed_once(wheels, resolve, evaluate, 
     assert [release["packages"] for release in listed] == [{"toyrt": "1.0"}, {"toyrt": "2.0"}]
     assert "releases 2" in CliRunner().invoke(main, ["cache", "clear", "--only=artifacts"]).stdout
     assert "releases 0" in CliRunner().invoke(main, ["cache", "clear"]).stdout
+
+
+def test_a_runner_installs_its_managed_release_when_named(wheels, evaluate, toy, pool):
+    wheels.toy("1.0", 1)
+    wheels.toy("2.0", 2)
+    wheels.toy("3.0rc1", 3)
+    name, config = toy("Managed"), load_config(None)
+    assert pool.describe(runner_as_it_is(name, config, pool)).managed == {"toyrt": "1.0"}
+    assert not store.releases_folder().exists()
+
+    (managed,), (newest,) = (resolve_runners([name], config, pool, flag) for flag in (False, True))
+    assert [evaluate(spec).environment.version for spec in (managed, newest)] == ["1.0", "2.0"]
+    assert (newest.name, newest.selector) == ("toy", f"{name}@2.0")
+    assert runner_as_it_is(name, config, pool).path == managed.path
 
 
 @pytest.mark.slow

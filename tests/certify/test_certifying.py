@@ -10,7 +10,7 @@ FAULTS = {
     "sin": "half precision",
     "cos": "unsupported",
     "relu": "unsteady",
-    "neg": "fallback",
+    "neg": "unknown placement",
     "abs": "partial fallback",
     "exp": "cannot execute",
     "mul": "flushes",

@@ -151,3 +151,11 @@ def _is_running(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_workers_that_cannot_fork_are_replaced_after_a_fault(tmp_path):
+    suite = write_suite(tmp_path / "cases.py", a="compile_segfault", b="wrong")
+    arguments = ["run", suite, "--runner", SCRIPTED, "--out=out"]
+    status, output = runparity(*arguments, cwd=tmp_path, RUNPARITY_NO_FORK=1)
+    statuses = [cell.status for cell in cells_by_case(tmp_path / "out").values()]
+    assert (status, statuses) == (1, ["crash", "mismatch"]), output

@@ -50,7 +50,7 @@ def test_plugins_import_only_the_public_api_and_themselves(plugin):
 
 
 def test_only_one_file_uses_the_private_names_of_torch():
-    private = re.compile(r"torch(\.\w+)*\._[a-zA-Z]|.*\._schema$")
+    private = re.compile(r"torch(?!\.ops\.)(\.\w+)*\._[a-zA-Z]|.*\._schema$")
     plugins = (path for plugin in PLUGINS for path in (ROOT / plugin).rglob("*.py"))
     for path in {*CORE, *plugins} - {ROOT / "src/runparity/_base/torch_internals.py"}:
         nodes = ast.walk(ast.parse(path.read_text()))

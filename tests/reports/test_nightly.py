@@ -1,13 +1,16 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
+from harness import ROOT, SCRIPTED, write_suite
 from made_runs import cell, contents, run, saved
 
-ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
 
 
 @pytest.fixture
@@ -67,3 +70,30 @@ def test_another_site_is_refused_before_any_work(report, tmp_path):
     assert result.returncode == 2
     assert "index.html is not runparity's" in result.stderr
     assert sorted(contents(tmp_path)) == ["parts/newest/0/results.json", "site/index.html"]
+
+
+def test_the_action_compares_with_the_last_night(tmp_path):
+    write_suite(tmp_path / "my cases.py", fine="nothing")
+    steps = {
+        s["name"]: s for s in yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    }
+    given = {
+        "runner.temp": str(tmp_path),
+        "inputs.name": "mine",
+        "inputs.arguments": f"'my cases.py' --runner {SCRIPTED}",
+    }
+
+    def step(name):
+        own = {
+            key: re.sub(r"\$\{\{ (\S+) }}", lambda found: given[found[1]], value)
+            for key, value in steps[name]["env"].items()
+        }
+        own |= {"GITHUB_STEP_SUMMARY": "summary.md", "PATH": f"{BIN}:{os.environ['PATH']}"}
+        command = ["bash", "-eo", "pipefail", "-c", steps[name]["run"]]
+        return subprocess.run(command, env={**os.environ, **own}, cwd=tmp_path).returncode
+
+    saved(run(cell("gone")), tmp_path / "runparity/mine/history/pinned/2000-01-01")
+    assert step("Run, and compare with the last run") == 1
+    assert step("Write the job's summary") == 0
+    assert "1 lost" in (tmp_path / "summary.md").read_text()
+    assert len(list(tmp_path.glob("runparity/mine/history/pinned/*"))) == 2

@@ -80,3 +80,20 @@ def test_quantised_operators_run_on_the_kernels_of_the_wheel(build):
     built.assert_agrees(inputs, rtol=0, atol=0)
     assert "do_quant_fusion_and_const_prop" in built.notes
     assert "do_quant_fusion" not in build("executorch-portable", torch.neg, inputs).notes
+
+
+@pytest.mark.parametrize(
+    ("own", "torch_release", "cure"),
+    [
+        ("1.5.1", "2.11.0", "'executorch<1.4' torch==2.11.0"),
+        ("1.3.1", "2.13.0", "'executorch>=1.4'"),
+    ],
+)
+def test_a_wheel_for_another_torch_is_unavailable(
+    make_runner, monkeypatch, own, torch_release, cure
+):
+    runner = make_runner("executorch-portable")
+    monkeypatch.setattr(
+        "importlib.metadata.version", {"executorch": own, "torch": torch_release}.get
+    )
+    assert cure in runner.unavailable()

@@ -19,7 +19,8 @@ class Model(torch.nn.Module):
 
 def on(name, recipe="", dtype="float32", notes=()):
     marker = name.partition("-")[0]
-    marks = [] if marker == "torch" else [getattr(pytest.mark, marker), pytest.mark.slow]
+    marks = [] if marker in ("torch", "onnxruntime") else [getattr(pytest.mark, marker)]
+    marks += [pytest.mark.slow] * (marker != "torch")
     return pytest.param(name, recipe, dtype, notes, marks=marks, id=f"{name}-{recipe}-{dtype}")
 
 
@@ -40,6 +41,9 @@ def bare_calls(name, recipe="", dtype="float32", notes=()):
         on("iree-onnx"),
         on("executorch-portable", notes=STATE + BEYOND_CORE),
         on("executorch-xnnpack"),
+        on("onnxruntime-cpu", dtype="int64"),
+        on("openvino-cpu", "core-aten", "bfloat16"),
+        on("coreai-cpu", dtype="int64"),
         on("coreml-sim", "as-exported", "int64"),
         on("coreml-sim-fp16", "decomposed"),
     ],
@@ -56,7 +60,9 @@ def test_bare_calls_run_a_program(name, recipe, dtype, notes):
     torch.testing.assert_close(list(actual), list(Model()(*inputs)), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", ["torch-inductor", "executorch-coreml", "coreml-ane"])
+@pytest.mark.parametrize(
+    "name", ["torch-inductor", "executorch-coreml", "coreml-ane", "litert-cpu", "executorch-tosa"]
+)
 def test_the_other_runners_give_python_without_runparity(name):
     _, text = bare_calls(name)
     assert "build" in compile(text, name, "exec").co_names

@@ -1,5 +1,7 @@
 """Runners for a toolchain of one function, whose releases the tests build as wheels."""
 
+from types import MappingProxyType
+
 import torch
 
 from runparity import Runner
@@ -43,3 +45,7 @@ class Graph(Runner):
 
     def load(self, folder):
         return torch.export.load(folder / "program.pt2").module()
+
+
+class Managed(Toy):
+    managed = MappingProxyType({"toyrt": "1.0"})

@@ -26,8 +26,10 @@ class Faulty(Eager):
         super().compile(program, folder)
         print("compiled afresh")
         (folder / "fault").write_text(fault)
-        choices = {"fallback": [False], "partial fallback": [True, False]}.get(fault, [True])
+        choices = {"partial fallback": [True, False]}.get(fault, [True])
         self.record(folder, operators=[runparity.LoweredOp("op", [0], taken) for taken in choices])
+        if fault == "unknown placement":
+            self.record(folder, operators=[runparity.LoweredOp("op", [0], device="unknown")])
 
     def load(self, folder):
         run, fault = super().load(folder), (folder / "fault").read_text()
