@@ -40,7 +40,8 @@ def row(defect):
     example = f"`{defect['example']}`" if "example" in defect else ""
     example = example or (f"[script](../{defect['script']})" if "script" in defect else "")
     answers = (defect.get(side, "").replace("|", "\\|") for side in ("expected", "actual"))
-    fields = [f"`{defect['id']}`", title, f"`{defect['row']}`", example, *answers]
+    place = f"`{defect['row']}`" if "row" in defect else "found by `fuzz`"
+    fields = [f"`{defect['id']}`", title, place, example, *answers]
     return f"| {' | '.join(fields)} |"
 
 
