@@ -1,6 +1,8 @@
 """What the tests share: the command line, scripted faults, and rows made on the spot."""
 
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -77,3 +79,8 @@ def write_suite(path, **faults):
         lines += ["@case", f"def {name}():", f"    return scripted({fault!r})"]
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+def json_in(output):
+    """What a command printed as JSON. Some builds of torch write to stderr before or after it."""
+    return json.JSONDecoder().raw_decode(output, re.search(r"(?m)^[\[{]$", output).start())[0]

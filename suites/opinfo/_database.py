@@ -49,11 +49,12 @@ def operators() -> list[Operator]:
 def _operator(info: Any) -> Operator:
     # PyTorch's tests call random operators through a wrapper that sets the seed.
     names = getattr(getattr(info.op, "__code__", None), "co_names", ())
+    is_varying = getattr(info, "has_nondeterministic_output", False)  # torch 2.11 lacks it.
     return Operator(
         name=info.full_name,
         function=info.op,
         dtypes=frozenset(info.supported_dtypes("cpu")),
-        is_deterministic=not info.has_nondeterministic_output and "wrapper_set_seed" not in names,
+        is_deterministic=not is_varying and "wrapper_set_seed" not in names,
         info=info,
     )
 

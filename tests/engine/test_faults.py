@@ -107,7 +107,7 @@ def test_a_flood_is_cut_and_keeps_its_end(evaluator):
     outcome = evaluator()("compile_flood")
     assert outcome.cell.status == "pass"
     assert len(outcome.log) < 300_000
-    assert outcome.log.endswith("the end\n")
+    assert "the end\n" in outcome.log[-2000:]
 
 
 def test_a_later_recipe_is_recorded(evaluator):

@@ -1,15 +1,19 @@
 """`runparity fuzz`, on a runner with a planted rewrite. The least budget gives one round."""
 
 import json
+import math
 import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import finish, runparity, start, wait_until
-from made_runs import cli
+from harness import finish, json_in, runparity, start, wait_until
+from made_runs import cell as made_cell
+from made_runs import cli, vector
 from runparity import load_run
+from runparity._api.records import Element
+from runparity._fuzz.messages import Catch, Reply
 
 DATA = Path(__file__).parent / "data"
 RUNNER = f"{DATA / 'fusing.py'}:Fusing"
@@ -64,7 +68,7 @@ def test_its_graphs_can_be_made_again_and_explained(hunted):
     folder = hunted[0]
     failed = next(cell for cell in load_run(folder / "run").cells if cell.reduced)
     status, output = runparity("explain", "run", "-k", failed.id, "--json", cwd=folder)
-    found = json.loads(output[output.index("{") :])
+    found = json_in(output)
     assert (status, found["passes"], found["message"]) == (0, ["fold_sign"], failed.message)
 
 
@@ -129,3 +133,11 @@ def test_a_wrong_call_names_its_cure(tmp_path, monkeypatch, words, said):
     Path("fuzz.py").write_text("mine = True")
     result = cli("fuzz", *words)
     assert (result.exit_code, said in result.output) == (2, True), result.output
+
+
+def test_a_hunters_reply_carries_nan_and_infinity():
+    worst = Element(index=[0], expected=math.nan, actual=1.0, error=math.inf, allowance=0.0)
+    cell = made_cell(vectors=[vector(status="mismatch", worst=worst)])
+    text = Reply(catches=[Catch(number=1, cell=cell)]).model_dump_json()
+    again = Reply.model_validate_json(text).catches[0].cell.vectors[0].worst
+    assert (math.isnan(again.expected), again.error) == (True, math.inf)

@@ -99,3 +99,10 @@ def test_the_bytes_of_a_rounded_result_prove_nothing():
     x = Rng(1).uniform(16, low=1, high=2)
     expected = reference(lambda x: x.exp().view(torch.uint8), x)
     assert verdict(expected, (x.exp() * (1 + 2**-23)).view(torch.uint8)).status == "inconclusive"
+
+
+def test_a_spelled_hardswish_may_be_fused():
+    x = Rng(1).uniform(256, low=-3, high=-2.9)
+    expected = reference(lambda x: x * torch.nn.functional.relu6(x + 3) / 6, x)
+    fused = x * (x * (1 / 6) + 0.5).clamp(0, 1)
+    assert [verdict(expected, fused * gain).status for gain in (1, 1.001)] == ["pass", "mismatch"]

@@ -1,11 +1,10 @@
 """PyTorch cannot take a run down."""
 
-import json
 import platform
 
 import pytest
 
-from harness import cells_by_case, runparity
+from harness import cells_by_case, json_in, runparity
 
 CASES = """
 import ctypes, functools, signal, time, torch
@@ -67,4 +66,4 @@ def test_selecting_by_operator_survives_a_crash(tmp_path):
     (tmp_path / "mine.py").write_text(CASES)
     arguments = ["list", "mine.py", "-k", "not hangs", "--op", "aten.cos", "--json"]
     status, output = runparity(*arguments, cwd=tmp_path)
-    assert (status, [each["case"] for each in json.loads(output)]) == (0, ["last"])
+    assert (status, [each["case"] for each in json_in(output)]) == (0, ["last"])

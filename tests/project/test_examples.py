@@ -1,11 +1,10 @@
 """The examples, and the check of an adapter, as their users run them."""
 
-import json
 import shutil
 
 import pytest
 
-from harness import ROOT, finish, runparity, start
+from harness import ROOT, finish, json_in, runparity, start
 from runparity._contract.checks import check_runner
 from runparity._engine.specs import RunnerSpec
 
@@ -59,7 +58,7 @@ def test_a_third_partys_runner_works_through_its_entry_point(tmp_path):
         "runners", "--check=onnx-reference", "--json", cwd=tmp_path, PYTHONPATH=site
     )
     assert status == 0, output
-    verdicts = {check["name"]: check["verdict"] for check in json.loads(output)["checks"]}
+    verdicts = {check["name"]: check["verdict"] for check in json_in(output)["checks"]}
     assert (verdicts["weights[start_2]"], verdicts["state_between_calls"]) == ("ok", "declined")
 
 

@@ -35,7 +35,7 @@ def modules_after(code):
 
 @pytest.mark.parametrize("plugin", PLUGINS)
 def test_plugins_import_only_the_public_api_and_themselves(plugin):
-    public = {"runparity": runparity.__all__}
+    public = {"runparity": [*runparity.__all__, "kit"]}
     public["runparity.kit.torch_internals"] = kit.torch_internals.__all__
     if plugin == "runners":
         public["runparity.kit"] = kit.__all__

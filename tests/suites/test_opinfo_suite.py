@@ -40,6 +40,7 @@ def test_most_operators_are_there_but_no_random_or_uninitialised_one(rows):
     assert not names & {"empty_like", "randn", "bernoulli", "nn.functional.dropout", "resize_"}
 
 
+@pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="other tables differ")
 def test_the_left_out_operators_exist():
     names = {operator.name for operator in _database.operators()}
     for pattern in " ".join(LEFT_OUT.values()).split():

@@ -184,7 +184,8 @@ def test_the_script_fails_exactly_while_the_defect_is_there(
     assert not write_script(name)["standalone"]
     assert "The defect is there" in exit_of("repro.py")
     printed = capsys.readouterr().out
-    assert all(word in printed for word in ("expected:", "actual:", f"torch {torch.__version__}"))
+    release = torch.__version__.partition("+")[0]
+    assert all(word in printed for word in ("expected:", "actual:", f"torch {release}"))
     monkeypatch.setenv("FAULTS_ARE_FIXED", "1")
     assert exit_of("repro.py") == 0
 

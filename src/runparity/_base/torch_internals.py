@@ -7,7 +7,7 @@ import functools
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from torch._ops import HigherOrderOperator, OpOverload
@@ -77,6 +77,12 @@ def remember_operator_scan() -> None:
 def import_serialiser() -> None:
     for module in ("torch._export.serde.serialize", "torch.export.pt2_archive._package"):
         import_module(module)
+
+
+def programs_in(archive: BinaryIO) -> dict[str, torch.export.ExportedProgram]:
+    from torch.export.pt2_archive._package import load_pt2
+
+    return load_pt2(archive).exported_programs
 
 
 def inductor() -> Any:

@@ -16,7 +16,7 @@ from runparity._api.cases import Vector
 from runparity._api.rng import Rng
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, describe_exception
-from runparity._base.torch_internals import QUANTISED_OPERATORS, pytree
+from runparity._base.torch_internals import QUANTISED_OPERATORS, programs_in, pytree
 from runparity._check.model import HALVES, Model, Size, Slot, cast_weights, widening
 
 _GRAPH_FILE = re.compile(r"(^|/)models/[^/]+\.json$")
@@ -127,10 +127,8 @@ class _Flattened(torch.nn.Module):
 
 def _read(path: Path) -> dict[str, ExportedProgram]:
     """torch.export.load hides why an archive fails."""
-    from torch.export.pt2_archive._package import load_pt2
-
     with path.open("rb") as file:
-        return load_pt2(file).exported_programs
+        return programs_in(file)
 
 
 def _example(program: ExportedProgram, declared: list[Any]) -> list[Any]:

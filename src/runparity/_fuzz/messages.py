@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from runparity._api.records import Cell, Environment
+from runparity._api.vocabulary import Record
 from runparity._engine.engine import EngineSettings
 from runparity._engine.specs import RunnerSpec
 from runparity._fuzz.experience import Experience
@@ -28,7 +29,7 @@ class Briefing(BaseModel):
     packs: bool
 
 
-class Screen(BaseModel):
+class Screen(Record):
     """Choose among the graphs of a round, and try them in a pack."""
 
     kind: Literal["screen"] = "screen"
@@ -37,7 +38,7 @@ class Screen(BaseModel):
     experience: Experience
 
 
-class Examine(BaseModel):
+class Examine(Record):
     """Evaluate a graph alone, and reduce a failure unless it is an error with a `met` wording."""
 
     kind: Literal["examine"] = "examine"
@@ -46,7 +47,7 @@ class Examine(BaseModel):
     met: set[str]
 
 
-class Deliver(BaseModel):
+class Deliver(Record):
     """Write the case file and the script of the graph that was examined last."""
 
     kind: Literal["deliver"] = "deliver"
@@ -56,13 +57,13 @@ Request = Screen | Examine | Deliver
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 
 
-class Catch(BaseModel):
+class Catch(Record):
     number: int
     cell: Cell
     log: str = ""
 
 
-class Reply(BaseModel):
+class Reply(Record):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     environment: Environment | None = None

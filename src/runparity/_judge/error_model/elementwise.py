@@ -162,6 +162,16 @@ def exact(call: Call) -> list[Estimate | None]:
     return [estimate]
 
 
+def _clamp(call: Call) -> list[Estimate | None]:
+    """relu6(x + 3) is fused into hardsigmoid or hardswish, which round x / 6 before they add."""
+    x, bounds = call["self"], [call[name] for name in ("min", "max", "min_val", "max_val")]
+    is_relu6 = [bound for bound in bounds if isinstance(bound, int | float)] == [0, 6]
+    if is_relu6 and x.addends is not None and (x.addends >= 3).all():
+        ulps = ACCURACY["hardsigmoid"].argument[call.form.is_half]
+        call = call.with_arguments(self=x.blurred(slack=x.addends * (ulps * call.form.ulp)))
+    return exact(call)
+
+
 def _nan_to_num(call: Call) -> list[Estimate | None]:
     if call.is_certain or not call.results[0].is_floating_point():
         return exact(call)
@@ -261,10 +271,9 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(ACCURACY, function),
     **dict.fromkeys(("add", "sub", "rsub"), _add),
     **dict.fromkeys(("lerp", "addcdiv", "logaddexp", "logaddexp2"), _blend),
-    **dict.fromkeys(("abs", "neg", "relu", "hardtanh", "where", "masked_fill", "copysign"), exact),
-    **dict.fromkeys(
-        ("clamp", "clamp_min", "clamp_max", "maximum", "minimum", "fmax", "fmin"), exact
-    ),
+    **dict.fromkeys(("abs", "neg", "relu", "where", "masked_fill", "copysign"), exact),
+    **dict.fromkeys(("clamp_min", "clamp_max", "maximum", "minimum", "fmax", "fmin"), exact),
+    **dict.fromkeys(("clamp", "hardtanh"), _clamp),
     "mul": _mul,
     "glu": _glu,
     "addcmul": _addcmul,
