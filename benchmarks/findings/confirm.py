@@ -2,11 +2,13 @@
 
     python benchmarks/findings/confirm.py [TOOLCHAIN]... [-k TEXT]
 
+litert and tosa run only when named, in an environment with that extra.
 It prints PyTorch's answer and the toolchain's, and exits with 1 if a defect does not show.
 """
 
 import argparse
 import functools
+import importlib
 import os
 import re
 import signal
@@ -16,7 +18,7 @@ from pathlib import Path
 
 from page import toolchains
 
-DEFECTS = {name: each["defect"] for name, each in toolchains().items()}
+DEFECTS = {name: each.get("defect", []) for name, each in toolchains().items()}
 # Far beyond rounding, so that no verdict here rests on a tolerance.
 RELATIVE_ERROR = {"torch.float64": 1e-9, "torch.float32": 1e-3, "torch.float16": 2e-2}
 
@@ -143,14 +145,19 @@ def confirm(run, defect):
 
 
 def confirm_all(toolchain, keyword, from_module):
-    from toolchains import TOOLCHAINS
+    from toolchains import START_THREADS, TOOLCHAINS
 
     run = TOOLCHAINS[toolchain]
     if from_module:
         run = functools.partial(run, from_module=True)
+
     # The control: the same calls agree with PyTorch elsewhere. Children inherit its imports.
-    *_, differs = observe(run, "T([1.5, -2.0]) * T([3.0, 0.25])")
-    if differs:
+    def agrees():
+        return not observe(run, "T([1.5, -2.0]) * T([3.0, 0.25])")[-1]
+
+    if toolchain in START_THREADS:
+        importlib.import_module(START_THREADS[toolchain])
+    if not (in_child(agrees) == 0 if toolchain in START_THREADS else agrees()):
         raise RuntimeError(f"{toolchain} is wrong on the control, so these calls prove nothing.")
     features = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     chosen = [
@@ -173,7 +180,8 @@ def main():
         "--from-module", action="store_true", help="iree, by aot.export(module, args)."
     )
     arguments = parser.parse_args()
-    names = ["iree"] if arguments.from_module else arguments.toolchains or [*DEFECTS]
+    usual = [name for name in DEFECTS if name not in ("litert", "tosa")]
+    names = ["iree"] if arguments.from_module else arguments.toolchains or usual
     if strangers := [name for name in names if name not in DEFECTS]:
         parser.error(f"unknown toolchain {strangers[0]}. Choose from: {', '.join(DEFECTS)}.")
     # A child that is forked after threads have started would hang.

@@ -5,6 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml")
+ORDER += ("onnxruntime", "openvino", "coreai", "litert", "tosa")
 OPENING = """# Findings
 
 The [catalogue](defects.md#the-catalogue) has {count} defects and gaps, on the releases in

@@ -4,8 +4,13 @@ The program is called `times` times with those inputs, and the last call's outpu
 Imports are inside the functions, since a process loads only its own toolchain.
 """
 
+import asyncio
 import functools
 import io
+import os
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -131,6 +136,84 @@ def coreml(program, inputs, times=1):
     return [torch.tensor(typed(value(var), var)) for var in main.outputs]
 
 
+def onnxruntime(program, inputs, times=1):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    model = torch.onnx.export(program, verbose=False).model_proto.SerializeToString()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options)
+    feed = {port.name: x.numpy() for port, x in zip(session.get_inputs(), inputs, strict=True)}
+    return list(map(torch.tensor, [session.run(None, feed) for _ in range(times)][-1]))
+
+
+def openvino(program, inputs, times=1):
+    sys.modules["openvino_telemetry"] = None
+    import openvino as ov
+
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+    compiled = ov.compile_model(ov.convert_model(program), "CPU", settings)
+    results = [compiled([x.numpy() for x in inputs]) for _ in range(times)][-1]
+    return list(map(torch.tensor, results.to_tuple()))
+
+
+def _narrowed(x):
+    narrow = {torch.int64: torch.int32, torch.float64: torch.float32}
+    return x.to(narrow.get(x.dtype, x.dtype)).numpy()
+
+
+def _widened(arrays, program):
+    declared = [node.meta["val"].dtype for node in program.graph.output_node().args[0]]
+    outputs = zip(map(torch.tensor, arrays), declared, strict=True)
+    return [y.to(dtype) if (y.itemsize, dtype.itemsize) == (4, 8) else y for y, dtype in outputs]
+
+
+def coreai(program, inputs, times=1):
+    from coreai.runtime import NDArray
+    from coreai_torch import TorchConverter, get_decomp_table
+
+    program = program.run_decompositions(get_decomp_table())
+    converted = TorchConverter().add_exported_program(program).to_coreai()
+
+    async def run(asset):
+        async with asset.executable() as model:
+            main = model.load_function("main")
+            arrays = (NDArray(_narrowed(x)) for x in inputs)
+            results = await main(dict(zip(main.desc.input_names, arrays, strict=True)))
+            return _widened([results[name].numpy() for name in main.desc.output_names], program)
+
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(run(converted.save_asset(Path(folder, "model.aimodel"))))
+
+
+def litert(program, inputs, times=1):
+    import litert_torch
+
+    litert_torch.config.show_progress = False
+    model = litert_torch.convert(program.module(), inputs)
+    results = [model(*map(_narrowed, inputs)) for _ in range(times)][-1]
+    return _widened(results if isinstance(results, tuple) else [results], program)
+
+
+def tosa(program, inputs, times=1):
+    import tosa_reference_model
+    from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
+    from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
+    from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+
+    partitioner = TOSAPartitioner(TosaCompileSpec("TOSA-1.0+FP+INT"))
+    config = EdgeCompileConfig(_check_ir_validity=False)
+    edge = to_edge_transform_and_lower(program, partitioner=[partitioner], compile_config=config)
+    graph = edge.exported_program().graph_module.lowered_module_0.processed_bytes
+    results, status = tosa_reference_model.run(graph, [x.numpy() for x in inputs])
+    assert status == tosa_reference_model.GraphStatus.TOSA_VALID, status
+    return list(map(torch.tensor, results))
+
+
+# The control would leave these with threads that no forked child could use. Each shares an import.
+START_THREADS = {"openvino": "numpy", "coreai": "coreai_torch", "litert": "litert_torch"}
+
 TOOLCHAINS = {
     "executorch": executorch_portable,
     "xnnpack": executorch_xnnpack,
@@ -139,4 +222,9 @@ TOOLCHAINS = {
     "tvm": tvm_llvm,
     "tvm-fused": functools.partial(tvm_llvm, fused=True),
     "coreml": coreml,
+    "onnxruntime": onnxruntime,
+    "openvino": openvino,
+    "coreai": coreai,
+    "litert": litert,
+    "tosa": tosa,
 }

@@ -28,7 +28,10 @@ _STATE = "state.safetensors"
 
 def describe_call(folder: Path, program: torch.export.ExportedProgram, function: str) -> None:
     """Store what an asset forgets: the types before narrowing, and the buffers' first values."""
-    call = {"function": function, "outputs": programs.output_dtypes(program)}
+    returned = programs.user_outputs(program)
+    # A tensor that is returned twice is one output of the asset.
+    places = list(map(list(dict.fromkeys(returned)).index, returned))
+    call = {"function": function, "outputs": programs.output_dtypes(program), "places": places}
     (folder / _CALL).write_text(json.dumps(call))
     held = {**program.constants, **program.state_dict}
     mutated = programs.mutated_buffers(program)
@@ -65,7 +68,9 @@ def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[to
             results = _loop().run_until_complete(function(inputs, state))
             for array, seen in zip(arrays, inputs.values(), strict=True):
                 array[...] = seen.numpy().reshape(array.shape)
-            return [results[name].numpy() for name in about.output_names]
+            outputs = [results[name].numpy() for name in about.output_names]
+        is_whole = len(outputs) == len(set(call["places"]))
+        return [outputs[place] for place in call["places"]] if is_whole else outputs
 
     return array_instance(predict, carriers, call["outputs"])
 

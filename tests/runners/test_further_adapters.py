@@ -20,7 +20,7 @@ NET = f"{ROOT}/tests/check/data/shipped.py"
 @pytest.mark.parametrize("name", [ORT, OPENVINO, COREAI])
 def test_inputs_cross_in_order_and_stay_as_they_were(build, name):
     def function(unused, strided, half, brain, index, flags):
-        return strided * 2, half + half, brain.float(), brain.flip(0), index + 1, ~flags
+        return strided * 2, half + half, brain.float(), brain.flip(0), index + 1, (no := ~flags), no
 
     inputs = (
         torch.ones(1),

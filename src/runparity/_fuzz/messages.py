@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from runparity._api.records import Cell, Environment
-from runparity._api.vocabulary import Record
 from runparity._engine.engine import EngineSettings
 from runparity._engine.specs import RunnerSpec
 from runparity._fuzz.experience import Experience
@@ -29,7 +28,7 @@ class Briefing(BaseModel):
     packs: bool
 
 
-class Screen(Record):
+class Screen(BaseModel):
     """Choose among the graphs of a round, and try them in a pack."""
 
     kind: Literal["screen"] = "screen"
@@ -38,7 +37,7 @@ class Screen(Record):
     experience: Experience
 
 
-class Examine(Record):
+class Examine(BaseModel):
     """Evaluate a graph alone, and reduce a failure unless it is an error with a `met` wording."""
 
     kind: Literal["examine"] = "examine"
@@ -47,7 +46,7 @@ class Examine(Record):
     met: set[str]
 
 
-class Deliver(Record):
+class Deliver(BaseModel):
     """Write the case file and the script of the graph that was examined last."""
 
     kind: Literal["deliver"] = "deliver"
@@ -57,14 +56,16 @@ Request = Screen | Examine | Deliver
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 
 
-class Catch(Record):
+class Catch(BaseModel):
     number: int
     cell: Cell
     log: str = ""
 
 
-class Reply(Record):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+class Reply(BaseModel):
+    model_config = ConfigDict(
+        ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="strings"
+    )
 
     environment: Environment | None = None
     catches: list[Catch] = []
