@@ -154,7 +154,7 @@ class Runner:
         # Without torch's release, pip would replace it to suit the toolchain's newest.
         kept = [f"torch=={metadata.version('torch')}"] if _is_installed("torch") else []
         cure = self.install_hint or " ".join(["pip install", *missing, *kept])
-        return f"{', '.join(missing)} is not installed. Run: {cure}"
+        return f"{', '.join(missing)} {'are' if missing[1:] else 'is'} not installed. Run: {cure}"
 
     def describe(self) -> Mapping[str, Any]:
         """Return the flags and target that shape the artifact, as JSON. Part of the cache key."""

@@ -40,6 +40,8 @@ def close_night(home: Home, channel: str, bisect_seconds: float, say: Say) -> bo
         # A failure that last night had too is no news. One in a cell that it lacked is.
         unexpected &= {change["id"] for change in changes["added"] + changes["changed"]}
         undecided -= {cell.id for cell in load_run(earlier[-1]).cells if cell.undecided}
+    else:
+        say("This is the first night, so there is none to compare with.")
     if undecided:
         say(f"New inconclusive cells that no baseline expects: {len(undecided):,}.")
     if unexpected:

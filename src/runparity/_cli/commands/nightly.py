@@ -72,6 +72,10 @@ def command(
         raise UsageError(f"{out} holds no part of a night. Run one with --part NAME.")
     needs_action = False
     for name in channels:
-        click.secho(f"\nThe {name} releases", bold=True)
+        click.secho(f"\nHistory: {name}", bold=True)
         needs_action |= close_night(home, name, bisect_seconds / len(channels), click.echo)
-    raise SystemExit(publish(home, keep) or int(needs_action))
+    if status := publish(home, keep):
+        raise SystemExit(status)
+    verdict = "fails, for what is listed above" if needs_action else "passes"
+    click.secho(f"The night {verdict}. Open {home.site / 'index.html'}", bold=True)
+    raise SystemExit(int(needs_action))
