@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from runparity import STATUSES, Accuracy, Agreement, Cell, Defect, Run
 
-from . import _accuracy, _summary
+from . import _accuracy, _summary, _sweep_table
 from ._news import news
 from ._summary import Column
 from ._text import readable_time
@@ -102,6 +102,12 @@ def messages(run: Run, columns: list[Column]) -> str:
     return _inline({"texts": list(texts), "rows": rows})
 
 
+def sweeps(run: Run) -> str:
+    """Deflated and in base64, or nothing if the run has no sweep."""
+    table = _sweep_table.table(run)
+    return _deflated(json.dumps(table, separators=(",", ":"))) if table["rows"] else ""
+
+
 def details(run: Run) -> Iterator[str]:
     """Whole cells with their rerun commands, a chunk of rows at a time, deflated and in base64."""
     rows = list(run.rows().values())
@@ -111,7 +117,11 @@ def details(run: Run) -> Iterator[str]:
             for cells in rows[start : start + _ROWS_PER_CHUNK]
             for cell in cells.values()
         )
-        yield base64.b64encode(zlib.compress(f"[{','.join(entries)}]".encode(), 3)).decode()
+        yield _deflated(f"[{','.join(entries)}]")
+
+
+def _deflated(text: str) -> str:
+    return base64.b64encode(zlib.compress(text.encode(), 3)).decode()
 
 
 def _inline(data: object) -> str:
@@ -136,6 +146,8 @@ def _conclusive(cell: Cell) -> tuple[str, ...]:
 
 
 def _shown(cell: Cell) -> Cell:
+    if cell.sweep:
+        cell = cell.model_copy(update={"sweep": None})  # The accuracy table has it.
     if cell.layers:
         cell = _with_brief_layers(cell)
     if written := next((v.generation for v in cell.vectors if v.generation), None):

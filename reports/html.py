@@ -3,16 +3,18 @@
 from runparity import Run
 
 from . import _summary
-from ._page_data import details, index, messages
+from ._page_data import details, index, messages, sweeps
 from ._templates import fill, source
 from ._text import readable_time
 
 # How runparity knows a file that it wrote, in any release.
 SIGNATURE = r"<title>.* cells? passed · runparity</title>"
+_STYLES = ("page", "matrix", "defects", "cell", "accuracy", "sweeps")
 _SCRIPTS = (
     *("dom", "focus", "model", "search", "selection", "address", "labels", "table", "operators"),
     *("attention", "defects", "changes", "plot", "decibels", "accuracy", "agreement"),
-    *("generation", "promotion", "layers", "drift", "cell", "controls", "main"),
+    *("generation", "promotion", "layers", "drift", "ulp-plot", "sweeps"),
+    *("cell", "controls", "main"),
 )
 
 
@@ -30,7 +32,8 @@ def render(run: Run) -> str:
         notes=_summary.tally(cell.notes for cell in run.cells),
         index=index(run, columns),
         messages=messages(run, columns),
+        sweeps=sweeps(run),
         details=details(run),
-        style=source("page.css", "matrix.css", "defects.css", "cell.css", "accuracy.css"),
+        style=source(*(f"{name}.css" for name in _STYLES)),
         script=source(*(f"{name}.js" for name in _SCRIPTS)),
     )

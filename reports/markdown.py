@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from runparity import Cell, Run
 
-from . import _accuracy, _summary
+from . import _accuracy, _summary, _sweep_table
 from ._doubts import Doubt, doubts
 from ._summary import HEADINGS, OUTCOMES, SUSPECT, Column
 from ._text import counted, one_line
@@ -31,6 +31,7 @@ def render(run: Run) -> str:
         _section("Defects", _defects(run), _DEFECTS_BYTES),
         _section("Inconclusive cells", _doubts(doubts(run))),
         _section("Agreement with PyTorch", _agreement(run)),
+        _section("Largest errors in ULPs", _sweeps(run)),
         _section("Modules to keep in float32", _promotions(run)),
         _section("Accuracy and layers", _models(run)),
     ]
@@ -171,6 +172,22 @@ def _agreement(run: Run) -> Iterator[str]:
         names = map(_code, (cell.row, cell.runner, figure.name))
         worst = _code(figure.worst[0][0]) if figure.worst else ""
         yield _row(*names, str(figure), ", ".join(gates), worst)
+
+
+def _sweeps(run: Run) -> Iterator[str]:
+    if rows := run.sweeps():
+        yield "Against the correctly rounded result. Bold is beyond the allowance.\n"
+        yield _header("Function", "Inputs", "PyTorch", *map(_code, run.runners))
+    for row, cells in rows.items():
+        most = _sweep_table.widest(cells)
+        errors = dict.fromkeys(run.runners, "")
+        for runner, (cell, sweep) in cells.items():
+            text = sweep.runtime.largest_in_words if sweep else cell.status
+            text += f" ({cell.status})" * bool(sweep and cell.status not in ("pass", "mismatch"))
+            errors[runner] = f"**{text}**" if cell.status == "mismatch" else text
+        yield _row(
+            _code(row), most.inputs_in_words, most.pytorch.largest_in_words, *errors.values()
+        )
 
 
 def _promotions(run: Run) -> Iterator[str]:

@@ -10,6 +10,7 @@ from runparity import Certificate
 from .._text import counted, one_line, readable_time
 from . import _plots, _system
 from ._blocks import AMBER, GREEN, RED, SLATE, Banner, Block, Heading, Paragraph, Table
+from ._ulps import ulp_section
 
 _FACTS = (20, 80)
 _MAX_TEXT = 2000
@@ -22,7 +23,8 @@ def title(certificate: Certificate) -> str:
 
 
 def blocks(certificate: Certificate) -> list[Block]:
-    sections = (_first_page, _coverage, _accuracy, _failures, _waivers, _notes, _appendix)
+    sections = [_first_page, _coverage, _accuracy, ulp_section]
+    sections += [_failures, _waivers, _notes, _appendix]
     return [block for section in sections for block in section(certificate)]
 
 

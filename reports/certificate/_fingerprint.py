@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from runparity import Certificate, Environment
+from runparity import Certificate, Environment, SweepResult
 
 from .. import _templates, _text
 
@@ -15,7 +15,8 @@ _LIBRARIES = {"certificate.html": ("jinja2", "markupsafe"), "certificate.pdf": (
 
 def fingerprint(page: str) -> str:
     """Whatever is left out here could get an honest page called a forgery."""
-    shared = [Path(inspect.getfile(x)) for x in (Certificate, Environment, _templates, _text)]
+    used = (Certificate, Environment, SweepResult, _templates, _text)
+    shared = [Path(inspect.getfile(each)) for each in used]
     libraries = [Path(inspect.getfile(import_module(name))) for name in _LIBRARIES[page]]
     packages = [sorted(file.parent.glob("*.py")) for file in (Path(__file__), *libraries)]
     parts = [file.read_bytes() for files in (shared, *packages) for file in files]

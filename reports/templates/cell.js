@@ -97,13 +97,15 @@ function elements(vector) {
     vector.wrong_elements > 0 &&
     isGiven(vector.elements) &&
     `${thousands(vector.wrong_elements)} of ${counted(vector.elements, "element")} wrong`;
+  const key = vector.worst?.operands?.length > 0 ? "Input" : "Index";
   const others = vector.samples.filter(
     (sample) => String(sample.index) !== String(vector.worst?.index),
   );
   const rows = [vector.worst, ...others]
     .filter(Boolean)
     .map((element) => [
-      `[${element.index.join(", ")}]`,
+      element.operands?.map(({ value, bits }) => `${figure(value)} (${bits})`).join(", ") ||
+        `[${element.index.join(", ")}]`,
       element.expected,
       element.actual,
       figure(element.error),
@@ -128,7 +130,7 @@ function elements(vector) {
         "div",
         { class: "scrolls" },
         listing(
-          ["Index, worst first", "Expected", "Actual", "Error", "Allowance"],
+          [`${key}, worst first`, "Expected", "Actual", "Error", "Allowance"],
           rows,
           "numbers pairs",
         ),
@@ -289,6 +291,7 @@ function cellPanel(whole, place, category, vectorName) {
       block(cell.message),
     ),
     remarks(cell, row, look, change),
+    sweepPart(row, runner),
     promotionPart(cell),
     generationPart(cell),
     agreementPart(cell),

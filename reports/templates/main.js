@@ -4,6 +4,7 @@ const VIEWS = {
   defects: defectsView,
   operators: operatorsView,
   matrix: matrixView,
+  accuracy: sweepsView,
   changes: changesView,
   runners: () => null,
 };

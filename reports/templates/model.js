@@ -100,14 +100,18 @@ const lookAt = ({ row, runner }, category = "") =>
 
 const parsed = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
 
+function inflated(script) {
+  const bytes = Uint8Array.from(atob(script.textContent), (character) => character.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).text();
+}
+
 async function loadCell(row, id) {
   await parsed;
   const chunks = document.querySelectorAll("script.details");
-  const encoded = chunks[Math.floor(row.number / run.rowsPerChunk)].textContent;
-  const bytes = Uint8Array.from(atob(encoded), (character) => character.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const chunk = chunks[Math.floor(row.number / run.rowsPerChunk)];
   // Values stay as they were written: a JavaScript number cannot hold every int64.
-  const text = (await new Response(stream).text()).replace(
+  const text = (await inflated(chunk)).replace(
     /"(expected|actual)":([-+.\de]+)/g,
     '"$1":"$2"',
   );

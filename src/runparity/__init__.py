@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from runparity._api.defects import Defect
     from runparity._api.records import Accuracy, Cell, Drift, Environment, Layer, Run, VectorResult
     from runparity._api.rng import Rng
+    from runparity._api.sweep_records import SweepResult
+    from runparity._api.sweeps import Sweep
     from runparity._api.task_records import Agreement
     from runparity._api.tolerance import Tolerance
     from runparity._api.vocabulary import STATUSES
@@ -45,6 +47,8 @@ __all__ = [
     "Rng",
     "Run",
     "Runner",
+    "Sweep",
+    "SweepResult",
     "Tolerance",
     "Unsupported",
     "UsageError",
@@ -60,6 +64,8 @@ _LAZY = {
     "Expected": "_judge.expected",
     "History": "_runs.history",
     "Rng": "_api.rng",
+    "Sweep": "_api.sweeps",
+    "SweepResult": "_api.sweep_records",
     "Tolerance": "_api.tolerance",
     "load_run": "_runs.store",
     "Agreement": "_api.task_records",

@@ -4,6 +4,7 @@ import inspect
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,6 +26,8 @@ VARIATIONS = {
     "reused": "what goes through `tap` has a second reader",
 }
 _CALLS_WITH_STATE = 3
+# By row: makes its case in one variation. A profile derives float16 rows from these.
+BUILDERS: dict[str, Callable[[str], Case]] = {}
 
 
 def conv(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -70,6 +73,7 @@ class Family:
         if strangers := {*vary.split()} - VARIATIONS.keys():
             raise ValueError(f"row {name!r} has unknown variations: {sorted(strangers)}")
         params = {label: {"variation": label} for label in ("", *vary.split())}
+        BUILDERS[name] = partial(_build, name, function, used)
 
         @case(name=name, dtypes=["float32"], params=params, tags=[self.tag, *self.passes.split()])
         def build(dtype: torch.dtype, variation: str) -> Case:

@@ -79,11 +79,17 @@ class Vector:
         self.category: Category = category or (name if name in CATEGORIES else "ordinary")
 
 
+class VectorSource(Iterable[Vector]):
+    """Makes its vectors again for each pass, and has an example of its own for export."""
+
+    example: Vector
+
+
 @dataclass
 class Case:
     """A module or plain callable with its vectors. The first vector is the example for export.
 
-    `vectors` may be a generator, whose vectors are then made and judged one at a time.
+    `vectors` may be a generator, whose vectors are then made and judged one at a time, or a Sweep.
     `dynamic_shapes` is that of `torch.export.export`. `unquantised` is the model before
     quantisation: it judges nothing, and shows what quantising cost. `task` says what the model is
     for, and `require` holds gates on that task's figures. `notes` go into each cell.
@@ -112,6 +118,9 @@ class Case:
             raise UsageError(unknown("task", self.task, TASKS))
         self.require = [self.require] if isinstance(self.require, str) else self.require
         self.requirements = list(map(Requirement.parse, self.require))
+        if isinstance(self.vectors, VectorSource):
+            self.example = self.vectors.example
+            return
         given = self.vectors() if callable(self.vectors) else self.vectors
         vectors = _checked(given if isinstance(given, Iterable) else [])
         kept = list(_first_few(vectors) if isinstance(given, Iterator) else vectors)

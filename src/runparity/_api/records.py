@@ -4,6 +4,7 @@ import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 from itertools import combinations
 from typing import Any, ClassVar, Literal
 
@@ -13,6 +14,7 @@ from runparity._api.cases import Category
 from runparity._api.defects import Defect
 from runparity._api.runner import Execution
 from runparity._api.signature import Signature
+from runparity._api.sweep_records import Operand, SweepResult
 from runparity._api.task_records import Agreement, Generation, Promotion
 from runparity._api.vocabulary import (
     FAILURES,
@@ -39,6 +41,13 @@ class Element(Record):
     actual: Value
     error: Figure
     allowance: Figure
+    operands: list[Operand] = Field(default_factory=list, description="Its inputs, in a sweep.")
+
+    @property
+    def place(self) -> str:
+        if self.operands:
+            return f"for {', '.join(map(str, self.operands))}"
+        return f"at {self.index}" * bool(self.index)
 
 
 class Accuracy(Record):
@@ -192,6 +201,7 @@ class Cell(Record):
     task: str = Field(default="", description="What the model is for, if its case says so.")
     agreement: list[Agreement] = Field(default_factory=list)
     promotion: Promotion | None = Field(default=None, description="For half precision.")
+    sweep: SweepResult | None = None
 
     defect: str = Field(default="", description="The id of the one behind its gravest failure.")
     calls: list[str] = Field(
@@ -421,6 +431,18 @@ class Run(Record):
             rows[cell.row][cell.runner] = cell
         return dict(rows)
 
+    def sweeps(self) -> dict[str, dict[str, tuple[Cell, SweepResult | None]]]:
+        """By row and runner, with the parts of a sweep joined: the worst cell, and the figures."""
+        parts: dict[str, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+        for cells in self.rows().values():
+            if name := next((cell.sweep.name for cell in cells.values() if cell.sweep), None):
+                for runner, cell in cells.items():
+                    parts[f"{cell.suite}/{name}-{cell.dtype}"][runner].append(cell)
+        return {
+            row: {runner: _joined(cells) for runner, cells in columns.items()}
+            for row, columns in parts.items()
+        }
+
     def suspect_rows(self) -> list[str]:
         """Rows that several runners tried and all failed: suspect the case or the judge first."""
         suspects = []
@@ -462,6 +484,12 @@ class Run(Record):
             words += ["--vectors", ",".join(map(str, classes))]
         words += ["--layers"] * bool(self.selection.get("layers"))
         return shlex.join(["runparity", verb, *words])
+
+
+def _joined(parts: list[Cell]) -> tuple[Cell, SweepResult | None]:
+    figures = [cell.sweep for cell in parts if cell.sweep]
+    worst = min(parts, key=lambda cell: STATUSES.index(cell.status))
+    return worst, reduce(SweepResult.joined, figures) if figures else None
 
 
 def worst_of(vectors: Iterable[VectorResult]) -> VectorResult:

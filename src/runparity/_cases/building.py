@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from runparity._api.cases import Case, Vector
+from runparity._api.cases import Case, Vector, VectorSource
 from runparity._base.errors import UsageError
 
 
@@ -24,9 +24,9 @@ class Stream:
 
 
 def build_case(name: str, function: Callable[[], Any]) -> Case:
-    """Its vectors are a list, or a Stream."""
+    """Its vectors are a list, a Stream or a Sweep."""
     case = _seeded(name, function)
-    if not isinstance(case.vectors, list | Stream):
+    if not isinstance(case.vectors, list | Stream | VectorSource):
         case.vectors = Stream(lambda: _seeded(name, function).vectors)
     return case
 
@@ -42,7 +42,9 @@ def _seeded(name: str, function: Callable[[], Any]) -> Case:
     finally:
         torch.set_default_dtype(default_dtype)
     if isinstance(built, tuple | list) and len(built) == 2 and built[1] is not None:
-        built = Case(built[0], [Vector("ordinary", built[1])])
+        module, inputs = built
+        is_sweep = isinstance(inputs, VectorSource)
+        built = Case(module, inputs if is_sweep else [Vector("ordinary", inputs)])
     if isinstance(built, Case) and isinstance(built.vectors, Stream):
         return built
     if isinstance(built, Case):

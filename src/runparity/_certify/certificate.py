@@ -6,6 +6,7 @@ from pydantic import Field
 
 from runparity._api.cases import Category
 from runparity._api.runner import Execution
+from runparity._api.sweep_records import SweepResult
 from runparity._api.vocabulary import Figure
 from runparity._certify.documents import Document, Extensible
 
@@ -81,6 +82,7 @@ class RowResult(Extensible):
     faults: list[Fault]
     vectors: list[Accuracy]
     notes: list[str]
+    sweep: SweepResult | None = Field(default=None, description="Of its worst run.")
 
 
 class Signer(Document):

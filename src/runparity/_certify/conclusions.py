@@ -120,6 +120,7 @@ def _row_result(row: FrozenRow, runs: Sequence[Judged], waivers: Sequence[Waiver
     notes = [note for run in runs for note in (*run.trial.cell.overrides, *run.trial.cell.notes)]
     vacuous = (v.name for run in runs for v in run.vectors if v.status == "inconclusive")
     notes += [f"the vector {name!r} proves nothing: wrong answers pass it too" for name in vacuous]
+    sweeps = (run.sweep for run in runs if run.sweep)
     return RowResult(
         id=row.id,
         family=row.family,
@@ -128,6 +129,7 @@ def _row_result(row: FrozenRow, runs: Sequence[Judged], waivers: Sequence[Waiver
         faults=faults,
         vectors=list(accuracy_of(row, runs)),
         notes=list(dict.fromkeys(notes)),
+        sweep=max(sweeps, key=lambda sweep: sweep.runtime.largest or 0.0, default=None),
     )
 
 

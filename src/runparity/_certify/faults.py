@@ -85,4 +85,6 @@ def _detail(result: VectorResult) -> str:
         f"{value:.9g}" if isinstance(value, float) else value
         for value in (result.worst.expected, result.worst.actual)
     )
-    return f"{result.wrong_elements} of {result.elements} wrong, such as {got} for {wanted}"
+    text = f"{result.wrong_elements} of {result.elements} wrong, such as {got} for {wanted}"
+    operands = ", ".join(map(str, result.worst.operands))
+    return f"{text} at the input {operands}" if operands else text

@@ -8,6 +8,7 @@ import torch
 
 from runparity._api.cases import Previous
 from runparity._api.records import Declarations, worst_of
+from runparity._api.sweeps import Sweep
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 from runparity._base.imports import import_export
@@ -15,9 +16,10 @@ from runparity._base.sizes import format_size
 from runparity._base.tensors import dense, digest_of
 from runparity._cases.flatten import FlatVector
 from runparity._certify import profile as frozen
+from runparity._certify.coarsening import coarsened
 from runparity._certify.documents import MAX_JSON_BYTES, Flaw, parse, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
-from runparity._certify.tensors import pack, strides_of
+from runparity._certify.tensors import pack, squeezed, strides_of
 from runparity._certify.thaw import Thaw
 from runparity._engine.attempt import Failure
 from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
@@ -29,6 +31,7 @@ from runparity._graph.storing import as_stored
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
+from runparity._judge.sweep import STRETCH
 from runparity._runs.folders import writing_to
 
 
@@ -81,14 +84,15 @@ class _Store:
         self.size = 0
         self._names: dict[str, str] = {}
 
-    def __call__(self, tensor: torch.Tensor) -> str:
+    def __call__(self, tensor: torch.Tensor, squeeze: bool = False) -> str:
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_quantized:
             raise UsageError(f"it holds a {type(tensor).__name__}. A profile takes plain tensors.")
-        name = self._names.setdefault(digest_of([tensor]), str(len(self._names)))
-        if name not in self.tensors:
-            self.tensors[name] = dense(tensor)
-            self.size += tensor.nbytes
-        return name
+        if (digest := digest_of([tensor])) not in self._names:
+            name, kept = str(len(self._names)), dense(tensor)
+            name, kept = squeezed(name, kept) if squeeze else (name, kept)
+            self._names[digest], self.tensors[name] = name, kept
+            self.size += kept.nbytes
+        return self._names[digest]
 
 
 class _Freezer:
@@ -133,6 +137,8 @@ class _Freezer:
         row = chosen.row
         subject = Subject(Job.of(row), DEFAULT_CELL_TIMEOUT)
         self.vector_names |= {heading.name for heading in subject.headings}
+        if subject.sweep:
+            _check_short(subject.sweep)
         vectors = [
             v for group in subject.groups() for v in group if self.outline.takes(v.name, v.category)
         ]
@@ -152,25 +158,33 @@ class _Freezer:
             program=as_stored(graph, self.inputs),
             vectors=[self._vector(subject, vector) for vector in vectors],
             rules=None if rules == self.rules else rules,
+            sweep=subject.sweep
+            and frozen.FrozenSweep(
+                width=subject.sweep.width, possible=subject.sweep.size_of_domain
+            ),
         )
 
     def _vector(self, subject: Subject, vector: FlatVector) -> frozen.FrozenVector:
         declared = Declarations(flushes_subnormals=self.outline.allow_flushing)
+        is_swept = subject.sweep is not None
         return frozen.FrozenVector(
             name=vector.name,
             category=vector.category,
             calls=[
-                [x.output if isinstance(x, Previous) else self.inputs(x) for x in call]
+                [x.output if isinstance(x, Previous) else self.inputs(x, is_swept) for x in call]
                 for call in vector.calls
             ],
-            references=[[*map(self._reference, c)] for c in subject.expected(vector, declared)],
+            references=[
+                [self._reference(coarsened(e) if is_swept else e, is_swept) for e in call]
+                for call in subject.expected(vector, declared)
+            ],
         )
 
-    def _reference(self, expected: Expected) -> frozen.Reference:
+    def _reference(self, expected: Expected, squeeze: bool) -> frozen.Reference:
         reference, plain = frozen.Reference(tensors={}), Expected(expected.eager)
         for name in (field.name for field in dataclasses.fields(Expected)):
             if isinstance(value := getattr(expected, name), torch.Tensor):
-                reference.tensors[name] = self.references(value.contiguous())
+                reference.tensors[name] = self.references(value.contiguous(), squeeze)
             elif value != getattr(plain, name):
                 reference.fields[name] = value
         return reference
@@ -181,13 +195,26 @@ class _Freezer:
             raise UsageError(f"the profile would be over {format_size(limit)}. Split it.")
 
 
+def _check_short(sweep: Sweep) -> None:
+    """Each class becomes one vector, whose references are all stored."""
+    names = set()
+    for vector in sweep:
+        if vector.name in names or len(vector.calls[0][0]) > STRETCH:
+            raise UsageError(
+                f"a profile takes only sweeps of one block of up to {STRETCH:,} inputs. Choose a "
+                "dtype of 16 bits or fewer."
+            )
+        names.add(vector.name)
+
+
 def _checked(profile: frozen.Profile) -> frozen.Profile:
     """Each stored program must export again, and meet references that a wrong answer would not."""
     thaw = Thaw(profile)
     for row in profile.rows:
         try:
             subject, results = Subject(thaw.job(row), DEFAULT_CELL_TIMEOUT), []
-            for stored, vector in zip(row.vectors, subject.vectors, strict=True):
+            vectors = (vector for group in subject.groups() for vector in group)
+            for stored, vector in zip(row.vectors, vectors, strict=True):
                 pair = thaw.expected(stored), subject.run_exported(vector)
                 own = judge(vector.name, vector.category, *pair, profile.rules(row), Declarations())
                 if own.status == "mismatch":

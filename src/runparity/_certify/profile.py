@@ -42,6 +42,13 @@ class FrozenVector(Document):
     references: list[list[Reference]]
 
 
+class FrozenSweep(Document):
+    """The row's vectors are classes of a sweep's inputs, of which a call takes `width`."""
+
+    width: int = Field(ge=1)
+    possible: int
+
+
 class FrozenRow(Document):
     """`rules` are set where the profile's author changed the tolerance of this row."""
 
@@ -54,6 +61,7 @@ class FrozenRow(Document):
     program: StoredGraph
     vectors: list[FrozenVector] = Field(min_length=1)
     rules: Rules | None = None
+    sweep: FrozenSweep | None = None
 
     @property
     def id(self) -> str:

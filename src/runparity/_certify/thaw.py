@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from runparity._api.cases import Case, Previous
+from runparity._api.sweeps import Sweep
 from runparity._base.errors import UsageError
 from runparity._cases.flatten import FlatVector
 from runparity._certify.profile import (
@@ -16,7 +17,7 @@ from runparity._certify.profile import (
     Profile,
     Reference,
 )
-from runparity._certify.tensors import unpack, with_strides
+from runparity._certify.tensors import unpack, unsqueezed, with_strides
 from runparity._engine.job import Job
 from runparity._graph.module import as_case
 from runparity._graph.storing import from_stored
@@ -52,16 +53,21 @@ class Thaw:
         )
 
     def input(self, name: str) -> torch.Tensor:
-        return with_strides(self._inputs[name], self.profile.manifest.strides.get(name))
+        tensor = unsqueezed(name, self._inputs[name])
+        return with_strides(tensor, self.profile.manifest.strides.get(name))
 
     def _expected(self, reference: Reference) -> Expected:
-        tensors = {field: self._references[name] for field, name in reference.tensors.items()}
+        named = reference.tensors.items()
+        tensors = {field: unsqueezed(name, self._references[name]) for field, name in named}
         fields: dict[str, Any] = reference.fields | tensors
         return Expected(**fields)
 
     def _case(self, row: FrozenRow) -> Case:
         vectors = [FlatVector(v.name, v.category, [*map(self._call, v.calls)]) for v in row.vectors]
-        return as_case(from_stored(row.program, self.input, vectors))
+        case = as_case(from_stored(row.program, self.input, vectors))
+        if row.sweep is None:
+            return case
+        return Case(case.module, Sweep(lambda: case.vectors, **row.sweep.model_dump()))
 
     def _call(self, inputs: list[str | int]) -> tuple[torch.Tensor | Previous, ...]:
         return tuple(Previous(x) if isinstance(x, int) else self.input(x) for x in inputs)

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 
 from runparity._api.records import Declarations, VectorResult, worst_of
+from runparity._api.sweep_records import SweepResult
 from runparity._base.tensors import digest_of
 from runparity._certify import evidence
 from runparity._certify.differences import untruths
@@ -17,6 +18,7 @@ from runparity._certify.tensors import pack, unpack
 from runparity._certify.thaw import Thaw
 from runparity._engine.overwrites import Overwrite, add_overwrites
 from runparity._judge.compare import judge
+from runparity._judge.sweep import SweepJudge
 
 _FIGURES = {"elements", "wrong_elements", "max_abs_error", "max_ulps", "allowance_used"}
 
@@ -29,9 +31,10 @@ class Judged:
     trial: Trial
     vectors: list[VectorResult]
     bits: str
+    sweep: SweepResult | None = None
 
     def as_recorded(self) -> Self:
-        return replace(self, vectors=self.trial.cell.vectors)
+        return replace(self, vectors=self.trial.cell.vectors, sweep=self.trial.cell.sweep)
 
     def discrepancies(self) -> Iterator[str]:
         """What the record says and this judge does not."""
@@ -45,6 +48,9 @@ class Judged:
                 yield f"{place} says {stated.status}, and its outputs are {what}{why}."
             for untruth in untruths(*(r.model_dump(include=_FIGURES) for r in (stated, found))):
                 yield f"{place} has figures that are not its outputs': {untruth}."
+        sweeps = (sweep and sweep.model_dump() for sweep in (self.trial.cell.sweep, self.sweep))
+        for untruth in untruths(*sweeps):
+            yield f"{self.record} has errors in ULPs that are not its outputs': {untruth}."
         if (said := self.trial.cell.status) != (status := worst_of(self.vectors).status):
             yield f"{self.record} says {said}, and its outputs give {status}."
 
@@ -77,15 +83,17 @@ def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str
         list(_overwrites(thaw, trial, vector, calls, tensors, file))
         for vector, calls in zip(row.vectors, outputs, strict=True)
     ]
+    sweeper = row.sweep and SweepJudge(thaw.profile.rules(row), Declarations())
     vectors = [
-        _judged(thaw, row, *each, record)
+        _judged(thaw, row, *each, record, sweeper)
         for each in zip(row.vectors, cell.vectors, outputs, overwrites, strict=True)
     ]
     named = sum(len(call) for calls in outputs for call in calls) + sum(map(len, overwrites))
     if named != len(tensors):
         raise Flaw(f"{file} holds outputs that {record} leaves out.")
     bits = digest_of(part for item in sorted(tensors.items()) for part in item)
-    return Judged(record, trial, vectors, bits)
+    sweep = row.sweep and sweeper and sweeper.figures(row.case, **row.sweep.model_dump())
+    return Judged(record, trial, vectors, bits, sweep)
 
 
 def _calls(
@@ -128,14 +136,18 @@ def _judged(
     outputs: list[list[torch.Tensor]],
     overwrites: list[Overwrite],
     record: str,
+    sweeper: SweepJudge | None,
 ) -> VectorResult:
     if stated.status not in evidence.COMPARED:
         return stated
     # No declaration of the runner's reaches the judge.
-    rules = thaw.profile.rules(row)
-    found = judge(
-        vector.name, vector.category, thaw.expected(vector), outputs, rules, Declarations()
-    )
+    rules, expected = thaw.profile.rules(row), thaw.expected(vector)
+    if sweeper and outputs:
+        operands = [thaw.input(str(name)) for name in vector.calls[0]]
+        sweeper.add(vector.name, vector.category, operands, expected[0][0], outputs[0])
+        found = sweeper.verdict(vector.name, vector.category)
+    else:
+        found = judge(vector.name, vector.category, expected, outputs, rules, Declarations())
     if overwrites:
         add_overwrites(found, overwrites, len(vector.calls))
     if len(outputs) < len(vector.calls) and {found.status, stated.status} != {"mismatch"}:

@@ -135,7 +135,7 @@ def judge_vector(
 
     failure = response.failure
     if failure and not response.outputs:
-        return _failed(vector, failure, step=0)
+        return failed_vector(vector, failure, step=0)
     expected = subject.expected(vector, declared)
     result = judge(vector.name, vector.category, expected, response.outputs, rules, declared)
     result.step = result.step if len(vector.calls) > 1 else None
@@ -157,7 +157,9 @@ def judge_vector(
         add_overwrites(result, response.overwrites, len(vector.calls))
     # State of the wrong shape makes the next call raise; the first bad step is the cause.
     if failure and not (result.kind == "structure" and failure.status == "error"):
-        failed = _failed(vector, failure, step=min(len(response.outputs), len(vector.calls) - 1))
+        failed = failed_vector(
+            vector, failure, step=min(len(response.outputs), len(vector.calls) - 1)
+        )
         if result.status != "pass":
             failed.notes.append(f"before that: {result.message}")
         return failed
@@ -187,7 +189,7 @@ def _add_accuracy(
         result.notes += comparison_with_float(result.accuracy)
 
 
-def _failed(vector: FlatVector, failure: Failure, step: int | None = None) -> VectorResult:
+def failed_vector(vector: FlatVector, failure: Failure, step: int | None = None) -> VectorResult:
     return VectorResult(
         name=vector.name,
         category=vector.category,

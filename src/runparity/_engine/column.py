@@ -55,6 +55,8 @@ class Build:
     parcel: Parcel
     # That in which a user's own file takes the inputs.
     order: Sequence[int] = ()
+    # Of a sweep: how many elements the program takes at a time.
+    width: int = 0
 
 
 @dataclass
@@ -316,7 +318,7 @@ class Column:
             self._load(worker, artifact, attempt)
             stage = "run"
             try:
-                _make_calls(worker, calls, artifact.order, response, attempt)
+                _make_calls(worker, calls, artifact, response, attempt)
             finally:
                 if worker.alive:
                     worker.ask(attempt, "unload")
@@ -359,7 +361,7 @@ def _register(parcel: Parcel, slot: Slot, attempt: Attempt) -> None:
 def _make_calls(
     worker: Worker,
     calls: Sequence[Call],
-    order: Sequence[int],
+    artifact: Build,
     response: Response,
     attempt: Attempt,
 ) -> None:
@@ -378,7 +380,8 @@ def _make_calls(
             for tensor, value, example in zip(given, call, calls[0], strict=True)
         ]
         layouts, blobs = encode(inputs)
-        reply = worker.ask(attempt, "call", blobs, layouts=layouts, order=list(order))
+        order, width = list(artifact.order), artifact.width
+        reply = worker.ask(attempt, "call", blobs, layouts=layouts, order=order, width=width)
         count, changed = len(reply.message["layouts"]), reply.message["changed"]
         outputs.append(decode(reply.message["layouts"], reply.blobs[:count]))
         left = decode([layouts[index] for index in changed], reply.blobs[count:])

@@ -43,7 +43,8 @@ _HALVES = {"float16", "bfloat16"}
 
 
 def has_layers(subject: Subject) -> bool:
-    return is_divisible(str(node.target) for node in subject.exported.graph.nodes)
+    targets = (str(node.target) for node in subject.exported.graph.nodes)
+    return not subject.sweep and is_divisible(targets)
 
 
 def wants_layers(subject: Subject, outcome: Outcome, is_asked: bool) -> bool:

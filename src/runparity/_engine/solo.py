@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from runparity._api.records import Cell, VectorResult
+from runparity._api.records import Cell, VectorResult, worst_of
 from runparity._api.runner import read_facts
 from runparity._api.vocabulary import Status
 from runparity._base.files import sha256_of
@@ -27,12 +27,15 @@ from runparity._engine.generation import generation_of
 from runparity._engine.guard import tell_progress
 from runparity._engine.screening import Screening, screening_notes
 from runparity._engine.subject import Outputs, Subject
+from runparity._engine.sweeping import Sweeper
 from runparity._engine.task import TaskMeters, has_task
 from runparity._judge.compare import judge
 from runparity._judge.oracle import is_coarse
 from runparity._judge.policy import Rules
 
 _NOT_TAKEN = ("unsupported", "error")
+# With the failures of the vectors that gave no outputs, by name.
+_Results = tuple[list[VectorResult], dict[str, Failure]]
 
 
 def evaluate_alone(subject: Subject, column: Column, rules: Rules, attempt: Attempt) -> Outcome:
@@ -103,33 +106,59 @@ class _Evaluation:
         subject, attempt, outcome = self._subject, self._attempt, self._outcome
         outcome.cell.recipe, outcome.cell.cached = artifact.recipe, artifact.cached
         outcome.cell.retried = artifact.recipe in self._column.description.recipes[1:]
-        results: list[VectorResult] = []
-        failures: dict[str, Failure] = {}
-        meters = TaskMeters(subject) if has_task(subject) else None
+        meters = TaskMeters(subject) if has_task(subject) and not subject.sweep else None
         with attempt.off_the_clock():
             outcome.artifact = _digests(artifact.folder)
-            for vectors in subject.groups():
-                self._refer([] if self._screening else vectors)
-                with attempt.on_the_clock():
-                    responses = self._column.execute(artifact, [v.calls for v in vectors], attempt)
-                for vector, response in zip(vectors, responses, strict=True):
-                    result, eager = self._judge(vector, response, artifact)
-                    results.append(result)
-                    if meters:
-                        meters.add(vector, eager, response)
-                        tell_progress(len(results), len(subject.headings))
-                    failures |= {vector.name: response.failure} if response.failure else {}
-                    outputs = (output for call in response.outputs for output in call)
-                    outcome.bits = digest_of([outcome.bits, *outputs])
-                if not (subject.is_streamed or self._screening):
-                    outcome.responses = responses
-                    outcome.references = [subject.expected(v, self._declared) for v in vectors]
+            found = self._sweep(artifact) if subject.sweep else self._vectors(artifact, meters)
+        results, failures = found
         notes, operators = read_facts(artifact.folder)
         attempt.notes += [*notes, *screening_notes(results)]
         record_operators(outcome.cell, operators)
         conclude(outcome.cell, results, subject, failures)
         if meters and any(result.stage == "compare" for result in results):
             meters.record(outcome.cell)
+
+    def _vectors(self, artifact: Build, meters: TaskMeters | None) -> _Results:
+        subject, outcome = self._subject, self._outcome
+        results: list[VectorResult] = []
+        failures: dict[str, Failure] = {}
+        for vectors in subject.groups():
+            self._refer([] if self._screening else vectors)
+            responses = self._respond(artifact, vectors)
+            for vector, response in zip(vectors, responses, strict=True):
+                result, eager = self._judge(vector, response, artifact)
+                results.append(result)
+                if meters:
+                    meters.add(vector, eager, response)
+                    tell_progress(len(results), len(subject.headings))
+                failures |= {vector.name: response.failure} if response.failure else {}
+            if not (subject.is_streamed or self._screening):
+                outcome.responses = responses
+                outcome.references = [subject.expected(v, self._declared) for v in vectors]
+        return results, failures
+
+    def _sweep(self, artifact: Build) -> _Results:
+        subject, outcome = self._subject, self._outcome
+        assert subject.sweep is not None
+        artifact.width = subject.sweep.width
+        sweeper = Sweeper(subject, self._rules, self._declared)
+        for (vector,) in subject.groups():
+            if vector.name not in sweeper.failures:
+                (response,) = self._respond(artifact, [vector])
+                sweeper.add(vector, response)
+                # For a certificate's evidence. Its sweeps are short.
+                outcome.responses += [response] * (not subject.job.oracle.asks_pytorch)
+        results, outcome.cell.sweep = sweeper.verdicts(), sweeper.figures()
+        self._check_export(subject.example, worst_of(results))
+        return results, sweeper.failures
+
+    def _respond(self, artifact: Build, vectors: Sequence[FlatVector]) -> list[Response]:
+        with self._attempt.on_the_clock():
+            responses = self._column.execute(artifact, [v.calls for v in vectors], self._attempt)
+        for response in responses:
+            outputs = (output for call in response.outputs for output in call)
+            self._outcome.bits = digest_of([self._outcome.bits, *outputs])
+        return responses
 
     def _judge(
         self, vector: FlatVector, response: Response, artifact: Build

@@ -15,6 +15,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from runparity._api.cases import Case, Category, Previous, bytes_of, feed, with_previous
 from runparity._api.records import Declarations
+from runparity._api.sweeps import Sweep
 from runparity._api.vocabulary import Stage
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
@@ -30,6 +31,7 @@ from runparity._engine.attempt import NO_VECTOR
 from runparity._engine.blame import Invalid, blaming
 from runparity._engine.job import Job
 from runparity._engine.parcel import Parcel
+from runparity._engine.sweep_references import check_elementwise, for_sweep, in_vector_body
 from runparity._judge.oracle import Question, References
 
 Outputs = list[list[torch.Tensor]]
@@ -57,13 +59,16 @@ class Subject:
         self._floats: dict[str, Outputs] = {}
         with self.blaming("reference", "the case fails"):
             self.case = build_case(job.case, job.build)
+            self.sweep = self.case.vectors if isinstance(self.case.vectors, Sweep) else None
             self.arguments = Arguments(self.case.example.calls[0])
             self.example = self._flatten(self.case.example)
-        self.is_streamed = isinstance(self.case.vectors, Stream)
+        self.is_streamed = isinstance(self.case.vectors, Stream | Sweep)
         # Those of the chosen classes. A stream's are never kept.
         self.vectors: list[FlatVector] = []
         self._every = self._read_vectors()
-        self.headings = [heading for heading in self._every if self._is_chosen(heading.category)]
+        chosen = [heading for heading in self._every if self._is_chosen(heading.category)]
+        # The blocks of a sweep share their names.
+        self.headings = list({heading.name: heading for heading in chosen}.values())
         if not self.headings:
             raise Invalid("skipped", f"{NO_VECTOR} {' or '.join(categories)}.")
         self._try_eager()
@@ -76,11 +81,12 @@ class Subject:
         inputs = [value for vector in self.vectors for call in vector.calls for value in call]
         self.size = bytes_of([inputs, self._state])
         with self.blaming("export", "the exported program is unusable"):
-            streamed = self.headings if self.is_streamed else []
+            streamed = chosen if self.is_streamed else []
             self.inputs_digest = digest_of([*inputs, *streamed, *self._state])[:16]
             # Of every vector, so that selecting some leaves it the same case.
             facts = [*graph_facts(self.exported), self._every, self.case.tolerance]
             facts += filter(None, [self.case.task, *self.case.requirements])
+            facts += [self.sweep.width] if self.sweep else []
             self.case_digest = digest_of([*facts, *self._state])[:16]
             self.parcel = Parcel.of(self.exported, job, self.is_strict)
             self._check_exported(self.vectors)
@@ -159,6 +165,11 @@ class Subject:
         return copy.deepcopy(module, shared)
 
     def expected(self, vector: FlatVector, declared: Declarations) -> References:
+        if self.sweep:
+            with self._running(vector):
+                references = self._refer(vector, declared)
+                is_own = self.job.oracle.asks_pytorch
+                return for_sweep(self.sweep, vector, references) if is_own else references
         key = (vector.name, declared.compute_dtype, declared.flushes_subnormals)
         if key not in self._references:
             with self._running(vector):
@@ -167,7 +178,8 @@ class Subject:
 
     def run_eager(self, vector: FlatVector, model: Callable[..., Any] | None = None) -> Outputs:
         with self._running(vector):
-            return _make_calls(self.make_module(model), vector.calls)
+            module = self.make_module(model)
+            return _make_calls(in_vector_body(module) if self.sweep else module, vector.calls)
 
     def floats(self, vector: FlatVector) -> Outputs | None:
         """The outputs of the model before quantisation, if the case has one."""
@@ -231,7 +243,8 @@ class Subject:
         return not self._categories or category in self._categories
 
     def _flatten(self, vector: Any) -> FlatVector:
-        return self.arguments.flatten(vector, self.case.dynamic_shapes is not None)
+        is_any_size = self.case.dynamic_shapes is not None or self.sweep is not None
+        return self.arguments.flatten(vector, is_any_size)
 
     def _each_vector(self) -> Iterator[FlatVector]:
         with self.blaming("reference", "the case fails"):
@@ -276,6 +289,10 @@ class Subject:
 
     def _try_eager(self) -> None:
         """Before export, which would take the blame, and fill the module's caches with fakes."""
+        if self.sweep:
+            with self._running(self.example):
+                module = self.make_module()
+                check_elementwise(self.example, lambda call: _make_calls(module, [call])[0])
         (outputs,) = self.run_eager(dataclasses.replace(self.example, calls=self.example.calls[:1]))
         forms = [(output.is_floating_point(), output.numel() == 1) for output in outputs[:2]]
         if self.case.decode and forms != [(True, False), (False, True)]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from runparity._fuzz.experience import LAYOUT, pair
 from runparity._graph.cutting import ancestors
@@ -24,6 +25,8 @@ def values_of(graph: Graph) -> Values | None:
     return None if isinstance(found, str) else found
 
 
+# PyTorch's fused attention takes keys and values of different lengths, and reads past the shorter.
+@sdpa_kernel(SDPBackend.MATH)
 def values_or_flaw(graph: Graph) -> Values | str:
     """Every tensor of the first call, or else why the graph is no fair test."""
     if not (graph.inputs and graph.operators):

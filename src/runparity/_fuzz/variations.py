@@ -52,7 +52,9 @@ _SIZES = (1, 2, 3, 4, 6, 8, 17)
 
 def swapped_operands(graph: Graph, values: Values, rng: Random) -> Graph | None:
     step = _any(rng, [s for s in _pure(graph) if [type(a) for a in s.args[:2]] == [Ref, Ref]])
-    if step is None or values[step.args[0].name].dtype != values[step.args[1].name].dtype:
+    if step is None or not graph.scalars.isdisjoint(ref.name for ref in step.args[:2]):
+        return None
+    if values[step.args[0].name].dtype != values[step.args[1].name].dtype:
         return None
     return _with(graph, replace(step, args=(step.args[1], step.args[0], *step.args[2:])))
 

@@ -3,13 +3,19 @@
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import torch
 
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
-from runparity._base.torch_internals import HigherOrderOperator, OpOverload, schema
+from runparity._base.torch_internals import (
+    QUANTISED_OPERATORS,
+    HigherOrderOperator,
+    OpOverload,
+    schema,
+)
 from runparity._cases.flatten import FlatVector
 from runparity._graph.documents import StoredGraph, StoredStep, StoredWeight
 from runparity._graph.graph import Branch, Graph, IllFormed, Ref, Sample, Step, Weight
@@ -91,12 +97,16 @@ def _gives_numbers(target: Any) -> bool:
 def _operator(name: str) -> Any:
     if name in _FUNCTIONS:
         return _FUNCTIONS[name]
-    if name.startswith("aten.") and name.count(".") == 2:
-        _, packet, overload = name.split(".")
-        found = getattr(getattr(torch.ops.aten, packet, None), overload, None)
+    if name.startswith(("aten.", "quantized_decomposed.")) and name.count(".") == 2:
+        library, packet, overload = name.split(".")
+        if library != "aten":
+            import_module(QUANTISED_OPERATORS)
+        found = getattr(getattr(getattr(torch.ops, library), packet, None), overload, None)
         if isinstance(found, OpOverload):
             return found
-    raise UsageError(f"it calls {name}, and only the ATen operators of this torch can be stored.")
+    raise UsageError(
+        f"it calls {name}, and only this torch's ATen and quantisation operators can be stored."
+    )
 
 
 def _spelled(value: Any) -> Any:

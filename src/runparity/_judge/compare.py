@@ -39,12 +39,36 @@ def judge(
                 return result
             break
         for output, (reference, answer) in enumerate(zip(references, answers, strict=True)):
-            findings[step, output] = finding = _compare(reference, answer.detach(), rules)
-            if category == "special" and finding.kind == "values" and reference.noise is None:
-                # In an index, a mask or an ordering, a mishandled NaN shows as a finite value.
-                finding.kind = "special-values"
-            result.flat_tolerance |= reference.is_flat and rules.method == "derived"
-            result.notes += [*reference.notes, *finding.notes]
+            findings[step, output] = compare(reference, answer, rules, category)
+    return concluded(result, findings, expected, rules, declared)
+
+
+def compare(reference: Expected, answer: torch.Tensor, rules: Rules, category: Category) -> Finding:
+    """One output, which has the right dtype and shape."""
+    answer = answer.detach()
+    if answer.is_floating_point() or answer.is_complex():
+        finding = compare_floats(reference, answer, rules)
+    else:
+        is_derived = rules.method == "derived"
+        finding = compare_integers(reference if is_derived else Expected(reference.eager), answer)
+    if category == "special" and finding.kind == "values" and reference.noise is None:
+        # In an index, a mask or an ordering, a mishandled NaN shows as a finite value.
+        finding.kind = "special-values"
+    return finding
+
+
+def concluded(
+    result: VectorResult,
+    findings: dict[tuple[int, int], Finding],
+    expected: Sequence[Sequence[Expected]],
+    rules: Rules,
+    declared: Declarations,
+) -> VectorResult:
+    """Give a passing result the verdict of its findings, which are by call and output."""
+    for (step, output), finding in findings.items():
+        reference = expected[step][output]
+        result.flat_tolerance |= reference.is_flat and rules.method == "derived"
+        result.notes += [*reference.notes, *finding.notes]
     if findings:
         _add_figures(result, list(findings.values()))
         _add_verdict(result, findings, expected)
@@ -104,14 +128,6 @@ def _described(tensor: object) -> str:
     return f"{spell_dtype(tensor.dtype)}{list(tensor.shape)}"
 
 
-def _compare(reference: Expected, answer: torch.Tensor, rules: Rules) -> Finding:
-    if answer.is_floating_point() or answer.is_complex():
-        return compare_floats(reference, answer, rules)
-    return compare_integers(
-        reference if rules.method == "derived" else Expected(reference.eager), answer
-    )
-
-
 def _add_figures(result: VectorResult, findings: Sequence[Finding]) -> None:
     result.elements = sum(finding.elements for finding in findings)
     result.wrong_elements = sum(finding.wrong for finding in findings)
@@ -159,9 +175,8 @@ def _message(finding: Finding) -> str:
         return finding.explanation
     worst = finding.examples[0]
     wanted, got = _spelled(worst)
-    text = f"expected {wanted}, got {got}" + (f" at {worst.index}" if worst.index else "")
+    text = f"expected {'index ' * finding.is_index}{wanted}, got {got} {worst.place}".rstrip()
     if finding.is_index:
-        text = f"expected index {wanted}, got {got}" + (f" at {worst.index}" if worst.index else "")
         text += (
             f" (their values are {worst.error:.2g} apart, a tie is within {worst.allowance:.2g})"
         )

@@ -35,6 +35,9 @@ class Expected:
     # False if float64 could not run, so that only the base tolerance around `eager` is known.
     replayed: bool = True
 
+    # In a sweep: the true result, from a formula that loses no digits in float64.
+    true: Tensor | None = None
+
     # The dtype whose tolerances apply, and PyTorch's answer under the runner's declarations.
     precision: str | None = None
     as_declared: Tensor | None = None

@@ -21,6 +21,8 @@ class Finding:
     wrong: int = 0
     kind: Kind | None = None
     explanation: str = ""
+    # The flat positions of the wrong elements.
+    places: list[Array] = field(default_factory=list)
     # The worst first.
     examples: list[Element] = field(default_factory=list)
     max_abs_error: float = 0.0

@@ -112,6 +112,7 @@ class _Comparison:
             self._keep(stretch, start, chosen, is_finite_fault=False)
             return
         self.finding.wrong += wrong.size
+        self.finding.places.append(start + wrong)
         is_special = stretch.is_special[wrong]
         self.counts["special"] += count(is_special)
         self._keep(stretch, start, wrong[is_special][: 1 + SAMPLES], is_finite_fault=False)

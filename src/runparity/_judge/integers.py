@@ -35,7 +35,7 @@ def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
             finding.kind, finding.explanation, finding.allowance_used = "precision", bias, math.inf
         return finding
     errors = _gap(actual[wrong], eager[wrong])
-    finding.wrong, finding.kind = wrong.size, "values"
+    finding.wrong, finding.places, finding.kind = wrong.size, [wrong], "values"
     finding.max_abs_error = finding.max_finite_error = finding.max_ulps = float(errors.max())
     finding.signal, finding.noise = (rms(x) * math.sqrt(x.size) for x in (eager * 1.0, errors))
     finding.allowance_used = math.inf

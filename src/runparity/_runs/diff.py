@@ -13,6 +13,7 @@ from runparity._runs.diff_environment import (
     triage_argv,
 )
 from runparity._runs.diff_failure import message_changes, mismatch_changes
+from runparity._runs.diff_sweep import sweep_changes
 
 ChangeKind = Literal["regression", "lost", "changed", "drift", "fix", "added"]
 Finding = tuple[ChangeKind, str]
@@ -103,7 +104,7 @@ def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
             yield "lost", f"now {new.execution}"
         if new.flaky and not old.flaky:
             yield "changed", "its results now vary"
-    if moves := list(agreement_changes(old, new)):
+    if moves := [*agreement_changes(old, new), *sweep_changes(old, new)]:
         is_worse = any(worse for worse, _ in moves) and not new.failed
         yield "drift" if is_worse else "changed", "; ".join(words for _, words in moves)
     if new.vectors:

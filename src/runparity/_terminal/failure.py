@@ -72,7 +72,8 @@ def _element(vector: VectorResult) -> Iterator[str]:
             "the input" if vector.kind == "overwritten-input" else f"output {vector.output or 0}"
         )
         tensor += f" of layer {vector.layer}" if vector.layer else ""
-        yield f"worst element: {tensor}, index {element.index}"
+        place = element.place if element.operands else f"{tensor}, index {element.index}"
+        yield f"worst element: {place}"
         yield f"  expected   {element.expected!r}"
         yield f"  actual     {element.actual!r}"
         yield f"  error      {element.error:.3g}"

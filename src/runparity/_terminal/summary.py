@@ -13,6 +13,7 @@ from runparity._terminal.accuracy import accuracy_lines, layer_table
 from runparity._terminal.agreement import agreement_lines, promotion_lines
 from runparity._terminal.failure import explain_failure
 from runparity._terminal.matrix import draw_matrix
+from runparity._terminal.sweeps import sweep_lines
 
 _MAX_ROWS = 60
 _MAX_EXPLAINED = 10
@@ -34,6 +35,7 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
     if details and len(run.cells) <= (_MAX_DETAILED_TASKS if has_tasks else _MAX_DETAILED):
         for cell in run.cells:
             yield from _accuracy(cell, cell in unexpected, bool(run.selection.get("layers")))
+    yield from sweep_lines(run)
     rows = list(run.rows())
     if len(rows) > _MAX_ROWS:
         shown = list(dict.fromkeys(cell.row for cell in unexpected))[:_MAX_ROWS]

@@ -22,6 +22,7 @@ from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._engine.subject import Subject
+from runparity._engine.sweeping import failing_call
 from runparity._graph.cutting import plainer_forms
 from runparity._graph.graph import Graph
 from runparity._graph.module import as_case
@@ -130,7 +131,8 @@ class Inquiry:
         assert worst is not None
         if self.outcome.faulty_layer:
             return [self.outcome.faulty_layer]
-        vectors = [next(v for group in subject.groups() for v in group if v.name == worst.name)]
+        named = (v for group in subject.groups() for v in group if v.name == worst.name)
+        vectors = [failing_call(subject, worst) if subject.sweep else next(named)]
         if subject.case.dynamic_shapes is not None and subject.example.name != worst.name:
             # Export needs the example's shapes.
             vectors.insert(0, subject.example)

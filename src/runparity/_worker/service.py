@@ -133,21 +133,31 @@ class Service:
         files = (file for file in Path(folder).rglob("*") if file.is_file())
         self._is_large = sum(file.stat().st_size for file in files) > _LARGE_BYTES
 
-    def call(self, layouts: list[Any], blobs: list[bytearray], order: Sequence[int] = ()) -> Reply:
+    def call(
+        self, layouts: list[Any], blobs: list[bytearray], order: Sequence[int] = (), width: int = 0
+    ) -> Reply:
         """The reply holds the outputs, then each input that the call changed.
 
-        `order` is that in which a user's own file takes the inputs.
+        `order` is that in which a user's own file takes the inputs. With `width`, the program
+        takes so many of their elements at a time.
         """
         from runparity._base.tensors import decode, dense, encode, raw_bytes
         from runparity._worker.scramble import guarded
+        from runparity._worker.slicing import in_slices
 
-        assert self._instance is not None
+        def run(given: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+            assert self._instance is not None
+            return self._tensors(self._instance(*([given[i] for i in order] or given)))
+
+        def copy(tensor: torch.Tensor) -> torch.Tensor:
+            return tensor.clone() if self._pattern is None else guarded(tensor, self._pattern)
+
         inputs = decode(layouts, blobs)
         if self._pattern is not None:
-            inputs = [guarded(tensor, self._pattern) for tensor in inputs]
+            inputs = [*map(copy, inputs)]
         # Taken now, since the instance could give a tensor another shape or storage.
         memories = [raw_bytes(tensor) for tensor in inputs]
-        outputs = self._tensors(self._instance(*([inputs[i] for i in order] or inputs)))
+        outputs = in_slices(run, inputs, width, copy) if width else run(inputs)
         layouts, raw = encode([dense(output) for output in outputs])
         changed = [index for index, memory in enumerate(memories) if blobs[index] != memory]
         return {"layouts": layouts, "changed": changed}, [*raw, *(memories[i] for i in changed)]

@@ -1,0 +1,1 @@
+"""Elementwise functions on every input, or on as many as there is time for."""
