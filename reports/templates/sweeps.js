@@ -13,9 +13,19 @@ function withSweeps(draw) {
   return holder;
 }
 
-function ulpHistogram({ histogram }) {
-  const steps = histogram.map((count, step) => count > 0 && `${STEP_NAMES[step]}: ${thousands(count)}`);
-  return steps.filter(Boolean).map((text) => h("span", { class: "step" }, text, " "));
+function ulpFacts(entry) {
+  const step = (count, at) =>
+    count > 0 && h("span", { class: "step" }, quiet(`${STEP_NAMES[at]}: `), thousands(count));
+  const facts = {
+    inputs: entry.inputs,
+    "largest error": [h("b", {}, entry.largest), entry.worst && quiet(` for ${entry.worst}`)],
+    "correctly rounded": entry.share,
+    "inputs by ULPs off": entry.histogram.map(step),
+    "inexact, counted apart": entry.apart,
+    "within its allowance": entry.valid !== "-" && entry.valid,
+  };
+  const given = Object.entries(facts).filter(([, value]) => value);
+  return h("dl", {}, given.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
 }
 
 function sweepDetails(sweep, runners, edges, width) {
@@ -23,37 +33,28 @@ function sweepDetails(sweep, runners, edges, width) {
     .map((runner) => ({ runner, ...sweep.runners[runner.name] }))
     .filter(({ curve }) => curve);
   const axis = ulpAxis([sweep.pytorch, ...measured].map(({ curve }) => curve));
-  const facts = (name, entry) => [
-    name,
-    entry.inputs,
-    [h("b", {}, entry.largest), entry.worst && quiet(` for ${entry.worst}`)],
-    entry.share,
-    ulpHistogram(entry),
-    entry.apart,
-    entry.valid,
-  ];
-  const headings = ["", "Inputs", "Largest error", "Correctly rounded", "ULPs off: inputs"];
-  const rows = [
-    facts("PyTorch", sweep.pytorch),
-    ...measured.map((entry) => facts([entry.runner.name, executionTags(entry.runner)], entry)),
-  ];
-  const plot = ({ runner, curve }) =>
-    ulpPlot(runner.name, curve, sweep.pytorch.curve, edges, axis, width);
-  return [
-    h(
-      "div",
-      { class: "scrolls" },
-      listing([...headings, "Inexact, counted apart", "Within its allowance"], rows, "stacks swept"),
-    ),
+  const plot = (title, curve) => ulpPlot(title, curve, sweep.pytorch.curve, edges, axis, width);
+  const figures = measured.map(({ runner, ...entry }) => {
+    const title = [runner.name, ...runner.execution].join(", ");
+    return h("div", {}, plot(title, entry.curve), ulpFacts(entry));
+  });
+  return h(
+    "div",
+    { class: "swept" },
     h(
       "p",
-      { class: "key aside" },
+      { class: "key" },
       h("span", { class: "runtime" }, h("span", { class: "swatch" }), "the runner"),
       h("span", { class: "quantising" }, h("span", { class: "swatch" }), "PyTorch"),
       quiet("Each step is the largest error in a range of the first operand."),
     ),
-    h("div", { class: "ulp-plots" }, measured.map(plot)),
-  ];
+    h(
+      "div",
+      { class: "ulp-plots" },
+      figures,
+      h("div", {}, runners.length > 1 ? plot("PyTorch", []) : h("b", {}, "PyTorch"), ulpFacts(sweep.pytorch)),
+    ),
+  );
 }
 
 function ulpCell(entry) {

@@ -1,6 +1,6 @@
 // The largest error in ULPs against the input. Both axes are logarithmic, and mirrored at zero.
 
-const ULP_PLOT = { width: 900, height: 210, left: 58, right: 12, top: 22, bottom: 36 };
+const ULP_PLOT = { height: 210, left: 58, right: 12, top: 22, bottom: 36 };
 // The axis starts here, and an error below it is drawn on it.
 const LEAST_ULPS = 1 / 8;
 const ULP_TICKS = [0.5, 2, 10, 100, 1e4, 1e6, 1e8];
@@ -22,12 +22,12 @@ function steps(curve, x, y) {
   return curve.map(step).join("");
 }
 
-function ulpPlot(title, curve, reference, edges, { most, isBroken }, width = ULP_PLOT.width) {
+function ulpPlot(title, curve, reference, edges, { most, isBroken }, width) {
   const box = { ...ULP_PLOT, width };
   const [right, base] = [box.width - box.right, box.height - box.bottom];
   const ceiling = box.top + (isBroken ? 20 : 0);
   const round = (number) => Math.round(number * 10) / 10;
-  const x = (bin) => round(box.left + (bin / curve.length) * (right - box.left));
+  const x = (bin) => round(box.left + (bin / reference.length) * (right - box.left));
   const height = (error) => Math.log(Math.max(error, LEAST_ULPS) / LEAST_ULPS);
   const y = (error) =>
     error > most ? box.top : round(base - (height(error) / height(most)) * (base - ceiling));
@@ -39,7 +39,7 @@ function ulpPlot(title, curve, reference, edges, { most, isBroken }, width = ULP
     svg("line", { class: "grid", x1: x(bin), x2: x(bin), y1: box.top, y2: base }),
     svg("text", { x: x(bin), y: base + 15, "text-anchor": "middle" }, label),
   ];
-  const isNarrow = width < 700;
+  const isNarrow = width < 500;
   const powers = POWER_TICKS.filter((power) => !isNarrow || [-7, 0, 10].includes(power));
   const marks = [-1, 1].flatMap((sign) =>
     powers.map((power) => {
@@ -49,7 +49,7 @@ function ulpPlot(title, curve, reference, edges, { most, isBroken }, width = ULP
       return mark(edges.length + sign * edges.indexOf(size), sign < 0 ? "−" : "", label);
     }),
   );
-  const levels = ULP_TICKS.filter((tick) => tick <= most && (most < 1e4 || tick !== 2));
+  const levels = ULP_TICKS.filter((tick) => tick <= most && (most < 1e4 || tick !== 2) && (most < 1e6 || tick !== 10));
   return svg(
     "svg",
     {

@@ -63,6 +63,12 @@ class IreeCpu(Attachable):
         # A user's setting of the float64 flag comes first, and replaces ours.
         if any(flag.startswith(_KEEP_FLOAT64.partition("=")[0]) for flag in given[:-1]):
             given.pop()
+        is_for_cpu = any("llvm-cpu" in flag for flag in given)
+        if is_for_cpu and driver.startswith("vulkan") and not any("vulkan" in f for f in given):
+            raise UsageError(
+                f"its target is the CPU, and the driver {driver!r} cannot load code for that. "
+                "Use iree-vulkan, which builds for Vulkan and takes `driver` too."
+            )
         self.flags = given
         self.driver = driver
         self.runtime = runtime

@@ -127,10 +127,17 @@ def test_state_carries_over_and_each_instance_starts_afresh(open_runner, tmp_pat
 def test_lavapipe_is_a_software_device_by_any_runner(open_runner, monkeypatch):
     driver = f"/usr/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json"
     monkeypatch.setenv("VK_ICD_FILENAMES", driver)
-    for runner in (open_runner("iree-vulkan"), open_runner("iree-cpu", driver="vulkan")):
+    by_hand = {"target": ["--iree-hal-target-device=vulkan"], "driver": "vulkan"}
+    for runner in (open_runner("iree-vulkan"), open_runner("iree-cpu", **by_hand)):
         hardware = runner.hardware()
         assert (runner.execution, hardware["software_device"]) == ("emulated", True)
         assert hardware["device"].startswith("software device: llvmpipe")
+
+
+@pytest.mark.iree
+def test_the_vulkan_driver_is_refused_for_code_built_for_the_cpu(open_runner):
+    with pytest.raises(UsageError, match="Use iree-vulkan"):
+        open_runner("iree-cpu", driver="vulkan://0")
 
 
 @pytest.mark.iree

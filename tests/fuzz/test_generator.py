@@ -106,3 +106,17 @@ def test_steering_prefers_what_is_new_and_avoids_refusals_and_old_failures():
 def test_sizes_that_would_not_fit_in_memory_are_refused(start):
     assert with_sizes(start, {4: 2**20}) is None
     assert with_sizes(start, {4: 5}).tensors()[start.inputs[0]].shape == (2, 3, 5, 5)
+
+
+def test_a_graph_whose_result_is_undefined_is_no_fair_test():
+    x = torch.tensor([1.5, 200.0, -3.0])
+    assert values_of(graph(lambda x: x.to(torch.uint8), x.abs())) is not None
+    assert values_of(graph(lambda x: x.to(torch.uint8), x)) is None
+    assert values_of(graph(lambda x: x.to(torch.int8), x.abs())) is None
+
+
+def test_every_variation_takes_a_graph_with_a_number_in_it():
+    host = graph(lambda x, y: x * y.sum().item(), Rng(0).normal(3, 4), Rng(1).normal(2))
+    values = values_of(host)
+    varied = [vary(host, values, Random(seed)) for vary in VARIATIONS for seed in range(8)]
+    assert any(each and values_of(tidied(each)) for each in varied)

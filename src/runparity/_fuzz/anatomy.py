@@ -11,6 +11,7 @@ from runparity._graph.cutting import ancestors
 from runparity._graph.graph import Graph, Step
 from runparity._graph.namespace import Namespace
 from runparity._graph.shrinking import without_unused
+from runparity._judge.error_model.formats import is_inexact
 
 Values = dict[str, Tensor]
 
@@ -18,6 +19,7 @@ _MOST_OPERATORS = 64
 MOST_ELEMENTS = 2**17
 # Beyond this, what follows is decided by rounding, as in the sine of a large number.
 _LARGEST = 1e4
+_CASTS = ("to", "to_copy", "type_as", "copy")
 
 
 def values_of(graph: Graph) -> Values | None:
@@ -25,7 +27,8 @@ def values_of(graph: Graph) -> Values | None:
     return None if isinstance(found, str) else found
 
 
-# PyTorch's fused attention takes keys and values of different lengths, and reads past the shorter.
+# PyTorch's fused attention and LSTM take operands that do not fit together, and read past them.
+@torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
 @sdpa_kernel(SDPBackend.MATH)
 def values_or_flaw(graph: Graph) -> Values | str:
     """Every tensor of the first call, or else why the graph is no fair test."""
@@ -34,6 +37,8 @@ def values_or_flaw(graph: Graph) -> Values | str:
     if len(graph.operators) > _MOST_OPERATORS:
         return f"it has over {_MOST_OPERATORS} operators"
     graph.check()
+    if any(n in graph.written and w.kind != "buffer" for n, w in graph.weights.items()):
+        return "it writes to a weight"
     seen: Values = {}
     try:
         for number, step, values in graph.walk(graph.samples[0]):
@@ -43,6 +48,8 @@ def values_or_flaw(graph: Graph) -> Values | str:
                 return f"a tensor has over {MOST_ELEMENTS:,} elements"
             if not all(map(_is_tame, filled)):
                 return f"a value is NaN or beyond {_LARGEST:,.0f}"
+            if step and not _is_defined(step, values):
+                return "a float is cast to an integer type that cannot hold it"
             if step is None and not all(_is_telling(values[name]) for name in graph.outputs):
                 return "an output is infinite, or its values are all alike"
             seen |= {} if number else fresh
@@ -54,6 +61,19 @@ def values_or_flaw(graph: Graph) -> Values | str:
 def _is_tame(value: Tensor) -> bool:
     """Infinity is, since masks are made of it."""
     return not value.is_floating_point() or bool((value.isinf() | (value.abs() < _LARGEST)).all())
+
+
+def _is_defined(step: Step, values: Values) -> bool:
+    if name_of(step) not in _CASTS:
+        return True
+    tensors = [values[name] for name in step.reads if isinstance(values[name], Tensor)]
+    source, *others = tensors[::-1] if name_of(step) == "copy" else tensors
+    named = [each for each in (*step.args, *step.kwargs.values()) if isinstance(each, torch.dtype)]
+    target = next(iter([*named, *(other.dtype for other in others)]), source.dtype)
+    if not source.is_floating_point() or is_inexact(target) or target == torch.bool:
+        return True
+    whole, limits = source.double().trunc(), torch.iinfo(target)
+    return bool(((whole >= limits.min) & (whole <= limits.max)).all())
 
 
 def _is_telling(output: Tensor) -> bool:
