@@ -90,7 +90,7 @@ jobs:
       # The budget leaves half an hour of the job's limit for installing and uploading.
       - run: >-
           tox -e nightly-${{ matrix.channel }} --
-          ${{ matrix.runtime.suites || 'smoke ops rewrites quantised models' }}
+          ${{ matrix.runtime.suites || 'smoke ops rewrites quantised models sweeps' }}
           ${{ matrix.runtime.runners }} --shard ${{ matrix.shard }}/2 --time-budget 5400 -n 2
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}

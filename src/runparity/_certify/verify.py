@@ -94,7 +94,10 @@ def _strangers(files: Files, stated: Certificate, profile: Profile) -> Iterator[
     """What is not of this profile."""
     label = f"{stated.profile.name}@{stated.profile.version}"
     if label != profile.label:
-        raise Flaw(f"it is for the profile {label}, and yours is {profile.label}.")
+        cure = f" To accept that version, give --profile {label}." * (
+            stated.profile.name == profile.manifest.name and label in installed_profiles()
+        )
+        raise Flaw(f"it is for the profile {label}, and yours is {profile.label}.{cure}")
     for name, data in profile.files.items():
         if files.get(f"{evidence.PROFILE}/{name}") != data:
             yield f"{evidence.PROFILE}/{name} differs from your copy of {profile.label}."

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from runparity import Case, Previous, Rng, Tolerance, Vector, case
+from runparity import Case, Previous, Rng, Sweep, Tolerance, Vector, case
 
 
 @case(params={op: {"op": op} for op in ("sin", "cos", "tanh", "neg", "abs", "exp", "atan")})
@@ -79,3 +79,25 @@ def running_statistics():
         return torch.nn.functional.batch_norm(x, mean, variance, training=True)
 
     return normalise, (Rng().normal(8, 3), torch.zeros(3), torch.ones(3))
+
+
+@case(dtypes=["float16"])
+def swept(dtype):
+    return torch.atan, Sweep(dtype)
+
+
+@case
+def swept_in_blocks():
+    return torch.atan, Sweep(lambda: [torch.ones(3), torch.full((3,), 2.0)])
+
+
+@case
+def quantised():
+    import torch.ao.quantization.fx._decomposed
+
+    operators, grid = torch.ops.quantized_decomposed, (2**-5, 3, -128, 127, torch.int8)
+
+    def compute(x):
+        return operators.dequantize_per_tensor(operators.quantize_per_tensor(x, *grid), *grid)
+
+    return compute, (Rng().normal(40),)
