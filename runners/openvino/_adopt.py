@@ -13,8 +13,10 @@ def read(artifact: Artifact) -> tuple[Contents, bool]:
     weights = artifact.require_weights(".bin")
     model = core().read_model(artifact.path, weights)
     is_compressed = any("decompression_0" in node.get_rt_info() for node in model.get_ops())
-    ports = ([_port(each) for each in side] for side in (model.inputs, model.outputs))
-    return Contents(artifact.choose_method(["main"], "main"), *ports, weights), is_compressed
+    inputs, outputs = ([_port(each) for each in side] for side in (model.inputs, model.outputs))
+    return Contents(
+        artifact.choose_method(["main"], "main"), inputs, outputs, weights
+    ), is_compressed
 
 
 def _port(value: Any) -> Port:

@@ -33,7 +33,7 @@ def spread(*, for_tails: bool = False) -> Iterator[Tensor]:
     """The hard cases of float32, then one value from each of many equal runs of bit patterns."""
     bits = _TAIL_SAMPLE_BITS if for_tails else _SAMPLE_BITS
     hard = _hard_cases(for_tails)
-    yield _floats(hard[_sampled(hard >> (32 - bits), bits) != hard])
+    yield _floats(hard[_sampled(hard >> np.uint32(32 - bits), bits) != hard])
     for start in range(0, 2**bits, _BLOCK):
         yield _floats(
             _sampled(np.arange(start, min(start + _BLOCK, 2**bits), dtype=np.uint32), bits)
@@ -72,7 +72,9 @@ def _floats(bits: Bits) -> Tensor:
 
 def _sampled(runs: Bits, bits: int) -> Bits:
     """Fibonacci hashing varies the last digits, which a fixed stride would leave at zero."""
-    return (runs << np.uint32(32 - bits)) | ((runs * np.uint32(0x9E37_79B9)) >> np.uint32(bits))
+    last = (runs * np.uint32(0x9E37_79B9)) >> np.uint32(bits)
+    sampled: Bits = (runs << np.uint32(32 - bits)) | last
+    return sampled
 
 
 @functools.cache

@@ -25,7 +25,8 @@ def declare(name: str, tag: str, function: Function, dtypes: Sequence[str], how:
     """`how` gives the arguments of the Sweep, for a dtype and for the tail or not."""
 
     def build(dtype: torch.dtype, is_tail: bool) -> Case:
-        options = how(dtype, is_tail) | ({"width": TAIL} if is_tail else {})
+        options = how(dtype, is_tail)
+        options |= {"width": TAIL} if is_tail else {}
         return Case(function, Sweep(**options))
 
     for suffix, place in {"": "body", "_tail": "tail"}.items():

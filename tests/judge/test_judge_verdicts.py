@@ -109,6 +109,22 @@ def test_a_vector_that_flushing_empties_is_flagged():
     assert "does not declare" in verdict(reference(lambda x: x * 2, x), flushed(x)).message
 
 
+def test_the_sigmoid_inside_silu_may_be_flushed():
+    function, x = torch.nn.functional.silu, T([-87.5, -80.0, 1.0, 2.0])
+    first, second = (function(x) * T(kept) for kept in ([0, 1, 1, 1], [0, 0, 1, 1]))
+    expected = reference(function, x, flushes_subnormals=True)
+    assert [verdict(expected, y).status for y in (first, second)] == ["pass", "mismatch"]
+    assert verdict(reference(function, x), first).status == "mismatch"
+
+
+def test_a_subnormal_that_is_taken_for_zero_may_be_handed_on():
+    x, y = T([-1e-40, 7.0, 8.0]), T([INF, 4.0, 3.0])
+    expected = reference(torch.remainder, x, y, flushes_subnormals=True)
+    assert verdict(expected, T([-1e-40, 3.0, 2.0])).status == "pass"
+    assert verdict(expected, T([-1e-37, 3.0, 2.0])).status == "mismatch"
+    assert verdict(reference(torch.remainder, x, y), T([-1e-40, 3.0, 2.0])).status == "mismatch"
+
+
 def test_booleans_that_flushing_leaves_open_are_flagged():
     x = T([1e-40, -3e-41])
     expected = reference(torch.logical_or, x, -x, flushes_subnormals=True)

@@ -137,8 +137,7 @@ class _Freezer:
         row = chosen.row
         subject = Subject(Job.of(row), DEFAULT_CELL_TIMEOUT)
         self.vector_names |= {heading.name for heading in subject.headings}
-        if subject.sweep:
-            _check_short(subject.sweep)
+        sweep = _frozen_sweep(subject.sweep) if subject.sweep else None
         vectors = [
             v for group in subject.groups() for v in group if self.outline.takes(v.name, v.category)
         ]
@@ -158,10 +157,7 @@ class _Freezer:
             program=as_stored(graph, self.inputs),
             vectors=[self._vector(subject, vector) for vector in vectors],
             rules=None if rules == self.rules else rules,
-            sweep=subject.sweep
-            and frozen.FrozenSweep(
-                width=subject.sweep.width, possible=subject.sweep.size_of_domain
-            ),
+            sweep=sweep,
         )
 
     def _vector(self, subject: Subject, vector: FlatVector) -> frozen.FrozenVector:
@@ -195,7 +191,7 @@ class _Freezer:
             raise UsageError(f"the profile would be over {format_size(limit)}. Split it.")
 
 
-def _check_short(sweep: Sweep) -> None:
+def _frozen_sweep(sweep: Sweep) -> frozen.FrozenSweep:
     """Each class becomes one vector, whose references are all stored."""
     names = set()
     for vector in sweep:
@@ -205,6 +201,7 @@ def _check_short(sweep: Sweep) -> None:
                 "dtype of 16 bits or fewer."
             )
         names.add(vector.name)
+    return frozen.FrozenSweep(width=sweep.width, possible=sweep.size_of_domain)
 
 
 def _checked(profile: frozen.Profile) -> frozen.Profile:

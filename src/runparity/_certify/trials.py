@@ -83,7 +83,7 @@ def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str
         list(_overwrites(thaw, trial, vector, calls, tensors, file))
         for vector, calls in zip(row.vectors, outputs, strict=True)
     ]
-    sweeper = row.sweep and SweepJudge(thaw.profile.rules(row), Declarations())
+    sweeper = SweepJudge(thaw.profile.rules(row), Declarations())
     vectors = [
         _judged(thaw, row, *each, record, sweeper)
         for each in zip(row.vectors, cell.vectors, outputs, overwrites, strict=True)
@@ -92,7 +92,7 @@ def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str
     if named != len(tensors):
         raise Flaw(f"{file} holds outputs that {record} leaves out.")
     bits = digest_of(part for item in sorted(tensors.items()) for part in item)
-    sweep = row.sweep and sweeper and sweeper.figures(row.case, **row.sweep.model_dump())
+    sweep = sweeper.figures(row.case, **row.sweep.model_dump()) if row.sweep else None
     return Judged(record, trial, vectors, bits, sweep)
 
 
@@ -136,13 +136,13 @@ def _judged(
     outputs: list[list[torch.Tensor]],
     overwrites: list[Overwrite],
     record: str,
-    sweeper: SweepJudge | None,
+    sweeper: SweepJudge,
 ) -> VectorResult:
     if stated.status not in evidence.COMPARED:
         return stated
     # No declaration of the runner's reaches the judge.
     rules, expected = thaw.profile.rules(row), thaw.expected(vector)
-    if sweeper and outputs:
+    if row.sweep and outputs:
         operands = [thaw.input(str(name)) for name in vector.calls[0]]
         sweeper.add(vector.name, vector.category, operands, expected[0][0], outputs[0])
         found = sweeper.verdict(vector.name, vector.category)

@@ -149,6 +149,9 @@ class Stretch:
             if other is not None:
                 is_apart = ~(np.abs(other - self.exact) <= self.allowance) & np.isfinite(other)
                 base = np.where(is_apart, output.limits.base * np.abs(other), 0.0) + self.flat
+                if other is self.as_declared:
+                    # A subnormal that was taken for zero may be handed on unflushed.
+                    base = base + (is_apart & (other == 0)) * output.format.tiny
                 error = np.abs(actual - other)
                 used = np.where(same(actual, other), 0.0, error / base)
                 is_nearer = used < self.used

@@ -123,8 +123,9 @@ def function(call: Call) -> list[Estimate]:
         size = estimate.value.abs()
         estimate = estimate.blurred(slack=size.masked_fill_(size > 8 * form.smallest_normal, 0.0))
     if call.name in ("sigmoid", "silu"):
-        # Where exp(-x) overflows, the usual formula gives zero.
-        vanishes = x.value < -math.log(form.largest)
+        # Where exp(-x) overflows, the usual formula gives zero. So does a flushed sigmoid.
+        least = form.smallest_normal if form.flushes else 1 / form.largest
+        vanishes = x.value < math.log(least)
         estimate = estimate.blurred(slack=estimate.value.abs() * vanishes)
     return [estimate.blurred(slack=_absolute_error(call, accuracy, estimate.value))]
 
