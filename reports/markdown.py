@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from runparity import Cell, Run
+from runparity import Cell, Run, SweepResult
 
 from . import _accuracy, _summary, _sweep_table
 from ._doubts import Doubt, doubts
@@ -176,18 +176,21 @@ def _agreement(run: Run) -> Iterator[str]:
 
 def _sweeps(run: Run) -> Iterator[str]:
     if rows := run.sweeps():
-        yield "Against the correctly rounded result. Bold is beyond the allowance.\n"
+        yield "From the true result, with the share that is correctly rounded. Bold has failed.\n"
         yield _header("Function", "Inputs", "PyTorch", *map(_code, run.runners))
     for row, cells in rows.items():
         most = _sweep_table.widest(cells)
         errors = dict.fromkeys(run.runners, "")
         for runner, (cell, sweep) in cells.items():
-            text = sweep.runtime.largest_in_words if sweep else cell.status
-            text += f" ({cell.status})" * bool(sweep and cell.status not in ("pass", "mismatch"))
+            text = _ulps(sweep, "runtime") if sweep else cell.status
+            text += f", {cell.status}" * bool(sweep and cell.status not in ("pass", "mismatch"))
             errors[runner] = f"**{text}**" if cell.status == "mismatch" else text
-        yield _row(
-            _code(row), most.inputs_in_words, most.pytorch.largest_in_words, *errors.values()
-        )
+        yield _row(_code(row), most.inputs_in_words, _ulps(most, "pytorch"), *errors.values())
+
+
+def _ulps(sweep: SweepResult, side: str) -> str:
+    ulps = getattr(sweep, side)
+    return f"{ulps.largest_in_words} ({ulps.share_in_words})"
 
 
 def _promotions(run: Run) -> Iterator[str]:

@@ -51,8 +51,8 @@ def ulp_section(certificate: Certificate) -> Iterator[Block]:
     yield Table((16, 10, 8, 15, 9, 8, 18, 16), [_figures(name, s) for name, _, s in swept], head)
     yield Heading("Error against input", starts_page=True)
     yield Paragraph(
-        "Each step is the largest error in ULPs over a range of inputs. The thick grey line is "
-        "PyTorch, and the thin one the runner: red if its row is no pass. Both axes are "
+        "Each step is the largest error in ULPs over a range of the first operand. The thick grey "
+        "line is PyTorch, and the thin one the runner: red if its row is no pass. Both axes are "
         "logarithmic. A function without any error has no plot."
     )
     plotted = [each for each in swept if each[2].runtime.largest or each[2].pytorch.largest]

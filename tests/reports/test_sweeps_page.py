@@ -1,5 +1,7 @@
 """The accuracy table and its plots, from sweeps that really ran."""
 
+import re
+
 import pytest
 import torch
 from runparity.reports import markdown
@@ -37,5 +39,7 @@ def test_runners_stand_beside_pytorch_and_each_has_a_plot(swept, show, page):
 
 
 def test_the_summary_and_the_terminal_have_the_largest_errors(swept):
-    assert "| all 65,536 | 0.50 | 0.50 | **804** |" in markdown.render(swept)
+    figures = r"0\.50 \([\d.]+%\)"
+    row = rf"all 65,536 \| {figures} \| {figures} \| \*\*804 \(\d+\.\d+%\)\*\*"
+    assert re.search(row, markdown.render(swept))
     assert "x < 8.00781" in "\n".join(map(str, sweep_lines(swept)))

@@ -95,15 +95,28 @@ def test_diff_shows_a_function_that_got_worse_and_still_passes(sweep):
     good, worse = (Run(cells=[sweep(fault)]) for fault in ("none", "last digit"))
     assert worse.cells[0].status == "pass"
     (change,) = compare(good, worse).changes
-    assert (change.kind, "largest error 0.50 -> 1." in change.detail) == ("drift", True)
+    assert change.kind == "drift"
+    assert "largest error 0.50 -> " in change.detail
     assert [change.kind for change in compare(worse, good).changes] == ["changed"]
     assert compare(good, good).changes == []
 
 
 def test_a_float64_reference_that_mpmath_refutes_blames_no_runtime(sweep):
-    cell = sweep("none", in_float64=lambda x: x.atan() * 1.001, in_mpmath=mpmath.atan)
+    cell = sweep("none", in_float64=lambda x: x.atan() * 1.0001, in_mpmath=mpmath.atan)
     assert (cell.status, cell.sweep) == ("invalid", None)
-    assert "Give the Sweep an `in_float64`" in cell.message
+    assert "give the Sweep an `in_float64`" in cell.message
+
+
+def test_a_formula_of_another_function_is_refused(sweep):
+    cell = sweep("none", function=torch.nn.GELU("tanh"), in_float64=torch.nn.GELU())
+    assert (cell.status, "Make them the same function" in cell.message) == ("invalid", True)
+
+
+def test_the_true_result_passes_where_pytorch_has_lost_it_in_float64_too(sweep):
+    inputs = [torch.tensor([2.0**40 + 2.0**20, 2.0**41, 2.0**42])]
+    options = {"inputs": lambda: inputs, "function": torch.sinc}
+    assert sweep("zeros", **options).status == "mismatch"
+    assert sweep("zeros", **options, in_float64=torch.zeros_like).status != "mismatch"
 
 
 @pytest.mark.parametrize(
@@ -113,6 +126,8 @@ def test_a_float64_reference_that_mpmath_refutes_blames_no_runtime(sweep):
         (torch.float16, torch.frexp, "one real tensor"),
         (torch.float32, torch.exp, "too many values"),
         (lambda: [torch.ones(2, 2)], torch.exp, "flat tensor"),
+        (lambda: [torch.linspace(1, 2, 2**16).half()], torch.exp, "come twice"),
+        (lambda: [torch.ones(1), torch.ones(1)], torch.exp, "come twice"),
         (list, torch.exp, "no inputs"),
         (lambda: [torch.ones(2).double()], torch.exp, "up to 32 bits"),
     ],

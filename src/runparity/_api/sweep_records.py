@@ -108,7 +108,7 @@ class Ulps(Record):
     def apart_in_words(self) -> str:
         groups = {"subnormal": self.subnormal, "NaN": self.nan, "infinite": self.infinity}
         told = [f"{g.inexact:,} of {g.inputs:,} {name}" for name, g in groups.items() if g.inexact]
-        return "; ".join(told) or "none"
+        return "; ".join(told) or f"0 of {sum(g.inputs for g in groups.values()):,}"
 
 
 class SweepResult(Record):

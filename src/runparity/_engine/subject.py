@@ -31,7 +31,12 @@ from runparity._engine.attempt import NO_VECTOR
 from runparity._engine.blame import Invalid, blaming
 from runparity._engine.job import Job
 from runparity._engine.parcel import Parcel
-from runparity._engine.sweep_references import check_elementwise, for_sweep, in_vector_body
+from runparity._engine.sweep_references import (
+    check_distinct,
+    check_elementwise,
+    for_sweep,
+    in_vector_body,
+)
 from runparity._judge.oracle import Question, References
 
 Outputs = list[list[torch.Tensor]]
@@ -291,6 +296,7 @@ class Subject:
         """Before export, which would take the blame, and fill the module's caches with fakes."""
         if self.sweep:
             with self._running(self.example):
+                check_distinct(self.sweep)
                 module = self.make_module()
                 check_elementwise(self.example, lambda call: _make_calls(module, [call])[0])
         (outputs,) = self.run_eager(dataclasses.replace(self.example, calls=self.example.calls[:1]))

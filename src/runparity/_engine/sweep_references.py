@@ -4,17 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from runparity._api.sweeps import Sweep
 from runparity._base.errors import UsageError
 from runparity._cases.flatten import FlatVector
+from runparity._judge.expected import Expected
 from runparity._judge.oracle import References
+from runparity._judge.ulps import operands_at, spacing
 
 # Far beyond what separates a kernel's vector body from its tail.
 _RTOL, _ATOL = 0.05, 0.01
 _LONGEST_STEP = 256
+_LOST_IN_FLOAT64 = 1e-12
+_MOST_CHECKED_FOR_REPEATS = 2**20
 
 
 def operands_of(vector: FlatVector) -> Sequence[Tensor]:
@@ -41,6 +46,26 @@ def check_elementwise(
             )
 
 
+def check_distinct(sweep: Sweep) -> None:
+    """An input that came twice would count for one that never ran."""
+    keys, count = [], 0
+    for vector in sweep:
+        key = np.zeros(len(vector.calls[0][0]), np.uint64)
+        for operand in vector.calls[0]:
+            bits = operand.contiguous().view(torch.uint8).numpy().view(f"u{operand.element_size()}")
+            # An odd factor, so that operands beyond 64 bits still count.
+            key = key * np.uint64(2 ** (8 * operand.element_size()) + 1) + bits
+        keys.append(key)
+        if (count := count + len(key)) > _MOST_CHECKED_FOR_REPEATS:
+            break
+    ordered = np.sort(np.concatenate(keys))
+    if repeats := np.count_nonzero(ordered[1:] == ordered[:-1]):
+        raise UsageError(
+            f"{repeats:,} inputs of the sweep come twice, perhaps since they round to the same "
+            "value. Give each once: `tensor.unique()` and `Sweep.every(dtype)` do."
+        )
+
+
 def in_vector_body(module: Callable[..., Sequence[Tensor]]) -> Callable[..., Sequence[Tensor]]:
     """PyTorch's kernels have tails too, and an input's reference must not depend on its place."""
 
@@ -58,8 +83,24 @@ def for_sweep(sweep: Sweep, vector: FlatVector, references: References) -> Refer
     ((expected,),), operands = references, operands_of(vector)
     if sweep.in_float64:
         expected = replace(expected, true=true_results(sweep, operands, expected.eager))
+        if vector.category == "ordinary":
+            _check_formula(operands, expected)
     # Neighbouring inputs of one function have like errors, which no statistic can average.
     return [[replace(expected, independent=1) if len(operands) == 1 else expected]]
+
+
+def _check_formula(operands: Sequence[Tensor], expected: Expected) -> None:
+    """On ordinary inputs the two may differ by a rounded constant, or by what cancels."""
+    assert expected.true is not None
+    own = (expected.eager if expected.exact is None else expected.exact).double()
+    reach = torch.from_numpy(spacing(own.numpy(), expected.eager.dtype)) + _LOST_IN_FLOAT64
+    if (differs := ((expected.true - own).abs() > reach) & own.isfinite()).any():
+        at = int(differs.nonzero()[0])
+        raise UsageError(
+            f"for {', '.join(map(str, operands_at(operands, at)))}, `in_float64` gives "
+            f"{expected.true[at].item():.9g} and the module in float64 {own[at].item():.9g}. Make "
+            "them the same function."
+        )
 
 
 def true_results(sweep: Sweep, operands: Sequence[Tensor], eager: Tensor) -> Tensor:

@@ -120,7 +120,8 @@ class Sweeper:
         if not ulps <= _MOST_REFERENCE_ULPS:
             raise UsageError(
                 f"for {worst}, float64 gives {worst.exact!r} and mpmath {true!r}, which is "
-                f"{ulps:.3g} ULPs away. Give the Sweep an `in_float64` that loses no digits."
+                f"{ulps:.3g} ULPs away. Check that `in_mpmath` is the module's function. If it is, "
+                "give the Sweep an `in_float64` that loses no digits."
             )
 
 

@@ -34,6 +34,9 @@ class Output:
             self._flat(tensor) if tensor is not None and self.is_derived else None
             for tensor in (expected.exact, expected.noise, expected.slack, expected.as_declared)
         )
+        self.true = (
+            self._flat(expected.true) if expected.true is not None and self.is_derived else None
+        )
         self.unsure = None if expected.unsure is None else self._flat(expected.unsure)
         self._outcomes = [
             np.stack([self._flat(row) for row in tensor])
@@ -82,6 +85,7 @@ class Output:
             eager=eager,
             exact=part(self.exact, eager),
             as_declared=None if self.as_declared is None else part(self.as_declared, eager),
+            true=None if self.true is None else part(self.true, eager),
             noise=noise,
             slack=slack + flat,
             flat=flat,
@@ -97,6 +101,7 @@ class Stretch:
     eager: Array
     exact: Array
     as_declared: Array | None
+    true: Array | None
     noise: Array
     slack: Array
     # The part of the slack that a plain tolerance or an override grants around eager.
@@ -145,6 +150,9 @@ class Stretch:
             overflows = np.isinf(actual) & (np.sign(actual) * self.exact + self.allowance > limit)
             self.used[(overflows & np.isfinite(self.exact)) | self.is_open] = 0.0
         self.used[np.isnan(self.used)] = np.inf
+        if self.true is not None:
+            # Where PyTorch's formula loses its digits in float64 too, the right answer must pass.
+            self.used[(self.used > 1) & (np.abs(actual - self.true) <= self.allowance)] = 0.0
         for other in (self.eager, self.as_declared):
             if other is not None:
                 is_apart = ~(np.abs(other - self.exact) <= self.allowance) & np.isfinite(other)

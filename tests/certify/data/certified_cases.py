@@ -88,7 +88,7 @@ def swept(dtype):
 
 @case
 def swept_in_blocks():
-    return torch.atan, Sweep(lambda: [torch.ones(3), torch.full((3,), 2.0)])
+    return torch.atan, Sweep(lambda: [torch.tensor([1.0, 2.0]), torch.tensor([3.0, 4.0])])
 
 
 @case
