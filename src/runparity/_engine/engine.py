@@ -168,6 +168,8 @@ class Engine:
                 break
             try:
                 subject = self.subject(job)
+                if subject.sweep:
+                    break  # Its neighbours are sweeps too, and building each reads all its inputs.
                 if can_pack(subject) and not column.refusals.foretell(subject):
                     declared = column.environment.declarations
                     references = [subject.expected(vector, declared) for vector in subject.vectors]

@@ -153,6 +153,7 @@ class Service:
             return tensor.clone() if self._pattern is None else guarded(tensor, self._pattern)
 
         inputs = decode(layouts, blobs)
+        self._is_large |= sum(map(len, blobs)) > _LARGE_BYTES
         if self._pattern is not None:
             inputs = [*map(copy, inputs)]
         # Taken now, since the instance could give a tensor another shape or storage.
@@ -167,7 +168,7 @@ class Service:
         if close := getattr(instance, "close", None):
             close()
         if self._is_large:
-            # Some runtimes' objects form cycles, and each instance holds a copy of the weights.
+            # Some runtimes' objects form cycles, and hold copies of the weights and inputs.
             del instance, close
             gc.collect()
 
