@@ -8,7 +8,7 @@ It prints PyTorch's answer and the toolchain's, and exits with 1 if a defect doe
 
 import argparse
 import functools
-import importlib
+import importlib.metadata
 import os
 import re
 import signal
@@ -16,6 +16,7 @@ import sys
 import traceback
 from pathlib import Path
 
+from packaging.version import Version
 from page import toolchains
 
 DEFECTS = {name: each.get("defect", []) for name, each in toolchains().items()}
@@ -144,6 +145,15 @@ def confirm(run, defect):
     return status == 0 or (status < 0 and check == "crash")
 
 
+def is_in_installed_release(toolchain, defect):
+    """Only ExecuTorch's defects were looked for in more than one release."""
+    if toolchain not in ("executorch", "xnnpack"):
+        return True
+    installed = Version(importlib.metadata.version("executorch"))
+    is_fixed = "fixed_in" in defect and installed >= Version(defect["fixed_in"])
+    return installed >= Version(defect["releases"][0]) and not is_fixed
+
+
 def confirm_all(toolchain, keyword, from_module):
     from toolchains import START_THREADS, TOOLCHAINS
 
@@ -165,6 +175,7 @@ def confirm_all(toolchain, keyword, from_module):
         for defect in DEFECTS[toolchain]
         if "example" in defect
         and defect.get("needs", "") in features
+        and is_in_installed_release(toolchain, defect)
         and re.search(keyword, defect["id"] + defect["example"])
     ]
     shown = [confirm(run, defect) for defect in chosen]

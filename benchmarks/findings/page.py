@@ -13,7 +13,8 @@ The [catalogue](defects.md#the-catalogue) has {count} defects and gaps, on the r
 each. `python benchmarks/findings/page.py` writes this page from it.
 
 The {confirmed} with an example or a script were confirmed with the toolchain's own API, without
-runparity. The others were seen only through runparity. {reported} link to an upstream report that a
+runparity. The others were seen only through runparity. The examples for ExecuTorch and XNNPACK also ran
+on 1.6.0, and those that it fixed or added are marked. {reported} link to an upstream report that a
 search found; others may have one too.
 
 ```sh
@@ -35,13 +36,16 @@ def toolchains():
     return {name: tomllib.loads(file.read_text("utf-8")) for name, file in files.items()}
 
 
-def row(defect):
-    title = defect["title"] + " ★" * defect.get("reaches_models", False)
+def row(defect, pinned):
+    title, (first, *_) = defect["title"], defect["releases"]
+    title += " ★" * defect.get("reaches_models", False)
+    title += f". **Fixed by {defect['fixed_in']}**" if "fixed_in" in defect else ""
+    title += f". **New in {first}**" * (first != pinned)
     title += f" ([report]({defect['upstream']}))" if "upstream" in defect else ""
     example = f"`{defect['example']}`" if "example" in defect else ""
     example = example or (f"[script](../{defect['script']})" if "script" in defect else "")
     answers = (defect.get(side, "").replace("|", "\\|") for side in ("expected", "actual"))
-    place = f"`{defect['row']}`" if "row" in defect else "found by `fuzz`"
+    place = f"`{defect['row']}`" if "row" in defect else "found by `fuzz`" * (first == pinned)
     fields = [f"`{defect['id']}`", title, place, example, *answers]
     return f"| {' | '.join(fields)} |"
 
@@ -56,7 +60,8 @@ def page():
     parts = [OPENING.format(**counts)]
     for each in toolchains().values():
         table = ["| Id | Defect | Row | Example | PyTorch | The toolchain |", "|---" * 6 + "|"]
-        table += map(row, each["defect"])
+        pinned = each["defect"][0]["releases"][0]
+        table += (row(defect, pinned) for defect in each["defect"])
         parts += filter(None, [f"## {each['toolchain']}", each.get("about"), "\n".join(table)])
     return "\n\n".join(parts) + "\n"
 
