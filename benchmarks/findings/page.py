@@ -13,9 +13,9 @@ The [catalogue](defects.md#the-catalogue) has {count} defects and gaps, on the r
 each. `python benchmarks/findings/page.py` writes this page from it.
 
 The {confirmed} with an example or a script were confirmed with the toolchain's own API, without
-runparity. The others were seen only through runparity. The examples for ExecuTorch and XNNPACK also ran
-on 1.6.0, and those that it fixed or added are marked. {reported} link to an upstream report that a
-search found; others may have one too.
+runparity. The others were seen only through runparity. {reported} link to an upstream report that a
+search found; others may have one too. The examples for ExecuTorch and XNNPACK also ran on 1.6.0,
+and those that it fixed or added are marked.
 
 ```sh
 python benchmarks/findings/confirm.py [TOOLCHAIN]... [-k PATTERN]     # runs the examples
