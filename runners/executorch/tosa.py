@@ -31,7 +31,7 @@ class Tosa(Runner):
         return {"specification": self.specification}
 
     def cache_key(self) -> Any:
-        return variables("FLATC_", "ET_", "EXECUTORCH_", "TOSA_")
+        return variables("FLATC_", "ET_", "EXECUTORCH_")
 
     def preload_runtime(self) -> None:
         from . import _tosa_model  # noqa: F401

@@ -139,3 +139,23 @@ def test_files_that_the_toolchains_built(tmp_path, monkeypatch):
 def test_naming_a_managed_runner_is_enough(tmp_path, name):
     status, said = runparity("runners", "--check", name, cwd=tmp_path)
     assert (status, "keeps the contract" in said) == (0, True), said
+
+
+REJECTED_BY_TOSA = {
+    "ops/amax_0d-float32": "REDUCE_MAX",
+    "ops/zeros_like-float32": "Incorrect number of input arrays",
+    "rewrites/remember_result-float32": "gives 2 outputs, where the program takes 1",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.executorch
+def test_a_graph_that_tosa_rejects_is_an_error_with_its_reason(tmp_path):
+    chosen = " or ".join(row.partition("/")[2] for row in REJECTED_BY_TOSA)
+    words = "ops", "rewrites", "-k", chosen, "--runner", "executorch-tosa", "--out", "run"
+    runparity("run", *words, cwd=tmp_path)
+    cells = {cell.row: cell for cell in load_run(tmp_path / "run").cells}
+    for row, reason in REJECTED_BY_TOSA.items():
+        assert cells[row].status == "error"
+        assert reason in cells[row].message.partition("\n")[0]
+        assert "Attaching debugger" not in (tmp_path / "run" / cells[row].log).read_text()
