@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -13,7 +14,7 @@ from runparity import Rng
 from runparity._api.records import Reduction
 from runparity._engine.job import Job
 from runparity._engine.subject import Subject
-from runparity._fuzz.anatomy import tidied, traits, values_of
+from runparity._fuzz.anatomy import tidied, traits, values_of, values_or_flaw
 from runparity._fuzz.cases import row_of
 from runparity._fuzz.experience import Experience, traits_of
 from runparity._fuzz.generator import Generator
@@ -120,3 +121,20 @@ def test_every_variation_takes_a_graph_with_a_number_in_it():
     values = values_of(host)
     varied = [vary(host, values, Random(seed)) for vary in VARIATIONS for seed in range(8)]
     assert any(each and values_of(tidied(each)) for each in varied)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.nn.LSTM(5, 7, 2, bias=False),
+        lambda: torch.nn.LSTM(5, 7, 2, proj_size=3, bidirectional=True, batch_first=True),
+        lambda: torch.nn.GRU(5, 7),
+        lambda: torch.nn.RNN(5, 7),
+    ],
+)
+def test_a_recurrent_layer_is_not_run_on_weights_of_other_sizes(make):
+    layer = make().requires_grad_(False).eval()
+    whole = graph(layer, Rng(0).normal(2, 4, 5))
+    assert values_of(whole) is not None
+    cut = {name: w._replace(tensor=w.tensor[:3]) for name, w in whole.weights.items()}
+    assert "do not fit" in values_or_flaw(replace(whole, weights=cut))

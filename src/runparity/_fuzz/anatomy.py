@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from runparity._base.torch_internals import pytree
 from runparity._fuzz.experience import LAYOUT, pair
 from runparity._graph.cutting import ancestors
 from runparity._graph.graph import Graph, Step
@@ -20,6 +21,7 @@ MOST_ELEMENTS = 2**17
 # Beyond this, what follows is decided by rounding, as in the sine of a large number.
 _LARGEST = 1e4
 _CASTS = ("to", "to_copy", "type_as", "copy")
+_GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 
 
 def values_of(graph: Graph) -> Values | None:
@@ -27,8 +29,7 @@ def values_of(graph: Graph) -> Values | None:
     return None if isinstance(found, str) else found
 
 
-# PyTorch's fused attention and LSTM take operands that do not fit together, and read past them.
-@torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+# PyTorch's fused attention takes operands that do not fit together, and reads past them.
 @sdpa_kernel(SDPBackend.MATH)
 def values_or_flaw(graph: Graph) -> Values | str:
     """Every tensor of the first call, or else why the graph is no fair test."""
@@ -48,8 +49,8 @@ def values_or_flaw(graph: Graph) -> Values | str:
                 return f"a tensor has over {MOST_ELEMENTS:,} elements"
             if not all(map(_is_tame, filled)):
                 return f"a value is NaN or beyond {_LARGEST:,.0f}"
-            if step and not _is_defined(step, values):
-                return "a float is cast to an integer type that cannot hold it"
+            if step and (flaw := _misuse(step, values)):
+                return flaw
             if step is None and not all(_is_telling(values[name]) for name in graph.outputs):
                 return "an output is infinite, or its values are all alike"
             seen |= {} if number else fresh
@@ -63,9 +64,15 @@ def _is_tame(value: Tensor) -> bool:
     return not value.is_floating_point() or bool((value.isinf() | (value.abs() < _LARGEST)).all())
 
 
-def _is_defined(step: Step, values: Values) -> bool:
-    if name_of(step) not in _CASTS:
-        return True
+def _misuse(step: Step, values: Values) -> str | None:
+    if name_of(step) in _CASTS and not _cast_is_defined(step, values):
+        return "a float is cast to an integer type that cannot hold it"
+    if name_of(step) in _GATES and not _recurrence_fits(step, values):
+        return "the tensors of a recurrent layer do not fit together"
+    return None
+
+
+def _cast_is_defined(step: Step, values: Values) -> bool:
     tensors = [values[name] for name in step.reads if isinstance(values[name], Tensor)]
     source, *others = tensors[::-1] if name_of(step) == "copy" else tensors
     named = [each for each in (*step.args, *step.kwargs.values()) if isinstance(each, torch.dtype)]
@@ -74,6 +81,23 @@ def _is_defined(step: Step, values: Values) -> bool:
         return True
     whole, limits = source.double().trunc(), torch.iinfo(target)
     return bool(((whole >= limits.min) & (whole <= limits.max)).all())
+
+
+def _recurrence_fits(step: Step, values: Values) -> bool:
+    """Only the modules check this. The operators crash, or read past their operands."""
+    given, state, weights, has_biases, layers, _, _, is_two_way, is_batch_first = step.args
+    x = values[given.name]
+    states = [values[ref.name] for ref in pytree.tree_leaves(state)]
+    ways, out, hidden = 1 + is_two_way, states[0].shape[-1], states[-1].shape[-1]
+    rows = _GATES[name_of(step)] * hidden
+    rest = [(rows, out), *[(rows,)] * (2 * has_biases), *[(out, hidden)] * (out != hidden)]
+    widths = [x.shape[-1]] * ways + [ways * out] * (ways * (layers - 1))
+    wanted = [shape for width in widths for shape in ((rows, width), *rest)]
+    return (
+        x.dim() == 3
+        and all(s.shape[:-1] == (layers * ways, x.shape[not is_batch_first]) for s in states)
+        and [values[ref.name].shape for ref in weights] == wanted
+    )
 
 
 def _is_telling(output: Tensor) -> bool:
