@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,6 +24,11 @@ from ._graphs import instruction_origins, kernel_name, lowered_operators, operat
 from ._runtime import MANIFEST, PROGRAM, is_accepted_layout, kernels
 
 _REFUSALS = rf"{DECLINES}|must be contiguous|0 in strides"
+
+# Release 1.2 looks for its own flatc on the PATH, which has it only in an activated environment.
+os.environ["PATH"] = os.pathsep.join(
+    [*os.get_exec_path(), str(Path(exir.__file__).parents[1] / "data" / "bin")]
+)
 
 
 def warm_up() -> None:

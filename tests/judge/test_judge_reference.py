@@ -54,6 +54,7 @@ def assert_sharp(expected, honest, fault=1e-3):
         lambda x: F.grid_sample(x[None, None], x.view(1, 6, 4, 2) / 3, align_corners=False),
         lambda x: F.cross_entropy(x, torch.arange(6)),
         lambda x: x * torch.linspace(0.1, 1, 8),
+        lambda x: torch.atan2(x, x[0], out=torch.zeros_like(x[0])),
     ],
 )
 def test_the_allowance_is_sound_and_sharp(function):

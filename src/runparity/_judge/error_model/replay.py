@@ -82,7 +82,9 @@ class Replay(Variation):
             result = self._apply(
                 torch.ops.aten._to_copy.default, {"self": result, "dtype": target.dtype}
             )
-        self.shadows.overwrite(target if target.numel() else target.resize_(result.shape), result)
+        if not target.numel() or ("out" in kwargs and target.shape != result.shape):
+            target.resize_(result.shape)  # As PyTorch does to an `out` of another size.
+        self.shadows.overwrite(target, result)
         return target
 
     def _apply(self, func: Any, arguments: dict[str, Any]) -> Any:
