@@ -87,5 +87,5 @@ def test_a_stray_write_into_the_workers_own_copy_is_no_overwritten_input():
             return SimpleNamespace(message=message, blobs=[bytearray(blobs[0])] * 2)
 
     response = Response()
-    _make_calls(Spoilt(), [(torch.ones(3),)], (), response, None)
+    _make_calls(Spoilt(), [(torch.ones(3),)], SimpleNamespace(order=(), width=0), response, None)
     assert (len(response.outputs), response.overwrites) == (1, [])
