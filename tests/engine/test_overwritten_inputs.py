@@ -82,7 +82,7 @@ def test_a_stray_write_into_the_workers_own_copy_is_no_overwritten_input():
     class Spoilt:
         """Its copy of the input is damaged, so it reports the unchanged input as changed."""
 
-        def ask(self, attempt, request, blobs, layouts, order):
+        def ask(self, attempt, request, blobs, layouts, **_):
             message = {"layouts": layouts, "changed": [0]}
             return SimpleNamespace(message=message, blobs=[bytearray(blobs[0])] * 2)
 
