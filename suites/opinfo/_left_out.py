@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 
 LEFT_OUT = {
-    "the result holds uninitialised memory": "resize_ resize_as_",
+    "the result holds uninitialised memory": "resize_ resize_as_ empty* new_empty*",
     "the samples read storage outside their tensors": "as_strided.partial_views",
     "the samples cast negative floats to an unsigned type, which is undefined": "byte",
     "the samples write twice to one place, and either write may win": "nn.functional.max_unpool*",
