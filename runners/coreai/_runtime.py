@@ -28,10 +28,19 @@ _STATE = "state.safetensors"
 
 def describe_call(folder: Path, program: torch.export.ExportedProgram, function: str) -> None:
     """Store what an asset forgets: the types before narrowing, and the buffers' first values."""
-    returned = programs.user_outputs(program)
-    # A tensor that is returned twice is one output of the asset.
-    places = list(map(list(dict.fromkeys(returned)).index, returned))
-    call = {"function": function, "outputs": programs.output_dtypes(program), "places": places}
+    returned = [node.name for node in programs.user_outputs(program)]
+    new_values = program.graph_signature.user_inputs_to_mutate
+    written = dict(zip(new_values, programs.mutated_inputs(program), strict=True))
+    # A tensor that is returned twice is one output of the asset, and a state is none.
+    own = [name for name in dict.fromkeys(returned) if name not in written]
+    call = {
+        "function": function,
+        "outputs": programs.output_dtypes(program),
+        "count": len(own),
+        # Among the asset's outputs, followed by the inputs.
+        "places": [own.index(n) if n in own else len(own) + written[n] for n in returned],
+        "written": sorted(written.values()),
+    }
     (folder / _CALL).write_text(json.dumps(call))
     held = {**program.constants, **program.state_dict}
     mutated = programs.mutated_buffers(program)
@@ -56,21 +65,27 @@ def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[to
     with explained():
         function = _model(folder / ASSET).load_function(call["function"])
     about = function.desc
-    if len(about.state_names) != len(buffers):
-        raise Misfit(f"it has {len(about.state_names)} states, and the model {len(buffers)}.")
+    # An input that the program writes to is a state too, after the buffers.
+    written, names = call["written"], about.state_names
+    if len(names) != (count := len(buffers) + len(written)):
+        raise Misfit(f"it has {len(names)} states, and the model {count}.")
     first = (to_numpy(buffers[str(index)]) for index in range(len(buffers)))
     narrowed = [array.astype(carriers.get(array.dtype.name, array.dtype)) for array in first]
-    state = dict(zip(about.state_names, map(NDArray, narrowed), strict=True))
+    state = dict(zip(names, map(NDArray, narrowed), strict=False))
 
     def predict(arrays: list[Any]) -> list[Any]:
         with explained():
-            inputs = dict(zip(about.input_names, map(NDArray, arrays), strict=True))
-            results = _loop().run_until_complete(function(inputs, state))
-            for array, seen in zip(arrays, inputs.values(), strict=True):
+            given = [NDArray(array) for array in arrays]
+            read = (each for index, each in enumerate(given) if index not in written)
+            inputs = dict(zip(about.input_names, read, strict=True))
+            held = zip(names[len(buffers) :], (given[index] for index in written), strict=True)
+            results = _loop().run_until_complete(function(inputs, {**state, **dict(held)}))
+            for array, seen in zip(arrays, given, strict=True):
                 array[...] = seen.numpy().reshape(array.shape)
             outputs = [results[name].numpy() for name in about.output_names]
-        is_whole = len(outputs) == len(set(call["places"]))
-        return [outputs[place] for place in call["places"]] if is_whole else outputs
+        if len(outputs) != call["count"]:
+            return outputs
+        return [[*outputs, *arrays][place] for place in call["places"]]
 
     return array_instance(predict, carriers, call["outputs"])
 

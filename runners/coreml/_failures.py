@@ -17,7 +17,7 @@ from runparity.kit.torch_internals import OpOverload
 _REFUSAL = re.compile(
     r"not (yet |currently )?(supported|implemented|handled)|unsupported|(does not|only) supports?"
     r"|only supported|supported only for|must be const at compile time"
-    r"|expects tensor or scalar of dtype from type domain",
+    r"|expects tensor or scalar of dtype from type domain|cannot handle user input mutation",
     re.IGNORECASE,
 )
 _NO_CONVERTER = "Unsupported fx node"

@@ -62,6 +62,8 @@ def lower(
         passes = [InitializedMutableBufferPass([""])] if programs.mutated_buffers(lowered) else []
         if passes:
             notes.append("InitializedMutableBufferPass keeps the buffers' initial values")
+        if written := programs.mutated_inputs(lowered):
+            notes.append("ExecuTorch returns the inputs that it writes to ahead of the outputs")
         # It folds every constant, so other programs would test fewer kernels with it.
         fuses = any(map(_is_quantisation, programs.calls(lowered.graph_module)))
         if fuses:
@@ -70,7 +72,7 @@ def lower(
         built = _to_executorch(edge, exir.ExecutorchBackendConfig(**chosen))
     _check_kernels(built)
     (folder / PROGRAM).write_bytes(built.buffer)
-    manifest = {"origins": instruction_origins(built), "unbounded": unbounded}
+    manifest = {"origins": instruction_origins(built), "unbounded": unbounded, "written": written}
     (folder / MANIFEST).write_text(json.dumps(manifest))
     return notes, operators
 

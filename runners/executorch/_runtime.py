@@ -22,6 +22,7 @@ import_module("executorch.kernels.quantized")
 PROGRAM = "model.pte"
 WEIGHTS = "weights.ptd"
 # For errors: the FX nodes behind each instruction, and whether a dynamic size has no bound.
+# For calls: the inputs that it writes to.
 # For a user's own file: its method, and the inputs that it takes channels last.
 MANIFEST = "manifest.json"
 
@@ -81,7 +82,7 @@ class Instance:
         for tensor, seen in zip(inputs, tensors, strict=True):
             if seen is not tensor:
                 write_back(tensor, to_numpy(seen))
-        return outputs
+        return outputs[len(self._manifest.get("written", ())) :]
 
     def _open(self) -> tuple[Any, Any]:
         name = self._manifest.get("method", "forward")

@@ -85,6 +85,18 @@ class VectorSource(Iterable[Vector]):
     example: Vector
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What `check` knows of a model that it has loaded and wrapped."""
+
+    # The path of the user's model in the case's module, if that is a wrapper of ours.
+    wraps: str = ""
+    # The names of its tensor inputs, if the wrapper's own are others.
+    inputs: Sequence[str] = ()
+    # Whether it comes from a .pt2 file, so that its owner's toolchain gets a reloaded program.
+    is_reloaded: bool = False
+
+
 @dataclass
 class Case:
     """A module or plain callable with its vectors. The first vector is the example for export.
@@ -105,6 +117,7 @@ class Case:
     require: Sequence[str] = ()
     notes: Sequence[str] = ()
     decode: Callable[[list[int]], str] | None = None
+    provenance: Provenance = field(default=Provenance(), kw_only=True, repr=False)
     example: Vector = field(init=False, repr=False, compare=False)
     requirements: list[Requirement] = field(init=False, repr=False, compare=False)
 

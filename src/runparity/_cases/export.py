@@ -9,6 +9,7 @@ from torch.export import ExportedProgram
 from runparity._api.cases import Case
 from runparity._cases.flatten import Arguments, Call, Flat
 from runparity._cases.naming import modules_named
+from runparity._cases.own_names import restore_names
 
 
 @contextlib.contextmanager
@@ -37,6 +38,8 @@ def export(
             )
         if len(arguments.mutated) == known:
             _resolve_lazy_signs(program)
+            held_at = f"model.{case.provenance.wraps}".rstrip(".")
+            restore_names(program, held_at, case.provenance.inputs or arguments.names(case.module))
             return program
 
 

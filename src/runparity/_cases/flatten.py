@@ -1,7 +1,8 @@
-"""A case as runners see it: tensors in, tensors out, and no input changed in place."""
+"""A case as runners see it: tensors in, and tensors out."""
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -50,12 +51,12 @@ class Arguments:
 
     def names(self, module: Callable[..., Any]) -> list[str]:
         """Of the tensors, as torch.export gives them: `x`, or `pair_0` for what is nested."""
-        positional = getattr(module, "flat_input_names", None) or [
-            parameter.name for parameter in parameters_of(module, POSITIONAL)
-        ]
-        positional = [*positional, *(f"args_{index}" for index in range(len(self.args)))]
+        positional = [parameter.name for parameter in parameters_of(module, POSITIONAL)]
+        rest = parameters_of(module, [inspect.Parameter.VAR_POSITIONAL])
+        stem = rest[0].name if rest else "args"
+        positional += [f"{stem}_{index}" for index in range(len(self.args))]
         names = [
-            "_".join([name, *(str(key).strip(".[]'") for key in path)])
+            "_".join([name, *(re.sub(r"\W", "_", str(key).strip(".[]'")) for key in path)])
             for name, value in [*zip(positional, self.args, strict=False), *self.kwargs.items()]
             for path, _ in pytree.tree_flatten_with_path(value)[0]
         ]
@@ -110,7 +111,10 @@ class Arguments:
 
 
 class Flat(torch.nn.Module):
-    """Returns the tensor outputs in tree order, then the inputs that the module changed."""
+    """Returns the tensor outputs in tree order, then the other inputs that the module changed.
+
+    Many runtimes cannot write to an input, and show its new value only in that way.
+    """
 
     def __init__(self, model: Callable[..., Any], arguments: Arguments) -> None:
         super().__init__()
@@ -122,7 +126,9 @@ class Flat(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         mutated = sorted(self.arguments.mutated)
-        tensors = [tensor.clone() if i in mutated else tensor for i, tensor in enumerate(inputs)]
+        # A toolchain gets the writes as they are. Our own runs keep their inputs.
+        copied = [] if torch.compiler.is_exporting() else mutated
+        tensors = [tensor.clone() if i in copied else tensor for i, tensor in enumerate(inputs)]
         # A strict export cannot read versions, and goes by what an eager call has shown.
         watched = [] if torch.compiler.is_dynamo_compiling() else tensors
         versions = [tensor._version for tensor in watched]
@@ -130,13 +136,14 @@ class Flat(torch.nn.Module):
         function = self.model if self.method == "__call__" else getattr(self.model, self.method)
         buffers = [(m._buffers, *item) for m in self.modules() for item in m._buffers.items()]
         outputs = list(self._tensors(function(*args, **kwargs)))
+        written = [tensors[i] for i in mutated if not any(tensors[i] is y for y in outputs)]
         if torch.compiler.is_exporting():
             outputs = _write_assigned_buffers(buffers, outputs)
         if watched:
             self.arguments.mutated |= {
                 i for i, t in enumerate(watched) if t._version != versions[i]
             }
-        return (*outputs, *(tensors[i] for i in mutated))
+        return (*outputs, *written)
 
     def _tensors(self, result: Any) -> Iterator[torch.Tensor]:
         numbers = self.arguments.computed_numbers
@@ -159,13 +166,19 @@ def _write_assigned_buffers(
 ) -> list[torch.Tensor]:
     """Export turns `self.buffer = value` into a write, but only for the outermost module."""
     assigned = [
-        (owner, name, old, owner[name].clone())
+        (owner, name, old)
         for owner, name, old in buffers
         if old is not None and owner.get(name) is not None and owner[name] is not old
     ]
-    # An output may be the buffer's old value.
-    outputs = [output.clone() for output in outputs] if assigned else outputs
-    for owner, name, old, new in assigned:
+
+    def kept(value: torch.Tensor) -> torch.Tensor:
+        """A copy, if it lies in a buffer that is about to be written."""
+        base = value if value._base is None else value._base
+        return value.clone() if any(base is old for _, _, old in assigned) else value
+
+    outputs = [kept(output) for output in outputs]
+    values = [kept(owner[name]) for owner, name, _ in assigned]
+    for (owner, name, old), new in zip(assigned, values, strict=True):
         owner[name] = old
         if (new.shape, new.dtype) != (old.shape, old.dtype):
             raise UsageError(f"buffer {name!r} changes its shape or dtype. Pass it in and out.")

@@ -12,7 +12,7 @@ import torch
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind
 
-from runparity._api.cases import Vector
+from runparity._api.cases import Provenance, Vector
 from runparity._api.rng import Rng
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, describe_exception
@@ -67,10 +67,10 @@ def load(path: Path, dtype: torch.dtype | None) -> Model:
             f"{path} holds several programs: {', '.join(programs)}. Save one with "
             "torch.export.save, or return one from a function and give FILE.py:function."
         )
-    return of(program, dtype)
+    return of(program, dtype, is_reloaded=True)
 
 
-def of(program: ExportedProgram, dtype: torch.dtype | None) -> Model:
+def of(program: ExportedProgram, dtype: torch.dtype | None, *, is_reloaded: bool = False) -> Model:
     specs = zip(program.graph.nodes, program.graph_signature.input_specs, strict=False)
     inputs = [(node, spec.arg) for node, spec in specs if spec.kind == InputKind.USER_INPUT]
     declared = [node.meta.get("val") for node, _ in inputs]
@@ -84,7 +84,7 @@ def of(program: ExportedProgram, dtype: torch.dtype | None) -> Model:
         Slot(inputs[i][1].name, tensor.dtype, [_size(program, size) for size in shape])
         for i, tensor, shape in zip(positions, example, shapes, strict=True)
     ]
-    module.flat_input_names = [slot.name for slot in slots]
+    provenance = Provenance("program", [slot.name for slot in slots], is_reloaded)
     dynamic = _dynamic_shapes(program, shapes)
     unquantised = None
     if dtype is not None and dtype in HALVES and found == {torch.float32}:
@@ -97,14 +97,12 @@ def of(program: ExportedProgram, dtype: torch.dtype | None) -> Model:
         dtype,
         converts={torch.float32, *found},
         keeps_example=dynamic is not None,
-        settings={"dynamic_shapes": dynamic, "unquantised": unquantised},
+        settings={"dynamic_shapes": dynamic, "unquantised": unquantised, "provenance": provenance},
     )
 
 
 class _Flattened(torch.nn.Module):
     """Takes the tensors alone, since a program may have both arguments and keywords."""
-
-    flat_input_names: list[str]
 
     def __init__(self, program: ExportedProgram, leaves: list[Any], positions: list[int]) -> None:
         super().__init__()

@@ -68,6 +68,9 @@ class Attempt:
         self._stopped_at: float | None = None
         self.restart_clock()
 
+    def note(self, *notes: str) -> None:
+        self.notes = list(dict.fromkeys([*self.notes, *notes]))
+
     def restart_clock(self) -> None:
         self._deadline = time.monotonic() + self.seconds
 

@@ -169,14 +169,11 @@ class Column:
         """Each once, in the order of the first changes that they made. Raises Failure."""
         if not self.description.tells_passes:
             return []
-        program, folder = parcel.request(self._pool, False)["program"], self._pool.make_folder()
-        _register(parcel, self._compiler, attempt)
+        folder = self._pool.make_folder()
         recipe = recipe or next(iter(self.description.recipes), "")
         try:
-            worker = self._compiler.worker(attempt)
-            reply = worker.ask(
-                attempt, "passes", program=program, folder=str(folder), recipe=recipe
-            )
+            worker = self._hand_over(parcel, attempt)
+            reply = worker.ask(attempt, "passes", folder=str(folder), recipe=recipe)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         found: dict[str, Pass] = {}
@@ -255,6 +252,7 @@ class Column:
         key = _digest(self._identity, parcel.digest, recipe)
         if cache and (entry := cache.fetch(key, folder)):
             attempt.log.write(entry["log"])
+            attempt.note(*entry["notes"])
             if entry["failure"]:
                 raise CachedRefusal(**entry["failure"])
             return Build(folder, recipe, cached=True, parcel=parcel)
@@ -267,7 +265,7 @@ class Column:
             failure = error
         if cache and (failure is None or failure.lasting):
             entry = {"log": str(attempt.log)[logged:], "failure": failure and asdict(failure)}
-            cache.store(key, entry, None if failure else folder)
+            cache.store(key, {**entry, "notes": attempt.notes}, None if failure else folder)
         if failure is None:
             return Build(folder, recipe, cached=False, parcel=parcel)
         if failure.status == "incomplete":
@@ -277,15 +275,55 @@ class Column:
     def _compile(self, parcel: Parcel, recipe: str, folder: Path, attempt: Attempt) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        with attempt.off_the_clock():
-            request = parcel.request(self._pool, self.description.has_other_torch)
-        _register(parcel, self._compiler, attempt)
-        worker = self._compiler.worker(attempt)
+        worker = self._hand_over(parcel, attempt)
         if found := self.description.artifact:
             own = found.model_dump(include={"files", "method"})
-            worker.ask(attempt, "adopt", folder=str(folder), program=request["program"], **own)
+            worker.ask(attempt, "adopt", folder=str(folder), **own)
         else:
-            worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, **request)
+            worker.ask(
+                attempt, "compile", folder=str(folder), recipe=recipe, without=parcel.without
+            )
+
+    def _hand_over(self, parcel: Parcel, attempt: Attempt) -> Worker:
+        """Return the worker that compiles, with the program. No runner's code runs meanwhile."""
+        own = Attempt(STARTUP_SECONDS, attempt.stop_at)
+        with attempt.off_the_clock():
+            is_exportable = parcel.source and not self.description.artifact
+            if is_exportable and (worker := self._export_there(parcel, attempt, own)):
+                return worker
+            path = str(parcel.saved(self._pool))
+            _register(parcel, self._compiler, attempt)
+            worker = self._compiler.worker(attempt)
+            try:
+                worker.ask(own, "read", path=path, mended=not parcel.is_reloaded)
+            except Failure as failure:
+                attempt.log.write(str(own.log))
+                raise Failure("incomplete", failure.message) from None
+        return worker
+
+    def _export_there(self, parcel: Parcel, attempt: Attempt, own: Attempt) -> Worker | None:
+        """None if the worker cannot build the case, as when its Python lacks a package."""
+        has_other_torch = self.description.has_other_torch
+        tensors = parcel.tensors(self._pool) if has_other_torch else None
+        worker = self._compiler.worker(attempt)
+        if parcel.registration:
+            # Another case may give the same names to other operators.
+            self._compiler.spend()
+        try:
+            worker.ask(own, "export", source=parcel.source, tensors=tensors)
+        except Failure as failure:
+            attempt.log.write(str(own.log))
+            if has_other_torch:
+                raise Failure("incomplete", failure.message) from None
+            self._compiler.empty()
+            reason = failure.message.partition("\n")[0][:300]
+            attempt.note(
+                f"the runner got a saved and reloaded export, since in its worker {reason}"
+            )
+            return None
+        if has_other_torch:
+            attempt.note(f"exported again under torch {self.description.versions['torch']}")
+        return worker
 
     def _load(self, worker: Worker, artifact: Build, attempt: Attempt) -> None:
         """Few runtimes call back into PyTorch, so operators are registered only after a failure."""

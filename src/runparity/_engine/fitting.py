@@ -61,7 +61,7 @@ def note_unjudged_layers(cell: Cell) -> None:
 
 
 def _inputs(subject: Subject) -> list[Port]:
-    names = subject.arguments.names(subject.case.module)
+    names = list(map(str, subject.exported.graph_signature.user_inputs))
     return [_port(*pair) for pair in zip(names, subject.example.calls[0], strict=True)]
 
 

@@ -33,7 +33,7 @@ class HalfModel:
 
     def __init__(self, subject: Subject, module: torch.nn.Module, half: torch.dtype) -> None:
         self._subject, self._module, self.half = subject, module, half
-        self._wraps: str = getattr(module, "wraps", "")
+        self._wraps: str = subject.case.provenance.wraps or getattr(module, "wraps", "")
 
     @classmethod
     def of(cls, subject: Subject) -> HalfModel | None:
@@ -44,6 +44,8 @@ class HalfModel:
 
     def own_name(self, path: str) -> str:
         """Of a module of the case. It is empty for the whole model."""
+        if self._subject.case.provenance.wraps:
+            return path
         prefix = f"{self._wraps}." * bool(self._wraps)
         return path.removeprefix(prefix) if path.startswith(prefix) else ""
 

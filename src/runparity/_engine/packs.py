@@ -16,6 +16,7 @@ from runparity._base.tensors import digest_of
 from runparity._base.torch_internals import schema
 from runparity._cases.flatten import Call
 from runparity._cases.merging import merge
+from runparity._cases.own_names import has_plain_names
 from runparity._cases.programs import graphs, operators
 from runparity._engine.attempt import Attempt, Failure
 from runparity._engine.cells import (
@@ -66,6 +67,9 @@ def can_pack(subject: Subject) -> bool:
         and len(nodes) <= _MAX_NODES
         and not (subject.is_streamed or has_task(subject))
         and subject.parcel.digest is not None
+        # A pack is renamed, saved and loaded.
+        and has_plain_names(program)
+        and not subject.parcel.is_reloaded
         and subject.case.dynamic_shapes is None
         and not program.range_constraints
         and all(len(vector.calls) == 1 for vector in subject.vectors)

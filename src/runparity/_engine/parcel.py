@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,12 @@ from torch.export import ExportedProgram
 from runparity._base.errors import describe_exception
 from runparity._base.tensors import digest_of
 from runparity._base.torch_internals import QUANTISED_OPERATORS, is_traceable_wrapper_subclass
-from runparity._cases.programs import graph_facts, operators, state_of
+from runparity._cases.programs import operators, state_of
 from runparity._engine.attempt import Failure
 from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._worker.fingerprint import installed_contents
-from runparity._worker.reexport import write_source
+from runparity._worker.programs import content_digest, write_tensors
 from runparity._worker.registration import address_of
 
 _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
@@ -32,28 +33,34 @@ class Parcel:
 
     def __init__(self, make: Callable[[], ExportedProgram], digest: str | None) -> None:
         self.make, self.digest = make, digest
-        self._without: list[str] = []
+        self.without: list[str] = []
         # What a worker needs to register the operators, if torch does not bring them all.
         self.registration: dict[str, Any] | None = None
-        # What a worker with another torch needs to export the case again.
-        self._case: dict[str, Any] | None = None
-        self._path: Path | None = None
-        self._source: dict[str, Any] | None = None
+        # What a worker needs to export the case itself.
+        self.source: dict[str, Any] | None = None
+        # Whether the toolchain is to get the program just as torch.export.load gives it.
+        self.is_reloaded = False
+        self._folder: Path | None = None
+        self._tensors: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, exported: ExportedProgram, job: Job, is_strict: bool = False) -> Parcel:
+    def of(
+        cls, exported: ExportedProgram, job: Job, how: dict[str, Any], *, is_reloaded: bool
+    ) -> Parcel:
+        """`how` has the facts of the export that a worker cannot find by itself."""
         custom = [op for op in operators(exported) if op.namespace not in _TORCH_NAMESPACES]
         libraries = sorted({op.namespace for op in custom})
         state = state_of(exported)
         subclasses = {type(t).__module__ for t in state if is_traceable_wrapper_subclass(t)}
         libraries += sorted({name.partition(".")[0] for name in subclasses})
         identities = [_identity(name) for name in libraries if name not in _TORCH_MODULES]
-        facts = [torch.__version__, *identities, *graph_facts(exported), *job.without]
-        parcel = cls(lambda: exported, None if None in identities else digest_of([*facts, *state]))
-        parcel._without = list(job.without)
+        content = content_digest(exported)
+        facts = [torch.__version__, *identities, content, job.is_original, is_reloaded, job.without]
+        parcel = cls(lambda: exported, None if None in identities else digest_of(facts))
+        parcel.without, parcel.is_reloaded = list(job.without), is_reloaded
         address = job.origin and address_of(job.origin)
-        if address and job.is_original:
-            parcel._case = {**address, "strict": is_strict}
+        if address and job.is_original and not is_reloaded:
+            parcel.source = {**address, **how, "digest": content}
         if libraries:
             parcel.registration = {
                 "imports": [_TORCH_MODULES.get(name, name) for name in libraries]
@@ -63,22 +70,32 @@ class Parcel:
             }
         return parcel
 
-    def request(self, pool: Pool, has_other_torch: bool) -> dict[str, Any]:
-        """The arguments with which a worker gets a private copy."""
+    def saved(self, pool: Pool) -> Path:
+        with self._writing(pool) as folder:
+            path = folder / "program.pt2"
+            return path if path.exists() else _save(self.make, path)
+
+    def tensors(self, pool: Pool) -> dict[str, Any]:
+        """For a worker with another torch."""
+        with self._writing(pool) as folder:
+            self._tensors = self._tensors or write_tensors(self.make(), folder / "tensors")
+        return self._tensors
+
+    @contextlib.contextmanager
+    def _writing(self, pool: Pool) -> Iterator[Path]:
         try:
-            if self._path is None or not self._path.exists():
-                self._path, self._source = _save(self.make, pool.make_folder()), None
-            if has_other_torch and self._case and self._source is None:
-                tensors = write_source(self.make(), self._path.with_name("tensors"))
-                self._source = {**self._case, **tensors}
-        except OSError as error:
+            if self._folder is None or not self._folder.exists():
+                self._folder, self._tensors = pool.make_folder(), None
+            yield self._folder
+        except (OSError, Failure) as error:
+            self.discard()
+            if isinstance(error, Failure):
+                raise
             raise Failure("incomplete", f"the program was not saved: {error}") from error
-        source = self._source if has_other_torch else None
-        return {"program": str(self._path), "source": source, "without": self._without}
 
     def discard(self) -> None:
-        if self._path is not None:
-            shutil.rmtree(self._path.parent, ignore_errors=True)
+        if self._folder is not None:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
 
 class _File(io.FileIO):
@@ -96,8 +113,7 @@ class _File(io.FileIO):
         return len(whole)
 
 
-def _save(make: Callable[[], ExportedProgram], folder: Path) -> Path:
-    path = folder / "program.pt2"
+def _save(make: Callable[[], ExportedProgram], path: Path) -> Path:
     with _File(path, "w") as file:
         try:
             torch.export.save(make(), file)

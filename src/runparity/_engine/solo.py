@@ -33,6 +33,10 @@ from runparity._judge.compare import judge
 from runparity._judge.oracle import is_coarse
 from runparity._judge.policy import Rules
 
+_RELOADING = (
+    "loading the program from a .pt2 file is the cause: it passes when it is exported again. Give "
+    "the toolchain a fresh export"
+)
 _NOT_TAKEN = ("unsupported", "error")
 # With the failures of the vectors that gave no outputs, by name.
 _Results = tuple[list[VectorResult], dict[str, Failure]]
@@ -41,11 +45,14 @@ _Results = tuple[list[VectorResult], dict[str, Failure]]
 def evaluate_alone(subject: Subject, column: Column, rules: Rules, attempt: Attempt) -> Outcome:
     """A toolchain is blamed for not taking a program only if it takes neither mode of export."""
     first = _Evaluation(subject, column, rules, attempt).run()
-    if (
-        column.spec.artifact
-        or first.cell.status not in _NOT_TAKEN
-        or (strict := subject.strict) is None
-    ):
+    if column.spec.artifact:
+        return first
+    if first.cell.failed and first.cell.status != "invalid" and (fresh := subject.afresh):
+        second = _Evaluation(fresh, column, rules, Attempt(attempt.seconds, attempt.stop_at)).run()
+        if second.cell.status == "pass":
+            first.cell.message += f"\n{_RELOADING}"
+            return _noting(first, _RELOADING)
+    if first.cell.status not in _NOT_TAKEN or (strict := subject.strict) is None:
         return first
     if isinstance(strict, Invalid):
         return _noting(first, "there is no strict export to try", f"{strict}\n{strict.details}")

@@ -93,7 +93,7 @@ class Subject:
             facts += filter(None, [self.case.task, *self.case.requirements])
             facts += [self.sweep.width] if self.sweep else []
             self.case_digest = digest_of([*facts, *self._state])[:16]
-            self.parcel = Parcel.of(self.exported, job, self.is_strict)
+            self.parcel = self._parcel()
             self._check_exported(self.vectors)
         # By vector: the calls as the case gives them, if they feed outputs back.
         self.free_calls: dict[str, list[Call]] = {}
@@ -133,10 +133,19 @@ class Subject:
                 return None
             twin.is_strict, twin._state = True, state_of(twin.exported)
             with self.blaming("export", "the exported program is unusable"):
-                twin.parcel = Parcel.of(twin.exported, self.job, is_strict=True)
+                twin.parcel = twin._parcel()
                 twin._check_exported(self.vectors)
         except Invalid as invalid:
             return invalid
+        return twin
+
+    @functools.cached_property
+    def afresh(self) -> Subject | None:
+        """A case that was loaded from a .pt2 file, with a fresh export in place of that."""
+        if not self.parcel.is_reloaded:
+            return None
+        twin = copy.copy(self)
+        twin._kept, twin.parcel = {}, self._parcel(afresh=True)
         return twin
 
     def discard(self) -> None:
@@ -145,8 +154,9 @@ class Subject:
         for program in self._kept.values():
             if isinstance(program, Subject):
                 program.discard()
-        if isinstance(twin := vars(self).get("strict"), Subject):
-            twin.discard()
+        for twin in map(vars(self).get, ("strict", "afresh")):
+            if isinstance(twin, Subject):
+                twin.discard()
 
     def keep(self, key: object, make: Callable[[], _Kept]) -> _Kept:
         """Make it once, for all runners."""
@@ -195,7 +205,7 @@ class Subject:
     def unquantised_program(self, example: Call) -> ExportedProgram:
         """Functional, and for these very shapes."""
         assert self.case.unquantised is not None
-        case = Case(self.case.unquantised, [self.case.example])
+        case = Case(self.case.unquantised, [self.case.example], provenance=self.case.provenance)
         exported = export(case, self.arguments, example, strict=self.is_strict)
         program: ExportedProgram = exported.run_decompositions({})
         return program
@@ -243,6 +253,11 @@ class Subject:
                 )
             )
         return dataclasses.replace(vector, calls=calls)
+
+    def _parcel(self, *, afresh: bool = False) -> Parcel:
+        how = {"strict": self.is_strict, "mutated": sorted(self.arguments.mutated)}
+        is_reloaded = self.case.provenance.is_reloaded and not afresh
+        return Parcel.of(self.exported, self.job, how, is_reloaded=is_reloaded)
 
     def _is_chosen(self, category: Category) -> bool:
         return not self._categories or category in self._categories

@@ -1,6 +1,7 @@
 """A graph as a module and as a case."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -8,6 +9,13 @@ import torch
 from runparity._api.cases import Case, Vector
 from runparity._api.tolerance import Tolerance
 from runparity._graph.graph import Branch, Graph, Ref
+from runparity._graph.namespace import Namespace
+
+
+def attribute_names(graph: Graph, reserved: Iterable[str] = ()) -> dict[str, str]:
+    """By weight: its path in the user's module, as one word. It may begin with a digit."""
+    names = Namespace([*dir(torch.nn.Module()), "body", "weight_names", "", *reserved])
+    return {name: names.fresh(re.sub(r"^[pbc]_", "", name)) for name in graph.weights}
 
 
 class Interpreter(torch.nn.Module):
@@ -15,9 +23,10 @@ class Interpreter(torch.nn.Module):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        self.weight_names = list(graph.weights)
-        for name, tensor in graph.initial_state().items():
-            if (kind := graph.weights[name].kind) == "buffer":
+        self.weight_names = attribute_names(graph)
+        for own, tensor in graph.initial_state().items():
+            name, kind = self.weight_names[own], graph.weights[own].kind
+            if kind == "buffer":
                 self.register_buffer(name, tensor)
             else:
                 is_parameter = kind == "parameter"
@@ -28,7 +37,7 @@ class Interpreter(torch.nn.Module):
         self.body: Callable[..., Any] = body.function()
 
     def forward(self, *inputs: torch.Tensor) -> Any:
-        return self.body(*(getattr(self, name) for name in self.weight_names), *inputs)
+        return self.body(*(getattr(self, name) for name in self.weight_names.values()), *inputs)
 
 
 def as_case(graph: Graph, tolerance: Tolerance | None = None) -> Case:

@@ -28,6 +28,7 @@ _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _TORCH = Path(torch.__file__).parent
 # The private packages of runparity.
 _CORE = str(Path(__file__).parents[1] / "_")
+_HARNESS = f"{flatten.__name__}.{flatten.Flat.__name__}"
 # Export puts these back by itself.
 _CHECKS = ("aten._assert_tensor_metadata.default",)
 
@@ -168,10 +169,9 @@ class _Reader:
 
     def _origin(self, node: Node) -> Origin:
         stack = node.meta.get("nn_module_stack", {}).values()
-        # The harness holds the user's module as its attribute `model`.
-        owned = [entry for entry in stack if entry[0].partition(".")[0] == "model"]
+        owned = [entry for entry in stack if not str(entry[1]).endswith(_HARNESS)]
         path, kind = owned[-1] if owned else ("", "")
-        module = (path.partition(".")[2], str(kind).rpartition(".")[2])
+        module = (path, str(kind).rpartition(".")[2])
         frames = _FRAME.findall(node.meta.get("stack_trace") or "")
         if frames := [frame for frame in frames if _is_users(frame[0])]:
             file, line = frames[-1]

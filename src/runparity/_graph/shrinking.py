@@ -22,7 +22,8 @@ _MOST_CROPS = 8
 
 def fewer_outputs(graph: Graph, kept: int) -> Iterator[Graph]:
     """The output of that number alone, and only what it needs."""
-    if len(graph.outputs) > 1:
+    # An output beyond the graph's own is an input that it writes to.
+    if len(graph.outputs) > max(kept, 1):
         name = graph.outputs[kept]
         yield without_unused(replace(graph, steps=(*ancestors(graph, [name]),), outputs=(name,)))
     elif len((tidy := without_unused(graph)).tensors()) < len(graph.tensors()):

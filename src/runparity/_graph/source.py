@@ -15,6 +15,7 @@ from runparity._base.errors import UsageError
 from runparity._base.text import printable
 from runparity._base.torch_internals import HigherOrderOperator, OpOverload
 from runparity._graph.graph import Branch, Graph, Ref, Sample, Step, all_steps, branches
+from runparity._graph.module import attribute_names
 from runparity._graph.namespace import Namespace
 
 # Returns an expression for a tensor.
@@ -30,7 +31,8 @@ _INDENT = " " * 4
 def model_class(graph: Graph, spell: Spell) -> str:
     """Defines `Model`, which takes the inputs in order and returns a tuple."""
     names = _Names(graph)
-    held = [_held(names[name], kind, spell(t)) for name, (t, kind) in graph.weights.items()]
+    weights = graph.weights.items()
+    held = [_held(names.attributes[name], kind, spell(t)) for name, (t, kind) in weights]
     setup = _function("__init__(self)", ["super().__init__()", *held]) if held else []
     body = [*_statements(graph.steps, names)]
     body.append(f"return {names.spell(tuple(map(Ref, graph.outputs)))}")
@@ -94,10 +96,9 @@ class _Names(dict[str, str]):
         few = len(graph.inputs) <= len(_SHORT_INPUTS)
         for index, name in enumerate(graph.inputs):
             self[name] = self._names.fresh(_SHORT_INPUTS[index] if few else f"x{index}")
-        for name in graph.weights:
-            stem = re.sub(r"^([pbc]_model_)+|^[pbc]_", "", name)
-            is_usable = stem[:1].isalpha() and not hasattr(torch.nn.Module(), stem)
-            self[name] = f"self.{self._names.fresh(stem if is_usable else name)}"
+        self.attributes = attribute_names(graph, keyword.kwlist)
+        for name, own in self.attributes.items():
+            self[name] = f"self.{own}" if own.isidentifier() else f'getattr(self, "{own}")'
 
     def __missing__(self, name: str) -> str:
         self[name] = self._names.fresh(re.sub(r"_[\d_]*$", "", name) or "value") if name else "_"
@@ -124,10 +125,12 @@ class _Names(dict[str, str]):
 
 def _held(attribute: str, kind: str, tensor: str) -> str:
     if kind == "buffer":
-        return f'self.register_buffer("{attribute.removeprefix("self.")}", {tensor})'
+        return f'self.register_buffer("{attribute}", {tensor})'
     if kind == "parameter":
         tensor = f"torch.nn.Parameter({tensor}, requires_grad=False)"
-    return f"{attribute} = {tensor}"
+    if attribute.isidentifier():
+        return f"self.{attribute} = {tensor}"
+    return f'setattr(self, "{attribute}", {tensor})'
 
 
 def _function(signature: str, body: Sequence[str]) -> list[str]:

@@ -30,13 +30,12 @@ def address_of(row: Row) -> dict[str, Any]:
     }
 
 
-def build_at(address: dict[str, Any]) -> Case | None:
-    """None for a case that no file declares, since a program made it."""
+def build_at(address: dict[str, Any]) -> Case:
     _import(address["module"])
     for definition in reversed(defined_cases):
         if [definition.name, definition.location] == address["definition"]:
             return build_case(address["name"], partial(definition.make, *address["row"]))
-    return None
+    raise LookupError(f"importing {address['module']} does not declare the case")
 
 
 def lacks(operators: list[str]) -> bool:
@@ -57,9 +56,7 @@ def register(imports: list[str], operators: list[str], case: dict[str, Any] | No
     if not (case and lacks(operators)):
         return False
     try:
-        if (built := build_at(case)) is None:
-            return False
-        _kept_cases.append(built)
+        _kept_cases.append(built := build_at(case))
         if lacks(operators):
             arguments = Arguments(built.example.calls[0])
             example: Any = arguments.flatten(built.example, dynamic=True).calls[0]

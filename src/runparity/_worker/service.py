@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runparity._api.runner import Runner
-from runparity._base.errors import HarnessFault, describe_exception
+from runparity._base.errors import HarnessFault
 from runparity._base.imports import import_export, long_lived_objects
 from runparity._worker import adapters, artifacts, overlay
 from runparity._worker.channel import Message
-from runparity._worker.origins import is_same_torch, torch_version
 
 if TYPE_CHECKING:
     import torch
@@ -32,6 +31,7 @@ _YOUNG_OBJECTS = 50_000
 class Service:
     _runner: Runner
     _instance: Callable[..., Any] | None = None
+    _program: torch.export.ExportedProgram | None = None
     _is_large = False
     _pattern: int | None = None
 
@@ -89,36 +89,28 @@ class Service:
 
         return {"ran_case": register(imports, operators, case)}, []
 
-    def compile(
-        self,
-        program: str,
-        folder: str,
-        recipe: str,
-        source: Any = None,
-        without: Sequence[str] = (),
-    ) -> None:
-        """`source` comes when the runner has another torch than the host."""
-        loaded = None
-        if source and not is_same_torch(source["torch"]):
-            from runparity._worker.reexport import export_again
+    def export(self, source: dict[str, Any], tensors: dict[str, Any] | None) -> None:
+        """Like `read`, this gets the program for the next request ready."""
+        from runparity._worker.programs import export_afresh
 
-            loaded = export_again(source)
-        notes = [] if loaded is None else [f"exported again under torch {torch_version()}"]
-        if loaded is None:
-            loaded = _load_program(program)
-        self._runner.recipe = recipe or self._runner.recipe
-        self._runner.without = without
-        self._runner.compile(loaded, Path(folder))
-        if notes:
-            self._runner.record(Path(folder), notes=notes)
+        self._program = export_afresh(source, tensors)
 
-    def passes(self, program: str, folder: str, recipe: str) -> Reply:
+    def read(self, path: str, mended: bool) -> None:
+        from runparity._worker.programs import load_saved
+
+        self._program = load_saved(path, mended=mended)
+
+    def compile(self, folder: str, recipe: str, without: Sequence[str] = ()) -> None:
+        self._runner.recipe, self._runner.without = recipe or self._runner.recipe, without
+        self._runner.compile(self._take_program(), Path(folder))
+
+    def passes(self, folder: str, recipe: str) -> Reply:
         self._runner.recipe, self._runner.without = recipe or self._runner.recipe, ()
-        return {"passes": list(self._runner.passes(_load_program(program), Path(folder)))}, []
+        return {"passes": list(self._runner.passes(self._take_program(), Path(folder)))}, []
 
-    def adopt(self, program: str, folder: str, files: list[dict[str, Any]], method: str) -> None:
+    def adopt(self, folder: str, files: list[dict[str, Any]], method: str) -> None:
         artifact = artifacts.unchanged(files, method)
-        self._runner.adopt(artifact, _load_program(program), Path(folder))
+        self._runner.adopt(artifact, self._take_program(), Path(folder))
 
     def load(self, folder: str, recipe: str, seconds: float = math.inf) -> None:
         self._runner.deadline = time.monotonic() + seconds
@@ -179,6 +171,11 @@ class Service:
     def close(self) -> None:
         self._runner.close()
 
+    def _take_program(self) -> torch.export.ExportedProgram:
+        program, self._program = self._program, None
+        assert program is not None
+        return program
+
     def _tensors(self, result: object) -> Sequence[torch.Tensor]:
         import torch
 
@@ -190,38 +187,3 @@ class Service:
                     f"{type(output).__name__}. Return a flat sequence of torch.Tensor."
                 )
         return outputs
-
-
-def _load_program(path: str) -> torch.export.ExportedProgram:
-    import torch
-
-    try:
-        program = torch.export.load(path)
-    except Exception as error:
-        problem = describe_exception(error)
-        raise HarnessFault(f"the worker could not read the exported program: {problem}") from error
-    _restore_tensor_meta(program)
-    _drop_derived_ranges(program)
-    return program
-
-
-def _drop_derived_ranges(program: torch.export.ExportedProgram) -> None:
-    """Loading files a size such as 3*n among the symbols, and tracing again then fails."""
-    from runparity._base.torch_internals import shape_environment
-
-    if (shapes := shape_environment(program.graph_module)) is not None:
-        for derived in [size for size in shapes.var_to_range if not size.is_Symbol]:
-            del shapes.var_to_range[derived]
-
-
-def _restore_tensor_meta(program: torch.export.ExportedProgram) -> None:
-    """A fresh export has it and saving drops it. Some toolchains fail without."""
-    import torch
-
-    from runparity._base.torch_internals import tensor_metadata
-
-    for module in program.graph_module.modules():
-        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
-            value = node.meta.get("val")
-            if isinstance(value, torch.Tensor) and value.layout == torch.strided:
-                node.meta.setdefault("tensor_meta", tensor_metadata(value))

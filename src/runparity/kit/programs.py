@@ -60,6 +60,12 @@ def mutated_buffers(program: ExportedProgram) -> list[str]:
     return sorted(program.graph_signature.buffers_to_mutate.values())
 
 
+def mutated_inputs(program: ExportedProgram) -> list[int]:
+    """The positions of the inputs that a functionalised program writes to."""
+    signature = program.graph_signature
+    return [*map(signature.user_inputs.index, signature.user_inputs_to_mutate.values())]
+
+
 @functools.cache
 def aten_decompositions() -> Decompositions:
     """The table that leads to Core ATen. Building it costs as much as a small compile."""
