@@ -59,7 +59,9 @@ def test_a_folder_as_numpy_users_save_it(subject_of, monkeypatch):
         "x was given a batch axis",
         "x was converted from float64 to float32",
         "ids was converted from int32 to int64",
-        "1 file of another type in data left out, such as labels.csv",
+        "read 3 samples from 3 files",
+        "left out of data, as of a type that the model does not take: the file labels.csv",
+        "left out of data, as hidden: the item ._2.npz",
     } <= {*subject.notes}
 
 
@@ -81,6 +83,23 @@ def test_a_shuffling_loader_with_labels_and_a_short_last_batch(subject_of, monke
     assert [vector.calls[0][0].shape for vector in vectors] == [(4, 40)] * 3
     assert last.counted.tolist() == [True, True, True, False]
     assert "item 2 of each batch is no input of the model, and was left out" in subject.notes
+
+
+def test_what_a_function_loses_is_said_or_refused(subject_of):
+    Path("loader.py").write_text(
+        LOADER.replace("shuffle", "drop_last")
+        + "x, ids = torch.ones(1, 40), torch.ones(1).long()\n"
+        + "named, listed, empty = [(x, ids, ['a.png'])], [{'x': x, 'ids': [1]}], []"
+    )
+    assert {
+        "read 2 samples from loader.py:batches, each a batch, with 8 rows in all",
+        "batches has drop_last=True, so it omits a short last batch",
+        "item 2 of each batch is no tensor, and was left out",
+    } <= {*subject_of(NET, "loader.py:batches", "loader.py:named").notes}
+    with pytest.raises(Invalid, match="the input ids is a list"):
+        subject_of(NET, "loader.py:listed")
+    with pytest.raises(Invalid, match="empty gives no sample"):
+        subject_of(NET, "loader.py:batches", "loader.py:empty")
 
 
 def test_batches_are_brought_to_the_size_of_an_artifact(subject_of):
@@ -106,6 +125,7 @@ def test_a_gate_fails_a_cell_that_passes_and_excuses_none(tmp_path):
     assert (exact.status, exact.agreement[0].predictions) == ("pass", 11)
     assert wrong.agreement[0].requirements == {"top1>=0.5": True}
     assert "snr>=200 NOT MET" in said
+    assert "Inputs: read 3 samples from loader.py:batches, each a batch, with 11 rows" in said
     assert "**not met**" in Path("out/matrix.md").read_text()
     assert "fails only a requirement" in cli("explain", "out", "-k", "last-digit").output
 

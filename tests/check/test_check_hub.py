@@ -107,7 +107,27 @@ def test_lines_of_text_as_notepad_saves_them(subject_of, tmp_path):
     assert list(samples) == ["s:1", "s:3"]
     assert samples["s:1"].calls[0][0].tolist() == [[2, 5, 6, 3] + [0] * 8]
     assert samples["s:1"].counted.sum() == 4
-    assert subject.notes == ["1 of 2 lines were cut to 12 tokens"]
+    assert subject.notes == ["read 2 samples from 1 file", "cut to 12 tokens: the sample s:3"]
+
+
+def test_a_folder_of_text_with_its_readme_and_labels(subject_of, tmp_path):
+    save(tmp_path, "BertModel", **_BERT)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "cat"]
+    transformers.BertTokenizer({w: i for i, w in enumerate(words)}).save_pretrained(tmp_path)
+    (data := tmp_path / "data").mkdir()
+    files = {"README.txt": "a", "labels.txt": "cat", "s.CSV": "text\na cat", "s.txt": "a\ndog"}
+    for name, content in {**files, "t.jsonl": '{"text": "cat"}'}.items():
+        (data / name).write_text(content)
+    subject = subject_of(f"hf:{tmp_path}", data, dtype="float32")
+    tokens = {name: v.calls[0][0][0, 1].item() for name, v in samples_of(subject).items()}
+    assert tokens == {"s:2": 5, "s:1": 5, "s:2+": 1, "t:1": 6}
+    assert subject.notes == [
+        "read 4 samples from 3 files",
+        "left out of data, as named like a README or a list of labels: 2 files, such as README.txt",
+        "blank, since the tokenizer knows no word of it: the sample s:2",
+    ]
+    named = subject_of(f"hf:{tmp_path}", data / "labels.txt", dtype="float32")
+    assert list(samples_of(named)) == ["labels:1"]
 
 
 def test_images_go_through_the_models_processor(subject_of, tmp_path):
@@ -121,6 +141,24 @@ def test_images_go_through_the_models_processor(subject_of, tmp_path):
     subject = subject_of(f"hf:{tmp_path / 'model'}", tmp_path / "photos", dtype="float32")
     wanted = processor(Image.new("RGB", (30, 20), (200,) * 3), return_tensors="pt").pixel_values
     assert torch.equal(samples_of(subject)["grey"].calls[0][0], wanted)
+    assert "blank, with one colour all over: the sample grey" in subject.notes
+
+
+def test_the_pages_of_a_deep_tiff_reach_a_model_with_one_channel(subject_of, tmp_path):
+    from PIL import Image
+
+    save(tmp_path, "ResNetForImageClassification", **_RESNET, num_channels=1)
+    plain = {"do_resize": False, "image_mean": [0.0], "image_std": [1.0], "do_convert_rgb": True}
+    transformers.ViTImageProcessorPil(**plain).save_pretrained(tmp_path)
+    pages = np.arange(128, dtype="uint16").reshape(2, 8, 8) * 514
+    first, second = map(Image.fromarray, pages)
+    first.save(tmp_path / "scan.tif", save_all=True, append_images=[second])
+    subject = subject_of(f"hf:{tmp_path}", tmp_path / "scan.tif", dtype="float32")
+    samples = samples_of(subject)
+    assert list(samples) == ["scan:1", "scan:2"]
+    given = torch.cat([sample.calls[0][0] for sample in samples.values()])
+    torch.testing.assert_close(given, torch.tensor(pages[:, None] / 65535).float())
+    assert subject.notes[0] == "read 2 samples from 1 file"
 
 
 def test_sound_is_resampled_and_the_decoder_reads_what_pytorch_writes(subject_of, tmp_path):
@@ -135,7 +173,27 @@ def test_sound_is_resampled_and_the_decoder_reads_what_pytorch_writes(subject_of
     features, ids = sample.calls[0]
     chosen = model(features, decoder_input_ids=ids).logits.argmax(-1)
     assert torch.equal(chosen[:, :-1][sample.counted[:, 1:]], ids[:, 1:][sample.counted[:, 1:]])
-    assert subject.notes == ["recordings were resampled to 16,000 Hz"]
+    assert subject.notes[1:] == [
+        "mixed to mono: the sample a",
+        "resampled to 16,000 Hz: the sample a",
+    ]
+
+
+@pytest.mark.parametrize("end", [0, [7, 0]])
+def test_an_end_token_of_0_ends_the_text(tmp_path, end):
+    settings = {**_T5, "decoder_start_token_id": 1, "eos_token_id": end}
+    model = save(tmp_path, "T5ForConditionalGeneration", **settings)
+    # All logits are then equal, and the first token wins.
+    model.decoder.final_layer_norm.weight.data.zero_()
+    model.save_pretrained(tmp_path)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a"]
+    transformers.BertTokenizer({w: i for i, w in enumerate(words)}).save_pretrained(tmp_path)
+    (tmp_path / "s.txt").write_text("a")
+    source, inputs = parse_source(f"hf:{tmp_path}"), [tmp_path / "s.txt"]
+    (written,) = load_model(Request(source, inputs, generate=4), None, "decoder").examples
+    assert len(written.calls) == 1
+    request = Request(source, inputs)
+    assert case_of(load_model(request, None), request).example.counted.sum() == 1
 
 
 def test_an_artifact_decides_the_inputs_their_length_and_the_outputs(subject_of, tmp_path):
@@ -196,6 +254,7 @@ def test_an_encoder_decoder_writes_what_transformers_does(tmp_path):
     options = ["--inputs=s.txt", "--generate=4", "--require=top1>=1", "--runner=torch-eager"]
     status, said = runparity("check", "hf:t5", *options, "--out=out", cwd=tmp_path)
     assert status == 0, said
+    assert said.count("Inputs: read 2 samples from 1 file") == 1
     encoder, decoder = load_run(tmp_path / "out").cells
     assert (encoder.case, encoder.task) == ("t5.generate[encoder]", "embedding")
     for line, vector in zip(("a b c d", "g"), decoder.vectors, strict=True):

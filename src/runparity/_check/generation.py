@@ -10,6 +10,7 @@ from runparity._api.cases import Previous, Vector
 from runparity._base.errors import UsageError, describe_exception
 from runparity._check import from_hub
 from runparity._check.cached_steps import CausalStep, DecoderStep, Encoder
+from runparity._check.hub_inputs import end_tokens
 from runparity._check.hub_loading import (
     load_config,
     load_network,
@@ -72,7 +73,7 @@ def _decoder(request: Request, network: Any, wide: Any, tokenizer: Any) -> Model
         _require_room(network, ids.shape[1], request.generate)
         context = [Encoder(network)(**given), *(t for n, t in given.items() if "mask" in n)]
         step = _cached(DecoderStep, network, ids.shape[1] + request.generate, request)
-        count = _length(step, ids, context, request.generate, network.generation_config)
+        count = _length(step, ids, context, request.generate, end_tokens(network))
         vectors.append(Vector(name, calls=_calls(ids, count, *context)))
     model = _stepping(DecoderStep, request, network, wide, vectors, tokenizer)
     model.notes += notes
@@ -105,9 +106,8 @@ def _calls(ids: torch.Tensor, count: int, *context: torch.Tensor) -> list[Any]:
     return [(ids, torch.arange(length), *context), *later]
 
 
-def _length(step: Any, ids: torch.Tensor, context: list[Any], most: int, settings: Any) -> int:
+def _length(step: Any, ids: torch.Tensor, context: list[Any], most: int, ends: list[int]) -> int:
     """How many tokens PyTorch writes, with its end token."""
-    ends = torch.tensor(settings.eos_token_id or []).flatten().tolist()
     token = ids
     for count, (_, positions, *_) in enumerate(_calls(ids, most), 1):
         if (token := step(token, positions, *context)[1]).item() in ends:

@@ -71,6 +71,14 @@ def takes(network: Any, name: str) -> bool:
     return any(parameter.name == name for parameter in parameters_of(network))
 
 
+def end_tokens(network: Any) -> list[int]:
+    """A config names one, several or none."""
+    for settings in (getattr(network, "generation_config", None), network.config):
+        if (ends := getattr(settings, "eos_token_id", None)) is not None:
+            return [ends] if isinstance(ends, int) else list(ends)
+    return []
+
+
 def _longest(config: Any, *names: str) -> int | None:
     found = (getattr(config, name, None) for name in (*names, "max_position_embeddings"))
     return next((size for size in found if size and size > 0), None)

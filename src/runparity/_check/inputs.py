@@ -8,8 +8,8 @@ from runparity._api.cases import Vector
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
 from runparity._check.conversion import converted, loss
+from runparity._check.folders import MAX_SAMPLES, TOO_MANY
 from runparity._check.model import Model, Sample, Size, Slot, Tensors, slot_of
-from runparity._check.samples import MAX_SAMPLES, TOO_MANY
 from runparity._check.tensor_files import are_unnamed
 
 
@@ -36,13 +36,11 @@ def vectors_from(samples: Iterable[Sample], model: Model, batch: int = 0) -> Ite
         vector = Vector(name, model.arrange(tensors))
         vector.counted = _counted(sample, tensors)
         yield vector
-    if first is None:
-        raise UsageError("--inputs gives no sample. Let its function yield at least one batch.")
 
 
 def _split(samples: Iterable[Sample], model: Model, size: int) -> Iterator[Sample]:
     for sample in samples:
-        if not 0 < size < (count := _rows(sample)):
+        if not 0 < size < (count := sample.rows):
             yield sample
             continue
         model.note(f"batches were split, since the artifact takes {size} at once")
@@ -53,16 +51,10 @@ def _split(samples: Iterable[Sample], model: Model, size: int) -> Iterator[Sampl
             yield sample._replace(name=f"{sample.name}.{start}", tensors=tensors)
 
 
-def _rows(sample: Sample) -> int:
-    """0 unless it is a loader's batch, whose tensors all have as many."""
-    rows = {len(tensor) for tensor in sample.tensors.values() if tensor.dim()}
-    return min(rows) if sample.is_batch and len(rows) == 1 else 0
-
-
 def _filled(samples: Iterable[Sample], model: Model, size: int) -> Iterator[Sample]:
     """A loader's last batch is short, so its rows are repeated. The copies count in no figure."""
     for sample in samples:
-        if 0 < (count := _rows(sample)) < (size := size or count):
+        if 0 < (count := sample.rows) < (size := size or count):
             model.note(f"{sample.place} was filled up to {size} rows, with copies of its own")
             order = torch.arange(size)
             tensors = {n: t[order % count] if t.dim() else t for n, t in sample.tensors.items()}

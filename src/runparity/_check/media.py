@@ -1,4 +1,4 @@
-"""Text, image and WAV files, through a Hugging Face model's own processor."""
+"""Text, image and sound files, through a Hugging Face model's own processor."""
 
 import functools
 import math
@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from runparity._base.errors import UsageError, describe_exception
-from runparity._base.files import read_text
-from runparity._check.hub_inputs import Shapes, fixed_size
+from runparity._check.hub_inputs import Shapes, end_tokens, fixed_size
 from runparity._check.hub_loading import load_processor
+from runparity._check.image_files import IMAGE_SUFFIXES, read_pictures
 from runparity._check.model import Model, Sample, Tensors
+from runparity._check.sound_files import SOUND_SUFFIXES, read_sound
+from runparity._check.text_files import TEXT_SUFFIXES, read_texts
 
-_TEXT, _SOUND = (".txt",), (".wav",)
-_IMAGES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-MEDIA_SUFFIXES = (*_TEXT, *_IMAGES, *_SOUND)
+MEDIA_SUFFIXES = (*TEXT_SUFFIXES, *IMAGE_SUFFIXES, *SOUND_SUFFIXES)
 DECODED_TOKENS = 16
-_LONGEST_SOUND_SECONDS = 60
+_SPECTRA_PER_SECOND = 100
 
 _Reader = Callable[[str, Path], Iterator[Sample]]
 
@@ -37,12 +36,16 @@ class HubMedia:
 
     @property
     def suffixes(self) -> Sequence[str]:
-        kinds = {"input_ids": _TEXT, "pixel_values": _IMAGES}
-        return kinds.get(self.network.main_input_name, _SOUND)
+        kinds = {"input_ids": TEXT_SUFFIXES, "pixel_values": IMAGE_SUFFIXES}
+        return kinds.get(self.network.main_input_name, SOUND_SUFFIXES)
 
     def reader(self, files: Sequence[Path]) -> _Reader:
         """It needs all the files, since they are brought to one shape."""
-        prepare = {_TEXT: self._text, _IMAGES: self._images, _SOUND: self._sounds}
+        prepare = {
+            TEXT_SUFFIXES: self._text,
+            IMAGE_SUFFIXES: self._images,
+            SOUND_SUFFIXES: self._sounds,
+        }
         read = prepare[tuple(self.suffixes)](files)
         return lambda name, file: map(self._completed, read(name, file))
 
@@ -50,50 +53,65 @@ class HubMedia:
         tokenizer = load_processor("AutoTokenizer", self.place)
         fixed = fixed_size(self.shapes, "input_ids", 1)
         limit = fixed or self._at_most("input_ids", int(tokenizer.model_max_length))
-        lengths = [len(tokenizer(t, verbose=False).input_ids) for f in files for _, t in _lines(f)]
-        if cut := sum(length > limit for length in lengths):
-            self.model.note(f"{cut:,} of {len(lengths):,} lines were cut to {limit:,} tokens")
-        longest = fixed or min(max(lengths), limit)
+        texts = (text for file in files for _, text in read_texts(file, self.model.note))
+        tokenize = functools.partial(tokenizer, verbose=False)
+        longest = fixed or min(max(len(tokenize(text).input_ids) for text in texts), limit)
         tokenizer.padding_side = "right"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         padding = {"padding": "max_length", "truncation": True, "max_length": longest}
+        special = set(tokenizer.all_special_ids)
 
         def read(name: str, file: Path) -> Iterator[Sample]:
-            for number, line in _lines(file):
-                given = tokenizer(line, return_tensors="pt", return_attention_mask=True, **padding)
+            for number, text in read_texts(file, self.model.note):
+                whole = tokenize(text).input_ids
+                remarks = [f"cut to {longest:,} tokens"] if len(whole) > longest else []
+                if special.issuperset(whole):
+                    remarks.append("blank, since the tokenizer knows no word of it")
+                given = tokenizer(text, return_tensors="pt", return_attention_mask=True, **padding)
                 mask = given["attention_mask"].bool()
                 given.setdefault("token_type_ids", given["input_ids"] * 0)
-                yield Sample(f"{name}:{number}", f"{file}, line {number}", dict(given), mask)
+                place = f"{file}, line {number}"
+                yield Sample(f"{name}:{number}", place, dict(given), mask, remarks=remarks)
 
         return read
 
     def _images(self, files: Sequence[Path]) -> _Reader:
         processor = load_processor("AutoImageProcessor", self.place)
-        first = _image(files[0])
+        is_grey = self.model.examples[0].calls[0]["pixel_values"].shape[1] == 1
+        if is_grey:
+            processor.do_convert_rgb = False
+        first = next(read_pictures(files[0], is_grey)).image
         process = functools.partial(processor, return_tensors="pt")
         shape = process(first)["pixel_values"].shape
 
         def read(name: str, file: Path) -> Iterator[Sample]:
-            given = process(image := _image(file))
-            if given["pixel_values"].shape != shape:
-                self.model.note(f"images were stretched to the proportions of {files[0].name}")
-                given = process(image.resize(first.size))
-            yield Sample(name, str(file), dict(given))
+            for page, image, remarks in read_pictures(file, is_grey):
+                given = process(image)
+                if given["pixel_values"].shape != shape:
+                    remarks.append(f"resized to the proportions of {files[0].name}")
+                    given = process(image.resize(first.size))
+                where = (f"{name}:{page}", f"{file}, page {page}") if page else (name, str(file))
+                yield Sample(*where, dict(given), remarks=remarks)
 
         return read
 
     def _sounds(self, files: Sequence[Path]) -> _Reader:
         extractor = load_processor("AutoFeatureExtractor", self.place)
         rate = extractor.sampling_rate
-        longest = max(len(_sound(file, rate, self.model)) for file in files)
-        if longest > (window := getattr(extractor, "n_samples", math.inf)):
-            self.model.note(f"recordings were cut to the model's {window / rate:g} s")
+        longest = max(len(read_sound(file, rate)[0]) for file in files)
+        # Whisper's extractor gives its window in samples, and AST's in spectra.
+        spectra = getattr(extractor, "max_length", None) or math.inf
+        window = getattr(extractor, "n_samples", spectra * rate / _SPECTRA_PER_SECOND)
 
         def read(name: str, file: Path) -> Iterator[Sample]:
-            sound = _sound(file, rate, self.model)
+            sound, remarks = read_sound(file, rate)
+            if len(sound) > window:
+                remarks.append(f"cut to the model's {window / rate:g} s")
+            elif len(sound) < longest:
+                remarks.append("padded with silence to the longest recording")
             padded = np.pad(sound, (0, longest - len(sound)))
             given = extractor(padded, sampling_rate=rate, return_tensors="pt")
-            yield Sample(name, str(file), dict(given))
+            yield Sample(name, str(file), dict(given), remarks=remarks)
 
         return read
 
@@ -118,50 +136,11 @@ class HubMedia:
         """The decoder reads what PyTorch writes, greedily. Also gives the count before its end."""
         name = "decoder_input_ids"
         length = fixed_size(self.shapes, name, 1) or self._at_most(name, DECODED_TOKENS)
-        encoded, end = self.network.get_encoder()(**tensors), self.network.config.eos_token_id
+        encoded, ends = self.network.get_encoder()(**tensors), end_tokens(self.network)
         while ids.shape[1] < length:
             given = {**tensors, "encoder_outputs": encoded, "decoder_input_ids": ids}
             token = self.network(**given, use_cache=False)[0][:, -1:].argmax(-1)
-            if token.item() == end:
+            if token.item() in ends:
                 break
             ids = torch.cat([ids, token], 1)
         return torch.nn.functional.pad(ids, (0, length - ids.shape[1])), ids.shape[1]
-
-
-def _lines(file: Path) -> list[tuple[int, str]]:
-    numbered = enumerate(map(str.strip, read_text(file).split("\n")), 1)
-    if lines := [(number, line) for number, line in numbered if line]:
-        return lines
-    raise UsageError(f"{file} holds no text. Write one sample on each line.")
-
-
-def _image(file: Path) -> Any:
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(file) as image:
-            return ImageOps.exif_transpose(image).convert("RGB")
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        problem = describe_exception(error)
-        raise UsageError(f"cannot read {file} as an image ({problem}). Remove it.") from None
-
-
-def _sound(file: Path, rate: int, model: Model) -> np.ndarray:
-    """One channel at that rate."""
-    import soundfile
-    from scipy.signal import resample_poly
-
-    try:
-        with soundfile.SoundFile(file) as stored:
-            own_rate, limit = stored.samplerate, _LONGEST_SOUND_SECONDS * stored.samplerate
-            channels = stored.read(limit + 1, dtype="float32", always_2d=True)
-    except soundfile.SoundFileError as error:
-        raise UsageError(f"cannot read {file} as a WAV file ({error}). Remove it.") from None
-    if not 0 < len(channels) <= limit:
-        problem = f"is over {_LONGEST_SOUND_SECONDS} s long. Cut it" if len(channels) else ""
-        raise UsageError(f"{file} {problem or 'holds no sound. Remove it'}.")
-    sound: np.ndarray = channels.mean(1)
-    if own_rate != rate:
-        model.note(f"recordings were resampled to {rate:,} Hz")
-        sound = resample_poly(sound, rate, own_rate)
-    return sound

@@ -57,13 +57,23 @@ class Slot:
 
 
 class Sample(NamedTuple):
-    """`place` is for errors, and `counted` that of `Vector`. A batch may carry labels too."""
+    """`place` is for errors, and `counted` that of `Vector`. A batch may carry labels too.
+
+    `remarks` say what was done to it, or is amiss with it, in words that other samples share.
+    """
 
     name: str
     place: str
     tensors: Tensors
     counted: torch.Tensor | None = None
     is_batch: bool = False
+    remarks: Sequence[str] = ()
+
+    @property
+    def rows(self) -> int:
+        """0 unless it is a loader's batch, whose tensors all have as many."""
+        rows = {len(tensor) for tensor in self.tensors.values() if tensor.dim()}
+        return min(rows) if self.is_batch and len(rows) == 1 else 0
 
 
 class Media(Protocol):
@@ -102,7 +112,8 @@ class Model:
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
-        self.notes += [text] * (text not in self.notes)
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 def cast_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:

@@ -1,7 +1,6 @@
 """What --inputs names, one sample at a time: files, folders, and functions that yield batches."""
 
-import os
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,16 @@ import torch
 from runparity._base.errors import UsageError, describe_exception
 from runparity._base.text import counted
 from runparity._check import from_function
+from runparity._check.folders import list_folder
 from runparity._check.media import MEDIA_SUFFIXES
 from runparity._check.model import Model, Sample, Tensors
 from runparity._check.source import Source, function_in
 from runparity._check.tensor_files import TENSOR_SUFFIXES, read_tensors, tensor_of
-
-MAX_SAMPLES = 100_000
-TOO_MANY = f"--inputs gives over {MAX_SAMPLES:,} samples, which is the limit. Give a part of them."
+from runparity._check.text_files import describes_data
 
 
 class Samples:
-    """Each pass reads them again."""
+    """Each pass reads them again. After the first, the model's notes say what was read."""
 
     def __init__(self, inputs: Sequence[str], model: Model) -> None:
         self._model = model
@@ -35,51 +33,85 @@ class Samples:
         self._read_media = model.media.reader(media) if media and model.media else None
 
     def __iter__(self) -> Iterator[Sample]:
+        files = count = 0
+        totals: list[str] = []
+        remarked: dict[str, list[str]] = defaultdict(list)
         for source in self._sources:
             if isinstance(source, Source):
-                yield from _batches(source)
-            elif self._read_media and source[1].suffix.lower() not in TENSOR_SUFFIXES:
-                yield from self._read_media(*source)
-            else:
-                yield Sample(source[0], str(source[1]), read_tensors(source[1]))
+                rows = []
+                for sample in _batches(source, self._model):
+                    rows.append(sample.rows)
+                    yield sample
+                totals.append(_total_of_batches(source, rows))
+                continue
+            files += 1
+            for sample in self._read(*source):
+                count += 1
+                for remark in sample.remarks:
+                    remarked[remark].append(sample.name)
+                yield sample
+        if files:
+            totals.insert(0, f"read {counted(count, 'sample')} from {counted(files, 'file')}")
+        self._model.notes[:] = dict.fromkeys([*totals, *self._model.notes])
+        for remark, names in remarked.items():
+            self._model.note(f"{remark}: {_some(names, 'sample')}")
+
+    def _read(self, name: str, file: Path) -> Iterable[Sample]:
+        if self._read_media and file.suffix.lower() not in TENSOR_SUFFIXES:
+            return self._read_media(name, file)
+        return [Sample(name, str(file), read_tensors(file))]
 
     def _files(self, path: Path) -> list[tuple[str, Path]]:
-        media = self._model.media
-        suffixes = (*TENSOR_SUFFIXES, *(media.suffixes if media else ()))
         if not path.exists():
             raise UsageError(f"there is no file or folder {path} for --inputs. Check the path.")
-        found = _within(path) if path.is_dir() else [path]
-        files = [file for file in found if file.suffix.lower() in suffixes]
-        if not files:
-            needs_processor = not media and any(f.suffix.lower() in MEDIA_SUFFIXES for f in found)
-            raise UsageError(
-                f"for this model --inputs takes {', '.join(suffixes[:-1])} or {suffixes[-1]}, "
-                + (f"and {path} holds none." if path.is_dir() else f"not {path.name}.")
-                + " Only hf:NAME has a processor: give FILE.py:function, which yields tensors."
-                * needs_processor
-            )
         if not path.is_dir():
-            return [(path.stem, path)]
-        if others := [file for file in found if file.suffix.lower() not in suffixes]:
-            self._model.note(
-                f"{counted(len(others), 'file')} of another type in {path.name} left out, such as "
-                f"{others[0].name}"
+            return [(path.stem, file) for file in self._readable(path, [path])]
+        listing = list_folder(path)
+        readable = self._readable(path, listing.files)
+        if not (files := [file for file in readable if not describes_data(file)]):
+            raise UsageError(
+                f"{path} holds only files that seem to describe data, such as {readable[0].name}. "
+                "If one holds samples, give that file as --inputs."
             )
+        left_out = [
+            ("of a type that the model does not take", "file", {*listing.files} - {*readable}),
+            ("named like a README or a list of labels", "file", {*readable} - {*files}),
+            ("hidden", "item", listing.hidden),
+            ("a loop, or a second way to a folder", "link", listing.repeats),
+        ]
+        for reason, noun, paths in left_out:
+            if names := sorted(each.relative_to(path).as_posix() for each in paths):
+                self._model.note(f"left out of {path.name}, as {reason}: {_some(names, noun)}")
         return [(file.relative_to(path).with_suffix("").as_posix(), file) for file in files]
 
+    def _readable(self, path: Path, found: Sequence[Path]) -> list[Path]:
+        media = self._model.media
+        suffixes = (*TENSOR_SUFFIXES, *(media.suffixes if media else ()))
+        if files := [file for file in found if file.suffix.lower() in suffixes]:
+            return files
+        problem = f"and {path} holds none" if path.is_dir() else f"not {path.name}"
+        if not media and any(file.suffix.lower() in MEDIA_SUFFIXES for file in found):
+            problem += ". Only hf:NAME has a processor: give FILE.py:function, which yields tensors"
+        raise UsageError(
+            f"for this model --inputs takes {', '.join(suffixes[:-1])} or {suffixes[-1]}, "
+            f"{problem}."
+        )
 
-def _within(folder: Path) -> list[Path]:
-    """Without hidden files, and in the order of their numbers: 2 comes before 10."""
-    files: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-        if len(files) > MAX_SAMPLES:
-            raise UsageError(TOO_MANY)
-    return sorted(files, key=lambda f: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(f)), f))
+
+def _some(names: Sequence[str], noun: str) -> str:
+    some = f"the {noun}" if len(names) == 1 else f"{counted(len(names), noun)}, such as"
+    return f"{some} {names[0]}"
 
 
-def _batches(source: Source) -> Iterator[Sample]:
+def _total_of_batches(source: Source, rows: Sequence[int]) -> str:
+    function = f"{Path(source.place).name}:{source.function}"
+    if not rows:
+        raise UsageError(f"{function} gives no sample. Let it yield at least one batch.")
+    size = f", each a batch, with {counted(sum(rows), 'row')} in all" if all(rows) else ""
+    return f"read {counted(len(rows), 'sample')} from {function}{size}"
+
+
+def _batches(source: Source, model: Model) -> Iterator[Sample]:
     # Seeded, so that one which draws or shuffles gives the same batches in each pass.
     from_function.import_seeded(source)
     from_function.seed()
@@ -93,25 +125,35 @@ def _batches(source: Source) -> Iterator[Sample]:
                 f"{source.function} gives a {type(batches).__name__}. For --inputs, yield each "
                 "batch, or return a list or a DataLoader."
             )
+        if getattr(batches, "drop_last", False):
+            model.note(f"{source.function} has drop_last=True, so it omits a short last batch")
         for number, batch in enumerate(batches):
             place = f"batch {number} of {source.function}"
-            yield Sample(f"{source.function}_{number}", place, _named(batch, place), is_batch=True)
+            tensors = _named(batch, place, model)
+            yield Sample(f"{source.function}_{number}", place, tensors, is_batch=True)
     except UsageError:
         raise
     except Exception as error:
         raise UsageError(f"{source} fails: {describe_exception(error)}") from None
 
 
-def _named(batch: Any, place: str) -> Tensors:
+def _named(batch: Any, place: str, model: Model) -> Tensors:
     """What is no array, such as a list of file names, is left out."""
     if not isinstance(batch, Mapping):
         listed = batch if isinstance(batch, tuple | list) else [batch]
         batch = {f"arr_{index}": value for index, value in enumerate(listed)}
-    tensors = {
-        str(name): value.detach() if torch.is_tensor(value) else tensor_of(place, name, value)
-        for name, value in batch.items()
-        if isinstance(value, torch.Tensor | np.ndarray)
-    }
+    tensors = {}
+    for key, value in batch.items():
+        name = str(key)
+        if isinstance(value, torch.Tensor):
+            tensors[name] = value.detach()
+        elif isinstance(value, np.ndarray):
+            tensors[name] = tensor_of(place, name, value)
+        elif isinstance(value, list) and any(slot.name == name for slot in model.slots or ()):
+            raise UsageError(f"{place}: the input {name} is a list. Yield it as a tensor.")
+        else:
+            item = name.replace("arr_", "item ")
+            model.note(f"{item} of each batch is no tensor, and was left out")
     if not tensors:
         raise UsageError(f"{place} holds no tensor. Yield tensors or NumPy arrays.")
     return tensors

@@ -50,7 +50,10 @@ def _read_arrays(path: Path) -> Tensors:
         is_archive = file.read(2) == b"PK"
     if not is_archive:
         # Mapped, so that a header cannot claim more memory than the file has bytes.
-        return {"arr_0": tensor_of(path, "its array", np.load(path, mmap_mode="r"))}
+        array = np.load(path, mmap_mode="r")
+        if array.offset + array.nbytes < path.stat().st_size:
+            raise UsageError(f"{path} holds more than one array. Save each in a file of its own.")
+        return {"arr_0": tensor_of(path, "its array", array)}
     with zipfile.ZipFile(path) as archive:
         _require_small(path, sum(member.file_size for member in archive.infolist()))
     with np.load(path) as arrays:

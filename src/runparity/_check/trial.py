@@ -44,7 +44,7 @@ _MAX_PROBLEM = 500
 def try_model(
     request: Request, dtype: str, seconds: float, artifacts: Sequence[Found] = ()
 ) -> list[str]:
-    """Return the warnings."""
+    """Return what to tell the user: what became of --inputs, and warnings."""
     import_export()
     parts = request.parts or [""]
     return guarded(lambda: [w for p in parts for w in _try(request, dtype, p, seconds, artifacts)])
@@ -78,7 +78,10 @@ def _try(
         raise UsageError(problem) from None
     _require_cast(subject, loaded[0], source)
     more = f" So do {len(blank) - 1:,} more." * (len(blank) > 1)
-    return [
+    # The parts of a model read the same samples.
+    is_first = part in ("", *request.parts[:1])
+    notes = loaded[0].notes if request.inputs and is_first else []
+    return [f"Inputs: {note}" for note in notes] + [
         f"Warning: in PyTorch, vector {name!r} gives no finite value in {dtype}, so a pass on it "
         f"proves little.{more} Check the inputs, and whether they overflow the dtype."
         for name in blank[:1]

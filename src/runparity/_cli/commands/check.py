@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from runparity._base.errors import UsageError
+from runparity._base.text import printable
 from runparity._cli.options import pytest_options, run_options
 
 CELL_TIMEOUT = 1800.0
@@ -29,7 +30,8 @@ _HELP = {
     metavar="DATA",
     multiple=True,
     help="Your samples: a .npz, .npy or .safetensors file, a folder of them, or FILE.py:function "
-    "that yields batches. For hf:NAME also text, image and WAV files.",
+    "that yields batches. For hf:NAME also images, sound (WAV, FLAC, MP3) and text "
+    "(lines, CSV, JSON Lines).",
 )
 @click.option(
     "--require",
@@ -109,9 +111,10 @@ def command(
         from runparity._check.trial import try_model
 
         seconds = max(options.cell_timeout, CELL_TIMEOUT)
-        for dtype in options.dtype:
-            for warning in try_model(request, dtype, seconds, list(columns.values())):
-                click.echo(warning, err=True)
+        found = list(columns.values())
+        lines = [line for d in options.dtype for line in try_model(request, d, seconds, found)]
+        for line in dict.fromkeys(lines):
+            click.echo(printable(line), err=True)
     with placed(options, text) as settled:
         status = run_session(settled, extras)
     raise SystemExit(status)
