@@ -54,7 +54,7 @@ def _test_case(run: Run, cell: Cell, remarks: list[str]) -> Element:
         name=printable(cell.id),
         time=f"{cell.seconds:.3f}",
     )
-    if cell.status != "pass":
+    if cell.status != "pass" or cell.undecided:
         _add_outcome(case, run, cell)
     if remarks:
         SubElement(case, "system-out").text = printable("\n".join(remarks))
@@ -67,9 +67,12 @@ def _add_outcome(case: Element, run: Run, cell: Cell) -> None:
         # As pytest writes an expected failure: CI stays green, and counts no pass.
         SubElement(case, "skipped", message=f"known failure: {summary}" if cell.failed else summary)
         return
-    tag = "failure" if cell.failed else "error"
+    gates = [gate.words for gate in [*cell.missed_gates, *cell.unmeasured_gates]]
+    summary = "; ".join([*(words for words in gates if words not in summary), summary])
+    tag = "failure" if cell.unexpected else "error"
     parts = [
         cell.message,
+        *gates,
         "\n".join(_model_lines(cell)),
         f"Rerun: {run.command(cell)}",
         cell.log_tail,

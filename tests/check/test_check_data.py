@@ -130,8 +130,9 @@ def test_a_gate_fails_a_cell_that_passes_and_excuses_none(tmp_path):
     assert "fails only a requirement" in cli("explain", "out", "-k", "last-digit").output
 
     before = run.model_copy(update={"cells": [exact]})
+    ungated = [figure.model_copy(update={"requirements": {}}) for figure in wrong.agreement]
     after = before.model_copy(
-        update={"cells": [exact.model_copy(update={"agreement": wrong.agreement})]}
+        update={"cells": [exact.model_copy(update={"agreement": ungated, "gates": []})]}
     )
     (change,) = compare(before, after).changes
     assert change.kind == "drift"

@@ -27,7 +27,7 @@ class Unsteady(runparity.Runner):
 
     def load(self, folder):
         def run(x):
-            garbage = 10.0 ** (int.from_bytes(os.urandom(4)) / 2**32 * 30 + 1)
+            garbage = 10.0 ** (int.from_bytes(os.urandom(4)) / 2**32 * 30 + 7)
             return [x * (garbage if x[0] == 1 else float(os.environ.get("STEADY", 1.01)))]
 
         return run
@@ -53,7 +53,7 @@ def test_an_inconclusive_cell_is_no_pass_until_a_baseline_accepts_it(tmp_path):
     assert [vector.status for vector in cells["with_an_edge"].vectors] == ["pass", "inconclusive"]
 
     assert "1 added" in runparity("accept", "a", cwd=tmp_path)[1]
-    assert "format = 2" in (tmp_path / "references/baselines/mine.torch-eager.toml").read_text()
+    assert "format = 3" in (tmp_path / "references/baselines/mine.torch-eager.toml").read_text()
     status, output = runparity(*arguments, cwd=tmp_path)
     assert (status, "1 passed, 1 inconclusive" in output) == (0, True), output
 
@@ -73,7 +73,7 @@ def test_accept_pins_only_what_is_stable(tmp_path):
     assert runparity(*arguments, cwd=tmp_path)[0] == 1
     assert "Unstable" in runparity("accept", "a", cwd=tmp_path)[1]
     text = (tmp_path / "references/baselines/mine.unsteady.toml").read_text()
-    assert 'vectors.stray = {status = "mismatch", unstable = true}' in text
+    assert 'stray = "unstable mismatch, error inf' in text
     assert runparity(*arguments, cwd=tmp_path)[0] == 0
     status, output = runparity(*arguments, cwd=tmp_path, STEADY=5)
     assert (status, "'steady': the largest error grew" in output) == (1, True), output

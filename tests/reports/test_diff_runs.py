@@ -179,16 +179,16 @@ def got(value):
 @pytest.mark.parametrize(
     ("old", "new", "detail"),
     [
-        ({}, {"wrong_elements": 99}, "wrong elements 1 -> 99"),
-        ({"wrong_elements": 60}, {"wrong_elements": 99}, "wrong elements 60 -> 99"),
-        ({}, {"non_finite_errors": 1}, "NaN or infinities 0 -> 1"),
+        ({}, {"wrong_elements": 99}, "wrong elements grew from 1 to 99"),
+        ({"wrong_elements": 99}, {}, "wrong elements fell from 99 to 1"),
+        ({}, {"non_finite_errors": 1}, "NaN and infinities grew from 0 to 1"),
         ({}, {"output": 1}, "first wrong output 0 -> 1"),
         ({"step": 3}, {"step": 0}, "first wrong call 3 -> 0"),
         ({"worst": got(math.inf)}, {"worst": got(math.nan)}, "inf -> nan"),
         (
             {"max_abs_error": math.inf, "max_finite_error": 1.0},
             {"max_abs_error": math.inf, "max_finite_error": 50.0},
-            "largest finite error 1 -> 50",
+            "largest error grew from 1 to 50",
         ),
         (
             {"kind": "structure", "message": "expected float32[2], got float32[3]"},
@@ -261,3 +261,21 @@ def test_what_format_1_did_not_record_is_compared_only_when_both_runs_have_it():
     assert compare(night("a"), night("b")).environments == {
         "npu": ["the runner's class: a -> b", "the runner's code, options or toolchain changed"]
     }
+
+
+@pytest.mark.parametrize(
+    ("was", "now"), [("npu@1.0", "npu@2.0"), ("npu@1.0", "npu"), ("npu", "npu@2.0")]
+)
+def test_two_releases_of_a_runner_are_one_column(was, now):
+    old = run(cell(runner=was), cell("mul", runner=was))
+    new = run(cell(runner=now), cell("mul", "crash", now), version="2.0")
+    comparison = compare(old, new)
+    (change,) = comparison.changes
+    assert (change.kind, change.id) == ("regression", f"ops/mul-float32-{now}")
+    assert change.bisect[-4:] == ["--good", "1.0", "--bad", "2.0"]
+    assert comparison.environments == {now: ["npu-sdk: 1.0 -> 2.0"]}
+
+
+def test_a_release_that_both_runs_have_is_compared_with_itself():
+    old, new = run(cell(runner="npu@1.0"), cell(status="crash")), run(cell(status="crash"))
+    assert [(c.kind, c.runner) for c in compare(old, new).changes] == [("lost", "npu@1.0")]

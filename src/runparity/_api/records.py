@@ -12,6 +12,7 @@ from pydantic import Field
 
 from runparity._api.cases import Category
 from runparity._api.defects import Defect
+from runparity._api.gates import Gate, unmet_gates
 from runparity._api.runner import Execution
 from runparity._api.signature import Signature
 from runparity._api.sweep_records import Operand, SweepResult
@@ -199,6 +200,7 @@ class Cell(Record):
     layers: list[Layer] = Field(default_factory=list, description="If they were judged apart.")
     layers_vector: str = Field(default="", description="The one that their figures are from.")
     task: str = Field(default="", description="What the model is for, if its case says so.")
+    gates: list[str] = Field(default_factory=list, description="What its case requires of that.")
     agreement: list[Agreement] = Field(default_factory=list)
     promotion: Promotion | None = Field(default=None, description="For half precision.")
     sweep: SweepResult | None = None
@@ -258,7 +260,21 @@ class Cell(Record):
     @property
     def unexpected(self) -> bool:
         """Whether this is a failure that no baseline accepts."""
-        return self.failed and self.baseline != "known"
+        return self.failed and (self.baseline != "known" or bool(self.missed_gates))
+
+    @property
+    def missed_gates(self) -> list[Gate]:
+        return self._gates("missed")
+
+    @property
+    def unmeasured_gates(self) -> list[Gate]:
+        return self._gates("unmeasured")
+
+    def _gates(self, outcome: str) -> list[Gate]:
+        if not (self.gates or self.agreement) or self.status == "incomplete":
+            return []
+        unmet = unmet_gates(self.gates, self.agreement, self.status, len(self.vectors))
+        return [gate for gate in unmet if gate.outcome == outcome]
 
     @property
     def how(self) -> Signature:
@@ -274,8 +290,9 @@ class Cell(Record):
 
     @property
     def undecided(self) -> bool:
-        """Whether this is inconclusive, and no baseline accepts that."""
-        return self.status == "inconclusive" and self.baseline != "known"
+        """Whether it is inconclusive and in no baseline, or fails only to measure a gate."""
+        is_open = self.status == "inconclusive" and self.baseline != "known"
+        return is_open or (bool(self.unmeasured_gates) and not self.unexpected)
 
     @property
     def fallback(self) -> bool:

@@ -23,6 +23,16 @@ _INCIDENTAL = re.compile(
 _OPERATOR = re.compile(r"aten(?:::|\.|_)+([a-z]\w*)|\b([a-z]\w*)\.(?:default|[A-Z]\w*)\b")
 # Export names values after the inputs and weights, which change as a graph shrinks.
 _VALUE = re.compile(r"\b(?:inputs|[pbc]_model)_[\w#]+|_#")
+# The names of inputs and weights, which their author or a release of runparity may change.
+_NAME = re.compile(r"inputs_#|[pbc]_[\w#]+")
+_TOKEN = re.compile(r"[A-Za-z_][\w#]*")
+_EXCEPTIONS = re.compile(r"(?:\w*(?:Error|Exception): *)*")
+# What no rewording changes: a status code, a dtype, and the last part of a quoted name.
+_FACTS = (
+    re.compile(r"\b(?:status|signal|code|errno|error)[ :=]+(-?\d\w*)", re.IGNORECASE),
+    re.compile(r"\b(b?float\d+|u?int\d+|complex\d+)\b", re.IGNORECASE),
+    re.compile(r"'(?:\w+\.)+([a-z_]+)'"),
+)
 _WORD = re.compile(r"[A-Za-z_]{3,}")
 _MAX_WORDING = 600
 _WORDED = ("error", "unsupported")
@@ -96,10 +106,15 @@ class Signature(BaseModel):
 
     def resembles(self, other: Self) -> bool:
         """The same failure in another release, which may word it otherwise."""
-        if not self._agrees(other) or self.status not in _WORDED:
-            return self._agrees(other)
-        own, theirs = (s.wording.removeprefix(f"{s.cause}:").lower().split() for s in (self, other))
-        return SequenceMatcher(None, own, theirs).ratio() >= _LIKE_WORDS
+        if not self._agrees(other):
+            return False
+        if self.wording == other.wording or self.status == "mismatch":
+            return True
+        for pattern in _FACTS:
+            own, theirs = (set(pattern.findall(s.wording.lower())) for s in (self, other))
+            if own and theirs and own.isdisjoint(theirs):
+                return False
+        return self.status not in _WORDED or _is_reworded(self.wording, other.wording)
 
     def is_part_of(self, whole: Self) -> bool:
         """The same failure in a part of the program: it says nothing that the whole did not."""
@@ -109,8 +124,9 @@ class Signature(BaseModel):
         return own <= all_words and (not whole.operators or {*self.operators} <= {*whole.operators})
 
     def _agrees(self, other: Self) -> bool:
-        is_known = self.operators and other.operators
-        return self.symptom == other.symptom and (not is_known or self.operators == other.operators)
+        # Where a message names a node after its operator, the number at its end may change.
+        own, theirs = ({re.sub(r"_\d+$", "", name) for name in s.operators} for s in (self, other))
+        return self.symptom == other.symptom and (not (own and theirs) or own == theirs)
 
     def __str__(self) -> str:
         detail = self.kind or self.cause
@@ -135,6 +151,20 @@ def base_name(operator: str) -> str:
     """`view` for aten.view.default, view_copy and view_."""
     parts = operator.split(".")
     return parts[len(parts) > 1].strip("_").removesuffix("_copy")
+
+
+def _is_reworded(one: str, other: str) -> bool:
+    """The same exceptions, and most words in common. A value's name stands for any word."""
+    rests = [_EXCEPTIONS.sub("", text, count=1) for text in (one, other)]
+    if one.removesuffix(rests[0]).split() != other.removesuffix(rests[1]).split():
+        return False
+    own, theirs = (_TOKEN.findall(rest.lower()) for rest in rests)
+    common = 0
+    for tag, start, end, first, last in SequenceMatcher(None, own, theirs).get_opcodes():
+        sides = own[start:end], theirs[first:last]
+        names = max(sum(bool(_NAME.fullmatch(word)) for word in side) for side in sides)
+        common += end - start if tag == "equal" else min(names, *map(len, sides))
+    return 2 * common >= _LIKE_WORDS * (len(own) + len(theirs))
 
 
 @lru_cache(maxsize=4096)

@@ -26,6 +26,7 @@ class Agreement(Record):
     high: Figure | None = None
     samples: int
     predictions: int = Field(description="The rows or tokens of all the samples.")
+    unanswered: int = Field(default=0, description="Those left out, as PyTorch's is not finite.")
     worst: list[tuple[str, Figure]] = Field(default_factory=list, description="Vectors, by name.")
     requirements: dict[str, bool] = Field(default_factory=dict, description="Whether each is met.")
 

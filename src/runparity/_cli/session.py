@@ -92,8 +92,14 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
     if run.cells and all(cell.message.startswith(NO_VECTOR) for cell in run.cells):
         raise UsageError("no cell is selected: no case has such vectors. Change --vectors.")
     show(summarise(run, front.recorder.output.folder))
+    return _exit_status(run, front.recorder.stopped_at_failure)
+
+
+def _exit_status(run: Run, stopped_at_failure: bool) -> int:
+    if any(cell.missed_gates for cell in run.cells):
+        return FAILED
     is_incomplete = any(cell.status == "incomplete" for cell in run.cells)
-    if is_incomplete and not front.recorder.stopped_at_failure:
+    if is_incomplete and not stopped_at_failure:
         return INCOMPLETE
     if any(cell.unexpected for cell in run.cells):
         return FAILED

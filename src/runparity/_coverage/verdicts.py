@@ -9,7 +9,8 @@ from runparity._api.records import Run
 from runparity._api.vocabulary import FAILURES, STATUSES, Status
 from runparity._base.errors import UsageError, unknown
 from runparity._runs.baselines.baseline import file_name, read_baselines
-from runparity._runs.baselines.entries import cell_key, parse_baseline
+from runparity._runs.baselines.entries import cell_key
+from runparity._runs.baselines.reading import parse_baseline
 from runparity._setup.config import Config
 from runparity._setup.runners import registered_runners
 
@@ -73,7 +74,7 @@ def from_baselines(config: Config, rows: Collection[str], asked: Sequence[str]) 
     paths = None if config.baseline is None else [config.path(path) for path in config.baseline]
     by_key = {cell_key(row): row for row in rows}
     for path, text in read_baselines(paths).items():
-        for entry in [] if path.endswith(others) else parse_baseline(text, path).failure:
+        for entry in [] if path.endswith(others) else parse_baseline(text, path).failures:
             key = cell_key(entry.cell)
             for runner in runners:
                 row = by_key.get(key.removesuffix(cell_key(f"-{runner}")))

@@ -1,7 +1,6 @@
 """Measures a cell on its model's task, and holds it to the case's requirements."""
 
-from runparity._api.records import Cell, VectorResult
-from runparity._api.tasks import Requirement
+from runparity._api.records import Cell
 from runparity._cases.flatten import FlatVector
 from runparity._engine.cells import conclude
 from runparity._engine.column import Response
@@ -40,25 +39,15 @@ def has_task(subject: Subject) -> bool:
 
 def apply_requirements(cell: Cell, subject: Subject) -> None:
     """They come after the verdict, which they can only make worse."""
-    if not cell.task:
-        return  # Nothing ran.
+    cell.gates = list(map(str, subject.case.requirements))
+    missed = cell.missed_gates
     for requirement in subject.case.requirements:
-        figure = next((f for f in cell.agreement if f.name == requirement.figure), None)
-        is_met = figure is not None and requirement.holds(figure.value)
-        if figure is not None:
-            figure.requirements[str(requirement)] = is_met
-        if is_met or cell.failed or cell.status == "incomplete":
-            continue
-        name = figure.worst[0][0] if figure and figure.worst else cell.vectors[0].name
-        found = f"is {figure}" if figure else "cannot be measured on these outputs"
-        _fail(next(vector for vector in cell.vectors if vector.name == name), requirement, found)
+        if figure := next((f for f in cell.agreement if f.name == requirement.figure), None):
+            figure.requirements[str(requirement)] = requirement.holds(figure.value)
+    if missed and not cell.failed:
+        worst = next(f.worst for f in cell.agreement if missed[0].requirement in f.requirements)
+        vector = next(v for v in cell.vectors if not worst or v.name == worst[0][0])
+        vector.status, vector.kind, vector.stage = "mismatch", "requirement", "compare"
+        vector.worst, vector.step, vector.output, vector.by_parts = None, None, None, False
+        vector.message = f"{missed[0].words}. No sample is beyond its allowance"
         conclude(cell, cell.vectors, subject, {})
-
-
-def _fail(vector: VectorResult, requirement: Requirement, found: str) -> None:
-    vector.status, vector.kind, vector.stage = "mismatch", "requirement", "compare"
-    vector.worst, vector.step, vector.output, vector.by_parts = None, None, None, False
-    vector.message = (
-        f"{requirement} is required, and {requirement.figure} {found}. No sample is beyond its "
-        "allowance"
-    )

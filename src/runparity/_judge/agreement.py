@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -37,6 +38,7 @@ class Meter:
     ) -> None:
         self._task, self._asked, self._against = task, asked, against
         self._shares: dict[str, list[_Share]] = {}
+        self._unanswered: Counter[str] = Counter()
         # PyTorch's first choices.
         self.choices: set[int] = set()
 
@@ -48,6 +50,7 @@ class Meter:
                 rows = self._rows(figure, own, counted), self._rows(figure, other, counted)
                 # Where PyTorch itself has no answer, there is nothing to agree with.
                 has_answer = ~rows[0].isnan().any(1) & rows[0].amax(1).isfinite()
+                self._unanswered[figure] += int((~has_answer).sum())
                 wanted, got = (each[has_answer] for each in rows)
                 terms.setdefault(figure, []).append(_TERMS[figure](wanted, got))
                 if figure == "top1":
@@ -100,6 +103,7 @@ class Meter:
             low=min(ends, default=None),
             high=max(ends, default=None),
             predictions=count,
+            unanswered=self._unanswered[name],
             samples=len(shares),
             worst=[pair for pair in own[:_WORST_SHOWN] if pair[1] != perfect],
         )

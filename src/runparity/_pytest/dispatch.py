@@ -1,5 +1,6 @@
 """Decides, as pytest reaches each cell, whether it is evaluated in a pack or alone."""
 
+import contextlib
 import functools
 import math
 import random
@@ -7,6 +8,8 @@ import traceback
 from collections.abc import Sequence
 
 from runparity._api.records import Cell
+from runparity._base.plugins import is_shipped
+from runparity._engine.attempt import Failure
 from runparity._engine.cells import Outcome
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
@@ -64,12 +67,22 @@ class Dispatcher:
             outcome = self._evaluate_alone(item)
             if packed is not None:
                 outcome.cell.notes.append(_recheck_note(packed.cell, outcome.cell))
+        if outcome.cell.status != "incomplete" and not outcome.cell.case_digest:
+            self._record_gates(item, outcome.cell)
         if not self._baseline.lists(item.name):
             # A baseline is more exact: it tells a refused case from others of its operator.
             self._engine.column(item.spec).refusals.learn(outcome.cell)
         every_vector_ran = not self._settings.options.vectors
         self._baseline.mark(outcome.cell, outcome.environment.hardware, every_vector_ran)
         return outcome
+
+    def _record_gates(self, item: CellItem, cell: Cell) -> None:
+        """The engine builds no case for a runner that is missing. Shipped cases have no gates."""
+        if not is_shipped("suites", item.row.source):
+            with contextlib.suppress(Failure):  # A case that cannot be built has none.
+                cell.gates = list(
+                    map(str, self._engine.subject(self._job(item.row)).case.requirements)
+                )
 
     def _evaluate_alone(self, item: CellItem) -> Outcome:
         job, engine = self._job(item.row), self._engine

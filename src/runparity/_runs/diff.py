@@ -12,7 +12,7 @@ from runparity._runs.diff_environment import (
     environment_differences,
     triage_argv,
 )
-from runparity._runs.diff_failure import message_changes, mismatch_changes
+from runparity._runs.diff_failure import failure_changes
 from runparity._runs.diff_sweep import sweep_changes
 
 ChangeKind = Literal["regression", "lost", "changed", "drift", "fix", "added"]
@@ -34,6 +34,7 @@ _BUILD_STAGES = ("reference", "export", "compile")
 
 
 def compare(old: Run, new: Run) -> Comparison:
+    old = _under_new_names(old, new)
     old_cells = {cell.id: cell for cell in old.cells}
     changes = []
     for cell in new.cells:
@@ -47,6 +48,26 @@ def compare(old: Run, new: Run) -> Comparison:
     return Comparison(
         old_started=old.started, environments=environment_differences(old, new), changes=changes
     )
+
+
+def _under_new_names(old: Run, new: Run) -> Run:
+    """Where each run has one release of a runner that the other lacks, they are one column."""
+    before, after = set(old.runners), set(new.runners)
+    names = {}
+    for base in {runner.partition("@")[0] for runner in before - after}:
+        was, now = (
+            [runner for runner in only if runner.partition("@")[0] == base]
+            for only in (before - after, after - before)
+        )
+        if len(was) == len(now) == 1:
+            names[was[0]] = now[0]
+    cells = [
+        cell.model_copy(update={"id": f"{cell.row}-{name}", "runner": name})
+        if (name := names.get(cell.runner))
+        else cell
+        for cell in old.cells
+    ]
+    return old.model_copy(update={"cells": cells})
 
 
 def verdict(result: Cell | VectorResult | None) -> str:
@@ -95,6 +116,9 @@ def _classify(old: Cell, new: Cell) -> Finding | None:
 
 
 def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
+    missed_before = {gate.requirement for gate in old.missed_gates}
+    met_before = {name for figure in old.agreement for name in figure.requirements} - missed_before
+    yield from (("regression", g.words) for g in new.missed_gates if g.requirement in met_before)
     if kind := _transition(old, new):
         yield kind, new.message or (_stages(old, new) if kind == "changed" else "")
     if _evidence(old) == _VERDICT == _evidence(new):
@@ -110,7 +134,7 @@ def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
     if new.vectors:
         yield from _vector_findings(old, new)
     if old.failed and new.failed:
-        yield from (("changed", detail) for detail in message_changes(old, new))
+        yield from (("changed", detail) for detail in failure_changes(old, new))
 
 
 def _vector_findings(old: Cell, new: Cell) -> Iterator[Finding]:
@@ -156,8 +180,7 @@ def _vector_finding(old: VectorResult, new: VectorResult | None, cell: Cell) -> 
         return kind, f"{verdict(old)} -> {verdict(new)}"
     if new.status == "pass":
         return _drift(old.allowance_used, new.allowance_used)
-    details = list(message_changes(old, new)) if new.status in FAILURES else []
-    details += mismatch_changes(old, new) if new.status == "mismatch" else []
+    details = list(failure_changes(old, new)) if new.status in FAILURES else []
     return ("changed", "; ".join(details)) if details else None
 
 

@@ -16,6 +16,7 @@ from runparity._runs.defects.catalogue import Catalogue
 from runparity._runs.defects.naming import name_defects
 from runparity._runs.diff import verdict
 from runparity._runs.folders import folder_of, writing_to
+from runparity._runs.gates import unmet_gates_of
 from runparity._runs.merge_checks import check_parts
 from runparity._runs.output import holds_run
 from runparity._runs.ownership import log_name, remove_run, require_room_for_run
@@ -37,6 +38,8 @@ class Findings(BaseModel):
     missing_shards: list[Shard]
     incomplete_cells: list[str]
     inconclusive_cells: list[str]
+    missed_gates: list[str]
+    unmeasured_gates: list[str]
     nothing_judged: bool
     duplicate_shards: list[str]
     duplicate_cells: list[str]
@@ -71,16 +74,21 @@ def merge(
     cells = [candidate.cell for candidate in chosen]
     missing_shards = _missing_shards(runs)
     incomplete = [cell.id for cell in cells if cell.status == "incomplete"]
-    undecided = [cell.id for cell in cells if cell.undecided]
+    undecided = [cell for cell in cells if cell.undecided]
+    missed, unmeasured = unmet_gates_of(cells)
     nothing_judged = _is_nothing_judged(runs, cells)
     with writing_to(out):
         remove_run(out)
         findings = Findings(
             cells=len(cells),
-            complete=not (missing_shards or incomplete or undecided or nothing_judged),
+            complete=not (
+                missing_shards or incomplete or undecided or unmeasured or nothing_judged
+            ),
             missing_shards=missing_shards,
             incomplete_cells=incomplete,
-            inconclusive_cells=undecided,
+            inconclusive_cells=[cell.id for cell in undecided if cell.status == "inconclusive"],
+            missed_gates=missed,
+            unmeasured_gates=unmeasured,
             nothing_judged=nothing_judged,
             duplicate_shards=_duplicate_shards(parts),
             duplicate_cells=duplicates,
@@ -169,10 +177,11 @@ def _choose_cells(parts: Sequence[_Part]) -> tuple[list[_Candidate], list[str]]:
     return chosen, duplicates
 
 
-def _precedence(cell: Cell) -> tuple[int, int, bool]:
-    """A verdict beats none, the cell that got further wins, and then the worse of two."""
+def _precedence(cell: Cell) -> tuple[bool, int, int, bool]:
+    """A missed gate stands. Then the cell that got further wins, and then the worse of two."""
     progress = 3 if cell.has_verdict else {"inconclusive": 2, "compiled": 1}.get(cell.status, 0)
-    return -progress, STATUSES.index(cell.status), not (cell.unexpected or cell.undecided)
+    is_fine = not (cell.unexpected or cell.undecided)
+    return not cell.missed_gates, -progress, STATUSES.index(cell.status), is_fine
 
 
 def _different_inputs(runs: Sequence[Run]) -> dict[str, dict[str, list[str]]]:

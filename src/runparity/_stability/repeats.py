@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
 from runparity._api.records import Cell, Run
@@ -27,19 +27,25 @@ class Repeats:
     obstacles: dict[str, str] = field(default_factory=dict)
 
 
-def may_be_unstable(cell: Cell) -> bool:
+def may_be_unstable(cell: Cell, wanted: Container[str]) -> bool:
     """Whether the baseline would change, for a cell that got as far as executing."""
     has_executed = any(
         v.stage in ("run", "compare") and v.status != "timeout" for v in cell.vectors
     )
-    is_news = cell.unexpected or cell.baseline == "fixed"
+    is_news = cell.unexpected or cell.baseline == "fixed" or cell.id in wanted
+    is_news = is_news and not cell.missed_gates
     return is_news and has_executed and cell.status not in ("timeout", "invalid")
 
 
-def repeat_failures(run: Run, config: Config, announce: Callable[[int], None]) -> Repeats:
-    """Each repeat has a fresh worker, and other garbage in the memory around its tensors."""
+def repeat_failures(
+    run: Run, config: Config, wanted: Container[str], announce: Callable[[int], None]
+) -> Repeats:
+    """Each repeat has a fresh worker, and other garbage in the memory around its tensors.
+
+    `wanted` are the cells to repeat even if they fail as known.
+    """
     repeats = Repeats()
-    cells = list(filter(may_be_unstable, run.cells))
+    cells = [cell for cell in run.cells if may_be_unstable(cell, wanted)]
     if not cells:
         return repeats
     announce(len(cells))

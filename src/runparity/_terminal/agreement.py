@@ -21,6 +21,7 @@ def agreement_lines(cell: Cell) -> Iterator[str]:
         yield str(written)
         steps = " ".join(f"{kl:.0e}" if kl else "0" for kl in written.kl)
         yield from textwrap.wrap(f"KL by token: {steps}", _WIDTH, subsequent_indent="  ")
+    doubted = {gate.requirement for gate in cell.unmeasured_gates}
     for against, whom in _AGAINST.items():
         if figures := [figure for figure in cell.agreement if figure.against == against]:
             samples = counted(max(figure.samples for figure in figures), "sample")
@@ -28,11 +29,15 @@ def agreement_lines(cell: Cell) -> Iterator[str]:
                 samples = f"{counted(count, 'prediction')} from {samples}"
             intervals = " (95% interval)" * any(figure.interval for figure in figures)
             yield f"agreement with {whom} on {samples}{intervals}:"
-            yield from (f"  {line.plain}" for line in columns(list(map(_row, figures))))
+            yield from (
+                f"  {line.plain}" for line in columns([_row(figure, doubted) for figure in figures])
+            )
             shown = next((f for f in figures if f.worst and f.samples > 1), None)
             if against == "reference" and shown:
                 worst = ", ".join(f"{name} ({shown.spell(value)})" for name, value in shown.worst)
                 yield f"  worst by {shown.name}: {worst}"
+    # The table has the missed ones.
+    yield from (gate.words for gate in cell.unmeasured_gates)
 
 
 def promotion_lines(cell: Cell) -> Iterator[str]:
@@ -48,6 +53,9 @@ def promotion_lines(cell: Cell) -> Iterator[str]:
         yield from textwrap.indent(promotion.code, "    ").split("\n")
 
 
-def _row(figure: Agreement) -> list[str]:
-    gates = (f"{gate} {'met' if met else 'NOT MET'}" for gate, met in figure.requirements.items())
+def _row(figure: Agreement, doubted: set[str]) -> list[str]:
+    gates = (
+        f"{gate} {'NOT MEASURED' if gate in doubted else 'met' if met else 'NOT MET'}"
+        for gate, met in figure.requirements.items()
+    )
     return [figure.name, str(figure), ", ".join(gates) or figure.meaning]

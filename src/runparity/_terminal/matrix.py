@@ -75,4 +75,8 @@ def _mark(cell: Cell) -> Text:
     word = cell.status + (_KNOWN if is_known else "")
     remarks = [name for name in ("fallback", "flaky", _FLAT, _BY_LAYERS) if name in cell.marks]
     style = _STYLES.get(cell.status, "yellow" if is_known else "bold red")
+    if cell.missed_gates:
+        remarks.append("gate missed")
+    elif cell.unmeasured_gates and not cell.unexpected:
+        remarks, style = [*remarks, "gate not measured"], _STYLES["inconclusive"]
     return Text(f"{word} ({', '.join(remarks)})" if remarks else word, style)

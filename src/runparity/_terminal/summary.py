@@ -9,6 +9,7 @@ from rich.text import Text
 
 from runparity._api.records import Cell, Run
 from runparity._base.text import counted, printable
+from runparity._runs.gates import unmet_gates_of
 from runparity._terminal.accuracy import accuracy_lines, layer_table
 from runparity._terminal.agreement import agreement_lines, promotion_lines
 from runparity._terminal.failure import explain_failure
@@ -101,8 +102,15 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
         new = sum(defect.is_new for defect in run.defects)
         found = counted(len(run.defects), "defect") + f", {new:,} of them new" * bool(new)
         yield f"The failures come from {found}. To list them: runparity defects {folder}"
-    if fixed or run.stale_baseline_entries or any(c.unexpected or c.undecided for c in run.cells):
+    missed, unmeasured = unmet_gates_of(run.cells)
+    yield from _listed("Gates that are not met, which no baseline excuses", missed + unmeasured)
+    if fixed or run.stale_baseline_entries or any(map(_is_acceptable, run.cells)):
         yield f"To record this run as the baseline: runparity accept {folder}"
+
+
+def _is_acceptable(cell: Cell) -> bool:
+    is_amiss = cell.failed or cell.status == "inconclusive"
+    return is_amiss and cell.baseline != "known" and not cell.missed_gates
 
 
 def _listed(title: str, items: Sequence[str]) -> Iterator[str]:
@@ -115,7 +123,7 @@ def _listed(title: str, items: Sequence[str]) -> Iterator[str]:
 
 def _tally(run: Run) -> str:
     statuses = Counter(cell.status for cell in run.cells)
-    known = sum(cell.baseline == "known" and cell.failed for cell in run.cells)
+    known = sum(cell.failed and not cell.unexpected for cell in run.cells)
     counts = {
         "passed": statuses["pass"],
         "failed unexpectedly": sum(cell.unexpected for cell in run.cells),
@@ -126,4 +134,7 @@ def _tally(run: Run) -> str:
         "incomplete": statuses["incomplete"],
     }
     parts = [f"{count:,} {what}" for what, count in counts.items() if count or what == "passed"]
-    return f"{counted(len(run.cells), 'cell')}: {', '.join(parts)}."
+    tally = f"{counted(len(run.cells), 'cell')}: {', '.join(parts)}."
+    if unmeasured := sum(len(cell.unmeasured_gates) for cell in run.cells):
+        tally += f" {counted(unmeasured, 'gate')} could not be measured."
+    return tally

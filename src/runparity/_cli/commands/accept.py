@@ -28,11 +28,13 @@ def command(
     """Record a run's failures as known, and drop the entries that it fixed.
 
     New and changed failures run again a few times, so that only what is stable is pinned.
+    A cell that misses a gate is not recorded.
     """
     from runparity._base.errors import UsageError
     from runparity._base.text import counted, printable
-    from runparity._runs.baselines.accept import accept
+    from runparity._runs.baselines.accept import Acceptance
     from runparity._runs.baselines.baseline import PROJECT_FOLDER
+    from runparity._runs.gates import unmet_gates_of
     from runparity._runs.store import load_run
     from runparity._setup.config import load_config
     from runparity._setup.options import RunOptions
@@ -50,9 +52,10 @@ def command(
         cells = counted(count, "cell")
         click.echo(f"Running {cells} {REPEATS} more times, to see what is stable ...", err=True)
 
-    repeats = repeat_failures(run, settings, announce)
+    acceptance = Acceptance(run, places[0], platform or "", cpu_feature or "")
+    repeats = repeat_failures(run, settings, acceptance.lacking_figures(), announce)
     try:
-        accepted = accept(run, places[0], platform, cpu_feature, repeats.results)
+        accepted = acceptance.write(repeats.results)
     except OSError as error:
         raise UsageError(f"cannot write {places[0]}: {error.strerror}. Check the path.") from None
     changes = {"added": accepted.added, "updated": accepted.updated, "removed": accepted.removed}
@@ -60,13 +63,18 @@ def command(
         for cell in cells:
             click.echo(printable(f"{verb:8}{cell}"))
     if accepted.unstable:
-        click.echo(f"Unstable, so recorded without figures: {counted(accepted.unstable, 'cell')}.")
+        unstable = counted(accepted.unstable, "cell")
+        click.echo(f"Unstable, so recorded with the largest figures seen: {unstable}.")
+    missed, unmeasured = unmet_gates_of(run.cells)
+    for line in missed + unmeasured:
+        click.echo(printable(f"Not accepted, as no baseline excuses a gate: {line}."))
     for obstacle, count in Counter(repeats.obstacles.values()).items():
         click.echo(printable(f"{counted(count, 'cell')} taken from one result, as {obstacle}"))
     if left := sum(cell.status == "incomplete" for cell in run.cells):
         click.echo(f"Left as they were: {counted(left, 'incomplete cell')}.")
     tally = ", ".join(f"{len(cells)} {verb}" for verb, cells in changes.items())
-    click.echo(f"{tally}, in {places[0]}." if accepted.files else f"{places[0]} is up to date.")
+    unchanged = "is unchanged" if missed or unmeasured else "is up to date"
+    click.echo(f"{tally}, in {places[0]}." if accepted.files else f"{places[0]} {unchanged}.")
 
 
 def _if_there(path: str | None) -> str | None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-_INCOMPLETE = 3
+_FAILED, _INCOMPLETE = 1, 3
 
 
 @click.command()
@@ -15,8 +15,9 @@ _INCOMPLETE = 3
 def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -> None:
     """Join shards, or different machines' columns, into one run.
 
-    Exits with 3 if a shard is missing, a cell is incomplete or unexpectedly inconclusive, or no
-    cell has a verdict. The run is written all the same.
+    Exits with 1 if a gate is missed. Otherwise it exits with 3 if a shard is missing, a cell is
+    incomplete or unexpectedly inconclusive, a gate could not be measured, or no cell has a verdict.
+    The run is written all the same.
     """
     from runparity._runs.merge import examples, merge, warnings
     from runparity._setup.config import load_config
@@ -35,7 +36,10 @@ def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -
             lines.append(f"Incomplete: no verdict on {examples(findings.incomplete_cells)}.")
         if findings.inconclusive_cells:
             lines.append(f"Inconclusive: no verdict on {examples(findings.inconclusive_cells)}.")
+        lines += [*findings.missed_gates, *findings.unmeasured_gates]
         if findings.nothing_judged:
             lines.append("No cell has a verdict.")
         click.echo("\n".join(map(plain, lines)))
+    if findings.missed_gates:
+        raise click.exceptions.Exit(_FAILED)
     raise click.exceptions.Exit(0 if findings.complete else _INCOMPLETE)

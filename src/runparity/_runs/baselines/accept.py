@@ -1,33 +1,25 @@
 """Writing a run's failures into baseline files."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from runparity._api.records import Cell, Environment, Run
 from runparity._base.errors import UsageError
 from runparity._runs.baselines.baseline import Scope, difference, file_name, is_shipped_file
-from runparity._runs.baselines.document import Block, Document
+from runparity._runs.baselines.document import Document, Line
 from runparity._runs.baselines.entries import (
     EVERY_VECTOR,
     Entry,
-    Pin,
+    Group,
     Solo,
     cell_key,
     is_for,
     without_release,
 )
-from runparity._runs.baselines.pins import (
-    MAX_GROWTH,
-    corrupts_memory,
-    failing_vectors,
-    pin_of,
-    with_lucky_garbage,
-)
-
-_MAX_REASON = 160
+from runparity._runs.baselines.recording import CORRUPTION, failing_vectors, failures_of, spanning
+from runparity._runs.failure import CUT, MAX_GROWTH, Failure
 
 
 @dataclass
@@ -39,64 +31,111 @@ class Accepted:
     unstable: int = 0
 
 
-class _Place(NamedTuple):
-    """Where a cell's entries are, and which machines they are for."""
-
-    document: Document
-    blocks: list[Block]
-    limits: dict[str, str | None]
-    hardware: Mapping[str, Any]
-
-
-def accept(
-    run: Run,
-    place: Path,
-    platform: str | None,
-    cpu_feature: str | None,
-    repeats: Mapping[str, Sequence[Cell]] | None = None,
-) -> Accepted:
+class Acceptance:
     """`place` is one file, or a folder with a file for each suite and runner.
 
     Entries for cells that the run does not hold, or for other machines, stay as they are.
-    `repeats` are further results of some cells, which show what is unstable.
     """
-    is_file = place.is_file() or (bool(place.suffix) and not place.is_dir())
-    documents = {path: Document(path) for path in ([place] if is_file else place.glob("*.toml"))}
-    holders = {key: document for document in documents.values() for key in document.blocks}
-    accepted = Accepted()
-    existing = {without_release(cell.id) for cell in run.cells}
-    limits = {"platform": platform, "cpu_feature": cpu_feature}
-    named = {
-        cell: defect.id
-        for cell, defect in run.defects_by_cell().items()
-        if not (defect.is_new or cell in defect.guessed)
-    }
-    for cell in run.cells:
-        if cell.status in ("incomplete", "skipped"):
-            continue
-        path = place if is_file else place / file_name(cell.suite, cell.runner)
-        if path not in documents:
-            documents[path] = Document(path)
-        document = holders.get(cell_key(cell.id), documents[path])
-        environment = run.environments.get(cell.environment, Environment())
-        if environment.adapter and document.path.name == file_name(cell.suite, cell.runner):
-            _require_own_file(
-                document.path, Scope(cell.suite, cell.runner, cell.source, environment.adapter)
+
+    def __init__(self, run: Run, place: Path, platform: str = "", cpu_feature: str = "") -> None:
+        self._run, self._place, self._limits = run, place, (platform, cpu_feature)
+        self._is_file = place.is_file() or (bool(place.suffix) and not place.is_dir())
+        paths = [place] if self._is_file else place.glob("*.toml")
+        self._documents = {path: Document(path) for path in paths}
+        self._holders = {key: each for each in self._documents.values() for key in each.lines}
+        self._existing = {without_release(cell.id) for cell in run.cells}
+        self._defects = {
+            cell: defect.id
+            for cell, defect in run.defects_by_cell().items()
+            if not (defect.is_new or cell in defect.guessed)
+        }
+        self._accepted = Accepted()
+
+    def lacking_figures(self) -> set[str]:
+        """The cells with an unstable entry that lacks figures, which only repeats can give."""
+        return {
+            cell.id
+            for cell in self._run.cells
+            for _, entry in self._entries(cell)
+            if any(
+                f.unstable and f.status == "mismatch" and f.wrong is None
+                for f in entry.vectors.values()
             )
-        same_key = document.blocks.get(cell_key(cell.id), [])
-        blocks = [block for block in same_key if is_for(block.entry.cell, cell.id, existing)]
-        is_whole = not run.selection.get("vectors")
-        again = (repeats or {}).get(cell.id, [])
-        facts = {"seen_with": environment.version, "defect": named.get(cell.id, "")}
-        entries = _Place(document, blocks, limits, environment.hardware)
-        _accept_failure(cell, again, facts, entries, is_whole, accepted)
-        _accept_solo(cell, document, blocks)
-    for stale in run.stale_baseline_entries:
-        key = cell_key(stale)
-        if key in holders and holders[key].blocks.pop(key, []):
-            accepted.removed.append(stale)
-    accepted.files = [path for path, document in documents.items() if document.save(is_file)]
-    return accepted
+        }
+
+    def write(self, repeats: Mapping[str, Sequence[Cell]] | None = None) -> Accepted:
+        """`repeats` are further results of some cells, which show what is unstable."""
+        accepted, visited = self._accepted, set()
+        for cell in self._run.cells:
+            if cell.status in ("incomplete", "skipped"):
+                continue
+            document = self._document(cell)
+            visited.add(document)
+            if cell.missed_gates:
+                continue  # Nothing excuses that, and its answers are no standard for later ones.
+            self._accept_failure(cell, (repeats or {}).get(cell.id, []), document)
+            _accept_solo(cell, document, self._lines(cell))
+        for stale in self._run.stale_baseline_entries:
+            key = cell_key(stale)
+            if key in self._holders and self._holders[key].lines.pop(key, []):
+                accepted.removed.append(stale)
+        accepted.files = [
+            path
+            for path, document in self._documents.items()
+            if document.save(upgrades=self._is_file or document in visited, creates=self._is_file)
+        ]
+        return accepted
+
+    def _environment(self, cell: Cell) -> Environment:
+        return self._run.environments.get(cell.environment) or Environment()
+
+    def _document(self, cell: Cell) -> Document:
+        name = file_name(cell.suite, cell.runner)
+        path = self._place if self._is_file else self._place / name
+        if path not in self._documents:
+            self._documents[path] = Document(path)
+        document = self._holders.setdefault(cell_key(cell.id), self._documents[path])
+        if (adapter := self._environment(cell).adapter) and document.path.name == name:
+            _require_own_file(document.path, Scope(cell.suite, cell.runner, cell.source, adapter))
+        return document
+
+    def _lines(self, cell: Cell) -> list[Line]:
+        key = cell_key(cell.id)
+        lines = self._holders[key].lines.get(key, []) if key in self._holders else []
+        return [line for line in lines if is_for(line.entry.cell, cell.id, self._existing)]
+
+    def _entries(self, cell: Cell) -> Iterator[tuple[Line, Entry]]:
+        """Those for the cell's machine."""
+        for line in self._lines(cell):
+            if isinstance(entry := line.entry, Entry):
+                limits = entry.group.platform, entry.group.cpu_feature
+                is_meant = not any(self._limits) or limits == self._limits
+                if is_meant and entry.group.applies_to(self._environment(cell).hardware):
+                    yield line, entry
+
+    def _accept_failure(self, cell: Cell, repeats: Sequence[Cell], document: Document) -> None:
+        is_whole = not self._run.selection.get("vectors")
+        failures = failures_of(cell, repeats, is_whole)
+        self._accepted.unstable += any(failure.unstable for failure in failures.values())
+        version = self._environment(cell).version
+        group = Group(self._defects.get(cell.id, ""), "", version, *self._limits)
+        matching = list(self._entries(cell))
+        if failures and not matching:
+            document.add(Line(Entry(without_release(cell.id), failures, group)))
+            self._accepted.added.append(cell.id)
+        for line, entry in matching:
+            vectors = _unseen(entry, cell, is_whole) | failures
+            vectors |= _still_unstable(entry, failures, cell, bool(repeats))
+            if vectors.get(EVERY_VECTOR) == CORRUPTION and not difference(cell, entry):
+                vectors = {EVERY_VECTOR: CORRUPTION}
+            if not vectors:
+                document.remove(line)
+                self._accepted.removed.append(cell.id)
+            elif not _still_describes(entry, vectors, cell) or (
+                group.defect and not entry.group.defect
+            ):
+                line.entry = Entry(entry.cell, vectors, _regrouped(entry, group, cell))
+                self._accepted.updated.append(cell.id)
 
 
 @functools.cache
@@ -108,107 +147,74 @@ def _require_own_file(path: Path, column: Scope) -> None:
         )
 
 
-def _accept_failure(
-    cell: Cell,
-    repeats: Sequence[Cell],
-    facts: dict[str, str],
-    place: _Place,
-    is_whole: bool,
-    accepted: Accepted,
-) -> None:
-    document, blocks, limits, hardware = place
-    matching = [
-        (block, block.entry)
-        for block in blocks
-        if isinstance(block.entry, Entry)
-        and block.entry.applies_to(hardware)
-        and (not any(limits.values()) or block.entry.model_dump(include=set(limits)) == limits)
-    ]
-    pins = _pins(cell, repeats, is_whole)
-    accepted.unstable += any(pin.unstable for pin in pins.values())
-    if pins and not matching:
-        reason = _reason(cell, *repeats)
-        fields = {"cell": without_release(cell.id), **facts, **limits}
-        document.add(Block.of(Entry.model_validate({**fields, "reason": reason, "vectors": pins})))
-        accepted.added.append(cell.id)
-    for block, entry in matching:
-        ran = {vector.name for vector in cell.vectors}
-        unseen = {} if is_whole else {k: pin for k, pin in entry.vectors.items() if k not in ran}
-        if cell.status == "compiled":
-            # Only compiling was seen to work. What another machine executed still stands.
-            unseen |= {k: pin for k, pin in entry.vectors.items() if pin.stage != "compile"}
-        vectors = {**unseen, **pins, **_still_unstable(entry, pins, cell, bool(repeats))}
-        if vectors.get(EVERY_VECTOR) == Pin(unstable=True) and not difference(cell, entry):
-            vectors = {EVERY_VECTOR: vectors[EVERY_VECTOR]}
-        if vectors and _still_describes(entry, vectors, cell):
-            continue
-        document.remove(block)
-        if vectors:
-            update = {"vectors": vectors, **facts}
-            if entry.defect and not difference(cell, entry):
-                del update["defect"]  # It is the same failure, whatever the catalogue here has.
-            statuses = {pin.status for pin in entry.vectors.values()}
-            if failing_vectors(cell) and statuses.isdisjoint((cell.status, None)):
-                update["reason"] = _reason(cell)
-            document.add(block.rewritten(entry.model_copy(update=update)))
-        (accepted.updated if vectors else accepted.removed).append(cell.id)
-
-
-def _accept_solo(cell: Cell, document: Document, own: list[Block]) -> None:
-    blocks = [block for block in own if isinstance(block.entry, Solo)]
+def _accept_solo(cell: Cell, document: Document, own: list[Line]) -> None:
+    lines = [line for line in own if isinstance(line.entry, Solo)]
     reason = ""
     if cell.status == "compiled":
         reason = "compiles, but was not executed"
     elif cell.status in ("pass", "mismatch") and cell.retried:
         reason = f"needs the recipe {cell.recipe}"
-    if reason and not blocks:
-        document.add(Block.of(Solo(cell=without_release(cell.id), reason=reason)))
-    for block in [] if reason else blocks:
-        document.remove(block)
+    if reason and not lines:
+        document.add(Line(Solo(without_release(cell.id), reason)))
+    for line in [] if reason else lines:
+        document.remove(line)
 
 
-def _reason(*results: Cell) -> str:
-    message = next((result.message for result in results if result.message), "")
-    return message.partition("\n")[0][:_MAX_REASON]
-
-
-def _pins(cell: Cell, repeats: Sequence[Cell], is_whole: bool) -> dict[str, Pin]:
-    results = [cell, *repeats]
-    if any(map(corrupts_memory, results)):
-        return {EVERY_VECTOR: Pin(unstable=True)}
-    pins = {}
-    for vector in (vector for result in results for vector in failing_vectors(result)):
-        same = [other for r in results for other in r.vectors if other.name == vector.name]
-        pins[vector.name] = pin_of(same or [vector])
-    pins = with_lucky_garbage(pins)
-    alike = len(pins) == len(cell.vectors) and len(set(pins.values())) == 1
-    if is_whole and alike and cell.failed and cell.status != "mismatch":
-        return {EVERY_VECTOR: next(iter(pins.values()))}
-    return pins
+def _unseen(entry: Entry, cell: Cell, is_whole: bool) -> dict[str, Failure]:
+    """What the run could not show. If it only compiled, what another machine executed stands."""
+    ran = {vector.name for vector in cell.vectors}
+    return {
+        name: failure
+        for name, failure in entry.vectors.items()
+        if not (is_whole or name in ran)
+        or (cell.status == "compiled" and failure.stage != "compile")
+    }
 
 
 def _still_unstable(
-    entry: Entry, pins: dict[str, Pin], cell: Cell, was_repeated: bool
-) -> dict[str, Pin]:
-    """One result cannot show that an unstable failure is steady, nor that it is gone."""
+    entry: Entry, failures: dict[str, Failure], cell: Cell, was_repeated: bool
+) -> dict[str, Failure]:
+    """One result cannot show that an unstable failure is gone, and none that it is steady."""
     kept = {}
-    for name, pin in entry.vectors.items():
-        now = pins.get(name) or pins.get(EVERY_VECTOR)
-        if not pin.unstable or cell.stage in ("reference", "export", "compile"):
+    for name, was in entry.vectors.items():
+        now = failures.get(name) or failures.get(EVERY_VECTOR)
+        if not was.unstable or cell.stage in ("reference", "export", "compile"):
             continue
         # `*` stands for the others too, and outlasts a day on which none of them crashed.
-        if (now is None and not was_repeated) or (name == EVERY_VECTOR and pins and not pin.status):
-            kept[name] = pin
-        elif now and (now.unstable or not was_repeated):
-            kept[name] = Pin(unstable=True, status=pin.status if now.status == pin.status else None)
+        if (now is None and not was_repeated) or (
+            name == EVERY_VECTOR and failures and not was.status
+        ):
+            kept[name] = was
+        elif now and (now.unstable or now.may_be_stray):
+            kept[name] = spanning([was, now])
     return kept
 
 
-def _still_describes(entry: Entry, pins: dict[str, Pin], cell: Cell) -> bool:
+def _still_describes(entry: Entry, failures: dict[str, Failure], cell: Cell) -> bool:
     """Small changes leave the entry alone, so that reviews show only what matters."""
-    if entry.vectors.keys() != pins.keys() or difference(cell, entry):
+    if entry.vectors.keys() != failures.keys() or difference(cell, entry):
         return False
-    if any(pin.unstable and pin != entry.vectors[name] for name, pin in pins.items()):
-        return False
-    errors = [(entry.vectors[name].error, pin.error) for name, pin in pins.items()]
-    return not any(was and now is not None and now * MAX_GROWTH < was for was, now in errors)
+    return not any(_tells_more(now, entry.vectors[name]) for name, now in failures.items())
+
+
+def _tells_more(now: Failure, was: Failure) -> bool:
+    """Whether the old one lacks something, as after an older format, or excuses far too much."""
+    if now.unstable:
+        return now != was
+    lacks_figures = (was.error is None and now.error is not None) or (
+        was.wrong is None and now.wrong is not None
+    )
+    is_cut = not was.message or (was.message.endswith(CUT) and not now.message.endswith(CUT))
+    has_shrunk = was.error and now.error is not None and now.error * MAX_GROWTH < was.error
+    return bool(lacks_figures or (is_cut and now.message) or has_shrunk)
+
+
+def _regrouped(entry: Entry, now: Group, cell: Cell) -> Group:
+    was = entry.group
+    # The same failure keeps its defect, whatever the catalogue here has.
+    defect = was.defect if was.defect and not difference(cell, entry) else now.defect
+    statuses = {failure.status for failure in entry.vectors.values()}
+    is_another = failing_vectors(cell) and statuses.isdisjoint((cell.status, None))
+    # An older format kept the start of the message as the reason.
+    reason = "" if is_another or cell.message.startswith(was.reason) else was.reason
+    return was._replace(defect=defect, reason=reason, seen_with=now.seen_with)

@@ -15,10 +15,11 @@ from runparity._runs.baselines.entries import (
     Entry,
     cell_key,
     is_for,
-    parse_baseline,
     without_release,
 )
-from runparity._runs.baselines.pins import beyond, failing_vectors, is_repeated_by
+from runparity._runs.baselines.reading import parse_baseline
+from runparity._runs.baselines.recording import failing_vectors, is_repeated_by
+from runparity._runs.failure import Failure, beyond
 
 PROJECT_FOLDER = Path("references/baselines")
 _SHIPPED = "(shipped)/"
@@ -95,7 +96,7 @@ class Baseline:
             if Path(path).name in wanted or not path.endswith(scoped):
                 parsed = parse_baseline(text, path)
                 self._solo.update(cell_key(solo.cell) for solo in parsed.solo)
-                for entry in parsed.failure:
+                for entry in parsed.failures:
                     self._entries[cell_key(entry.cell)].append(entry)
 
     def lists(self, cell_id: str) -> bool:
@@ -105,8 +106,8 @@ class Baseline:
     def wants_solo(self, cell_id: str) -> bool:
         """A wrong answer that is the same every time does its neighbours in a pack no harm."""
         key = cell_key(cell_id)
-        pins = [pin for entry in self._entries.get(key, []) for pin in entry.vectors.values()]
-        return key in self._solo or not all(pin.is_steady_answer for pin in pins)
+        known = [each for entry in self._entries.get(key, []) for each in entry.vectors.values()]
+        return key in self._solo or not all(failure.is_steady_answer for failure in known)
 
     def expects(self, cell: Cell, hardware: Mapping[str, Any]) -> bool:
         """Whether the cell passes and has no entry, or fails in just the way that one records."""
@@ -118,12 +119,12 @@ class Baseline:
     def knows_to_hang(self, cell_id: str, environment: Environment) -> bool:
         """Only in the very release that hung, since another may have become merely slow."""
         return any(
-            entry.applies_to(environment.hardware)
-            and entry.seen_with == environment.version != ""
+            entry.group.applies_to(environment.hardware)
+            and entry.group.seen_with == environment.version != ""
             and entry.vectors.keys() == {EVERY_VECTOR}
-            and (pin := entry.vectors[EVERY_VECTOR]).status == "timeout"
-            and pin.stage == "compile"
-            and "deadline" in entry.reason
+            and (known := entry.vectors[EVERY_VECTOR]).status == "timeout"
+            and known.stage == "compile"
+            and "deadline" in known.message + entry.group.reason
             for entry in self._entries.get(cell_key(cell_id), [])
         )
 
@@ -133,7 +134,7 @@ class Baseline:
         for column in self._columns:
             for key, entries in self._entries.items():
                 if _is_in_column(key, column.suite, column.runner):
-                    seen[column.runner].update(e.seen_with for e in entries if e.seen_with)
+                    seen[column.runner].update(filter(None, (e.group.seen_with for e in entries)))
         return {runner: [v for v, _ in count.most_common()] for runner, count in seen.items()}
 
     def stale(self) -> list[str]:
@@ -147,28 +148,31 @@ class Baseline:
 
     def mark(self, cell: Cell, hardware: Mapping[str, Any], every_vector_ran: bool) -> None:
         entries = self._entries_for(cell, hardware)
-        if cell.status == "inconclusive":
+        if entries and cell.missed_gates:
+            cell.baseline, cell.baseline_defect = "changed", ""
+            cell.baseline_note = "no baseline excuses a missed gate"
+        elif cell.status == "inconclusive":
             # An entry for a failure does not say that a cell may go without a verdict.
             if accepting := [entry for entry in entries if not difference(cell, entry)]:
-                cell.baseline, cell.baseline_note = "known", accepting[0].reason
+                cell.baseline, cell.baseline_note = "known", accepting[0].group.reason
         elif entries and cell.failed:
             change, entry = min(((difference(cell, e), e) for e in entries), key=lambda p: p[0])
             cell.baseline = "changed" if change else "known"
             cell.baseline_note = change or _known_note(cell, entry)
-            cell.baseline_defect = "" if change else entry.defect.strip()
+            cell.baseline_defect = "" if change else entry.group.defect
         elif entries and cell.status == "pass":
             ran = {vector.name for vector in cell.vectors}
             if every_vector_ran or all(entry.vectors.keys() <= ran for entry in entries):
                 cell.baseline = "fixed"
                 cell.baseline_note = (
-                    f"it failed with {entries[0].seen_with or 'an earlier release'}"
+                    f"it failed with {entries[0].group.seen_with or 'an earlier release'}"
                 )
 
     def _entries_for(self, cell: Cell, hardware: Mapping[str, Any]) -> list[Entry]:
         return [
             entry
             for entry in self._entries.get(cell_key(cell.id), [])
-            if entry.applies_to(hardware) and is_for(entry.cell, cell.id, self._existing)
+            if entry.group.applies_to(hardware) and is_for(entry.cell, cell.id, self._existing)
         ]
 
 
@@ -185,15 +189,16 @@ def other_releases(environments: Iterable[Environment], known: Mapping[str, list
 def difference(cell: Cell, entry: Entry) -> str:
     """How the cell's failure goes beyond the entry, or nothing if it does not."""
     for vector in failing_vectors(cell):
-        pin = entry.pin(vector.name)
-        if change := " is not known to fail" if pin is None else beyond(pin, vector):
-            return f"vector {vector.name!r}{change}"
+        if (known := entry.failure_of(vector.name)) is None:
+            return f"vector {vector.name!r} is not known to fail"
+        if change := beyond(known, Failure.of(vector)):
+            return f"vector {vector.name!r}: {change}"
     return ""
 
 
 def _known_note(cell: Cell, entry: Entry) -> str:
-    fixed = [v.name for v in cell.vectors if v.status == "pass" and entry.pin(v.name)]
-    return f"now passes: {', '.join(fixed)}" if fixed else entry.reason
+    fixed = [v.name for v in cell.vectors if v.status == "pass" and entry.failure_of(v.name)]
+    return f"now passes: {', '.join(fixed)}" if fixed else entry.group.reason
 
 
 def _is_in_column(key: str, suite: str, runner: str) -> bool:

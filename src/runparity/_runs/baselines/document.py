@@ -1,77 +1,64 @@
-"""A baseline file as blocks of text, so that what is not changed stays as its author wrote it."""
+"""A baseline file to edit. It is written in the present format, with its author's comments."""
 
 import codecs
+import json
 import re
-import tomllib
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import tomlkit
-from tomlkit.items import InlineTable
 
 from runparity._base.errors import UsageError
 from runparity._base.files import read_text, write_atomically
-from runparity._runs.baselines.entries import Entry, Pin, Solo, cell_key, parse_baseline
+from runparity._runs.baselines.comments import Remarks, comments_of
+from runparity._runs.baselines.entries import EVERY_VECTOR, Entry, Group, Solo, cell_key
+from runparity._runs.baselines.notation import spell
+from runparity._runs.baselines.reading import FORMAT, is_cell, parse_baseline
 
-_PREAMBLE = "# Known failures. `runparity accept` rewrites entries and keeps comments.\nformat = 1"
-_FORMAT_LINE = re.compile(r"^([ \t]*format *= *)\d+", re.M | re.I)
-# A block starts with the comments that stand directly above its header.
-_BLOCK_START = re.compile(r"(?:^[ \t]*#.*\n)*^[ \t]*\[\[ *(?:failure|solo) *\]\]", re.M | re.I)
+_NEW_FILE = "# Known failures. `runparity accept` rewrites entries and keeps comments.\n"
 
 
-@dataclass
-class Block:
-    text: str
+@dataclass(eq=False)
+class Line:
     entry: Entry | Solo
-
-    @property
-    def order(self) -> tuple[bool, str, str, str]:
-        if isinstance(self.entry, Solo):
-            return True, self.entry.cell, "", ""
-        return False, self.entry.cell, self.entry.platform or "", self.entry.cpu_feature or ""
-
-    @classmethod
-    def of(cls, entry: Entry | Solo) -> "Block":
-        lines = ["[[solo]]" if isinstance(entry, Solo) else "[[failure]]"]
-        for key, value in entry.model_dump(exclude={"vectors"}).items():
-            lines += [f"{key} = {tomlkit.item(value).as_string()}"] if value else []
-        for name, pin in entry.vectors.items() if isinstance(entry, Entry) else ():
-            lines.append(f"vectors.{tomlkit.key(name).as_string()} = {_inline(pin).as_string()}")
-        return cls("\n".join(lines), entry)
-
-    def rewritten(self, entry: Entry) -> "Block":
-        """Comments beside or between the old lines move above the entry."""
-        comments = [found for line in self.text.splitlines() if (found := _comment_of(line))]
-        return Block("\n".join([*comments, Block.of(entry).text]), entry)
+    remarks: Remarks = field(default_factory=Remarks)
 
 
 class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = read_text(path) if path.exists() else _PREAMBLE
-        whole = parse_baseline(text, path)
-        starts = [match.start() for match in _BLOCK_START.finditer(text)]
-        if len(starts) != len(whole.failure) + len(whole.solo):
-            raise UsageError(f"{path}: accept can only edit entries written as [[failure]] tables.")
-        self._preamble = text[: starts[0] if starts else None].strip()
-        self.blocks: dict[str, list[Block]] = {}
-        for start, end in zip(starts, [*starts[1:], None], strict=False):
-            parsed = parse_baseline(text[start:end], path)
-            self.add(Block(text[start:end].strip(), (parsed.failure or parsed.solo)[0]))
-        self._format = whole.format if "format" in whole.model_fields_set else 1
+        text = read_text(path) if path.exists() else _NEW_FILE
+        contents = parse_baseline(text, path)
+        self._comments = comments_of(text, path)
+        self._is_older = contents.format < FORMAT
+        self.lines: dict[str, list[Line]] = {}
+        entries: list[Entry | Solo] = [*contents.failures, *contents.solo]
+        remarks = [*self._comments.failures, *self._comments.solo]
+        for entry, own in zip(entries, remarks, strict=True):
+            self.add(Line(entry, own))
         self._original = self._text()
 
-    def add(self, block: Block) -> None:
-        self.blocks.setdefault(cell_key(block.entry.cell), []).append(block)
+    def add(self, line: Line) -> None:
+        self.lines.setdefault(cell_key(line.entry.cell), []).append(line)
 
-    def remove(self, block: Block) -> None:
-        self.blocks[cell_key(block.entry.cell)].remove(block)
+    def remove(self, line: Line) -> None:
+        self.lines[cell_key(line.entry.cell)].remove(line)
 
-    def save(self, even_if_empty: bool) -> bool:
-        """Return whether the file was written. It keeps its line endings and its BOM."""
+    def save(self, *, upgrades: bool, creates: bool) -> bool:
+        """Return whether the file was written. It keeps its line endings and its BOM.
+
+        Without a change, `upgrades` rewrites an older format, and `creates` writes a missing file.
+        """
         text = self._text()
-        if text == self._original and (self.path.exists() or not even_if_empty):
+        is_due = (upgrades and self._is_older) or (creates and not self.path.exists())
+        if text == self._original and not is_due:
             return False
+        for line in (line for same in self.lines.values() for line in same):
+            if not is_cell(line.entry.cell):
+                raise UsageError(
+                    f"{self.path}: {line.entry.cell!r} is no cell's id, which starts with its "
+                    "suite and a slash. Correct that entry, or remove it."
+                )
         old = self.path.read_bytes() if self.path.exists() else b""
         data = text.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode(errors="replace")
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,28 +67,48 @@ class Document:
         return True
 
     def _text(self) -> str:
-        blocks = sorted((b for same in self.blocks.values() for b in same), key=lambda b: b.order)
-        entries = (block.entry for block in blocks if isinstance(block.entry, Entry))
-        needed = max((entry.format for entry in entries), default=1)
-        preamble = self._preamble
-        if needed > self._format:
-            preamble, found = _FORMAT_LINE.subn(rf"\g<1>{needed}", preamble)
-            preamble = preamble if found else f"{preamble}\nformat = {needed}".strip()
-        return "\n\n".join(filter(None, [preamble, *(b.text for b in blocks)])) + "\n"
+        # TOML allows a key once in a table, so a cell's second entry starts another.
+        groups: dict[tuple[Group, int], list[Line]] = defaultdict(list)
+        seen: Counter[tuple[Group, str]] = Counter()
+        solo: dict[str, Line] = {}
+        lines = (line for same in self.lines.values() for line in same)
+        for line in sorted(lines, key=lambda line: line.entry.cell):
+            if isinstance(entry := line.entry, Solo):
+                solo.setdefault(entry.cell, line)
+            else:
+                groups[entry.group, seen[entry.group, entry.cell]].append(line)
+                seen[entry.group, entry.cell] += 1
+        parts = [[*self._comments.opening, f"format = {FORMAT}"]]
+        for group, number in sorted(groups, key=lambda key: (not key[0].defect, key)):
+            settings = [f"{key} = {_quoted(text)}" for key, text in group._asdict().items() if text]
+            parts.append(list(_table(["[[known]]", *settings], groups[group, number])))
+        parts.append(list(_table(["[solo]"], list(solo.values()))) if solo else [])
+        parts.append(self._comments.closing)
+        return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
-def _inline(pin: Pin) -> InlineTable:
-    table = tomlkit.inline_table()
-    table.update(pin.model_dump(exclude_defaults=True))
-    return table
+def _table(header: Sequence[str], lines: Sequence[Line]) -> Iterator[str]:
+    for comments in dict.fromkeys(tuple(line.remarks.of_group) for line in lines):
+        yield from comments
+    yield from header
+    for line in lines:
+        yield from line.remarks.above
+        yield f"{_quoted(line.entry.cell)} = {_value(line.entry)}  {line.remarks.beside}".rstrip()
 
 
-def _comment_of(line: str) -> str:
-    """A # starts a comment where the text before it is whole TOML."""
-    for match in re.finditer("#", line):
-        try:
-            tomllib.loads(line[: match.start()])
-        except tomllib.TOMLDecodeError:
-            continue
-        return line[match.start() :].rstrip()
-    return ""
+def _value(entry: Entry | Solo) -> str:
+    if isinstance(entry, Solo):
+        return _quoted(entry.reason)
+    written = {name: _quoted(spell(failure)) for name, failure in entry.vectors.items()}
+    if written.keys() == {EVERY_VECTOR}:
+        return written[EVERY_VECTOR]
+    return f"{{ {', '.join(f'{_key(name)} = {text}' for name, text in written.items())} }}"
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _quoted(name)
+
+
+def _quoted(text: str) -> str:
+    """TOML reads JSON's strings, apart from the character DEL."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

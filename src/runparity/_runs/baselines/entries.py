@@ -1,75 +1,24 @@
-"""The format of a baseline file."""
+"""What a baseline holds, whatever the format of its file."""
 
 import re
-import tomllib
 from collections.abc import Container, Mapping
-from typing import Annotated, Any, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from pydantic import BeforeValidator, Field, model_validator
-
-from runparity._api.vocabulary import Kind, Stage, Status
 from runparity._base.dtypes import dtype_name, is_dtype
-from runparity._base.errors import UsageError
-from runparity._base.files import Table, validate
+from runparity._runs.failure import Failure
 
-FORMAT = 2
 EVERY_VECTOR = "*"
 
 
-def _word(value: Any) -> Any:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+class Group(NamedTuple):
+    """What some entries share. Only the limits are matched. `defect` is an id in a catalogue."""
 
-
-_ANY_CASE = BeforeValidator(_word)
-
-
-class Pin(Table):
-    """How one vector fails. `error` is the largest finite error; the others count elements.
-
-    An `unstable` failure differs from run to run, so it has at most a status.
-    """
-
-    status: Annotated[Status | None, _ANY_CASE] = None
-    kind: Annotated[Kind | None, _ANY_CASE] = None
-    stage: Annotated[Stage | None, _ANY_CASE] = None
-    error: float | None = None
-    wrong: int | None = None
-    non_finite: int = 0
-    unstable: bool = False
-
-    @model_validator(mode="after")
-    def _says_how(self) -> Self:
-        if self.status is None and not self.unstable:
-            raise ValueError('it has no status. Add one, as in status = "mismatch".')
-        return self
-
-    @property
-    def is_steady_answer(self) -> bool:
-        """Whether the program ran, kept to its own tensors, and gave a wrong answer."""
-        return self.status == "mismatch" and not self.unstable and self.kind != "overwritten-input"
-
-    @property
-    def format(self) -> int:
-        """The first format that can hold it."""
-        is_new = self.unstable or self.status == "inconclusive" or self.kind == "requirement"
-        return 2 if is_new else 1
-
-
-class Entry(Table):
-    """`seen_with`, `defect` and `reason` are not matched. `defect` is an id in a catalogue."""
-
-    cell: str
-    platform: str | None = None
-    cpu_feature: str | None = None
-    seen_with: str = ""
     defect: str = ""
     reason: str = ""
-    vectors: dict[str, Pin] = Field(min_length=1)
-
-    @property
-    def format(self) -> int:
-        """The first format that can hold it."""
-        return max(2 if self.defect else 1, *(pin.format for pin in self.vectors.values()))
+    seen_with: str = ""
+    platform: str = ""
+    cpu_feature: str = ""
 
     def applies_to(self, hardware: Mapping[str, Any]) -> bool:
         if self.platform:
@@ -81,33 +30,34 @@ class Entry(Table):
         feature = self.cpu_feature.strip().lower()
         return (feature.lstrip("!") in hardware.get("features", [])) != feature.startswith("!")
 
-    def pin(self, vector: str) -> Pin | None:
-        by_lower_name = {name.lower(): pin for name, pin in self.vectors.items()}
+
+class Entry(NamedTuple):
+    """How one cell is known to fail, by vector."""
+
+    cell: str
+    vectors: dict[str, Failure]
+    group: Group
+
+    def failure_of(self, vector: str) -> Failure | None:
+        by_lower_name = {name.lower(): failure for name, failure in self.vectors.items()}
         exact = self.vectors.get(vector)
         return exact or by_lower_name.get(vector.lower()) or self.vectors.get(EVERY_VECTOR)
 
 
-class Solo(Table):
+class Solo(NamedTuple):
     """A cell that would sink a pack, although no failure says so. It only saves time."""
 
     cell: str
     reason: str = ""
 
 
-class BaselineFile(Table):
-    format: int = FORMAT
-    failure: list[Entry] = Field(default_factory=list)
-    solo: list[Solo] = Field(default_factory=list)
+@dataclass
+class Contents:
+    """A file's entries, in its order."""
 
-
-def parse_baseline(text: str, source: object) -> BaselineFile:
-    try:
-        data = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{source} is not valid TOML: {error}. Correct that line.") from None
-    if isinstance(data.get("format"), int) and data["format"] > FORMAT:
-        raise UsageError(f"{source} has the newer format {data['format']}. Upgrade runparity.")
-    return validate(BaselineFile, data, source)
+    format: int
+    failures: list[Entry] = field(default_factory=list)
+    solo: list[Solo] = field(default_factory=list)
 
 
 def cell_key(cell_id: str) -> str:

@@ -1,0 +1,49 @@
+"""Whether a cell meets what its user requires of the model's task."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from runparity._api.task_records import Agreement
+from runparity._api.tasks import Requirement
+
+# The statuses of a cell whose program may have given outputs.
+_ANSWERED = ("pass", "mismatch", "inconclusive")
+
+
+class Gate(NamedTuple):
+    """A requirement that a cell is not shown to meet. `words` say why, as a whole sentence."""
+
+    requirement: str
+    outcome: Literal["missed", "unmeasured"]
+    words: str
+
+
+def unmet_gates(
+    required: Sequence[str], figures: Sequence[Agreement], status: str, samples: int
+) -> Iterator[Gate]:
+    """Older runs name their gates only in the figures."""
+    measured = {figure.name: figure for figure in figures if figure.against == "reference"}
+    recorded = (written for figure in measured.values() for written in figure.requirements)
+    for written in dict.fromkeys([*required, *recorded]):
+        requirement = Requirement.parse(written)
+        figure = measured.get(requirement.figure)
+        if figure and not requirement.holds(figure.value):
+            found = f"{figure.name} is {figure.spell(figure.value)}"
+            yield Gate(written, "missed", f"the gate {written} is missed: {found}")
+        elif doubt := _doubt(requirement.figure, figure, status, samples):
+            yield Gate(written, "unmeasured", f"the gate {written} could not be measured: {doubt}")
+
+
+def _doubt(name: str, figure: Agreement | None, status: str, samples: int) -> str:
+    if figure is None and status in _ANSWERED:
+        return f"these outputs give no {name}"
+    if figure is None:
+        return f"the runner gave no outputs ({status})"
+    if figure.samples * 2 < samples:
+        return f"{name} rests on only {figure.samples:,} of {samples:,} samples"
+    if figure.predictions < figure.unanswered:
+        total = figure.predictions + figure.unanswered
+        return (
+            f"PyTorch has a finite answer for only {figure.predictions:,} of {total:,} predictions"
+        )
+    return ""
