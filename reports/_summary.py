@@ -159,7 +159,9 @@ def notices(run: Run) -> list[str]:
     ]
     if left := sum(cell.status == "incomplete" for cell in run.cells):
         found.append(f"Incomplete: no verdict on {counted(left, 'cell')}.")
-    if left := sum(cell.undecided for cell in run.cells):
+    if left := sum(len(cell.unmeasured_gates) for cell in run.cells):
+        found.append(f"{counted(left, 'gate')} could not be measured.")
+    if left := sum(cell.undecided and cell.status == "inconclusive" for cell in run.cells):
         found.append(
             f"Unexpectedly inconclusive: {counted(left, 'cell')}. Wrong answers would pass too."
         )
