@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from runparity import STATUSES, Accuracy, Agreement, Cell, Defect, Run
+from runparity import STATUSES, Accuracy, Agreement, Cell, Defect, Run, VectorResult
 
 from . import _accuracy, _summary, _sweep_table
 from ._news import news
@@ -63,11 +63,12 @@ def index(run: Run, columns: list[Column]) -> str:
         )
         return looks.setdefault(key, len(looks))
 
-    suspects = set(run.suspect_rows())
+    suspects = run.suspect_pairs()
+    places = {column.runner: place for place, column in enumerate(columns)}
     rows = [
         {
             **_labels(row, list(cells.values())),
-            "suspect": row in suspects,
+            "suspect": [[places[a], places[b]] for a, b in suspects.get(row, ())],
             "looks": [look(cells[c.runner]) if c.runner in cells else None for c in columns],
         }
         for row, cells in run.rows().items()
@@ -109,15 +110,33 @@ def sweeps(run: Run) -> str:
 
 
 def details(run: Run) -> Iterator[str]:
-    """Whole cells with their rerun commands, a chunk of rows at a time, deflated and in base64."""
+    """Whole cells with their commands, a chunk of rows at a time, deflated and in base64."""
     rows = list(run.rows().values())
     for start in range(0, len(rows), _ROWS_PER_CHUNK):
         entries = (
-            f"[{_shown(cell).model_dump_json(exclude_none=True)},{json.dumps(run.command(cell))}]"
+            f"[{_shown(cell).model_dump_json(exclude_none=True)},{_commands(run, cell)}]"
             for cells in rows[start : start + _ROWS_PER_CHUNK]
             for cell in cells.values()
         )
         yield _deflated(f"[{','.join(entries)}]")
+
+
+def _commands(run: Run, cell: Cell) -> str:
+    """The one that reruns it, and the verbs that take it: whole, and in each class of vector."""
+    views = {"": cell}
+    for category in dict.fromkeys(v.category for v in cell.vectors) if cell.failed else ():
+        if worst := _worst_in(cell, category):
+            views[category] = cell.model_copy(update={"status": worst.status, "kind": worst.kind})
+    verbs = {
+        name: [verb for verb in ("explain", "bisect") if run.can_triage(view, verb)]
+        for name, view in views.items()
+    }
+    return json.dumps({"rerun": run.command(cell), "verbs": verbs})
+
+
+def _worst_in(cell: Cell, category: str) -> VectorResult | None:
+    vectors = [vector for vector in cell.vectors if vector.category == category]
+    return cell.model_copy(update={"vectors": vectors}).worst_vector
 
 
 def _deflated(text: str) -> str:
@@ -139,8 +158,7 @@ def _conclusive(cell: Cell) -> tuple[str, ...]:
     """The classes in which other vectors make up for an inconclusive one."""
     found = []
     for category in dict.fromkeys(v.category for v in cell.vectors if v.status == "inconclusive"):
-        vectors = [vector for vector in cell.vectors if vector.category == category]
-        worst = cell.model_copy(update={"vectors": vectors}).worst_vector
+        worst = _worst_in(cell, category)
         found += [category] if worst and worst.status != "inconclusive" else []
     return tuple(found)
 

@@ -182,7 +182,6 @@ def _facts(environment: Environment) -> dict[str, str]:
         "execution": environment.declarations.execution,
         "declares": ", ".join(environment.declarations.phrases()),
         "packages": ", ".join(f"{name} {v}" for name, v in environment.versions.items()),
-        **{f"option {name}": _show(value) for name, value in environment.options.items()},
         **{f"build {name}": _show(value) for name, value in environment.details.items()},
         **{name: _show(value) for name, value in environment.hardware.items()},
         **dict(zip(("artifact", "weights"), map(str, environment.artifact), strict=False)),

@@ -34,7 +34,6 @@ def in_brief(certificate: Certificate) -> list[tuple[str, str]]:
             for k in keys[:_MAX_BRIEF_HARDWARE]
         ),
         ("Versions", _words(environment.versions)),
-        ("Options", _words(environment.options)),
         ("Flags", _words(environment.details)),
         ("Declares", declared and f"{declared}. This loosens nothing."),
         ("Compiled on", ", ".join(_words(system.host.get(key, "")) for key in ("cpu", "os"))),
@@ -46,6 +45,7 @@ def in_brief(certificate: Certificate) -> list[tuple[str, str]]:
 def in_full(certificate: Certificate) -> list[tuple[str, str]]:
     system = certificate.system
     described = {**system.environment, "started": system.started}
+    described.pop("options", None)  # Earlier releases stored them.
     if system.host != system.environment.get("hardware"):
         described["compiled on"] = system.host
     facts = []

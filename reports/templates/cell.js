@@ -84,7 +84,7 @@ function remarks(cell, row, look, change) {
       remark(tag(cell.baseline), BASELINE_MEANINGS[cell.baseline], " ", cell.baseline_note),
     look.marks.map((mark) => remark(tag(mark, "caveat"), MARK_MEANINGS[mark])),
     cell.overrides.map((override) => h("p", { class: "quiet" }, override)),
-    row.suspect && remark(suspectTag(), "Suspect the case or its tolerance first."),
+    isSuspect(row) && remark(suspectTag(), "Suspect the case or its tolerance first."),
   ];
 }
 
@@ -214,15 +214,16 @@ function commandRow(label, command) {
   return h("div", { class: "command" }, quiet(label), text, button);
 }
 
-function commands(cell, version, change) {
+function commands(cell, version, change, category) {
+  const verbs = cell.verbs[cell.isNarrowed ? category : ""] ?? [];
   const as = (verb) => cell.rerun.replace("runparity run", `runparity ${verb}`);
   const bisect =
     change?.bisect?.map(quoted).join(" ") ??
     `${as("bisect")} --good OLDER_RELEASE --bad ${quoted(version || "THIS_RELEASE")}`;
   return [
     commandRow("Rerun", cell.rerun),
-    commandRow("Explain", as("explain")),
-    commandRow("Bisect", bisect),
+    verbs.includes("explain") && commandRow("Explain", as("explain")),
+    (verbs.includes("bisect") || change?.bisect) && commandRow("Bisect", bisect),
   ];
 }
 
@@ -300,7 +301,7 @@ function cellPanel(whole, place, category, vectorName) {
     vectorsPart(cell, vectorName),
     section("Error against allowance", errorPlot(cell.vectors)),
     driftPart(cell),
-    section("Commands", commands(cell, version, change)),
+    section("Commands", commands(cell, version, change, category)),
     section("End of the log", logPart(cell)),
     section("About this cell", facts(cell, runner, host)),
   );

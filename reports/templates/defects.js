@@ -36,7 +36,7 @@ function memberList(members, place) {
     const { row, look, defect = look.defect, vector = look.worst } = member;
     const isOnlyGuessed = defect && !defect.is_guess && isGuess(defect, look);
     return [
-      [cellLink(member, place), row.suspect && suspectTag()],
+      [cellLink(member, place), isSuspect(row) && suspectTag()],
       line(
         tagsOf(look),
         isOnlyGuessed && tag("a guess", "caveat"),

@@ -115,6 +115,6 @@ async function loadCell(row, id) {
     /"(expected|actual)":([-+.\de]+)/g,
     '"$1":"$2"',
   );
-  const [cell, rerun] = JSON.parse(text).find(([candidate]) => candidate.id === id);
-  return { ...cell, rerun };
+  const [cell, commands] = JSON.parse(text).find(([candidate]) => candidate.id === id);
+  return { ...cell, ...commands };
 }

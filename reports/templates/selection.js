@@ -28,10 +28,26 @@ const hasClass = (row, category) => {
   return vectors.length === 0 || vectors.some((vector) => vector.category === category);
 };
 
+function shownRunners(state) {
+  const chosen = run.runners.filter((runner) => state.runner.includes(runner.name));
+  return chosen.length > 0 ? chosen : run.runners;
+}
+
+// Two of the runners shown failed in different code, and none passed on the vectors shown.
+function isSuspect(row, state) {
+  if (row.suspect.length === 0) return false;
+  state ??= readState();
+  const shown = shownRunners(state).map((runner) => runner.column);
+  const fails = (column) => looksOf(state.vectors)[row.looks[column]]?.failed;
+  return (
+    row.suspect.flat().every(fails) &&
+    row.suspect.some((pair) => pair.every((column) => shown.includes(column)))
+  );
+}
+
 // The chosen runners, and the rows in which one of their cells passes every filter.
 function select(state) {
-  const chosen = run.runners.filter((runner) => state.runner.includes(runner.name));
-  const runners = chosen.length > 0 ? chosen : run.runners;
+  const runners = shownRunners(state);
   const looks = looksOf(state.vectors);
   const wanted = new Set(looks.filter((look) => look && passesFilters(look, state)));
   const isFound = searchFor(state.q);
@@ -40,7 +56,7 @@ function select(state) {
   for (const row of run.rows) {
     if (state.dtype && row.dtype !== state.dtype) continue;
     if (state.op && operatorOf(row) !== state.op) continue;
-    if (state.mark === SUSPECT && !row.suspect) continue;
+    if (state.mark === SUSPECT && !isSuspect(row, state)) continue;
     if (state.vectors && !hasClass(row, state.vectors)) continue;
     const cells = runners.map((runner) => looks[row.looks[runner.column]] ?? null);
     if (state.disagree && !disagree(cells)) continue;

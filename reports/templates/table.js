@@ -170,7 +170,7 @@ function nodeRow(node, runners, redraw) {
     toggled.set(key, !node.isOpen);
     redraw();
   };
-  const suspects = vector ? 0 : (entries ?? [entry]).filter(({ row }) => row.suspect).length;
+  const suspects = vector ? 0 : (entries ?? [entry]).filter(({ row }) => isSuspect(row)).length;
   const warning = entries
     ? `${thousands(suspects)} ${suspects === 1 ? SUSPECT : "fail on every runner"}`
     : SUSPECT;

@@ -33,7 +33,7 @@ def assert_refused(bundle, result, complaint):
         (["--cell-timeout", "77"], {}, "cell_timeout was 300.0, and is now 77.0"),
         (["--memory-limit", "9GB"], {}, "memory_limit was None"),
         ([], {"settings": {"cell_timeout": 77}}, "cell_timeout was 300.0"),
-        ([], {"faults": {"sin": "flushes"}}, "options.faults was None"),
+        ([], {"faults": {"sin": "flushes"}}, "the runner's options have changed"),
     ],
 )
 def test_another_option(lab, small, unfinished, more, options, complaint):

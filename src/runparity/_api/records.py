@@ -334,7 +334,9 @@ class Environment(Record):
 
     runner: str = ""
     selector: str = Field(default="", description="What --runner takes to name it.")
-    options: dict[str, Any] = Field(default_factory=dict)
+    # Read from the runs of earlier releases, and never written: an option may be a secret.
+    options: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+    options_digest: str = Field(default="", description="Changes with the runner's options.")
     version: str = Field(default="", description="That of the runtime's main package.")
     versions: dict[str, str] = Field(default_factory=dict)
     declarations: Declarations = Field(default_factory=Declarations)
@@ -403,6 +405,9 @@ class Run(Record):
     started: str = ""
     finished: str = ""
     selection: dict[str, Any] = Field(default_factory=dict, description="The run's options.")
+    started_in: list[str] = Field(
+        default_factory=list, description="The current folder of the run, or those of its parts."
+    )
     shard: Shard | None = None
     missing_shards: list[Shard] = Field(default_factory=list, description="Of a merged run.")
     merged_shards: list[Shard] = Field(default_factory=list, description="Those that it holds.")
@@ -445,36 +450,54 @@ class Run(Record):
 
     def suspect_rows(self) -> list[str]:
         """Rows that several runners tried and all failed: suspect the case or the judge first."""
-        suspects = []
+        return list(self.suspect_pairs())
+
+    def suspect_pairs(self) -> dict[str, list[tuple[str, str]]]:
+        """For each suspect row, the pairs of runners that failed it in different code."""
+        suspects = {}
         for row, cells in self.rows().items():
             tried = [
                 cell
                 for runner, cell in cells.items()
                 if cell.failed or (cell.status in ("pass", "inconclusive") and runner != _CONTROL)
             ]
-            if all(cell.failed for cell in tried) and self._are_independent(tried):
-                suspects.append(row)
+            pairs = combinations(tried, 2) if all(cell.failed for cell in tried) else ()
+            if independent := [
+                (a.runner, b.runner) for a, b in pairs if not self._share_code(a, b)
+            ]:
+                suspects[row] = independent
         return suspects
 
-    def _are_independent(self, cells: list[Cell]) -> bool:
-        """Whether two of the cells failed in different code."""
+    def _share_code(self, a: Cell, b: Cell) -> bool:
+        """One adapter is one runner, whatever its name, options, release or artifact."""
+        one, other = self._environment_of(a), self._environment_of(b)
+        if one.adapter and one.adapter == other.adapter:
+            return True
+        if a.runner.partition("@")[0] == b.runner.partition("@")[0]:
+            return True
+        is_one_toolchain = list(one.versions)[:1] == list(other.versions)[:1]
+        is_one_refusal = a.stage == "compile" and a.message and a.how.equals(b.how)
+        return is_one_toolchain and bool(a.fallback or b.fallback or is_one_refusal)
 
-        def toolchain(cell: Cell) -> str:
-            environment = self.environments.get(cell.environment)
-            return next(iter(environment.versions), "") if environment else ""
+    def _environment_of(self, cell: Cell) -> Environment:
+        return self.environments.get(cell.environment) or Environment()
 
-        def share_code(a: Cell, b: Cell) -> bool:
-            if a.runner.partition("@")[0] == b.runner.partition("@")[0]:
-                return True
-            is_one_refusal = a.stage == "compile" and a.message and a.how.equals(b.how)
-            return toolchain(a) == toolchain(b) and bool(a.fallback or b.fallback or is_one_refusal)
+    def can_triage(self, cell: Cell, verb: str, package: str = "") -> bool:
+        """Whether the cell has a failure that `explain`, or `bisect`, can look into.
 
-        return not all(share_code(*pair) for pair in combinations(cells, 2))
+        `package` is the one to bisect, if not the runner's main one.
+        """
+        environment = self._environment_of(cell)
+        # An invalid cell is no verdict on the runtime, and a user's own file cannot be taken apart.
+        if not cell.failed or cell.status == "invalid" or environment.artifact:
+            return False
+        if verb == "bisect":
+            return bool(environment.versions.get(package) if package else environment.version)
+        return cell.kind != "requirement"  # No operator is to blame for a missed gate.
 
     def command(self, cell: Cell, verb: str = "run") -> str:
         """The shell command that applies `run`, `explain` or `bisect` to one cell."""
-        environment = self.environments.get(cell.environment)
-        runner = (environment.selector if environment else "") or cell.runner
+        runner = self._environment_of(cell).selector or cell.runner
         words = [cell.source or cell.suite, "--case", cell.case, "--dtype", cell.dtype]
         words += ["--runner", runner]
         for option in ("config", "tolerances", "cell_timeout", "memory_limit"):

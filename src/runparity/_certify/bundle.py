@@ -31,6 +31,7 @@ from runparity._runs.folders import writing_to
 # A digest's value tells a reader nothing.
 _DIGESTS = {
     "profile_sha256": "the profile or its tolerances have changed",
+    "environment.options_digest": "the runner's options have changed",
     "environment.fingerprint": "the runner's code, options, toolchain or device have changed",
     "environment.harness": "runparity or PyTorch has changed",
 }

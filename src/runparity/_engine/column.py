@@ -33,6 +33,7 @@ from runparity._engine.process import STARTUP_SECONDS, Worker
 from runparity._engine.refusals import Refusals
 from runparity._engine.slot import Slot
 from runparity._engine.specs import RunnerSpec
+from runparity._runs.secrets import Secrets, slow_digest
 
 if TYPE_CHECKING:
     import torch
@@ -78,10 +79,11 @@ class Column:
         is_remote = spec.device is not None or described.isolated or described.is_lost
         self._device = DeviceWatch(spec, pool) if is_remote else None
         stamps = described.artifact.files if described.artifact else []
+        options, device = slow_digest(spec.options), slow_digest(spec.device)
         self.environment = Environment(
             runner=spec.name,
             selector=spec.selector,
-            options=spec.options,
+            options_digest=options,
             version=described.version,
             versions=described.versions,
             declarations=described.declarations,
@@ -92,7 +94,7 @@ class Column:
             policy=settings.rules_label or settings.policy.label,
             adapter=spec.adapter,
             fingerprint=described.identity
-            and _digest(described.identity, spec.options, spec.device, *map(str, stamps))[:16],
+            and _digest(described.identity, options, device, *map(str, stamps))[:16],
             artifact=stamps,
             harness=harness_digest(),
             limits=settings.model_dump(include=_LIMITS),
@@ -100,6 +102,7 @@ class Column:
         if not (is_remote or described.hardware) and (emulator := host_emulator()):
             _label_emulated(self.environment, emulator)
         self.environment_id = "e" + _digest(self.environment.model_dump())[:8]
+        self.secrets = Secrets(self.environment, spec.options, spec.device)
         self.refusals = Refusals()
         self._pool = pool
         self._memory_limit = settings.memory_limit or psutil.virtual_memory().total // 2
@@ -107,7 +110,7 @@ class Column:
         self._kept: dict[tuple[Parcel, str], Build | Failure] | None = None
         self._cache = cache if described.fingerprint else None
         self._identity = _digest(
-            [spec.target.rpartition(":")[2], spec.options],
+            [spec.target.rpartition(":")[2], options],
             described.model_dump(exclude={"summary", "name"}),
             {key: host_hardware()[key] for key in ("cpu", "features", "platform")},
         )

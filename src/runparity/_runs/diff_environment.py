@@ -12,6 +12,12 @@ from runparity._api.records import Cell, Environment, Run
 _IGNORED = {"host", "runner", "selector", "harness"}
 # Format 1 did not record these, so their absence is no change.
 _NOT_IN_FORMAT_1 = ("adapter", "fingerprint", "limits")
+# The values of these tell a reader nothing, or are private.
+_WITHOUT_VALUES = {
+    "fingerprint": "the runner's code, options or toolchain changed",
+    "options_digest": "the runner's options changed",
+    "hardware.hostname": "the device has another host name",
+}
 
 
 def environment_differences(old: Run, new: Run) -> dict[str, list[str]]:
@@ -55,11 +61,18 @@ def inputs_differ(one: Cell, other: Cell) -> bool:
     return len(digests) == 2 and "" not in digests
 
 
-def triage_argv(run: Run, cell: Cell, verb: str, category: str | None = None) -> list[str]:
-    """On one class of vector, or else on the run's. Another's failure would mislead the search."""
+def triage_argv(
+    run: Run, cell: Cell, verb: str, category: str | None = None, package: str = ""
+) -> list[str] | None:
+    """The command, or None if it would refuse the cell.
+
+    It is for one class of vector, or else for the run's. Another's failure would mislead a search.
+    """
+    if not run.can_triage(cell, verb, package):
+        return None
     if category:
         run = run.model_copy(update={"selection": {**run.selection, "vectors": [category]}})
-    return shlex.split(run.command(cell, verb))
+    return shlex.split(run.command(cell, verb)) + (["--package", package] if package else [])
 
 
 def bisect_argv(
@@ -70,12 +83,12 @@ def bisect_argv(
     if good is None or bad is None:
         return None
     # The runtime is the likeliest culprit, so it comes first.
-    ends: list[tuple[list[str], str, str]] = [([], good.version, bad.version)]
-    ends += [(["--package", p], good.versions.get(p, ""), v) for p, v in bad.versions.items()]
+    ends = [("", good.version, bad.version)]
+    ends += [(p, good.versions.get(p, ""), v) for p, v in bad.versions.items()]
     for package, old, new in ends:
         if old and new and old != new:
-            command = triage_argv(run, cell, "bisect", category)
-            return [*command, *package, "--good", old, "--bad", new]
+            command = triage_argv(run, cell, "bisect", category, package)
+            return command and [*command, "--good", old, "--bad", new]
     return None
 
 
@@ -108,8 +121,8 @@ def _flatten(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, s
 
 
 def _describe(name: str, old: set[str] | None, new: set[str] | None) -> str:
-    if name == "fingerprint":
-        return "the runner's code, options or toolchain changed"
+    if name in _WITHOUT_VALUES:
+        return _WITHOUT_VALUES[name]
     name = "the runner's class" if name == "adapter" else name.removeprefix("versions.")
     if old and new and old & new:
         edits = {"added": new - old, "dropped": old - new}

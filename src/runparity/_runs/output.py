@@ -12,12 +12,12 @@ from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 from runparity._runs.journal import JOURNAL_FILE, Journal
 from runparity._runs.ownership import log_name, remove_reports, remove_run, require_room_for_run
+from runparity._runs.public import TAIL_CHARACTERS
 from runparity._runs.store import RESULTS_FILE, load_run
 
 _DEFAULT_PARENT = Path("runs")
 # Locking empties the file, so it has a name that nobody else uses.
 _LOCK = ".runparity.lock"
-_TAIL_CHARACTERS = 2000
 
 
 def holds_run(folder: Path) -> bool:
@@ -72,6 +72,7 @@ class Output:
     def begin(self, run: Run) -> Journal:
         """Leave nothing of an earlier run that could be taken for this one's, if it is killed."""
         (remove_reports if self.earlier else remove_run)(self.path)
+        run.started_in = [str(self._base)]
         journal = Journal(self.path, run)
         (self.path / RESULTS_FILE).unlink(missing_ok=True)
         return journal
@@ -80,7 +81,7 @@ class Output:
         if not log.strip():
             return
         if cell.status != "pass":
-            cell.log_tail = log[-_TAIL_CHARACTERS:]
+            cell.log_tail = log[-TAIL_CHARACTERS:]
         name = log_name(cell.id)
         (self.path / name).parent.mkdir(exist_ok=True)
         write_atomically(self.path / name, log)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from runparity._api.records import Night, Run
+from runparity._api.records import Comparison, Night, Run
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 from runparity._base.plugins import registered
@@ -24,6 +24,8 @@ from runparity._runs.ownership import (
     require_room_for_reports,
     require_room_for_run,
 )
+from runparity._runs.public import public_view, without_earlier_hosts
+from runparity._runs.secrets import hide_stored_options
 from runparity._runs.store import load_run, save_run, write_reports
 from runparity._runs.vector_class import narrow
 
@@ -37,7 +39,7 @@ def publish_run(
     if category and not shown.cells:
         raise UsageError(f"{path} has no vector of class {category}. Choose another class.")
     if against:
-        shown.comparison = compare(_view(load_run(against), category, catalogue), shown)
+        shown.comparison = _compare(_view(load_run(against), category, catalogue), shown)
     if out.resolve() != folder and holds_run(out):
         raise UsageError(f"{out} holds another run. Name another folder with --out.")
     is_unsaved = out.resolve() == folder and path.is_dir() and (folder / JOURNAL_FILE).is_file()
@@ -63,13 +65,13 @@ def publish_history(
     with writing_to(out):
         for place, (name, path) in enumerate(named.items()):
             run = _view(load_run(path), category, catalogue)
-            run.comparison = compare(previous, run) if previous else None
+            run.comparison = _compare(previous, run) if previous else None
             for cell in run.cells:
                 cell.log = ""  # The site holds each log's end, but not the files.
             earlier, later, failing = names[place], names[place + 2], builder.failing()
             night = Night(name=name, site="../..", earlier=earlier, later=later, failing=failing)
             run.night = night
-            builder.add(name, run)
+            builder.add(name, public_view(run))
             _write_copy(run, out / "runs" / name, ".html")
             previous = run
         night.site = ".."
@@ -93,9 +95,14 @@ def require_room_for_site(out: Path, names: Iterable[str]) -> None:
 
 
 def _view(run: Run, category: str | None, catalogue: Catalogue) -> Run:
+    hide_stored_options(run)
     shown = narrow(run.model_copy(deep=True), category) if category else run
     name_defects(shown, catalogue)
     return shown
+
+
+def _compare(old: Run, new: Run) -> Comparison:
+    return without_earlier_hosts(compare(old, new), old, new)
 
 
 def _point_logs_at(run: Run, folder: Path) -> None:

@@ -3,12 +3,15 @@
 import math
 
 from runparity._api.records import FORMAT, Element, Run, VectorResult
+from runparity._runs.secrets import slow_digest
 
 
 def upgraded(run: Run) -> Run:
     if run.format < 2:
         for vector in (vector for cell in run.cells for vector in cell.vectors):
             _count_special_values(vector)
+    for environment in run.environments.values():
+        environment.options_digest = environment.options_digest or slow_digest(environment.options)
     run.format = FORMAT
     return run
 

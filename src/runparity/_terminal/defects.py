@@ -74,4 +74,5 @@ def _details(run: Run, defect: Defect, show_all: bool) -> Iterator[str]:
         yield f"  {cell}" + f" ({', '.join(marks)})" * bool(marks)
     if len(ids) > _MOST_CELLS and not show_all:
         yield f"  and {len(ids) - _MOST_CELLS:,} more, which --all shows"
-    yield f"next: {run.command(first, 'explain')}"
+    verb = "explain" if run.can_triage(first, "explain") else "run"
+    yield f"next: {run.command(first, verb)}"
