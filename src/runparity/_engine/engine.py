@@ -147,7 +147,7 @@ class Engine:
             fail(outcome.cell, Failure("incomplete", message))
             outcome.log = traceback.format_exc()
         outcome.cell.seconds = time.monotonic() - started
-        return outcome
+        return _without_secrets(outcome, column)
 
     def evaluate_packed(
         self,
@@ -177,7 +177,8 @@ class Engine:
                         members.append(Member(subject, self.rules(subject, spec)))
             except (Failure, HarnessFault):
                 continue  # Evaluated alone, the cell will say so.
-        return evaluate_packed(members, column, self.new_attempt, is_expected)
+        outcomes = evaluate_packed(members, column, self.new_attempt, is_expected)
+        return [_without_secrets(outcome, column) for outcome in outcomes]
 
     def release(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
@@ -258,3 +259,9 @@ def _mark_flaky(cell: Cell, outcomes: list[Outcome]) -> None:
     if way := variation([Repeat(o.cell.vectors, o.bits, o.worker_died) for o in outcomes]):
         cell.flaky = True
         cell.notes.append(notes[way])
+
+
+def _without_secrets(outcome: Outcome, column: Column) -> Outcome:
+    outcome.cell = column.secrets.hide_in(outcome.cell)
+    outcome.log = column.secrets.hide(outcome.log)
+    return outcome

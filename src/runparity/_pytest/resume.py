@@ -17,6 +17,7 @@ from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
+from runparity._runs.secrets import slow_digest
 
 NOT_RUN = "not run"
 _OWN_NOTE = re.compile(r"[\d,]+ (earlier result|cell)s? dropped")
@@ -110,7 +111,7 @@ class _Review:
         if (options.solo and cell.packed) or (options.no_cache and cell.cached):
             yield "it came from a pack or the cache"
         if spec := self._specs.get(cell.runner):
-            is_same = spec.options == then.options and (
+            is_same = slow_digest(spec.options) == then.options_digest and (
                 self._is_remote
                 or self._engine.column(spec).environment.fingerprint == then.fingerprint
             )

@@ -19,6 +19,7 @@ from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.merge_checks import check_parts
 from runparity._runs.output import holds_run
 from runparity._runs.ownership import log_name, remove_run, require_room_for_run
+from runparity._runs.secrets import hide_stored_options
 from runparity._runs.store import load_run, save_run, write_reports
 
 _EXAMPLES = 3
@@ -64,6 +65,8 @@ def merge(
     _check_destination(paths, out, overwrite)
     parts = [_Part(path, load_run(path)) for path in paths]
     runs = [part.run for part in parts]
+    for run in runs:
+        hide_stored_options(run)
     doubts = check_parts(dict(parts))
     environments = _unite_environments(runs)
     different_inputs = _different_inputs(runs)
@@ -264,6 +267,7 @@ def _merged_run(
         started=min((run.started for run in runs if run.started), default=""),
         finished=max(finished) if all(finished) else "",
         selection=selection,
+        started_in=list(dict.fromkeys(folder for run in runs for folder in run.started_in)),
         missing_shards=found.missing_shards,
         merged_shards=_held_shards(runs),
         stale_baseline_entries=list(dict.fromkeys(stale)),

@@ -15,6 +15,7 @@ from runparity._base.errors import UsageError
 from runparity._base.files import first_problem, write_atomically
 from runparity._base.plugins import registered
 from runparity._runs.journal import JOURNAL_FILE, read_journal
+from runparity._runs.public import public_view
 from runparity._runs.upgrade import upgraded
 
 RESULTS_FILE = "results.json"
@@ -87,6 +88,7 @@ def save_run(run: Run, folder: Path) -> None:
 @_collector_paused()
 def write_reports(run: Run, folder: Path, suffix: str = "") -> None:
     """Write every registered report with that suffix. An entry point's name is its file's."""
+    shown = public_view(run)
     for report in registered("reports").values():
         if report.name.endswith(suffix):
-            write_atomically(folder / report.name, report.load()(run))
+            write_atomically(folder / report.name, report.load()(shown))

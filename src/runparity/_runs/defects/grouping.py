@@ -85,7 +85,7 @@ def title_of(cause: Cause, failures: Iterable[Failure]) -> str:
 
 _ALONE = "the operator fails alone, in the same way"
 _REDUCED = "each reduces to these operators"
-_UNPLACED = "only their operators and symptoms are alike. `runparity explain` finds the culprit"
+_UNPLACED = "only their operators and symptoms are alike"
 
 
 class _Evidence:
