@@ -129,6 +129,8 @@ def headline(run: Run) -> str:
     failed = sum(cell.failed for cell in run.cells)
     unexpected = sum(cell.unexpected for cell in run.cells)
     parts = [counted(unexpected, "unexpected failure")] if unexpected else []
+    if run.is_cut_short:
+        parts.insert(0, "Unfinished run")
     if failed > unexpected:
         parts.append(counted(failed - unexpected, "known failure"))
     unjudged = ("inconclusive", "incomplete", "compiled", "skipped")
@@ -147,16 +149,14 @@ def tally(lists: Iterable[list[str]]) -> list[tuple[str, str]]:
     return [(text, counted(count, "cell")) for text, count in counts.most_common()]
 
 
-def is_incomplete(run: Run) -> bool:
-    return bool(run.missing_shards) or any(cell.status == "incomplete" for cell in run.cells)
-
-
 def notices(run: Run) -> list[str]:
     """What limits the run as a whole."""
     found = [
         f"Incomplete: shard {shard.index}/{shard.count} of plan {shard.plan} is missing."
         for shard in run.missing_shards
     ]
+    if run.is_cut_short:
+        found.append("Incomplete: the run was stopped before its end, or is still going.")
     if left := sum(cell.status == "incomplete" for cell in run.cells):
         found.append(f"Incomplete: no verdict on {counted(left, 'cell')}.")
     if left := sum(cell.undecided for cell in run.cells):

@@ -4,7 +4,6 @@ from collections import Counter
 
 from runparity import Run
 
-from . import _summary
 from ._templates import fill
 from ._text import counted
 
@@ -26,7 +25,7 @@ def render(run: Run) -> str:
         text += f", {counted(unexpected, 'unexpected failure')}"
     if inconclusive := sum(cell.status == "inconclusive" for cell in run.cells):
         text += f", {inconclusive:,} inconclusive"
-    if _summary.is_incomplete(run):
+    if not run.is_complete:
         text += ", incomplete"
     width = round(len(text) * _CHARACTER_WIDTH)
     return fill("badge.svg", text=text, width=width, colour=_colour(run, len(passed)))
@@ -35,6 +34,6 @@ def render(run: Run) -> str:
 def _colour(run: Run, passed: int) -> str:
     if any(cell.unexpected for cell in run.cells):
         return _RED
-    if _summary.is_incomplete(run) or not passed or any(cell.undecided for cell in run.cells):
+    if not run.is_complete or not passed or any(cell.undecided for cell in run.cells):
         return _GREY
     return _GREEN if passed == len(run.cells) else _AMBER

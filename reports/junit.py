@@ -25,8 +25,9 @@ def render(run: Run) -> bytes:
         cases[cell.runner].append(_test_case(run, cell, remarks))
     for column in _summary.columns(run):
         _add_suite(root, column.runner, cases[column.runner], column.facts())
-    if run.missing_shards:
-        missing = Element("testcase", classname="runparity", name="all shards", time="0")
+    if run.missing_shards or run.is_cut_short:
+        name = "all shards" if run.missing_shards else "the whole run"
+        missing = Element("testcase", classname="runparity", name=name, time="0")
         SubElement(missing, "error", type="incomplete", message=one_line(_summary.notices(run)[0]))
         _add_suite(root, "runparity", [missing], {})
     for total in ("tests", "failures", "errors"):

@@ -101,7 +101,8 @@ def _changes(run: Run) -> Iterator[str]:
         yield f"- {_code(runner)}: {', '.join(map(_code, differences))}"
     if run.comparison.changes:
         yield "\n" + _header("Change", "Cell", "Before", "Now", "Detail", "Next step")
-    for change in run.comparison.changes:
+    unexpected = {cell.id for cell in run.cells if cell.unexpected}
+    for change in sorted(run.comparison.changes, key=lambda change: change.id not in unexpected):
         detail = "; ".join(filter(None, [*change.marks, change.detail, *change.context]))
         step = _code(shlex.join(change.bisect or change.explain or []), 2000)
         yield _row(change.kind, _code(change.id), change.before, change.after, _code(detail), step)

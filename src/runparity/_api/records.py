@@ -424,6 +424,16 @@ class Run(Record):
     def runners(self) -> list[str]:
         return list(dict.fromkeys(cell.runner for cell in self.cells))
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it began and never reached its end, whatever its cells say."""
+        return bool(self.started) and not self.finished
+
+    @property
+    def is_complete(self) -> bool:
+        has_gap = self.missing_shards or any(cell.status == "incomplete" for cell in self.cells)
+        return not (has_gap or self.is_cut_short)
+
     def rows(self) -> dict[str, dict[str, Cell]]:
         """The matrix: cells by row and runner."""
         rows: dict[str, dict[str, Cell]] = defaultdict(dict)

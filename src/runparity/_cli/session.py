@@ -10,17 +10,16 @@ from typing import Any
 
 import pytest
 
-from runparity._api.records import Cell, Run
+from runparity._api.records import Cell
 from runparity._base.errors import UsageError
 from runparity._base.text import show
 from runparity._engine.attempt import NO_VECTOR
 from runparity._pytest.recorder import NAME, Recorder
+from runparity._runs.status import INCOMPLETE, exit_status
 from runparity._setup.options import RunOptions
 from runparity._setup.selection import matches_keyword
 from runparity._terminal.progress import Display
 from runparity._terminal.summary import summarise
-
-PASSED, FAILED, INCOMPLETE = 0, 1, 3
 
 _UNUSED_PLUGINS = (
     *("cacheprovider", "faulthandler", "logging", "terminal"),
@@ -92,19 +91,7 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
     if run.cells and all(cell.message.startswith(NO_VECTOR) for cell in run.cells):
         raise UsageError("no cell is selected: no case has such vectors. Change --vectors.")
     show(summarise(run, front.recorder.output.folder))
-    is_incomplete = any(cell.status == "incomplete" for cell in run.cells)
-    if is_incomplete and not front.recorder.stopped_at_failure:
-        return INCOMPLETE
-    if any(cell.unexpected for cell in run.cells):
-        return FAILED
-    return PASSED if _is_conclusive(run) else INCOMPLETE
-
-
-def _is_conclusive(run: Run) -> bool:
-    """An empty shard is no fault, and nor is what a baseline or a switch accepts."""
-    accepted = ("inconclusive", *(["compiled"] if run.selection.get("allow_compiled") else []))
-    has_result = any(cell.has_verdict or cell.status in accepted for cell in run.cells)
-    return not run.cells or (has_result and not any(cell.undecided for cell in run.cells))
+    return exit_status(run, stopped_at_failure=front.recorder.stopped_at_failure)
 
 
 class _Front:

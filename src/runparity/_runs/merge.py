@@ -45,6 +45,7 @@ class Findings(BaseModel):
     different_runners: list[str]
     different_harness: bool
     missing_logs: list[str]
+    unfinished_parts: list[str] = []
 
 
 class _Part(NamedTuple):
@@ -90,6 +91,13 @@ def merge(
             different_harness=doubts.harness,
             missing_logs=_copy_logs(chosen, parts, out),
         )
+        # A part that lists the cells which it left can be made up for by another.
+        findings.unfinished_parts = [
+            str(path)
+            for path, run in parts
+            if run.is_cut_short and all(cell.status != "incomplete" for cell in run.cells)
+        ]
+        findings.complete &= not findings.unfinished_parts
         merged = _merged_run(runs, cells, environments, findings)
         name_defects(merged, catalogue, [defect for run in runs for defect in run.defects])
         save_run(merged, out)
@@ -258,11 +266,11 @@ def _merged_run(
     notes = [note for run in runs for note in run.notes] + warnings(found)
     notes += [f"The parts ran with different {_JUDGING_OPTIONS[name]}." for name in disputed]
     stale = [entry for run in runs for entry in run.stale_baseline_entries]
-    finished = [run.finished for run in runs]
+    finished = "" if found.unfinished_parts else max(run.finished for run in runs)
     later_fields = {name: value for run in runs for name, value in (run.model_extra or {}).items()}
     return Run(
         started=min((run.started for run in runs if run.started), default=""),
-        finished=max(finished) if all(finished) else "",
+        finished=finished,
         selection=selection,
         missing_shards=found.missing_shards,
         merged_shards=_held_shards(runs),

@@ -10,6 +10,8 @@ def upgraded(run: Run) -> Run:
         for vector in (vector for cell in run.cells for vector in cell.vectors):
             _count_special_values(vector)
     run.format = FORMAT
+    if "the hunt was interrupted" in run.notes:
+        run.finished = ""  # Earlier releases gave such a hunt an end.
     return run
 
 

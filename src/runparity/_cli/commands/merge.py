@@ -31,6 +31,9 @@ def command(runs: tuple[Path, ...], out: Path, overwrite: bool, as_json: bool) -
             f"Incomplete: shard {shard.index}/{shard.count} of plan {shard.plan} is missing."
             for shard in findings.missing_shards
         ]
+        lines += [
+            f"Incomplete: {part} did not reach its end." for part in findings.unfinished_parts
+        ]
         if findings.incomplete_cells:
             lines.append(f"Incomplete: no verdict on {examples(findings.incomplete_cells)}.")
         if findings.inconclusive_cells:
