@@ -62,6 +62,7 @@ def test_an_interrupted_hunt_keeps_its_new_defect_reduced_and_with_its_pass(hunt
     assert "made from parts/" in output
     assert any(cell.packed and cell.status == "pass" for cell in run.cells)
     assert (folder / "run/matrix.html").is_file()
+    assert run.finished == ""
 
 
 def test_its_graphs_can_be_made_again_and_explained(hunted):
@@ -99,6 +100,7 @@ def test_a_wrong_call_loses_nothing_and_a_known_defect_is_avoided(hunted, tmp_pa
     run = load_run(tmp_path / "run")
     assert {int(cell.case.rpartition("_")[2]) // 60 for cell in run.cells} == {1, 3}
     assert "mismatch" not in {cell.status for cell in run.cells}
+    assert run.is_complete
 
 
 def test_a_case_that_cannot_be_varied_is_named(tmp_path):

@@ -9,7 +9,12 @@ from runparity._runs.journal import Journal
 def nights(folder, *statuses):
     return [
         saved(
-            run(cell(status=status), version=f"1.{day}", started=f"2026-01-0{day}T03:00:00+00:00"),
+            run(
+                cell(status=status),
+                version=f"1.{day}",
+                started=f"2026-01-0{day}T03:00:00+00:00",
+                finished=f"2026-01-0{day}T04:00:00+00:00",
+            ),
             folder / f"night {day}",
         )
         for day, status in enumerate(statuses, 1)

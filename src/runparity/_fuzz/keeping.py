@@ -36,11 +36,12 @@ class RunKeeper:
         folder.write_found(self._output.path, cell, files)
         self._journal.add(cell, None)
 
-    def finish(self) -> None:
+    def finish(self, *, is_cut_short: bool) -> None:
+        """A hunt plans no cells, so only the lack of an end shows that it was cut short."""
         try:
             if self._journal is not None:
                 name_defects(self.run, self._briefing.catalogue)
-                self.run.finished = now()
+                self.run.finished = "" if is_cut_short else now()
                 save_run(self.run, self._output.path)
                 self._journal.discard()
                 write_reports(self.run, self._output.path)

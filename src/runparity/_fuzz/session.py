@@ -57,7 +57,7 @@ def fuzz(options: RunOptions, seed: int, gateways: Sequence[str]) -> int:
     finally:
         dropped = hunt.dropped.most_common()
         run.notes += [f"{counted(n, 'graph')} {why}, and did not run" for why, n in dropped]
-        keeper.finish()
+        keeper.finish(is_cut_short=is_cut_short)
     show(summarise_hunt(run, new_defects(run), output.folder))
     if new_defects(run):
         return NEW_DEFECT

@@ -126,7 +126,7 @@ def totals(name: str, run: Run) -> RunTotals:
     return RunTotals(
         name=name,
         started=run.started,
-        complete=not run.missing_shards and all(c.status != "incomplete" for c in run.cells),
+        complete=run.is_complete,
         runners={runner: _runner_totals(run, cells) for runner, cells in by_runner.items()},
         changes=Counter[str](change.kind for change in changes),
     )

@@ -38,6 +38,8 @@ def command(
         out = out or (folder / f"vectors-{category}" if category else folder)
         answer = totals(folder.name, publish_run(runs[0], out, against, category, catalogue))
         click.echo(answer.model_dump_json(indent=2) if as_json else f"Wrote the reports to {out}.")
+        if not (answer.complete or as_json):
+            click.echo("The run is incomplete, and they say so.")
         return
     if out is None:
         raise UsageError("a history site needs a folder of its own. Name one with --out.")
