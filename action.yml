@@ -1,10 +1,11 @@
 name: runparity
 description: >-
-  Runs your cases on ML runtimes, compares with the last run, and fails when there is something new.
+  Runs your cases on ML runtimes, compares with the last run, and fails while a failure is unexpected
+  or a runner is missing.
 
 inputs:
   arguments:
-    description: Suites or files of cases, and options, as for `runparity run`. The shell splits them.
+    description: Suites or files of cases, and options, as for `runparity nightly`. Quote a word that has spaces.
     default: smoke
   extras:
     description: The toolchains to install, such as `executorch,iree`.
@@ -43,11 +44,23 @@ runs:
         ARGUMENTS: ${{ inputs.arguments }}
         NIGHTLY_DIR: ${{ runner.temp }}/runparity/${{ inputs.name }}
         RUNPARITY_CACHE_DIR: ${{ runner.temp }}/runparity/${{ inputs.name }}/cache
-      # xargs splits at spaces and honours quotes, and runs nothing that the text holds.
+      # Python splits the words, so nothing that they hold is run. With exec, signals reach the night.
       run: |
-        words=()
-        while IFS= read -r word; do words+=("$word"); done < <(xargs -n 1 printf '%s\n' <<<"${ARGUMENTS:-smoke}")
-        python -P -m runparity nightly "${words[@]}"
+        exec python -P - <<'END'
+        import os, re, shlex, sys
+
+        text = os.environ["ARGUMENTS"].replace("\\\n", " ")
+        # An apostrophe between two letters, as in ann's_cases.py, is no quote.
+        text = re.sub(r"(?<=\w)'(?=\w)", "\0", text)
+        try:
+            words = [word.replace("\0", "'") for word in shlex.split(text)]
+        except ValueError:
+            print("::error::The input `arguments` has a quote that is not closed, or ends in a "
+                  "backslash. Put double quotes around a word that ends in an apostrophe.")
+            sys.exit(2)
+        night = [sys.executable, "-P", "-m", "runparity", "nightly", *(words or ["smoke"])]
+        os.execv(sys.executable, night)
+        END
     - name: Write the job's summary
       if: ${{ !cancelled() && steps.run.outcome != 'skipped' }}
       shell: bash

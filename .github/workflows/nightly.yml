@@ -88,10 +88,14 @@ jobs:
           restore-keys: artifacts-${{ matrix.channel }}-${{ env.NIGHTLY_PART }}-
       - run: python -m pip install tox
       # The budget leaves half an hour of the job's limit for installing and uploading.
-      - run: >-
-          tox -e nightly-${{ matrix.channel }} --
-          ${{ matrix.runtime.suites || 'smoke ops rewrites quantised models sweeps' }}
-          ${{ matrix.runtime.runners }} --shard ${{ matrix.shard }}/2 --time-budget 5400 -n 2
+      - env:
+          CHANNEL: ${{ matrix.channel }}
+          SUITES: ${{ matrix.runtime.suites || 'smoke ops rewrites quantised models sweeps' }}
+          RUNNERS: ${{ matrix.runtime.runners }}
+          SHARD: ${{ matrix.shard }}
+        run: |
+          read -ra words <<<"$SUITES $RUNNERS"
+          tox -e "nightly-$CHANNEL" -- "${words[@]}" --shard "$SHARD/2" --time-budget 5400 -n 2
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
@@ -121,8 +125,10 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install tox
-      - run: >-
-          tox -e fuzz -- --runner ${{ matrix.runner }} --seed ${{ github.run_number }}
+      - env:
+          HUNTED: ${{ matrix.runner }}
+        run: >-
+          tox -e fuzz -- --runner "$HUNTED" --seed "$GITHUB_RUN_NUMBER"
           --time-budget 1200 -n 2 --out runs/fuzz
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
@@ -161,7 +167,9 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install tox
-      - run: tox -e torch-${{ matrix.end }}
+      - env:
+          END: ${{ matrix.end }}
+        run: tox -e "torch-$END"
 
   report:
     needs: run
@@ -195,6 +203,11 @@ jobs:
       - run: python -m pip install tox
       - name: Merge, compare with the last night, bisect, and write the site
         id: report
+        env:
+          # A night is 320 MB of results, and GitHub promises a runner only 14 GB of disk.
+          NIGHTLY_KEEP: 14
+          # Optional: runners that were taken out of the jobs above, with spaces between them.
+          NIGHTLY_RETIRE: ${{ vars.NIGHTLY_RETIRE }}
         run: tox -e nightly-report
       # One step each, since GitHub limits the summary of a step.
       - name: Summarise the pinned releases
