@@ -1,78 +1,79 @@
-"""Adds tonight's parts to the history, and finds what someone must act on."""
+"""Makes one night of its parts, judges it, and adds it to the history."""
 
-import json
-import shlex
-import subprocess
-import time
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from runparity._nightly.home import BISECTIONS, Home, command, discard, remove_if_empty
-from runparity._runs.store import load_run
-
-Say = Callable[[str], None]
-
-
-def close_night(home: Home, channel: str, bisect_seconds: float, say: Say) -> bool:
-    """Return whether someone must act on it."""
-    earlier, parts = home.nights(channel), home.parts(channel)
-    tonight = home.night(channel, datetime.now(UTC).strftime("%Y-%m-%d-%H%M%S"))
-    merged = subprocess.call(command("merge", *parts, "--out", tonight))
-    if not (tonight / "results.json").is_file():
-        return True
-    for part in parts:
-        discard(part)
-    remove_if_empty(parts[0].parent)
-    night = load_run(tonight)
-    unexpected = {cell.id for cell in night.cells if cell.unexpected}
-    undecided = {cell.id for cell in night.cells if cell.undecided}
-    # Inconclusive cells make the merge exit with 3 too, but they are news only once.
-    is_short = bool(night.missing_shards) or any(c.status == "incomplete" for c in night.cells)
-    is_short |= merged != 0 and not undecided
-    is_worse = False
-    if earlier:
-        diff = command("diff", earlier[-1], tonight)
-        is_worse = subprocess.call(diff) != 0
-        changes = json.loads(subprocess.run([*diff, "--json"], stdout=subprocess.PIPE).stdout)
-        _bisect(changes["regressions"], tonight / BISECTIONS, bisect_seconds, say)
-        # A failure that last night had too is no news. One in a cell that it lacked is.
-        unexpected &= {change["id"] for change in changes["added"] + changes["changed"]}
-        undecided -= {cell.id for cell in load_run(earlier[-1]).cells if cell.undecided}
-    else:
-        say("This is the first night, so there is none to compare with.")
-    if undecided:
-        say(f"New inconclusive cells that no baseline expects: {len(undecided):,}.")
-    if unexpected:
-        say(f"New or changed failures that no baseline expects: {len(unexpected):,}.")
-    return is_short or is_worse or bool(unexpected or undecided)
+from runparity._api.records import Run
+from runparity._base.files import write_atomically
+from runparity._base.text import counted
+from runparity._nightly.bisections import bisections
+from runparity._nightly.home import BISECTIONS, Home, discard
+from runparity._nightly.missing import add_missing_runners, name_of
+from runparity._runs.defects.catalogue import Catalogue
+from runparity._runs.diff import compare
+from runparity._runs.merge import merge
+from runparity._runs.status import FAILED, exit_status
+from runparity._runs.store import load_run, save_run, write_reports
 
 
-def _bisect(regressions: list[dict[str, Any]], file: Path, seconds: float, say: Say) -> None:
-    """Bisect one regression of each runner and operator, while there is time."""
-    commands: dict[tuple[str, str], list[str]] = {}
-    for change in regressions:
-        if words := change["bisect"]:
-            operator = words[words.index("--case") + 1].partition("[")[0]
-            commands.setdefault((change["runner"], operator), words)
-    deadline = time.monotonic() + seconds
-    for words in commands.values():
-        output = _output_within(command(*words[1:]), deadline - time.monotonic())
-        text = f"$ {shlex.join(words)}\n{output}\n"
-        say(text)
-        with file.open("a", encoding="utf-8") as log:
-            log.write(text)
+@dataclass
+class Outcome:
+    """`run` holds the comparison with the last night. `lost` are the ids of cells."""
+
+    folder: Path
+    run: Run
+    missing_runners: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> int:
+        return exit_status(self.run) or (FAILED if self.lost else 0)
+
+    def reasons(self) -> list[str]:
+        """Why it fails, in short."""
+        run = self.run
+        counts = {
+            "unexpected failure": sum(cell.unexpected for cell in run.cells),
+            "missing runner": len(self.missing_runners),
+            "missing shard": len(run.missing_shards),
+            "lost cell": len(self.lost),
+        }
+        found = [counted(count, noun) for noun, count in counts.items() if count]
+        return found or (["a verdict is missing"] if self.status else [])
 
 
-def _output_within(words: list[str], seconds: float) -> str:
-    if seconds <= 0:
-        return "Not run: the time for bisecting was spent.\n"
-    with subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-    ) as process:
-        try:
-            return process.communicate(timeout=seconds)[0]
-        except subprocess.TimeoutExpired:
-            process.terminate()
-            return "Stopped: the time for bisecting was spent.\n"
+@dataclass
+class Closer:
+    home: Home
+    catalogue: Catalogue
+    retired: Collection[str]
+    bisect_seconds: float
+    say: Callable[[str], None]
+
+    def close(self, channel: str, parts: Sequence[Path]) -> Outcome:
+        """The history gets the night last, so what an interrupted one found is still news."""
+        draft = self.home.draft(channel)
+        discard(draft)
+        merge(parts, draft, catalogue=self.catalogue)
+        outcome = Outcome(self.home.next_night(channel), load_run(draft))
+        if earlier := self.home.nights(channel):
+            self._compare(outcome, load_run(earlier[-1]), draft)
+        draft.rename(outcome.folder)
+        return outcome
+
+    def _compare(self, outcome: Outcome, last: Run, draft: Path) -> None:
+        run, retired = outcome.run, set(map(name_of, self.retired))
+        outcome.missing_runners = add_missing_runners(run, last, retired)
+        if outcome.missing_runners:
+            save_run(run, draft)
+            write_reports(run, draft)
+        run.comparison = compare(last, run)
+        changes, gone = run.comparison.changes, {*retired, *outcome.missing_runners}
+        outcome.lost = [c.id for c in changes if c.kind == "lost" and name_of(c.runner) not in gone]
+        log = ""
+        for text in bisections(changes, self.bisect_seconds):
+            self.say(text)
+            log += text
+        if log:
+            write_atomically(draft / BISECTIONS, log)

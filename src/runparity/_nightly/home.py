@@ -1,8 +1,8 @@
 """The folder that carries the nights: `parts/`, `history/` and `site/`, each by channel."""
 
 import contextlib
-import sys
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from runparity._base.files import opening_of
@@ -26,8 +26,15 @@ class Home:
     def parts(self, channel: str) -> list[Path]:
         return sorted(filter(holds_run, (self.path / "parts" / channel).glob("*")))
 
-    def night(self, channel: str, name: str) -> Path:
-        return self.path / "history" / channel / name
+    def draft(self, channel: str) -> Path:
+        """Where a night is put together, before it is part of the history."""
+        return self.path / "history" / channel / ".draft"
+
+    def next_night(self, channel: str) -> Path:
+        moment = datetime.now(UTC)
+        while (folder := self.path / "history" / channel / f"{moment:%Y-%m-%d-%H%M%S}").exists():
+            moment += timedelta(seconds=1)
+        return folder
 
     def nights(self, channel: str) -> list[Path]:
         """Only dated folders: a run that someone keeps beside them must not expire."""
@@ -39,11 +46,6 @@ class Home:
 
     def published_channels(self) -> list[str]:
         return sorted(f.name for f in (self.path / "history").glob("*") if self.nights(f.name))
-
-
-def command(*arguments: object) -> list[str]:
-    """Each step is a process of its own, so that one which dies leaves the night to be closed."""
-    return [sys.executable, "-P", "-m", "runparity", *map(str, arguments)]
 
 
 def has_bisections(folder: Path) -> bool:

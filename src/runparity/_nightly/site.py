@@ -1,20 +1,14 @@
 """Writes the site of all the channels."""
 
-import subprocess
 from collections.abc import Iterable
 from html import escape
 
 from runparity._base.files import opening_of, write_atomically
-from runparity._nightly.home import (
-    BISECTIONS,
-    Home,
-    command,
-    discard,
-    has_bisections,
-    remove_if_empty,
-)
+from runparity._nightly.home import BISECTIONS, Home, discard, has_bisections, remove_if_empty
+from runparity._nightly.size import shorten_old_pages
+from runparity._runs.defects.catalogue import Catalogue
 from runparity._runs.ownership import remove_reports, require_own
-from runparity._runs.publish import require_room_for_site
+from runparity._runs.publish import publish_history, require_room_for_site
 
 _HEAD = '<!doctype html><meta charset="utf-8"><title>runparity nightly</title>'
 _STYLE = "<style>:root { color-scheme: light dark; font-family: system-ui }</style>"
@@ -29,8 +23,8 @@ def require_room(home: Home, channels: Iterable[str]) -> None:
         require_own(home.site / channel / BISECTIONS, has_bisections(home.site / channel))
 
 
-def publish(home: Home, keep: int) -> int:
-    """Drop all but the last nights, write the pages, and return an exit status."""
+def publish(home: Home, keep: int, catalogue: Catalogue) -> None:
+    """Drop all but the last nights, and write the pages."""
     sections = []
     for channel in home.published_channels():
         site = home.site / channel
@@ -39,17 +33,16 @@ def publish(home: Home, keep: int) -> int:
             remove_reports(site / "runs" / expired.name)
             remove_if_empty(site / "runs" / expired.name)
         kept = home.nights(channel)
-        if status := subprocess.call(command("report", *kept, "--history", "--out", site)):
-            return status
+        history = publish_history(kept, site, None, catalogue)
         pages = {"last night": "latest/matrix.html", "history": "index.html"}
         (site / BISECTIONS).unlink(missing_ok=True)
         if has_bisections(kept[-1]):
             write_atomically(site / BISECTIONS, (kept[-1] / BISECTIONS).read_bytes())
             pages["bisections"] = BISECTIONS
+        shorten_old_pages(site, history)
         name = escape(channel)
         anchors = " · ".join(f'<a href="{name}/{to}">{text}</a>' for text, to in pages.items())
         badge = f'<img src="{name}/latest/badge.svg" alt="Cells that passed">'
         sections.append(f"<h2>The {name} releases</h2><p>{badge}<p>{anchors}")
     if sections:
         write_atomically(home.site / "index.html", "\n".join([_HEAD, _STYLE, *sections]))
-    return 0
