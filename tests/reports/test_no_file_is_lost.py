@@ -61,7 +61,7 @@ def assert_refused(folder, name, *arguments):
 @pytest.fixture
 def stored(tmp_path):
     """A run with its reports, a view of one class, and a log."""
-    made = run(cell(vectors=[vector()], log="a.log"), started="2026-01-01T00:00:00+00:00")
+    made = run(cell(vectors=[vector()], log="a.log"))
     write(saved(made, tmp_path / "part"), "a.log")
     cli("merge", tmp_path / "part", "--out", tmp_path / "stored")
     cli("report", tmp_path / "stored", "--vectors", "ordinary")
