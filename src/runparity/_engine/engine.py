@@ -203,7 +203,7 @@ class Engine:
             for number in range(self.settings.repeat):
                 with column.scrambled(_PATTERNS[number % len(_PATTERNS)]) if scrambles else plain:
                     outcomes.append(self._evaluate_once(subject, column, rules, seconds))
-        worst = min(outcomes, key=lambda outcome: STATUSES.index(outcome.cell.status))
+        worst = min(outcomes, key=_gravity)
         worst.repeats = [outcome.cell for outcome in outcomes]
         if len(outcomes) > 1 and worst.cell.status != "incomplete":
             _mark_flaky(worst.cell, outcomes)
@@ -248,6 +248,10 @@ class Engine:
                 self._layers(subject, column, rules, outcome).judge(self.settings.layers)
         apply_requirements(outcome.cell, subject)
         return outcome
+
+
+def _gravity(outcome: Outcome) -> tuple[bool, int]:
+    return not outcome.cell.missed_gates, STATUSES.index(outcome.cell.status)
 
 
 def _mark_flaky(cell: Cell, outcomes: list[Outcome]) -> None:

@@ -13,6 +13,8 @@ def upgraded(run: Run) -> Run:
     for environment in run.environments.values():
         environment.options_digest = environment.options_digest or slow_digest(environment.options)
     run.format = FORMAT
+    if "the hunt was interrupted" in run.notes:
+        run.finished = ""  # Earlier releases gave such a hunt an end.
     return run
 
 
