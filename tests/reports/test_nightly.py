@@ -10,7 +10,7 @@ import pytest
 from harness import SCRIPTED, finish, runparity, start, wait_until, write_suite
 from made_runs import cell, cli, contents, run, saved
 from runparity._api.records import Shard
-from runparity._nightly import closing, size
+from runparity._nightly import bisections, closing, size
 
 PROJECT = Path(__file__).parent / "data/nightly-format-1"
 
@@ -124,6 +124,21 @@ def test_a_large_site_shortens_its_oldest_pages_and_keeps_the_history(
         assert whole_pages() == [False] * shortened + [True] * 2
     assert contents(tmp_path / "history").items() > stored.items()
     assert len(json.loads((tmp_path / "site/newest/history.json").read_text())["runs"]) == 5
+
+
+def test_the_site_names_no_host_and_no_absolute_path(report, tmp_path, monkeypatch):
+    def night(status, version):
+        said = "on build-7, /home/ann/work/kernel.cc broke" if status == "error" else ""
+        one = cell(status=status, source="/home/ann/work/cases.py", message=said)
+        machine = {"host": "build-7", "selector": "/home/ann/work/npu.py:Npu"}
+        return run(one, version=version, environment=machine)
+
+    monkeypatch.setattr(bisections, "_output_within", lambda *_: "No 1.0.1 for build-7.\n")
+    report([night("pass", "1.0")], night("error", "1.1"))
+    site = contents(tmp_path / "site")
+    assert b"--good 1.0 --bad 1.1\nNo 1.0.1 for " in site["newest/bisect.txt"]
+    for private in (b"/home/ann", b"build-7", bytes(tmp_path)):
+        assert [name for name, content in site.items() if private in content] == []
 
 
 def test_other_peoples_files_outlive_the_night(report, tmp_path):
