@@ -52,10 +52,11 @@ class Flat(torch.nn.Module):
         return list(result) if isinstance(result, tuple) else [result]
 
 
-def expected_of(make_module, program, calls, **declares):
+def expected_of(make_module, program, calls, is_ordinary=True, **declares):
     """The references of some calls, without an engine."""
     eager = list(feed(calls, partial(call, make_module())))
-    return expect(eager, make_module, program, calls, **declares)
+    purpose = {"is_ordinary": is_ordinary, "is_users_model": True}
+    return expect(eager, make_module, program, calls, **purpose, **declares)
 
 
 @cache

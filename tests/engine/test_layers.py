@@ -8,7 +8,10 @@ import torch
 from torch import nn
 
 from harness import ROOT, job_of, spec_of
+from judge.test_open_choices import mixtures, top_three
 from runparity import Case, Previous, Rng, Vector
+from runparity._cases.suites import registered_suites
+from runparity._engine.job import Job
 
 FAULTY = f"{ROOT}/tests/engine/data/faulty_layer.py:FaultyLayer"
 EAGER = "runparity.runners.pytorch:Eager"
@@ -170,3 +173,40 @@ def test_the_calls_after_a_near_tie_are_still_judged(make_engine):
     spec = spec_of(FAULTY, nudges=2, width=8, gain=1.001, from_call=3)
     cell = make_engine().evaluate(job_of(generation), spec).cell
     assert (cell.status, cell.worst_vector.step) == ("mismatch", 3)
+
+
+BETWEEN = f"{ROOT}/tests/engine/data/between_layers.py"
+
+
+def test_layers_do_not_vouch_for_a_whole_that_no_honest_run_comes_near(make_engine):
+    job, engine = job_of(lambda: mixtures(top_three)), make_engine()
+    cell = engine.evaluate(job, spec_of(f"{BETWEEN}:NormInPlace")).cell
+    assert (cell.status, set(statuses(cell).values())) == ("mismatch", {"pass"})
+    cell = engine.evaluate(job, spec_of(EAGER)).cell
+    assert (cell.status, cell.marks) == ("pass", ["by-layers"])
+
+
+class Masked(Net):
+    def forward(self, x, seen):
+        scores = self.body(self.stem(x))
+        return self.head((scores + torch.where(seen, 0.0, -1e9)).softmax(-1))
+
+
+def test_an_overflow_fails_a_model_only_where_it_spoils_an_ordinary_answer(make_engine):
+    def evaluate(*vectors):
+        job = job_of(lambda: Case(Rng(0).initialise(Masked()), vectors))
+        return make_engine().evaluate(job, spec_of(f"{BETWEEN}:InHalf")).cell
+
+    seen = torch.ones(16, 56, dtype=torch.bool).tril()
+    cell = evaluate(Vector("causal", (X, seen)), Vector("huge", (X * 1e6, seen)))
+    assert (cell.status, bool(cell.layers)) == ("pass", True)
+    cell = evaluate(Vector("causal", (X, seen)), Vector("padded", (X, seen.tril(-1))))
+    assert (cell.status, "the constant -1e+09 overflows" in cell.message) == ("mismatch", True)
+
+
+def test_an_installed_suite_blames_no_runner_for_the_range_that_it_declares(make_engine):
+    rows = registered_suites()["ops"].rows()
+    row = next(row for row in rows if row.id == "ops/pow_minus_2-float32")
+    cell = make_engine().evaluate(Job.of(row), spec_of(f"{BETWEEN}:InHalf")).cell
+    ordinary = next(vector for vector in cell.vectors if vector.name == "ordinary")
+    assert (ordinary.status, "may overflow" in ordinary.notes[0]) == ("pass", True)

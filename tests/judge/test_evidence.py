@@ -63,7 +63,7 @@ def test_an_index_among_open_keys_proves_nothing():
 
     x = Rng(0).uniform(4, 8) + 1
     assert verdict(reference(largest, x), largest(x)).status == "pass"
-    expected = reference(largest, x, compute_dtype="float16")
+    expected = reference(largest, x, compute_dtype="float16", is_ordinary=False)
     assert verdict(expected, torch.zeros(4, dtype=torch.long)).status == "inconclusive"
 
 

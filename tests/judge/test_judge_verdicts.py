@@ -133,7 +133,8 @@ def test_booleans_that_flushing_leaves_open_are_flagged():
 
 
 def test_overflow_of_a_declared_type_is_flagged_and_the_rest_still_judged():
-    expected = reference(lambda x: x * 2, T([1e6, 1.0, 2.0]), compute_dtype="float16")
+    x = T([1e6, 1.0, 2.0])
+    expected = reference(lambda x: x * 2, x, compute_dtype="float16", is_ordinary=False)
     result = verdict(expected, T([INF, 2.0, 4.0]))
     assert (result.status, result.notes[0][:29]) == ("pass", "1 of 3 elements prove nothing")
     assert verdict(expected, T([INF, 2.1, 4.0])).status == "mismatch"

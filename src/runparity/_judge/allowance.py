@@ -27,6 +27,8 @@ class Output:
         self.shape = (*answer.shape, 2) if self.is_complex else tuple(answer.shape)
         name = expected.precision or spell_dtype(answer.dtype.to_real())
         self.format = torch.finfo(getattr(torch, name))
+        own_format = torch.finfo(answer.dtype.to_real())
+        self.largest = (own_format if expected.overflow else self.format).max
         self.limits = rules.dtypes.get(name, rules.dtypes["bfloat16"])
         self.is_derived = rules.method == "derived" and rules.scale > 0
         self.actual, self.eager = self._flat(answer), self._flat(expected.eager)
@@ -146,7 +148,7 @@ class Stretch:
         output, actual = self.output, self.actual
         self.used[same(actual, self.exact)] = 0.0
         if output.exact is not None:
-            limit = output.format.max
+            limit = output.largest
             overflows = np.isinf(actual) & (np.sign(actual) * self.exact + self.allowance > limit)
             self.used[(overflows & np.isfinite(self.exact)) | self.is_open] = 0.0
         self.used[np.isnan(self.used)] = np.inf
@@ -169,13 +171,13 @@ class Stretch:
 
     @property
     def is_open(self) -> Array:
-        is_open: Array = self.allowance > np.maximum(self.output.format.max, np.abs(self.exact))
+        is_open: Array = self.allowance > np.maximum(self.output.largest, np.abs(self.exact))
         return is_open
 
     @property
     def is_special(self) -> Array:
         """Where the answer is NaN or infinite, or has to be."""
-        may_be_finite = np.isfinite(self.eager) | (np.abs(self.exact) <= self.output.format.max)
+        may_be_finite = np.isfinite(self.eager) | (np.abs(self.exact) <= self.output.largest)
         return ~(np.isfinite(self.actual) & may_be_finite)
 
 

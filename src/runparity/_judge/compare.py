@@ -16,6 +16,7 @@ from runparity._judge.findings import Finding
 from runparity._judge.floats import compare_floats
 from runparity._judge.integers import compare_integers
 from runparity._judge.policy import Rules
+from runparity._judge.whole import hold_to_reach
 
 
 def judge(
@@ -51,6 +52,7 @@ def compare(reference: Expected, answer: torch.Tensor, rules: Rules, category: C
     else:
         is_derived = rules.method == "derived"
         finding = compare_integers(reference if is_derived else Expected(reference.eager), answer)
+    hold_to_reach(finding, reference, answer, rules)
     if category == "special" and finding.kind == "values" and reference.noise is None:
         # In an index, a mask or an ordering, a mishandled NaN shows as a finite value.
         finding.kind = "special-values"
@@ -167,7 +169,8 @@ def _add_verdict(
         result.step, result.output, result.worst = step, output, finding.examples[0]
     if failed:
         result.status, result.kind, result.samples = "mismatch", finding.kind, finding.examples[1:]
-        result.message = _placed(_message(finding), result, expected)
+        parts = filter(None, (_message(finding), expected[step][output].overflow))
+        result.message = _placed("; ".join(parts), result, expected)
 
 
 def _message(finding: Finding) -> str:

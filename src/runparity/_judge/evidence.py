@@ -6,6 +6,8 @@ from runparity._judge.findings import Array, count
 
 # A zero is tested if its allowance is this many times smaller than the output's largest element.
 _NEGLIGIBLE = 16
+# An answer that is off by this share throughout is wrong in any dtype, so a pass must rule it out.
+PLAINLY_WRONG = 0.1
 
 
 @dataclass

@@ -66,6 +66,12 @@ class Expected:
     zero_point: float = 0.0
     # Whether many coarse roundings, or a choice such as argmax, can hide a fault from this output.
     is_coarse: bool = False
+    # Whether no element's allowance is narrow enough to show a plainly wrong answer.
+    is_vague: bool = False
+    # Where allowances are loose: the norm of each element's worst error in several honest runs.
+    reach: float | None = None
+    # The value that spoils this output if it overflows the runner's precision, which is no excuse.
+    overflow: str = ""
 
     # Where PyTorch's answer is one of many, or overflowed: another one is not known to be wrong.
     unsure: Tensor | None = None

@@ -61,6 +61,8 @@ class _Comparison:
         self.examples.sort(key=lambda example: example[0], reverse=True)
         finding.examples = [element for _, element in self.examples[: 1 + SAMPLES]]
         finding.untested, finding.is_blank = self.evidence.untested, not self.evidence.peak
+        if output.expected.is_vague and output.is_derived:
+            finding.untested = finding.untested or size
         if self.counts["special"] or math.isinf(finding.max_finite_error):
             finding.max_abs_error = finding.max_ulps = finding.noise = math.inf
         for key, note in _NOTES.items():
@@ -97,7 +99,7 @@ class _Comparison:
             self.flips.add(stretch.outcomes, stretch.actual, stretch.eager, exact)
         counts["open"] += count(stretch.is_open)
         if not (is_finite := np.isfinite(stretch.eager)).all():
-            counts["overflow"] += count(~is_finite & (np.abs(exact) <= self.output.format.max))
+            counts["overflow"] += count(~is_finite & (np.abs(exact) <= self.output.largest))
         counts["disputed"] += count(stretch.is_disputed & is_finite)
         if self.output.exact is None and not exact.all():
             flipped = np.signbit(stretch.actual) != np.signbit(exact)

@@ -18,7 +18,7 @@ from runparity._judge.ties import Flips, Outcomes
 
 def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
     eager, actual = _flat(expected.eager), _flat(answer)
-    finding = Finding(eager.size, untested=_untested(expected), step=expected.step)
+    finding = Finding(eager.size, untested=untested(expected), step=expected.step)
     finding.is_blank = bool(eager.size) and not eager.any()
     differs = actual != eager
     if not differs.any():
@@ -103,7 +103,8 @@ def _bias(expected: Expected, actual: Array) -> str:
     return flips.bias
 
 
-def _untested(expected: Expected) -> int:
+def untested(expected: Expected) -> int:
+    """How many elements prove nothing, if that is too many, and otherwise 0."""
     if expected.slack is None or not expected.eager.numel():
         return 0
     if expected.keys is not None and expected.key_radius is not None:

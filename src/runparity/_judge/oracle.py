@@ -31,6 +31,10 @@ class Question(NamedTuple):
     run_eager: Callable[[], list[list[torch.Tensor]]]
     make_module: Callable[[], torch.nn.Module]
     program: torch.export.ExportedProgram
+    # Whether the inputs are such as the program is meant for, and do not probe its limits.
+    is_ordinary: bool = False
+    # Whether the program is a user's whole model, which has to fit its runner's precision.
+    is_users_model: bool = False
 
 
 class Oracle(Protocol):
@@ -56,6 +60,8 @@ class Replayed:
             question.calls,
             compute_dtype=declared.compute_dtype,
             flushes_subnormals=declared.flushes_subnormals,
+            is_ordinary=question.is_ordinary,
+            is_users_model=question.is_users_model,
         )
 
 

@@ -154,14 +154,14 @@ class Estimate:
 
     def confined(self, form: Format) -> Estimate:
         """Allow for the declared range: subnormals may vanish, and overflow leaves all open."""
-        if not form.flushes and not form.narrowed:
+        if not form.flushes and not form.may_overflow:
             return self
         size, result = self.value.abs(), self
         if form.flushes and ((size < _NEAR_SUBNORMAL * form.smallest_normal) & (size > 0)).any():
             may_vanish = size - self.radius < form.smallest_normal
             lost = size.clamp(max=form.smallest_normal)
             result = result.blurred(slack=torch.where(may_vanish, lost, 0.0))
-        if form.narrowed:
+        if form.may_overflow:
             overflows = (size > form.largest) & (size < math.inf)
             if overflows.any():
                 result = result.blurred(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
@@ -17,9 +18,12 @@ from runparity._judge.error_model.calls import NoFloat64Form
 from runparity._judge.error_model.estimates import Estimate
 from runparity._judge.error_model.formats import Arithmetic, is_inexact
 from runparity._judge.error_model.freedoms import unsure
-from runparity._judge.error_model.jitter import bounded, is_coarse
+from runparity._judge.error_model.jitter import bounded, is_coarse, is_deep
+from runparity._judge.error_model.overflows import with_overflows
+from runparity._judge.error_model.reach import with_reach
 from runparity._judge.error_model.replay import Replay
 from runparity._judge.error_model.reruns import Variation
+from runparity._judge.evidence import PLAINLY_WRONG
 from runparity._judge.expected import NO_FLOAT64, Expected
 
 _Calls = Sequence[Sequence[Tensor | Previous]]
@@ -34,10 +38,16 @@ def expect(
     *,
     compute_dtype: str | None = None,
     flushes_subnormals: bool = False,
+    is_ordinary: bool = False,
+    is_users_model: bool = False,
 ) -> list[list[Expected]]:
-    """Return what to expect of each output of each call, given eager PyTorch's."""
+    """Return what to expect of each output of each call, given eager PyTorch's.
+
+    A user's model must give its answer on ordinary inputs, so there an overflow excuses nothing.
+    """
     narrowest = getattr(torch, compute_dtype) if compute_dtype else None
-    replay = Replay(Arithmetic(narrowest, flushes_subnormals))
+    arithmetic = Arithmetic(narrowest, flushes_subnormals, not (is_users_model and is_ordinary))
+    replay = Replay(arithmetic)
 
     def rerun(variation: Variation) -> list[list[Tensor]]:
         return list(_calls_under(variation, fresh_module(), calls))
@@ -54,11 +64,16 @@ def expect(
             for outputs in _calls_under(replay, module, calls)
         ]
         doubts = unsure(estimates, rerun, replay.freedoms)
-        estimates = bounded(estimates, rerun, replay.arithmetic)
-        return [
+        estimates = bounded(estimates, rerun, arithmetic)
+        references = [
             [_expected(*facts, replay) for facts in zip(*call, strict=True)]
             for call in zip(eager, estimates, doubts, strict=True)
         ]
+        if is_ordinary and is_deep(replay.history):
+            references = with_reach(references, rerun, arithmetic)
+        if narrowest and not arithmetic.excuses_overflow:
+            references = with_overflows(references, rerun, arithmetic)
+        return references
     except NoFloat64Form as lack:
         note = f"{NO_FLOAT64} {lack}: judged by the base tolerance"
         return [[_unreplayed(output, replay, note) for output in step] for step in eager]
@@ -73,8 +88,8 @@ def _calls_under(
 ) -> Iterator[list[Tensor]]:
     def call(inputs: list[Tensor]) -> list[Tensor]:
         with torch.no_grad():
-            # Under the variation, so that what an earlier call gave keeps its estimate.
-            with variation.active():
+            # Under the replay, so that what an earlier call gave keeps its estimate.
+            with variation.active() if isinstance(variation, Replay) else nullcontext():
                 copies = [tensor.clone() for tensor in inputs]
             variation.enter(copies)
             with variation.active():
@@ -82,6 +97,7 @@ def _calls_under(
         # The next call may change state that an output is a view of.
         return outputs if isinstance(variation, Replay) else [t.detach().clone() for t in outputs]
 
+    variation.begin(module)
     return feed(calls, call)
 
 
@@ -165,9 +181,21 @@ def _expected(eager: Tensor, estimate: Estimate, doubt: Tensor | None, replay: R
         and history.has_steps
         and not (history.has_choices or history.may_lean),
         is_coarse=is_coarse(history, eager.dtype),
+        is_vague=_is_vague(estimate, outcomes, eager),
         unsure=doubt,
         notes=notes,
     )
+
+
+def _is_vague(estimate: Estimate, outcomes: Sequence[Estimate], eager: Tensor) -> bool:
+    """Whether PyTorch's answer would pass in every element, were it plainly too large or small."""
+    if not is_inexact(eager.dtype) or is_coarse(estimate.history, eager.dtype):
+        return False  # Honest runs of a coarse model can differ by as much, so its layers decide.
+    radius = estimate.radius
+    if outcomes:
+        radius = radius.minimum(torch.stack([outcome.radius for outcome in outcomes]).amax(0))
+    size = estimate.value.abs()
+    return bool(eager.any() and (radius >= size * PLAINLY_WRONG).all())
 
 
 def _flushed(estimate: Estimate, normal: float) -> Estimate:

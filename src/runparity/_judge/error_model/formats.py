@@ -24,6 +24,8 @@ class Format:
     flushes: bool
     # Whether the runner declared that it computes in less than the program asks for.
     narrowed: bool
+    # Whether a value that only the declared type cannot hold may become anything.
+    may_overflow: bool
 
     @property
     def ulp(self) -> float:
@@ -46,15 +48,18 @@ class Format:
             if not self.narrowed:
                 in_range = held.isfinite() & (held.abs() >= torch.finfo(self.digits).tiny)
                 held = torch.where(in_range, held, tensor)
+            elif not self.may_overflow:
+                held = torch.where(held.isfinite(), held, tensor)
         return held * (held.abs() >= self.smallest_normal) if self.flushes else held
 
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """What the runner declared."""
+    """What the runner declared, and whether that excuses an overflow."""
 
     compute_dtype: torch.dtype | None
     flushes: bool
+    excuses_overflow: bool = True
 
     @property
     def is_plain(self) -> bool:
@@ -76,7 +81,8 @@ def _format(arithmetic: Arithmetic, dtype: torch.dtype, within: torch.dtype | No
     # A float64 reference errs as much as the runtime that it judges.
     unit = torch.finfo(digits).eps / (1 if digits == torch.float64 else 2)
     smallest = limits.tiny * limits.eps
-    return Format(digits, unit, limits.tiny, smallest, limits.max, arithmetic.flushes, narrowed)
+    flushes, may_overflow = arithmetic.flushes, narrowed and arithmetic.excuses_overflow
+    return Format(digits, unit, limits.tiny, smallest, limits.max, flushes, narrowed, may_overflow)
 
 
 def is_inexact(dtype: torch.dtype) -> bool:

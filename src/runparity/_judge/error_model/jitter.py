@@ -17,7 +17,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from runparity._judge.error_model import quantisation
 from runparity._judge.error_model.calls import named_arguments, tensors_of
 from runparity._judge.error_model.estimates import Estimate, History
-from runparity._judge.error_model.formats import Arithmetic, is_inexact
+from runparity._judge.error_model.formats import Arithmetic, Format, is_inexact
 from runparity._judge.error_model.reruns import Rerun, Variation
 from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies
 from runparity._judge.expected import DEVIATIONS
@@ -34,10 +34,14 @@ _HEADROOM = 1.5
 _INDEPENDENT = 16
 
 
+def is_deep(history: History) -> bool:
+    return history.depth >= _DEEP
+
+
 def is_coarse(history: History, output: torch.dtype) -> bool:
     """Whether a fault can hide: below the noise of honest runs, or behind a token or a class."""
     is_rounded = history.has_steps or history.has_half_products or not is_inexact(output)
-    return (is_rounded or history.has_drift) and history.depth >= _DEEP
+    return (is_rounded or history.has_drift) and is_deep(history)
 
 
 def bounded(
@@ -46,7 +50,7 @@ def bounded(
     """By call and output, with the spread of the runs where that says more than the intervals."""
     sizes = [e.value.numel() for call in estimates for e in call if _correction(e)]
     pairs = range(_PAIRS[min(sizes) < _FEW_ELEMENTS]) if sizes else ()
-    runs = [rerun(_Jitter(arithmetic, seed, sign)) for seed in pairs for sign in (-1, 1)]
+    runs = [rerun(Jitter(arithmetic, seed, sign)) for seed in pairs for sign in (-1, 1)]
 
     def corrected(estimate: Estimate, answers: Sequence[Tensor]) -> Estimate:
         value, correction = estimate.value, _correction(estimate)
@@ -68,9 +72,9 @@ def _correction(estimate: Estimate) -> Callable[[Estimate, Tensor], Estimate] | 
         return None
     if history.has_steps:
         is_amount = is_float or estimate.grid is not None
-        return _narrowed if is_amount and history.depth >= _DEEP else None
-    is_deep = history.has_half_products and history.depth >= _VERY_DEEP
-    return _widened if is_float and is_deep and estimate.value.dim() else None
+        return _narrowed if is_amount and is_deep(history) else None
+    is_very_deep = history.has_half_products and history.depth >= _VERY_DEEP
+    return _widened if is_float and is_very_deep and estimate.value.dim() else None
 
 
 def _widened(estimate: Estimate, squares: Tensor) -> Estimate:
@@ -108,7 +112,7 @@ def _pooled(squares: Tensor) -> Tensor:
     return torch.maximum(pooled, squares)
 
 
-class _Jitter(Variation):
+class Jitter(Variation):
     """Rounds anew whatever follows from the inputs. Weights that are quantised on the way stay."""
 
     def __init__(self, arithmetic: Arithmetic, seed: int, sign: int) -> None:
@@ -147,9 +151,13 @@ class _Jitter(Variation):
         if not result.is_floating_point() or torch.equal(result, result.round()):
             return  # Codes are exact.
         form = self._arithmetic.format(result.dtype)
-        if form.is_half:
-            moved = result.float() * (1 + self._draw(result, form.ulp))
+        if width := self._width(form):
+            moved = result.float() * (1 + self._draw(result, width))
             result.copy_(torch.where(moved.abs() < form.largest, form.rounded(moved), result))
+
+    def _width(self, form: Format) -> float:
+        """The largest share by which a result is moved."""
+        return form.ulp if form.is_half else 0.0
 
     def _held(self, weight: Tensor) -> Tensor:
         return self._arithmetic.format(weight.dtype).rounded(weight)

@@ -31,7 +31,7 @@ def _log_errors(x: Estimate, form: Format) -> tuple[Estimate, Estimate]:
     library = depth.new_tensor(form.ulp) if form.is_half else (depth + 4).mul_(form.ulp)
     own = Estimate(logs, (depth + offset).mul_(_LOG_ROUNDING * form.unit), library)
     own = own.blurred(x.noise, x.slack)
-    if form.narrowed and own.slack is not None:
+    if form.may_overflow and own.slack is not None:
         # A mask may overflow to minus infinity: its share is zero either way.
         own.slack = own.slack.masked_fill((x.value < -form.largest) & (shares == 0), 0.0)
     noise, slack = (
@@ -61,7 +61,7 @@ def _softmax(call: Call) -> list[Estimate]:
             result.value.masked_fill_(x.value.isneginf().all(-1, keepdim=True), 0.0)
         if form.flushes:
             result = result.blurred(slack=result.value.clamp(max=form.smallest_normal))
-    if form.narrowed and result.slack is not None:
+    if form.may_overflow and result.slack is not None:
         # One logit that may be anything leaves its whole row open, unless it is a mask.
         is_mask = (x.value < -form.largest) & (x.value.amax(-1, keepdim=True) > -form.largest)
         is_open = ((x.radius > form.largest) & ~is_mask).any(-1, keepdim=True)

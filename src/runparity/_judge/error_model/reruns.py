@@ -33,6 +33,9 @@ class Variation(TorchDispatchMode):
             return func(*args, **kwargs or {})
         return self.vary(func, args, kwargs or {})
 
+    def begin(self, module: torch.nn.Module) -> None:
+        """Hear of the instance that is about to be called."""
+
     def enter(self, inputs: Sequence[Tensor]) -> None:
         """Hear of a call's inputs."""
 

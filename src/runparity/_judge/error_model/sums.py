@@ -38,8 +38,11 @@ def norm(channel: Tensor) -> Tensor:
     return result
 
 
-def total(x: Estimate, form: Format) -> Estimate:
-    """The sums along the last axis, which is kept, before they are rounded to the result's type."""
+def total(x: Estimate, form: Format, scales: Sequence[float] = ()) -> Estimate:
+    """The sums along the last axis, which is kept, before they are rounded to the result's type.
+
+    `scales` has each factor that a kernel may apply to the terms first, if those are known.
+    """
     count, accumulator = x.value.shape[-1], form.accumulator
     value, size = x.value.sum(-1, keepdim=True), x.value.abs().sum(-1, keepdim=True)
     noise = size * (_mixed_signs(count) * accumulator.unit)
@@ -47,10 +50,15 @@ def total(x: Estimate, form: Format) -> Estimate:
     if form.is_half:
         noise += x.value.square().sum(-1, keepdim=True).sqrt_() * (half_terms(count) * form.unit)
     result = Estimate(value, noise, history=History(terms=count))
-    if share := drift(x.value, accumulator):
-        result.slack = size * share
-    if (shares := repetition(x.value, accumulator)) is not None:
-        result.slack = size * shares.clamp(min=share)
+    if scales and count >= _DRIFT_ELEMENTS:
+        # Over so many terms the bound is far too wide, and each row is worth measuring.
+        measured = [max(drift(row * s, accumulator) for s in scales) for row in x.value]
+        result.slack = size * size.new_tensor(measured)[:, None]
+    else:
+        if share := drift(x.value, accumulator):
+            result.slack = size * share
+        if (shares := repetition(x.value, accumulator)) is not None:
+            result.slack = size * shares.clamp(min=share)
     if (may_overflow := (size > accumulator.largest) & (size > value.abs())).any():
         result = result.blurred(slack=torch.zeros_like(size).masked_fill_(may_overflow, math.inf))
     slack = None if x.slack is None else x.slack.sum(-1, keepdim=True)
@@ -116,10 +124,11 @@ def _summand(call: Call) -> Estimate:
 
 def _sum(call: Call) -> list[Estimate]:
     table = rows(_summand(call), call["dim"])
-    result = total(table, call.form)
+    count = table.value.shape[-1]
+    result = total(table, call.form, (1, 1 / count) if call.name == "mean" else (1,))
     if call.name == "mean":
         # The count's reciprocal may be rounded, and so may the sum before it is scaled.
-        result = result.rounded(call.form, 0.5).scaled(1 / table.value.shape[-1])
+        result = result.rounded(call.form, 0.5).scaled(1 / count)
     return [result.rounded(call.form).map(lambda channel: channel.reshape(call.results[0].shape))]
 
 
