@@ -67,6 +67,12 @@ class Job:
         return self.oracle.asks_pytorch and (self.is_whole or not self.mark)
 
     @property
+    def is_users_model(self) -> bool:
+        """Not a part of one, nor a row of an installed suite, which is there to test toolchains."""
+        is_installed = self.origin is not None and not self.origin.module.endswith(".py")
+        return self.has_parts and not is_installed
+
+    @property
     def title(self) -> str:
         return f"case {self.case} ({self.place})" if self.place else f"case {self.case}"
 

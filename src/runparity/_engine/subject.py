@@ -344,6 +344,10 @@ class Subject:
         versions = [tensor._version for tensor in self._state]
         run_eager = functools.partial(self.run_eager, vector)
         question = Question(vector.name, vector.calls, run_eager, self.make_module, self.exported)
+        is_ordinary = vector.category == "ordinary" and not self.sweep
+        question = question._replace(
+            is_ordinary=is_ordinary, is_users_model=self.job.is_users_model
+        )
         try:
             with inference():
                 references = self.job.oracle.expect(question, declared)
