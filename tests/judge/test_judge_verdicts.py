@@ -87,7 +87,7 @@ def test_one_wrong_element_in_a_million():
 def test_the_figures():
     x = T([1.0, 2.0, 4.0, 2.0])
     result = verdict(reference(torch.abs, x), ulps_off(x, T([0, 3, 1, 0], dtype=torch.int32)))
-    assert (result.max_abs_error, result.max_ulps) == (3 * 2.0**-22, 3)
+    assert (result.max_abs_error, result.max_ulps) == (3 * 2.0**-22, 6)
     assert result.snr_db == pytest.approx(20 * math.log10(5 / (math.sqrt(13) * 2.0**-22)))
     assert [element.index for element in (result.worst, *result.samples)] == [[1], [2]]
 

@@ -5,10 +5,14 @@ import math
 import pytest
 import torch
 
+from judge.verdicts import rules
 from runparity import Sweep
+from runparity._api.records import VectorResult
 from runparity._api.sweep_records import BINS, bin_of
 from runparity._certify.coarsening import coarsened
 from runparity._certify.tensors import squeezed, unsqueezed
+from runparity._engine.overwrites import Overwrite, add_overwrites
+from runparity._judge.compare import compare
 from runparity._judge.expected import Expected
 from runparity._judge.ulps import Truth, UlpMeter
 
@@ -64,3 +68,28 @@ def test_references_keep_their_rounding_when_a_profile_stores_them():
     whole, kept = (Truth([x], values, x.dtype).rounded for values in (true, coarse))
     assert ((whole == kept) | ((whole != whole) & (kept != kept))).all()
     assert squeezed("inputs", x)[1].numel() < 300
+
+
+@pytest.mark.parametrize(
+    ("true", "actual", "ulps"),
+    [
+        (1, 1 - ULP / 2, 1),
+        (-1, -1 + ULP / 2, 1),
+        (1, 1 + ULP, 2),
+        (1 + ULP, 1, 1),
+        (1 - ULP / 2, 1, 1),
+        (2.0**-14, 2.0**-14 + 2.0**-24, 1),
+        (0, 2.0**-24, 1),
+    ],
+)
+def test_at_a_power_of_two_the_unit_is_the_gap_below(true, actual, ulps):
+    before, after = (torch.tensor([x], dtype=torch.float16) for x in (true, actual))
+    overwritten = VectorResult(name="v", category="ordinary", status="pass", stage="compare")
+    add_overwrites(overwritten, [Overwrite(0, 0, before, after)], 1)
+    assert measured([true], [actual]).largest == ulps
+    assert compare(Expected(before), after, rules(), "ordinary").max_ulps == ulps
+    assert overwritten.max_ulps == ulps
+
+
+def test_the_float64_after_a_power_of_two_has_the_gap_above():
+    assert measured([1 + 2.0**-52], [1 + ULP]).largest == pytest.approx(1)

@@ -125,6 +125,9 @@ class SweepResult(Record):
         default=None, description="Open ranges in which each normal input meets its allowance."
     )
     confirmed: int = Field(default=0, description="The worst inputs that mpmath has checked.")
+    khronos_ulps: bool = Field(
+        default=False, description="If not, errors are halved where the result is a power of two."
+    )
 
     EDGES: ClassVar[tuple[float, ...]] = EDGES
 
@@ -139,6 +142,7 @@ class SweepResult(Record):
             "pytorch": self.pytorch.joined(other.pytorch),
             "valid": self.valid and [(low, high) for low, high in overlaps if low < high],
             "confirmed": self.confirmed + other.confirmed,
+            "khronos_ulps": self.khronos_ulps and other.khronos_ulps,
         }
         return self.model_copy(update=update)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from runparity._api.records import Element, VectorResult
+from runparity._judge.ulps import ulp
 
 _SAMPLES = 5
 
@@ -73,19 +74,13 @@ class _Change:
         finite = [*self._errors[self._errors.isfinite()].tolist(), result.finite_error or 0.0]
         result.max_finite_error = max(filter(math.isfinite, finite), default=0.0) or None
         result.max_abs_error = max(result.max_abs_error or 0.0, float(self._errors.max()))
-        result.max_ulps = max(result.max_ulps or 0.0, float((self._errors / self._ulps()).max()))
+        units = torch.from_numpy(ulp(self._old.nan_to_num(0, 0, 0).numpy(), self._before.dtype))
+        result.max_ulps = max(result.max_ulps or 0.0, float((self._errors / units).max()))
         signal = float(self._before.double().nan_to_num(0, 0, 0).norm())
         ratio = signal / float(self._errors.norm())
         snr = 20 * math.log10(ratio) if 0 < ratio < math.inf else -math.inf
         result.snr_db = snr if result.snr_db is None else min(result.snr_db, snr)
         result.allowance_used = math.inf
-
-    def _ulps(self) -> torch.Tensor:
-        if not self._before.is_floating_point():
-            return torch.ones_like(self._old)
-        kind = torch.finfo(self._before.dtype)
-        size = self._old.nan_to_num(0, 0, 0).abs().clamp(min=kind.tiny)
-        return size.log2().floor().exp2() * kind.eps
 
 
 def _bytes(tensor: torch.Tensor) -> torch.Tensor:

@@ -24,7 +24,7 @@ from runparity._judge.allowance import same
 from runparity._judge.findings import Array
 from runparity._judge.policy import Rules
 from runparity._judge.sweep import STRETCH, SweepJudge
-from runparity._judge.ulps import spacing
+from runparity._judge.ulps import spacing, ulp
 
 # Of the answers that equal PyTorch's, this many give one that shows a wrong answer would fail.
 _SPARED_PER_WITNESS = 256
@@ -116,8 +116,9 @@ class Sweeper:
         assert self._sweep.in_mpmath is not None
         with mpmath.workprec(_MPMATH_BITS):
             true = float(self._sweep.in_mpmath(*(mpmath.mpf(x.value) for x in worst.operands)))
-        ulps = abs(true - worst.exact) / spacing(np.array([worst.exact]), dtype)[0]
-        if not ulps <= _MOST_REFERENCE_ULPS:
+        error, exact = abs(true - worst.exact), np.array([worst.exact])
+        if not error <= spacing(exact, dtype)[0] * _MOST_REFERENCE_ULPS:
+            ulps = error / ulp(exact, dtype)[0]
             raise UsageError(
                 f"for {worst}, float64 gives {worst.exact!r} and mpmath {true!r}, which is "
                 f"{ulps:.3g} ULPs away. Check that `in_mpmath` is the module's function. If it is, "

@@ -17,6 +17,7 @@ from runparity._judge.findings import SAMPLES, Array, Finding, count, dot, large
 from runparity._judge.policy import Rules
 from runparity._judge.statistics import overall
 from runparity._judge.ties import Flips
+from runparity._judge.ulps import ulp
 
 # A stretch fits the processor's cache, and is sample enough for the statistics.
 _STRETCH = 2**15
@@ -69,8 +70,7 @@ class _Comparison:
         return finding
 
     def _measure(self, stretch: Stretch) -> None:
-        finding, form = self.finding, self.output.format
-        reference = stretch.eager
+        finding, reference = self.finding, stretch.eager
         if stretch.is_disputed.any():
             is_nearer = np.abs(stretch.actual - stretch.exact) < np.abs(stretch.actual - reference)
             reference = np.where(stretch.is_disputed & is_nearer, stretch.exact, reference)
@@ -80,8 +80,8 @@ class _Comparison:
             error, reference = error[is_finite], reference[is_finite]
         finding.signal = math.hypot(finding.signal, _norm(reference))
         if error.any():
-            exponents = np.frexp(np.maximum(np.abs(reference), form.tiny))[1]
-            ulps = np.ldexp(error, 1 - exponents).max() / form.eps
+            dtype = getattr(torch, self.output.format.dtype)
+            ulps = (error / ulp(reference.astype(np.float64), dtype)).max()
             finding.max_ulps = max(finding.max_ulps or 0.0, float(ulps))
             finding.max_abs_error = max(finding.max_abs_error, float(error.max()))
             finding.noise = math.hypot(finding.noise, _norm(error))

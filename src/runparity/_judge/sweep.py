@@ -109,6 +109,7 @@ class SweepJudge:
             runtime=self.runtime.figures(),
             pytorch=self.pytorch.figures(),
             valid=self._ranges.valid() if self._ranges else None,
+            khronos_ulps=True,
         )
 
 

@@ -22,6 +22,8 @@ from runparity._api.sweep_records import (
 from runparity._judge.findings import Array, count
 
 _EXPONENT_BITS = 0x7FF << 52
+# As a factor, it takes a power of two into the binade below, and no other float64.
+_JUST_UNDER_ONE = 1 - 2.0**-53
 # A float32's sign, exponent and first digit decide its bin.
 _BIN_SHIFT = 22
 _BIN_OF_KEY = np.array(
@@ -45,8 +47,13 @@ def operands_at(operands: Sequence[Tensor], place: int) -> list[Operand]:
     return found
 
 
+def ulp(true: Array, dtype: torch.dtype) -> Array:
+    """The unit of every reported error, as Khronos defines it: at a power of two, the gap below."""
+    return spacing(true * _JUST_UNDER_ONE, dtype)
+
+
 def spacing(true: Array, dtype: torch.dtype) -> Array:
-    """The size of one ULP. For integers it is 1."""
+    """The gap between the dtype's values, outwards from each float64. For integers it is 1."""
     if not dtype.is_floating_point:
         return np.ones(true.shape)
     form = torch.finfo(dtype)
@@ -59,8 +66,8 @@ class Truth:
 
     def __init__(self, operands: Sequence[Tensor], true: Tensor, dtype: torch.dtype) -> None:
         self.operands, self.true = operands, true.double().numpy()
-        self.unit = spacing(self.true, dtype)
         with np.errstate(all="ignore"):
+            self.unit = ulp(self.true, dtype)
             self.scaled = self.true / self.unit
             # In one step, and ties to even. A cast from float64 may round twice.
             self.nearest = np.rint(self.scaled)

@@ -1,5 +1,6 @@
 """How a swept function's accuracy moved between two runs."""
 
+import math
 from collections.abc import Iterator
 
 from runparity._api.records import Cell
@@ -17,17 +18,26 @@ def sweep_changes(old: Cell, new: Cell) -> Iterator[tuple[bool, str]]:
     if was is None or now is None or (was.inputs, was.possible) != (now.inputs, now.possible):
         return
     before, after = was.runtime, now.runtime
-    if before.largest is not None and after.largest is not None:
-        less, more = sorted((before.largest, after.largest))
-        if more > max(less * _FACTOR, less + _ULPS):
-            words = f"largest error {before.largest_in_words} -> {after.largest_in_words} ULPs"
-            yield after.largest == more, f"{words}, now for {after.worst}"
+    if (is_worse := _errs_more(now, was)) or _errs_more(was, now):
+        words = f"largest error {before.largest_in_words} -> {after.largest_in_words} ULPs"
+        yield is_worse, f"{words}, now for {after.worst}"
     if abs(lost := before.histogram[0] - after.histogram[0]) > _SHARE * now.inputs:
         yield lost > 0, f"correctly rounded {before.share_in_words} -> {after.share_in_words}"
     if was.valid_bins != now.valid_bins:
         words = f"within its allowance: {was.valid_in_words} -> {now.valid_in_words}"
         yield now.valid_bins < was.valid_bins, words
     yield from _apart_changes(was, now)
+
+
+def _errs_more(one: SweepResult, other: SweepResult) -> bool:
+    """Whether its largest error is clearly the larger, in the other's unit."""
+    more, less, worst = one.runtime.largest, other.runtime.largest, one.runtime.worst
+    if more is None or less is None or worst is None:
+        return False
+    is_power_of_two = abs(math.frexp(worst.exact)[0]) == 0.5
+    if is_power_of_two and one.khronos_ulps and not other.khronos_ulps:
+        more /= 2
+    return more > max(less * _FACTOR, less + _ULPS)
 
 
 def _apart_changes(was: SweepResult, now: SweepResult) -> Iterator[tuple[bool, str]]:
