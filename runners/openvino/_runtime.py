@@ -45,7 +45,11 @@ def instance(file: Path, device: str, precision: str) -> Callable[..., list[torc
 @functools.lru_cache(maxsize=1)
 def _compiled(file: Path, device: str, precision: str) -> Any:
     """A cell's vectors share it. All state is in their requests."""
-    settings: dict[str, Any] = {"INFERENCE_PRECISION_HINT": precision}
+    # In its default mode it quantises the activations that meet 4- and 8-bit weights.
+    settings: dict[str, Any] = {
+        "INFERENCE_PRECISION_HINT": precision,
+        "EXECUTION_MODE_HINT": "ACCURACY",
+    }
     if device == "CPU":
         settings |= {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "ENABLE_CPU_PINNING": False}
     return core().compile_model(core().read_model(file), device, settings)

@@ -87,6 +87,28 @@ def test_openvino_never_loads_its_telemetry(make_runner, tmp_path):
     assert said.strip().endswith("telemetry_stub")
 
 
+@pytest.mark.openvino
+def test_openvino_leaves_the_activations_of_quantised_weights_alone(build):
+    class Quantised(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("weight", torch.randint(255, (64, 128), dtype=torch.uint8))
+            self.register_buffer("scale", torch.rand(64, 1) / 100)
+
+        def forward(self, x):
+            return torch.nn.functional.linear(x, (self.weight.float() - 128) * self.scale)
+
+    inputs = (torch.randn(4, 128),)
+    built = build("openvino-cpu", Quantised(), inputs)
+    built.assert_agrees(inputs, rtol=0, atol=1e-4)
+    # Only a CPU with VNNI would show it in the answer.
+    from runparity.runners.openvino._runtime import _compiled
+
+    compiled = _compiled(built.folder / "model.xml", "CPU", "f32")
+    assert compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE") == 0
+    assert '"EXECUTION_MODE_HINT": "ACCURACY"' in built.runner.bare_calls(["float32"], [])
+
+
 def test_an_onnx_file_needs_its_separate_weights(build):
     built = build(ORT, torch.nn.Linear(64, 64), (torch.ones(2, 64),))
     import onnx
