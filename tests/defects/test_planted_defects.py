@@ -1,6 +1,7 @@
 """Failures that no catalogue has are grouped by evidence."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -64,7 +65,13 @@ def test_a_script_and_a_report_are_written_and_never_replaced(folder):
     assert status == 0, said
     report, script = sorted((folder / "drafts").iterdir())
     assert script.read_text().strip() in report.read_text()
-    assert subprocess.run([sys.executable, script], capture_output=True).returncode == 1
+    assert "Its values are drawn at random." in report.read_text()
+    assert "mine" not in report.read_text()
+    place = f"{ROOT}/benchmarks/defects"
+    done = subprocess.run(
+        [sys.executable, script], capture_output=True, env={**os.environ, "PYTHONPATH": place}
+    )
+    assert (done.returncode, b"The defect is there" in done.stderr) == (1, True)
     report.write_text("my own words")
     assert "is there already" in runparity(*command, cwd=folder)[1]
     assert report.read_text() == "my own words"

@@ -11,7 +11,9 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from harness import runparity
 from runparity import Run, UsageError
+from runparity._api.records import Environment
 from runparity._cli.main import main
 from runparity._engine.engine import Engine, EngineSettings
 from runparity._engine.pool import Pool
@@ -40,7 +42,7 @@ def workers():
 def call(workers, monkeypatch, tmp_path):
     """The command line, on workers that the tests share: starting them is most of the cost."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "path", [*sys.path, str(DATA)])
     monkeypatch.setattr(
         answers,
         "open_inquiry",
@@ -193,7 +195,9 @@ def test_the_script_fails_exactly_while_the_defect_is_there(
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["crash", "drift", "awkward"])
 def test_repro_runs_its_script(call, name):
-    found = call("repro", name, "--json", "--time-budget", "60" if name == "drift" else "0")
+    # The drift is one value's luck in rounding.
+    more = ["--time-budget=60", "--real-values"] if name == "drift" else ["--time-budget=0"]
+    found = call("repro", name, "--json", *more)
     assert found["reproduces"]
     assert found["exit_status"] != 0
 
@@ -246,6 +250,7 @@ def test_a_slip_in_the_bare_calls_does_not_pass_for_the_failure(tmp_path, build,
         spec=SimpleNamespace(python=None, path=[]),
         cell=SimpleNamespace(status="unsupported", message="no kernel"),
         engine=SimpleNamespace(settings=EngineSettings()),
+        outcome=SimpleNamespace(environment=Environment()),
     )
     assert check_script(tmp_path / "repro.py", inquiry).reproduces == reproduces
 
@@ -324,3 +329,83 @@ def test_an_overwritten_input_is_explained_and_shown(call, write_script, monkeyp
     assert exit_of("repro.py") == "The defect is there. Input 0 was overwritten."
     monkeypatch.setenv("FAULTS_ARE_FIXED", "1")
     assert exit_of("repro.py") == 0
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs scripts here. The faults are fixed for those that `is_spared` picks by their text."""
+
+    def install(is_spared=lambda text: False):
+        def check(path, *_):
+            with monkeypatch.context() as patch:
+                if is_spared(path.read_text()):
+                    patch.setenv("FAULTS_ARE_FIXED", "1")
+                said = exit_of(str(path))
+            return Check(int(bool(said)), bool(said), said or "no difference")
+
+        monkeypatch.setattr(deliver, "check_script", check)
+
+    return install
+
+
+@pytest.mark.parametrize("verb", ["reduce", "repro"])
+def test_a_users_values_are_written_only_on_request(call, in_process, verb):
+    in_process()
+    weight = torch.tensor(7654.25).numpy().tobytes()
+    private = [weight, b"4321.5", b"buried.py", *([b"jane_doe"] if verb == "reduce" else [])]
+    for values, more in {"drawn": [], "real": ["--real-values"]}.items():
+        words = ["--json", "--time-budget=0", f"--out={values}.py", *more]
+        found = call(verb, "confidential", *words)
+        assert (found["values"], found["reproduces"]) == (values, True)
+        written = b"".join(Path(file).read_bytes() for file in found["files"])
+        assert [word for word in private if word in written] == (private if more else [])
+        assert str(DATA).encode() not in written
+
+
+@pytest.mark.parametrize("verb", ["reduce", "repro"])
+def test_a_failure_that_needs_a_real_value_gets_no_file_unasked(call, in_process, verb, tmp_path):
+    in_process()
+    said = call(verb, "one_value", "--time-budget=0", status=1)
+    assert "did not come with drawn values" in said
+    assert "add --real-values" in said
+    assert not [*tmp_path.iterdir()]
+    assert "your own weights" in call(verb, "one_value", "--real-values", "--out=real.py")
+    assert "1234.5677" in Path("real.py").read_text()
+
+
+def test_a_shipped_case_keeps_its_values(call):
+    words = ["--json", "--time-budget=0"]
+    found = call("reduce", "ops/add_alpha-float32", *words, source="ops")
+    assert (found["values"], found["reduced_message"]) == ("shipped", found["message"])
+
+
+def test_repro_falls_back_on_the_last_script_that_failed(call, in_process):
+    in_process(lambda text: "aten.tanh" not in text)
+    found = call("repro", "buried/stack[short]-float32", "--json")
+    assert (found["reproduces"], found["values"]) == (True, "drawn")
+    assert 1 < found["after"]["operators"] < found["before"]["operators"]
+    assert "UNCONFIRMED" not in Path("repro.py").read_text()
+    assert "The defect is there" in exit_of("repro.py")
+
+
+def test_a_script_that_was_never_seen_to_fail_says_so(call, in_process):
+    in_process(lambda text: True)
+    assert "marked as unconfirmed" in call("repro", "layout", "--time-budget=0", status=1)
+    text = Path("repro.py").read_text()
+    assert "# UNCONFIRMED. Where it was written, it did not fail: no difference" in text
+    assert 'print("The defect is gone.")' not in text
+    call("repro", "layout", "--time-budget=0", "--overwrite", status=1)
+
+
+def test_a_script_holds_only_the_options_that_the_runner_shows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runner = f"use = '{DATA / 'faulty_runners.py'}:Licensed'"
+    options = "options = {level = 3, api_key = 'sk-4711'}"
+    Path("runparity.toml").write_text(f"[runners.licensed]\n{runner}\n{options}")
+    status, said = runparity("repro", str(CASES), "--case=fine", "--runner=licensed", cwd=tmp_path)
+    assert (status, "Set RUNNER_OPTIONS" in said) == (0, True), said
+    text = Path("repro.py").read_text()
+    assert ("'level': 3" in text, "sk-4711" in text + said) == (True, False)
+    assert "no kernel in .../plan.txt" in text
+    assert exit_of("repro.py") == 125
+    assert "the runner's options api_key" in capsys.readouterr().out

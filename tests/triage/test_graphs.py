@@ -10,6 +10,7 @@ import torch
 
 from harness import job_of
 from runparity import Case, Cell, Previous, Rng, Tolerance, Vector
+from runparity._api.records import Environment
 from runparity._cases.flatten import FlatVector
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
@@ -21,7 +22,7 @@ from runparity._graph.literals import Literals
 from runparity._graph.module import as_case
 from runparity._graph.reading import read_graph
 from runparity._graph.storing import as_stored, from_stored
-from runparity._triage.case_file import case_file
+from runparity._triage.case_file import case_file, failure_comments
 
 assert_same = functools.partial(torch.testing.assert_close, rtol=0, atol=0, equal_nan=True)
 
@@ -240,7 +241,7 @@ def test_read_back_from_json_it_is_the_same_program(compute):
 def check_python(subject, graph, path):
     cell = Cell(id="", case="", dtype="", runner="any", status="mismatch", message='"""\rx = (')
     literals = Literals(path)
-    literals.write(case_file(graph, literals, subject, cell, cell))
+    literals.write(case_file(graph, literals, subject, cell, failure_comments(cell, Environment())))
     again = Subject(Job.of(find_rows([str(path)])[0][0]), 600)
     assert again.ops == subject.ops
     for theirs, ours in zip(again.vectors, subject.vectors, strict=False):

@@ -3,9 +3,10 @@
 import json
 import keyword
 import re
+from collections.abc import Sequence
 
 from runparity._api.cases import CATEGORIES, Previous
-from runparity._api.records import Cell
+from runparity._api.records import Cell, Environment
 from runparity._engine.subject import Subject
 from runparity._graph.graph import Graph, Sample
 from runparity._graph.literals import Literals
@@ -19,6 +20,7 @@ from runparity._graph.source import (
     indented,
     model_class,
 )
+from runparity._triage.sharing import without_places
 
 _MAX_HEADLINE = 300
 
@@ -35,9 +37,9 @@ def _case_expression(graph: Graph, spell: Spell, subject: Subject) -> str:
 
 
 def case_file(
-    graph: Graph, literals: Literals, subject: Subject, original: Cell, cell: Cell
+    graph: Graph, literals: Literals, subject: Subject, original: Cell, comments: Sequence[str]
 ) -> str:
-    """`cell` is how the graph fails."""
+    """`comments` say how the graph fails."""
     model = model_class(graph, literals)
     returned = _case_expression(graph, literals, subject)
     feeds = [v for sample in graph.samples for call in sample.calls for v in call.values()]
@@ -52,7 +54,7 @@ def case_file(
     is_free = name.isidentifier() and not keyword.iskeyword(name) and name not in GLOBALS
     lines = [
         comment(f"Reduced from {original.id}."),
-        *failure_comments(cell),
+        *comments,
         "",
         *(f"import {module}" for module in [*literals.imports(graph), "torch"]),
         "",
@@ -67,8 +69,8 @@ def case_file(
     return "\n".join(lines) + "\n"
 
 
-def failure_comments(cell: Cell) -> list[str]:
-    headline = cell.message.partition("\n")[0][:_MAX_HEADLINE]
+def failure_comments(cell: Cell, environment: Environment) -> list[str]:
+    headline = without_places(cell.message.partition("\n")[0], environment)[:_MAX_HEADLINE]
     how = "" if cell.execution == "native" else f", {cell.execution}"
     return [comment(f"On {cell.runner}{how}: {cell.how}."), comment(headline)]
 

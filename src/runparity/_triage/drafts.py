@@ -10,11 +10,13 @@ from runparity._api.defects import Defect
 from runparity._api.records import Cell, Environment, Run
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
+from runparity._base.plugins import is_shipped
 from runparity._base.text import printable
 from runparity._runs.folders import writing_to
 from runparity._setup.options import RunOptions
 from runparity._triage.answers import look_into
-from runparity._triage.deliver import write_repro
+from runparity._triage.deliver import NEEDS_REAL_VALUES, write_repro
+from runparity._triage.sharing import without_places
 
 _SECONDS_EACH = 60.0
 _MOST_CELLS = 20
@@ -22,7 +24,12 @@ _LONGEST_INLINE = 20_000
 
 
 def write_drafts(
-    run: Run, source: Path, defects: Sequence[Defect], folder: Path, config: str | None
+    run: Run,
+    source: Path,
+    defects: Sequence[Defect],
+    folder: Path,
+    config: str | None,
+    real_values: bool,
 ) -> bool:
     """Whether every script shows its defect. What the folder already has is left alone."""
     cells, all_show = {cell.id: cell for cell in run.cells}, True
@@ -35,7 +42,7 @@ def write_drafts(
             continue
         try:
             with writing_to(folder):
-                all_show &= _write(run, source, defect, cells, script, config)
+                all_show &= _write(run, source, defect, cells, script, config, real_values)
         except UsageError as error:
             _say(f"  was not written: {error}")
             all_show = False
@@ -43,7 +50,13 @@ def write_drafts(
 
 
 def _write(
-    run: Run, source: Path, defect: Defect, cells: dict[str, Cell], script: Path, config: str | None
+    run: Run,
+    source: Path,
+    defect: Defect,
+    cells: dict[str, Cell],
+    script: Path,
+    config: str | None,
+    real_values: bool,
 ) -> bool:
     cell = cells[defect.every_cell[0]]
     options = RunOptions(config=config)
@@ -51,33 +64,49 @@ def _write(
         # The cell's worst vector may be another defect's.
         options.vectors = [next(v.category for v in cell.vectors if v.defect == defect.id)]
     facts, _, _ = look_into(
-        str(source), cell.id, options, lambda asked: write_repro(asked, script, _SECONDS_EACH), {}
+        str(source),
+        cell.id,
+        options,
+        lambda asked: write_repro(asked, script, _SECONDS_EACH, real_values),
+        {},
     )
     if "files" not in facts:
         raise UsageError(f"{cell.id} passes now.")
+    if not facts["files"]:
+        _say(f"  {NEEDS_REAL_VALUES} To write it with them, add --real-values.")
+        return False
     environment = run.environments.get(cell.environment, Environment())
-    write_atomically(script.with_suffix(".md"), _report(defect, environment, script, facts))
+    # The id of a user's case names their model, and tells a stranger nothing.
+    ids = [name for name in defect.every_cell if is_shipped("suites", cells[name].source)]
+    write_atomically(script.with_suffix(".md"), _report(defect, ids, environment, script, facts))
     if not facts["reproduces"]:
         _say("  its script does NOT show the failure here, so do not file it as it is.")
     return bool(facts["reproduces"])
 
 
-def _report(defect: Defect, environment: Environment, script: Path, facts: dict[str, Any]) -> str:
+def _report(
+    defect: Defect,
+    ids: Sequence[str],
+    environment: Environment,
+    script: Path,
+    facts: dict[str, Any],
+) -> str:
     # Reducing has tested a guess.
     is_refuted = defect.is_guess and facts["defect"] != defect.id
     title = (
         f"{facts['status'].capitalize()} in {', '.join(facts['ops'])}"
         if is_refuted
-        else defect.title
+        else without_places(defect.title, environment)
     )
     cautions = {
         f"It has been reported: <{defect.upstream}>": defect.upstream and not is_refuted,
-        "The script did not show the failure when it was written.": not facts["reproduces"],
+        "The script is unconfirmed. Its heading says why.": not facts["reproduces"],
+        "The script holds real weights and samples. See that they may be shared.": facts["values"]
+        == "real",
         f"The run was {facts['execution']}, not on the real target.": facts["execution"]
         != "native",
     }
     text, data = script.read_text("utf-8"), [Path(file).name for file in facts["files"]]
-    ids = defect.every_cell
     hardware = (environment.hardware.get(key) for key in ("device", "cpu", "platform"))
     setting = [f"{name} {version}" for name, version in environment.versions.items()]
     setting.append(f"runparity's runner {defect.runner}")
@@ -88,12 +117,14 @@ def _report(defect: Defect, environment: Environment, script: Path, facts: dict[
         _fenced(f"{', '.join(dict.fromkeys(facts['ops']))}\n{facts['reduced_message']}"),
         "## To reproduce",
         _fenced(text, "python") if len(text) <= _LONGEST_INLINE else f"Run `{script.name}`.",
-        *(f"It reads `{name}`, so attach that." for name in data[1:]),
+        *(f"It reads its tensors from `{name}`, so attach that." for name in data[1:]),
+        *(["Its values are drawn at random."] if facts["values"] == "drawn" else []),
         "## Environment",
         _fenced("\n".join([*setting, *map(str, filter(None, hardware))])),
-        f"## Cells of runparity that show it: {len(ids):,}",
-        _fenced("\n".join(ids[:_MOST_CELLS])),
     ]
+    if ids:
+        parts.append(f"## Cells of runparity that show it: {len(ids):,}")
+        parts.append(_fenced("\n".join(ids[:_MOST_CELLS])))
     return printable("\n\n".join(parts)) + "\n"
 
 

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 
@@ -49,6 +50,14 @@ class Trial:
     cell: Cell
     expected: Sequence[Sequence[Expected]] = ()
     actual: Sequence[Sequence[torch.Tensor]] = ()
+    # Whether its values have been drawn, and so are not the case's.
+    is_drawn: bool = False
+
+    @classmethod
+    def of(cls, graph: Graph, outcome: Outcome) -> Self:
+        if not outcome.responses:
+            return cls(graph, outcome.cell)
+        return cls(graph, outcome.cell, outcome.references[-1], outcome.responses[-1].outputs)
 
 
 class Inquiry:
@@ -183,10 +192,7 @@ class Inquiry:
         """`without` are passes to leave out."""
         self.trials += 1
         with self._job(graph, without=without) as job:
-            outcome = self.engine.evaluate(job, self.spec)
-        if not outcome.responses:
-            return Trial(graph, outcome.cell)
-        return Trial(graph, outcome.cell, outcome.references[-1], outcome.responses[-1].outputs)
+            return Trial.of(graph, self.engine.evaluate(job, self.spec))
 
     def not_passing_together(self, graphs: Sequence[Graph]) -> list[Graph]:
         """Leaves out those that pass in a pack, where the runner takes packs."""

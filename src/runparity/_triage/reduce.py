@@ -7,31 +7,48 @@ from collections.abc import Callable, Iterator
 from runparity._api.records import Cell
 from runparity._graph import shrinking
 from runparity._graph.cutting import cut
+from runparity._graph.drawing import with_drawn_values
 from runparity._graph.graph import Graph
 from runparity._triage.inquiry import Inquiry, Trial
 from runparity._triage.leads import find_lead
+
+# Each costs a compile, and a failure that needs the real values pays for them all.
+_DRAWS = 6
 
 
 class _OutOfTime(Exception):
     pass
 
 
-def reduce(inquiry: Inquiry, seconds: float) -> tuple[Trial, bool]:
-    """Return the smallest failure found, and whether the search came to its end."""
+def reduce(inquiry: Inquiry, seconds: float, hides_values: bool) -> tuple[list[Trial], bool]:
+    """Return the failures found, the smallest last, and whether the search came to its end."""
     if not seconds:
         inquiry.evaluate_again()
     start = (find_lead(inquiry) if seconds else None) or inquiry.plainest()
     search = Shrinker(inquiry, start, inquiry.fails_alike)
-    is_finished = search.within(seconds, search.shrink_graph, search.shrink_tensors)
-    return search.best, is_finished
+    # While the tensors are large, a draw is likeliest to have a value that the failure needs.
+    drawing = [search.draw_values] if hides_values else []
+    is_finished = search.within(seconds, search.shrink_graph, *drawing, search.shrink_tensors)
+    return search.history, is_finished
+
+
+def drawn(inquiry: Inquiry, trial: Trial) -> Trial | None:
+    """The same failure on drawn values, if it comes with any."""
+    search = Shrinker(inquiry, trial, inquiry.fails_alike)
+    search.draw_values()
+    return search.best if search.best.is_drawn else None
 
 
 class Shrinker:
-    """`best` is the smallest trial so far for which `fails` holds."""
+    """`history` has the trials for which `fails` holds, each made from the one before."""
 
     def __init__(self, inquiry: Inquiry, start: Trial, fails: Callable[[Cell], bool]) -> None:
-        self.inquiry, self.best, self._fails = inquiry, start, fails
+        self.inquiry, self.history, self._fails = inquiry, [start], fails
         self._tried: set[tuple[str, ...]] = set()
+
+    @property
+    def best(self) -> Trial:
+        return self.history[-1]
 
     def within(self, seconds: float, *stages: Callable[[], None]) -> bool:
         """Whether the stages came to their end."""
@@ -51,6 +68,13 @@ class Shrinker:
         self._drop_operators()
         self._repeat(self._fewer_outputs)
         self._repeat(shrinking.plainer_tensors)
+
+    def draw_values(self) -> None:
+        if not self.best.is_drawn:
+            self.inquiry.progress("Trying drawn values in place of the real ones")
+            draws = (with_drawn_values(self.best.graph, seed) for seed in range(_DRAWS))
+            if self._first_of(draws):
+                self.best.is_drawn = True
 
     def shrink_tensors(self) -> None:
         self._repeat(self._smaller_shapes)
@@ -100,7 +124,8 @@ class Shrinker:
                 continue
             trial = self.inquiry.attempt(graph)
             if self._fails(trial.cell):
-                self.best = trial
+                trial.is_drawn = self.best.is_drawn
+                self.history.append(trial)
                 self.inquiry.smallest = trial.cell
                 self.inquiry.progress(
                     "Still fails: operators {operators}, elements {elements}".format(

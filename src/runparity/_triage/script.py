@@ -17,23 +17,25 @@ from runparity._api.records import Element
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
 from runparity._engine.attempt import Failure
-from runparity._engine.specs import RunnerSpec
 from runparity._graph import source
 from runparity._graph.literals import Literals
 from runparity._judge.expected import Expected
 from runparity._triage.case_file import failure_comments
 from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.runner_calls import CANNOT_TELL, RunnerCalls
+from runparity._triage.sharing import without_places
 
-# The script's exit status where it can show neither the defect nor its absence, as for git bisect.
-CANNOT_TELL = 125
+GONE = "The defect is gone."
 _FOUND = "The defect is there."
 _IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
 _SLIP = re.compile(r"(?:NameError|ImportError|ModuleNotFoundError): (.+)")
 
 
 class Script(NamedTuple):
+    """`runner` is what it imports, if it does not call the toolchain itself."""
+
     text: str
-    is_standalone: bool
+    runner: RunnerCalls | None
 
 
 class Check(NamedTuple):
@@ -48,11 +50,12 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
     graph, cell = trial.graph, trial.cell
     # The bare calls execute on this machine, which would not show a device's defect.
     bare = None if inquiry.spec.device else _bare_calls(inquiry, trial)
-    build = bare or _runner_calls(inquiry.spec, cell.recipe)
+    runner = RunnerCalls(inquiry.spec, inquiry.outcome.environment.details)
+    build = bare or runner.text(cell.recipe)
     *example, sample = graph.samples
     worst, calls = cell.worst_vector, source.call_tuples(sample, literals)
     facts: dict[str, Any] = {
-        "comments": failure_comments(cell),
+        "comments": failure_comments(cell, inquiry.outcome.environment),
         "model": source.model_class(graph, literals),
         "build": _IMPORT.sub("", build).strip(),
         "calls": source.enclosed("[]", calls),
@@ -64,6 +67,7 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
         "packages": list(inquiry.outcome.environment.versions),
         "versions": inquiry.outcome.environment.versions,
         "found": _FOUND,
+        "gone": GONE,
         "strict": ", strict=True" if cell.strict_export else "",
         "overwrites": cell.kind == "overwritten-input",
     }
@@ -85,19 +89,21 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
     facts["imports"].append("".join(line for line in ordered if not _is_standard(line)))
     text = resources.files(__package__).joinpath("script.py.in").read_text(encoding="utf-8")
     template = jinja2.Template(text, trim_blocks=True, lstrip_blocks=True)
-    return Script(template.render(prelude=literals.prelude(), **facts) + "\n", bare is not None)
+    text = template.render(prelude=literals.prelude(), **facts) + "\n"
+    return Script(text, None if bare else runner)
 
 
-def check_script(path: Path, inquiry: Inquiry) -> Check:
+def check_script(path: Path, inquiry: Inquiry, runner: RunnerCalls | None = None) -> Check:
     """Run it as its reader will, in the runner's environment."""
     spec, status = inquiry.spec, inquiry.cell.status
-    paths = [*spec.path, *filter(None, [os.environ.get("PYTHONPATH")])]
+    folders, variables = (runner.folders, runner.variables) if runner else ([], {})
+    paths = [*folders, *spec.path, *filter(None, [os.environ.get("PYTHONPATH")])]
     # Imports and the build come on top of what hangs.
     seconds = inquiry.engine.settings.cell_timeout + 120 * (status != "timeout") + 30
     try:
         done = subprocess.run(
             [spec.python or sys.executable, "-u", os.path.abspath(path)],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
+            env={**os.environ, **variables, "PYTHONPATH": os.pathsep.join(paths)},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -107,12 +113,13 @@ def check_script(path: Path, inquiry: Inquiry) -> Check:
         )
     except subprocess.TimeoutExpired:
         return Check(None, status == "timeout", f"it was stopped after {seconds:g} s")
-    last_words = done.stdout.strip().rpartition("\n")[2][:300]
+    last_line = done.stdout.strip().rpartition("\n")[2]
+    last_words = without_places(last_line, inquiry.outcome.environment)[:300]
     if status == "mismatch":
         return Check(done.returncode, _FOUND in done.stdout, last_words)
     # Any slip in the script exits with 1, so the failure must lie inside the toolchain's calls.
     is_inside = "Building" in done.stdout and done.returncode not in (0, CANNOT_TELL)
-    slip = _SLIP.match(last_words)
+    slip = _SLIP.match(last_line[:300])
     is_slip = slip is not None and slip[1] not in inquiry.cell.message
     return Check(done.returncode, is_inside and not is_slip, last_words)
 
@@ -136,27 +143,6 @@ def _bare_calls(inquiry: Inquiry, trial: Trial) -> str | None:
         worker.kill()
     text: str | None = reply.message["text"]
     return text
-
-
-def _runner_calls(spec: RunnerSpec, recipe: str) -> str:
-    place, _, name = spec.target.rpartition(":")
-    lines = ["import importlib", "import pathlib", "import tempfile", "def build(program):"]
-    if place.endswith(".py"):
-        file = Path(place)
-        in_package = file.with_name("__init__.py").exists()
-        lines.append(f"    sys.path.insert(0, {str(file.parents[in_package])!r})")
-        place = f"{file.parent.name}.{file.stem}" if in_package else file.stem
-    options = f"**{spec.options!r}" if spec.options else ""
-    lines.append(f"    runner = importlib.import_module({place!r}).{name}({options})")
-    lines += [f"    runner.attach({spec.device!r})"] if spec.device else []
-    lines += [f"    runner.recipe = {recipe!r}"] if recipe else []
-    lines += [
-        "    folder = pathlib.Path(tempfile.mkdtemp())",
-        "    runner.compile(program, folder)",
-        "    run = runner.load(folder)",
-        "    return lambda *inputs: [y] if torch.is_tensor(y := run(*inputs)) else y",
-    ]
-    return "\n".join(lines)
 
 
 def _allowed(element: Element, expected: Expected) -> float:

@@ -150,3 +150,25 @@ def unprovable():
 @case
 def wrong_after_unprovable():
     return (lambda x, y: blend(residue(x), y)), (noise(8) / 100, noise(8) * 1e4)
+
+
+class Confidential(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(7654.25 + torch.arange(600.0).view(2, 300))
+
+    def forward(self, x):
+        return blend(x, self.weight)
+
+
+@case
+def confidential():
+    return Case(
+        Confidential(),
+        [Vector("jane_doe.png", torch.tensor([[4321.5], [4321.75]]), category="huge")],
+    )
+
+
+@case
+def one_value():
+    return torch.sqrt, (torch.tensor([3.0, 1234.5677490234375]),)

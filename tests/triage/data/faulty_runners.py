@@ -8,6 +8,11 @@ import torch
 from runparity import Runner, Unsupported
 
 aten = torch.ops.aten
+WRONG_KERNELS = {
+    aten.add.Tensor: lambda x, y: x + y,
+    aten.atan.default: lambda x: x.atan_(),
+    aten.sqrt.default: lambda x: x.sqrt() + (x == 1234.5677490234375),
+}
 
 
 class Interpreter(torch.fx.Interpreter):
@@ -16,10 +21,8 @@ class Interpreter(torch.fx.Interpreter):
             return super().run_node(node)
         args, kwargs = self.fetch_args_kwargs_from_env(node)
         self.spoil_neighbour(node)
-        if node.target is aten.add.Tensor:
-            return args[0] + args[1]
-        if node.target is aten.atan.default:
-            return args[0].atan_()
+        if node.target in WRONG_KERNELS:
+            return WRONG_KERNELS[node.target](*args)
         if node.target is aten.erf.default:
             os.kill(os.getpid(), signal.SIGKILL)
         if node.target is aten.add_.Tensor and node.args[0].op == "get_attr":
@@ -62,3 +65,17 @@ class Faulty(Runner):
     def load(self, folder):
         module = torch.export.load(folder / "program.pt2").module(check_guards=False)
         return lambda *inputs: Interpreter(module).run(*inputs)
+
+
+class Licensed(Faulty):
+    name = "licensed"
+
+    def __init__(self, level, api_key):
+        assert api_key.startswith("sk-")
+        self.level = level
+
+    def describe(self):
+        return {"level": self.level}
+
+    def compile(self, program, folder):
+        raise Unsupported(f"no kernel in {folder / 'plan.txt'}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from runparity._cli.options import json_option, run_options
+from runparity._cli.options import json_option, real_values_option, run_options
 
 
 @click.command()
@@ -25,6 +25,7 @@ from runparity._cli.options import json_option, run_options
     type=click.Path(path_type=Path),
     help="Write a script and a draft report for each, apart from refusals that -k does not name.",
 )
+@real_values_option
 @run_options("config")
 @json_option
 def command(
@@ -33,6 +34,7 @@ def command(
     only_new: bool,
     show_all: bool,
     write: Path | None,
+    real_values: bool,
     config: str | None,
     as_json: bool,
 ) -> None:
@@ -49,6 +51,8 @@ def command(
     from runparity._setup.selection import matches_keyword
     from runparity._terminal.defects import list_defects
 
+    if real_values and write is None:
+        raise UsageError("--real-values is for the scripts of --write. Give that too.")
     run = load_run(folder)
     hide_stored_options(run)
     name_defects(run, load_config(config).catalogue())
@@ -65,4 +69,5 @@ def command(
         from runparity._triage.drafts import write_drafts
 
         wanted = [defect for defect in chosen if defect.severity != "refusal" or keyword.strip()]
-        raise click.exceptions.Exit(int(not write_drafts(run, folder, wanted, write, config)))
+        all_show = write_drafts(run, folder, wanted, write, config, real_values)
+        raise click.exceptions.Exit(int(not all_show))
