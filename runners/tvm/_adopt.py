@@ -20,4 +20,6 @@ def read(artifact: Artifact, device: str) -> Contents:
     held = len(read_weights(artifact.weights)) if artifact.weights else 0
     if held > count:
         raise Misfit(f"it takes {count} tensors, and its file of weights alone holds {held}.")
-    return Contents(method, [Port(name) for name in names[: count - held]], None, artifact.weights)
+    inputs = [Port(name) for name in names[: count - held]]
+    # A library records neither its outputs nor the CPU that it was built for.
+    return Contents(method, inputs, None, artifact.weights, cpu_features=None)

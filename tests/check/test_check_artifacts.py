@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import json
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 
 from harness import runparity
 from made_runs import cli
-from runparity import UsageError, load_run
+from runparity import Artifact, UsageError, load_run
 from runparity._engine.specs import ArtifactSpec
 from runparity._setup.artifacts import labels, parse_artifact, split_artifact
 
@@ -158,6 +159,73 @@ def test_a_third_partys_format_and_a_file_that_changes():
     assert status == 1
     assert "invalid" in said
     assert "model.bin gives other outputs than the model" in said
+
+
+DECLARING_RUNNER = """
+import json, os, shutil, signal, torch, runparity
+
+class Declaring(runparity.Runner):
+    name, formats = "declaring", [".json"]
+    compile = print
+
+    def hardware(self):
+        return {"cpu": "plain", "features": ["avx2"]}
+
+    def inspect(self, artifact):
+        told = json.loads(artifact.path.read_text())
+        outputs = [runparity.Port("y", *told["output"])] if "output" in told else None
+        return runparity.Contents("main", None, outputs, cpu_features=told.get("needs", ()))
+
+    def adopt(self, artifact, program, folder):
+        shutil.copyfile(artifact.path, folder / "told")
+
+    def load(self, folder):
+        if "needs" in json.loads((folder / "told").read_text()):
+            return lambda *inputs: os.kill(os.getpid(), signal.SIGILL)
+        return lambda *inputs: [torch.ones(2, 64).half()]
+"""
+
+
+def test_only_evidence_excuses_the_runtime_for_a_wrong_dtype_or_an_illegal_instruction():
+    Path("own.py").write_text(DECLARING_RUNNER)
+    files = {
+        "declared": ({"output": ["float32", [2, 64]]}, "mismatch"),
+        "only_named": ({"output": []}, "invalid"),
+        "suited": ({"needs": ["avx2"]}, "crash"),
+        "unknown": ({"needs": None}, "crash"),
+        "newer": ({"needs": ["avx2", "avx512f"]}, "invalid"),
+    }
+    for name, (told, _) in files.items():
+        Path(f"{name}.json").write_text(json.dumps(told))
+    found, _ = check(*(f"{name}.json" for name in files), options=["--runner=own.py:Declaring"])
+    cells = {name: found[f"declaring+{name}.json"] for name in files}
+    assert statuses(cells) == {name: status for name, (_, status) in files.items()}
+    assert "built for avx512f, which this CPU lacks" in cells["newer"].message
+    assert "check its target" in cells["unknown"].model_dump_json()
+
+
+@pytest.mark.iree
+def test_a_vmfb_file_tells_its_outputs_and_its_cpu():
+    from iree import compiler
+    from runparity.runners.iree._adopt import read
+
+    types = "tensor<2x?xf32>, tensor<i64>, tensor<3xi8>"
+    text = f"""func.func @main(%a: tensor<2x?xf32>, %b: tensor<i64>, %c: tensor<3xi8>)
+    -> ({types}) {{
+        %0 = math.tanh %a : tensor<2x?xf32>
+        return %0, %b, %c : {types}
+    }}"""
+
+    def contents(cpu):
+        flags = ["--iree-llvmcpu-target-triple=x86_64-linux", f"--iree-llvmcpu-target-cpu={cpu}"]
+        built = compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=flags)
+        Path("m.vmfb").write_bytes(built)
+        return read(Artifact(Path("m.vmfb")), None)
+
+    plain, newer = contents("generic"), contents("cascadelake")
+    assert list(map(str, plain.outputs)) == ["float32[2, ?]", "int64[]", "a tensor"]
+    assert plain.cpu_features == []
+    assert {"avx2", "avx512f", "avx512_vnni"} <= {*newer.cpu_features}
 
 
 def test_paths_are_split_only_where_they_do_not_exist(tmp_path):

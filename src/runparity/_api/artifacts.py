@@ -52,6 +52,7 @@ class Contents(NamedTuple):
     """What a runner finds in an artifact. None means that the file does not say.
 
     `weights` is the separate file that it will read, and `runner` one that suits the file better.
+    `cpu_features` are those that its machine code needs, as /proc/cpuinfo names them.
     """
 
     method: str
@@ -59,6 +60,7 @@ class Contents(NamedTuple):
     outputs: Sequence[Port] | None = None
     weights: Path | None = None
     runner: str = ""
+    cpu_features: Sequence[str] | None = ()
 
 
 class Misfit(UsageError):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -35,17 +35,21 @@ def input_order(found: Found, subject: Subject) -> list[int]:
     return order
 
 
-def excuse_runtime(result: VectorResult, found: Found, subject: Subject) -> None:
-    """Some files declare nothing, and show only in a call that they are for something else."""
-    name = _name(found)
-    if result.kind == "structure":
+def excuse_runtime(
+    result: VectorResult, found: Found, subject: Subject, hardware: Mapping[str, Any]
+) -> None:
+    """Make it `invalid` where the file may be for another model, or is for another CPU."""
+    name, is_illegal = _name(found), result.status == "crash" and "SIGILL" in result.message
+    if result.kind == "structure" and not _declares(found, result.output):
         result.message = f"{name} gives other outputs than the model: {result.message}."
-    elif result.status == "crash" and "SIGILL" in result.message:
-        result.message = f"{name} has instructions that this CPU lacks. Build it for this one."
+    elif is_illegal and (lacking := _lacking(found, hardware)):
+        result.message = f"{name} is built for {lacking}, which this CPU lacks. Build it without."
     elif result.status == "invalid":
         passed = ", ".join(map(str, _inputs(subject)))
         result.message = f"{name}: {result.message}\nThe model takes {passed}. {_CURE}"
     else:
+        if is_illegal and (found.cpu_features is None or not hardware.get("features")):
+            result.notes.append(f"it is not known whether {name} suits this CPU: check its target")
         return
     result.status, result.kind = "invalid", None
 
@@ -58,6 +62,20 @@ def note_unjudged_layers(cell: Cell) -> None:
         "only the whole was judged, as a file cannot be taken apart. For the layers of "
         "runparity's own build, leave out --artifact"
     )
+
+
+def _declares(found: Found, output: int | None) -> bool:
+    """Whatever it declares has been held against the model. Without an output, their number."""
+    if found.outputs is None or output is None:
+        return found.outputs is not None
+    port = found.outputs[output]
+    return port.dtype is not None or port.shape is not None
+
+
+def _lacking(found: Found, hardware: Mapping[str, Any]) -> str:
+    """Nothing, unless both the file and the CPU list their features."""
+    present = hardware.get("features")
+    return ", ".join(sorted({*(found.cpu_features or ())} - {*present})) if present else ""
 
 
 def _inputs(subject: Subject) -> list[Port]:
