@@ -158,7 +158,7 @@ class TvmLlvm(Attachable):
             return read(artifact, self.device)
         if artifact.weights or artifact.method not in (None, "main"):
             raise Misfit("on a device only `main` is called, and without separate weights.")
-        return Contents("main")
+        return Contents("main", cpu_features=None)
 
     def adopt(
         self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path

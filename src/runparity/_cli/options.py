@@ -55,6 +55,13 @@ def target_options(command: Command) -> Command:
     return click.argument("source", metavar="SUITE_OR_FILE_OR_RUN")(command)
 
 
+real_values_option = click.option(
+    "--real-values",
+    is_flag=True,
+    help="Write your own weights and samples into the files, in place of drawn values.",
+)
+
+
 def shrinking_options(file: str) -> Callable[[Command], Command]:
     """Add `out`, whose default is `file`, `overwrite` and `time_budget`."""
     out = click.option(

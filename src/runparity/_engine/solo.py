@@ -178,7 +178,7 @@ class _Evaluation:
         eager = [[reference.eager for reference in call] for call in expected]
         result = judge_vector(subject, vector, response, self._rules, self._declared)
         if found := self._column.description.artifact:
-            excuse_runtime(result, found, subject)
+            excuse_runtime(result, found, subject, self._column.environment.hardware)
         self._check_export(vector, result)
         self._look_further(vector, result, response, artifact)
         if self._screening:

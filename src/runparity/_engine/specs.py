@@ -30,6 +30,7 @@ class Found(BaseModel):
     inputs: list[Port] | None
     outputs: list[Port] | None
     runner: str
+    cpu_features: list[str] | None
 
 
 class RunnerSpec(BaseModel):

@@ -8,22 +8,24 @@ from typing import Any
 from runparity._api.cases import Case, CaseDefinition, define_case
 from runparity._base.dtypes import NATIVE
 from runparity._base.errors import UsageError
+from runparity._base.plugins import is_shipped
 from runparity._cases.suites import Row
 from runparity._fuzz.generator import Generated, Generator
 from runparity._fuzz.messages import Lineage
 from runparity._graph.module import as_case
+from runparity._triage.sharing import OF_SHIPPED_PARTS
 
 SUITE = "fuzz"
 
 
-def row_of(made: Generated, seed: int) -> Row:
+def row_of(made: Generated, seed: int, tags: Sequence[str] = ()) -> Row:
     """For a hunter, which has no file to import it from."""
     build, name = functools.partial(_case_of, made), _name(seed, made.number)
     return Row(
         SUITE,
         "",
         "",
-        CaseDefinition(build, name, (NATIVE,), {"": {}}, made.tags, "", {}),
+        CaseDefinition(build, name, (NATIVE,), {"": {}}, (*made.tags, *tags), "", {}),
         "",
         NATIVE,
     )
@@ -42,8 +44,16 @@ def declare(numbers: Sequence[int], **written: Any) -> None:
 
         return build
 
+    tags = tags_of(lineage)
     for number in numbers:
-        define_case(builder(number), _name(lineage.seed, number), None, is_one_of_many=True)
+        name = _name(lineage.seed, number)
+        define_case(builder(number), name, None, tags=tags, is_one_of_many=True)
+
+
+def tags_of(lineage: Lineage) -> list[str]:
+    """Those of all its graphs."""
+    suites = [*lineage.hosts, *lineage.sources]
+    return [OF_SHIPPED_PARTS] if all(is_shipped("suites", name) for name in suites) else []
 
 
 def _name(seed: int, number: int) -> str:

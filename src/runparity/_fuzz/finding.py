@@ -10,25 +10,26 @@ from runparity._base.errors import UsageError
 from runparity._fuzz.folder import CASE_FILE, SCRIPT
 from runparity._fuzz.messages import Reply
 from runparity._graph.literals import Literals
-from runparity._triage.case_file import case_file
+from runparity._triage.deliver import NEEDS_REAL_VALUES, case_text, choose, tried_script
 from runparity._triage.guilt import guilty_passes
 from runparity._triage.inquiry import Inquiry, Trial
-from runparity._triage.reduce import Shrinker
-from runparity._triage.script import CANNOT_TELL, check_script, write_script
+from runparity._triage.reduce import Shrinker, drawn
+from runparity._triage.runner_calls import CANNOT_TELL
+from runparity._triage.sharing import values_of
 
 _SECONDS_FOR_OPERATORS = 45.0
 _SECONDS_FOR_TENSORS = 5.0
 
 
 class Finding:
-    def __init__(self, inquiry: Inquiry, smallest: Trial) -> None:
-        self._inquiry, self._smallest = inquiry, smallest
+    def __init__(self, inquiry: Inquiry, history: list[Trial]) -> None:
+        self._inquiry, self._history = inquiry, history
 
     @classmethod
     def of(cls, inquiry: Inquiry) -> Finding | None:
         """Sets the cell's `reduced`. None if the failure does not come again."""
         cell, (graph, *others) = inquiry.cell, inquiry.forms
-        start = None if others else Trial(graph, cell)
+        start = None if others else Trial.of(graph, inquiry.outcome)
         with contextlib.suppress(UsageError):
             start = start or inquiry.plainest()
         if start is None:
@@ -42,30 +43,33 @@ class Finding:
         assert small.worst_vector is not None
         result = small.worst_vector.model_copy()
         cell.reduced = Reduction(calls=small.calls, result=result, passes=passes)
-        return cls(inquiry, shrinker.best)
+        return cls(inquiry, shrinker.history)
 
     def deliver(self) -> Reply:
         inquiry = self._inquiry
-        start = inquiry.attempt(self._smallest.graph)
+        start = inquiry.attempt(self._history[-1].graph)
         if not inquiry.fails_alike(start.cell):
             return Reply(notes=["reduced and run again, it did not fail: it may be flaky"])
         shrinker = Shrinker(inquiry, start, inquiry.fails_alike)
+        if hides_values := values_of(inquiry.target.row) == "real":
+            shrinker.draw_values()
         shrinker.within(_SECONDS_FOR_TENSORS, shrinker.shrink_tensors)
-        trial, folder, reply = shrinker.best, inquiry.pool.make_folder(), Reply()
+        trial = drawn(inquiry, shrinker.best) if hides_values else shrinker.best
+        if trial is None:
+            return Reply(notes=[f"{NEEDS_REAL_VALUES} `reduce` and `repro` take --real-values."])
+        folder, reply = inquiry.pool.make_folder(), Reply()
+        trials = [*self._history[:-1], *shrinker.history[:-1], trial]
         try:
             literals = Literals(folder / CASE_FILE)
-            literals.write(
-                case_file(trial.graph, literals, inquiry.subject, inquiry.cell, trial.cell)
-            )
-            literals = Literals(folder / SCRIPT)
-            literals.write(write_script(inquiry, trial, literals).text)
+            literals.write(case_text(inquiry, trial, literals))
+            script = choose(inquiry, folder / SCRIPT, trials, hides_values, tried_script)
         except UsageError as error:
             reply.notes.append(f"not all of its files could be written: {error}")
         else:
-            # Running a script takes as long as dozens of graphs, and an error speaks for itself.
-            check = check_script(folder / SCRIPT, inquiry) if trial.cell.status != "error" else None
-            if check and check.exit_status != CANNOT_TELL:
-                reply.script_shows = check.reproduces
+            assert script is not None
+            script.write()
+            if script.check.exit_status != CANNOT_TELL:
+                reply.script_shows = script.check.reproduces
         reply.files = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
         return reply
 

@@ -12,7 +12,7 @@ from runparity._engine.job import Job
 from runparity._engine.pool import Pool
 from runparity._engine.specs import RunnerSpec
 from runparity._fuzz.anatomy import traits
-from runparity._fuzz.cases import row_of
+from runparity._fuzz.cases import row_of, tags_of
 from runparity._fuzz.experience import Experience
 from runparity._fuzz.finding import Finding
 from runparity._fuzz.generator import Generated
@@ -108,7 +108,8 @@ class Hunter:
             self._finding = Finding.of(inquiry)
 
     def _target(self, made: Generated, spec: RunnerSpec) -> Target:
-        row = row_of(made, self._briefing.lineage.seed)
+        lineage = self._briefing.lineage
+        row = row_of(made, lineage.seed, tags_of(lineage))
         self._targets[made.number] = target = Target(row, RunOptions(runner=[spec.selector]))
         return target
 

@@ -76,6 +76,7 @@ def _details(defect: Defect, cells: Sequence[Cell], run: Run, folder: Path) -> I
     if cell.execution != "native":
         yield f"{cell.execution}, not run on the real target"
     if not (reduced and reduced.case_file):
+        yield from (note for note in cell.notes if "--real-values" in note)
         yield f"no files were written. Try: {run.command(cell, 'reduce')}"
         return
     yield f"case    {folder / reduced.case_file}"
