@@ -49,10 +49,10 @@ def judging():
 
     from runparity._api.records import Declarations
     from runparity._cases.suites import find_rows
-    from runparity._engine.column import Response
+    from runparity._workers.column import Response
     from runparity._engine.job import Job
     from runparity._engine.subject import Subject
-    from runparity._engine.sweeping import Sweeper
+    from runparity._sweeps.evaluator import Sweeper
     from runparity._judge.policy import load_policy
 
     torch.set_num_threads(1)

@@ -1,7 +1,8 @@
 import pytest
 
-from runparity._engine.engine import Engine, EngineSettings
-from runparity._engine.pool import Pool
+from runparity._engine.engine import Engine
+from runparity._engine.settings import EngineSettings
+from runparity._workers.pool import Pool
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from runparity import case, load_run
 from runparity._cases.suites import Row
 from runparity._engine.job import Job
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.specs import RunnerSpec
 
 ROOT = Path(__file__).parents[1]
 SCRIPTED_FILE = ROOT / "tests/engine/data/scripted.py"

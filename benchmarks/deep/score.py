@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runparity import Cell
-from runparity._engine.column import Build, Column, Response
-from runparity._engine.engine import Engine, EngineSettings
+from runparity._workers.column import Build, Column, Response
+from runparity._engine.engine import Engine
+from runparity._engine.settings import EngineSettings
 from runparity._engine.job import Job
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.specs import RunnerSpec
 
 from .alone import fails_alone
 from .models import Model, deployed
@@ -50,7 +51,7 @@ class _Here(Column):
             yield Build(Path(folder), "", False, parcel)
 
     def execute(self, artifact, vectors, attempt):
-        instances = (self.variant(artifact.parcel.make(), self.only) for _ in vectors)
+        instances = (self.variant(artifact.compile_input.make(), self.only) for _ in vectors)
         return [
             Response([instance(*call) for call in calls])
             for instance, calls in zip(instances, vectors, strict=True)

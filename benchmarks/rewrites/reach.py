@@ -9,10 +9,11 @@ import argparse
 import contextlib
 
 from runparity._cases.suites import find_rows
-from runparity._engine.attempt import Failure
-from runparity._engine.engine import Engine, EngineSettings
+from runparity._workers.attempt import Failure
+from runparity._engine.engine import Engine
+from runparity._engine.settings import EngineSettings
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.runners import resolve_runner
 
@@ -29,7 +30,7 @@ class Reach:
         if row not in self.fired:
             job, passes = Job.of(row), []
             with contextlib.suppress(Failure):
-                parcel = self.engine.subject(job).parcel
+                parcel = self.engine.subject(job).compile_input
                 passes = self.column.passes(parcel, self.engine.new_attempt())
             self.engine.release([job])
             self.known |= dict.fromkeys(each.name for each in passes)

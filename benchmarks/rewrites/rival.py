@@ -16,7 +16,7 @@ import torch
 from runparity import Run
 from runparity._cases.flatten import FlatVector
 from runparity._engine.engine import Engine
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._fuzz.generator import Generated, Generator
 from runparity._fuzz.hunt import Hunt
 from runparity._fuzz.hunter import Hunter

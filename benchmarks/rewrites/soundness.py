@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 from runparity._api.records import Declarations
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._fuzz.cases import row_of
 from runparity._fuzz.generator import Generator
 from runparity._fuzz.session import brief

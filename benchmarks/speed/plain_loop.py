@@ -18,11 +18,11 @@ from runparity import STATUSES, Runner
 from runparity._api.records import Declarations, VectorResult, worst_of
 from runparity._base.imports import import_export, long_lived_objects
 from runparity._cases.suites import Row, find_rows
-from runparity._engine.attempt import Failure
+from runparity._workers.attempt import Failure
 from runparity._judge.policy import load_policy
 from runparity._setup.runners import registered_runners
-from runparity._worker.adapters import make_runner
-from runparity._worker.failures import classify
+from runparity._service.adapters import make_runner
+from runparity._service.failures import classify
 
 _DEADLINE_SECONDS = 60
 _POLICY = load_policy(None)

@@ -88,7 +88,7 @@ def bisect(pool, toy_cases, monkeypatch):
     import runparity._triage.bisect_git  # noqa: F401  It must bind the real Pool.
 
     monkeypatch.setattr("runparity._setup.releases.pool.SharingPool", lambda: pool)
-    monkeypatch.setattr("runparity._engine.pool.Pool", lambda: pool)
+    monkeypatch.setattr("runparity._workers.pool.Pool", lambda: pool)
 
     def call(*arguments, source=toy_cases):
         words = ["bisect", source, "-k", "add_one", *arguments]

@@ -12,9 +12,10 @@ from click.testing import CliRunner
 from runparity import UsageError
 from runparity._cases.suites import find_rows
 from runparity._cli.main import main
-from runparity._engine.engine import Engine, EngineSettings
+from runparity._engine.engine import Engine
+from runparity._engine.settings import EngineSettings
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.releases import store
 from runparity._setup.releases.pip import Pip

@@ -22,7 +22,7 @@ class Lab:
 
     def __call__(self, *arguments):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("runparity._engine.pool.Pool", lambda: self.pool)
+            patch.setattr("runparity._workers.pool.Pool", lambda: self.pool)
             result = CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)
         return result.exit_code, result.output
 

@@ -12,7 +12,7 @@ import torch
 from harness import runparity
 from made_runs import cli
 from runparity import Artifact, UsageError, load_run
-from runparity._engine.specs import ArtifactSpec
+from runparity._workers.specs import ArtifactSpec
 from runparity._setup.artifacts import labels, parse_artifact, split_artifact
 
 FILE = Path(__file__).with_name("data") / "shipped.py"

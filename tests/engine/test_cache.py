@@ -12,8 +12,8 @@ from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, SCRIPTED_FILE, job_of, runparity, spec_of
 from runparity import Rng, Runner
 from runparity._base.imports import import_file
-from runparity._engine.cache import Cache
-from runparity._worker.fingerprint import fingerprint
+from runparity._workers.cache import Cache
+from runparity._service.fingerprint import fingerprint
 
 X = torch.arange(6.0).reshape(2, 3)
 KEY = "ab" * 32
@@ -121,7 +121,7 @@ def test_a_damaged_entry_is_rebuilt(evaluate, damage):
 
 def test_the_key_covers_the_program_and_not_the_inputs(make_engine):
     def digest(module, x=X):
-        return make_engine().subject(job_of(lambda: (module, (x,)))).parcel.digest
+        return make_engine().subject(job_of(lambda: (module, (x,)))).compile_input.digest
 
     variants = [
         digest(lambda x: x + 1),
@@ -199,7 +199,7 @@ def test_the_key_covers_what_the_toolchain_requires(tmp_path, monkeypatch):
 
 def test_the_key_covers_the_code_that_builds_a_pack(monkeypatch):
     from runparity._cases import merging
-    from runparity._worker import fingerprint as module
+    from runparity._service import fingerprint as module
 
     runner = type("Npu", (Runner,), {"packages": ["pytest"], "cache_key": dict})()
     before, digest = fingerprint(runner).for_cache, module._file_digest
@@ -219,7 +219,7 @@ def test_operators_of_an_editable_package_are_never_cached(
         f"{library}::twice", lambda x: x * 2, mutates_args=(), schema="(Tensor x) -> Tensor"
     )
     twice.register_fake(torch.empty_like)
-    program = make_engine().subject(job_of(lambda: (lambda x: twice(x) + 1, (X,)))).parcel
+    program = make_engine().subject(job_of(lambda: (lambda x: twice(x) + 1, (X,)))).compile_input
     assert (program.digest is None) == editable
 
 

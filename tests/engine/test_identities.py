@@ -7,7 +7,7 @@ import torch
 
 from harness import ROOT, SCRIPTED, job_of, spec_of
 from runparity import Case, Tolerance, Vector
-from runparity._engine import harness
+from runparity._workers import code_digest as harness
 
 X = torch.arange(6.0).reshape(2, 3)
 

@@ -7,7 +7,7 @@ import torch
 from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, SCRIPTED_FILE, job_of, spec_of
 from runparity import Case, Previous, Vector
-from runparity._engine.column import Response, _make_calls
+from runparity._workers.column import Response, _make_calls
 
 PLAIN = f"{SCRIPTED_FILE}:Plain"
 SCRIBBLING = spec_of(PLAIN, scribbles=True)

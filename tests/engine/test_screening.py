@@ -27,7 +27,7 @@ class Marked(Eager):
 
 @pytest.fixture
 def evaluate(make_engine, tmp_path, monkeypatch):
-    monkeypatch.setattr("runparity._engine.screening._LARGE_MODEL_BYTES", 0)
+    monkeypatch.setattr("runparity._models.screening._LARGE_MODEL_BYTES", 0)
     (tmp_path / "marked.py").write_text(RUNNER)
 
     def cell(faulty, **settings):

@@ -11,7 +11,7 @@ from runparity._base.plugins import registered
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
 from runparity._engine.packs import can_pack
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.specs import RunnerSpec
 
 CASES = ROOT / "tests/engine/data/as_written.py"
 X = torch.tensor([1.0, 2.0, 3.0])

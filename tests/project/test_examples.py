@@ -6,7 +6,7 @@ import pytest
 
 from harness import ROOT, finish, json_in, runparity, start
 from runparity._contract.checks import check_runner
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.specs import RunnerSpec
 
 SLOPPY = """
 import torch

@@ -8,7 +8,8 @@ from runparity.reports import markdown
 
 from harness import ROOT, job_of, spec_of
 from runparity import Run, Sweep
-from runparity._engine.engine import Engine, EngineSettings
+from runparity._engine.engine import Engine
+from runparity._engine.settings import EngineSettings
 from runparity._terminal.sweeps import sweep_lines
 
 FLAWED = f"{ROOT}/tests/sweeps/data/flawed.py:Flawed"

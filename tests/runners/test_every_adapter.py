@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from runparity import Unsupported, UsageError
-from runparity._worker.fingerprint import fingerprint
+from runparity._service.fingerprint import fingerprint
 
 PORTABLE = pytest.param("executorch-portable", marks=pytest.mark.executorch)
 XNNPACK = pytest.param("executorch-xnnpack", marks=pytest.mark.executorch)

@@ -8,7 +8,7 @@ import torch
 
 from harness import ROOT, job_of, spec_of
 from runparity import Case, Run, Sweep
-from runparity._engine.sweeping import failing_call
+from runparity._sweeps.evaluator import failing_call
 from runparity._runs.diff import compare
 
 FLAWED = f"{ROOT}/tests/sweeps/data/flawed.py:Flawed"

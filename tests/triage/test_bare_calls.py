@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from runparity._setup.runners import registered_runners
-from runparity._worker.adapters import make_runner
+from runparity._service.adapters import make_runner
 
 STATE = ["InitializedMutableBufferPass keeps the buffers' initial values"]
 BEYOND_CORE = ["operators outside Core ATen that have a kernel are allowed: aten.fill.Tensor"]

@@ -15,8 +15,9 @@ from harness import runparity
 from runparity import Run, UsageError
 from runparity._api.records import Environment
 from runparity._cli.main import main
-from runparity._engine.engine import Engine, EngineSettings
-from runparity._engine.pool import Pool
+from runparity._engine.engine import Engine
+from runparity._engine.settings import EngineSettings
+from runparity._workers.pool import Pool
 from runparity._graph.literals import Literals
 from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from runparity._cli.main import main
-from runparity._engine import guard
+from runparity._workers import guard
 from runparity._graph.shrinking import smaller_shapes
 from runparity._setup.options import RunOptions
 from runparity._triage.inquiry import open_inquiry

@@ -25,7 +25,7 @@ from runparity._certify.profile import Profile
 from runparity._certify.signing import PrivateKey, statement_of
 from runparity._certify.tensors import pack, strides_of
 from runparity._certify.verify import changed_files
-from runparity._engine.cells import Outcome
+from runparity._engine.outcome import Outcome
 from runparity._runs.folders import writing_to
 
 # A digest's value tells a reader nothing.

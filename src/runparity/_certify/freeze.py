@@ -21,9 +21,9 @@ from runparity._certify.documents import MAX_JSON_BYTES, Flaw, parse, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
 from runparity._certify.tensors import pack, squeezed, strides_of
 from runparity._certify.thaw import Thaw
-from runparity._engine.attempt import Failure
-from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
-from runparity._engine.guard import guarded
+from runparity._workers.attempt import Failure
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
+from runparity._workers.guard import guarded
 from runparity._engine.job import Job
 from runparity._engine.subject import Subject
 from runparity._graph.reading import read_graph

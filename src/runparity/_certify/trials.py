@@ -16,7 +16,7 @@ from runparity._certify.evidence import Files, Trial
 from runparity._certify.profile import FrozenRow, FrozenVector
 from runparity._certify.tensors import pack, unpack
 from runparity._certify.thaw import Thaw
-from runparity._engine.overwrites import Overwrite, add_overwrites
+from runparity._judge.overwrites import Overwrite, add_overwrites
 from runparity._judge.compare import judge
 from runparity._judge.sweep import SweepJudge
 

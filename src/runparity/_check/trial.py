@@ -22,11 +22,11 @@ from runparity._check.cases import case_of, load_model
 from runparity._check.model import Model, slot_of
 from runparity._check.request import Request
 from runparity._check.source import Source
-from runparity._engine.attempt import Failure
-from runparity._engine.fitting import input_order
-from runparity._engine.guard import guarded
+from runparity._workers.attempt import Failure
+from runparity._engine.artifact_fit import input_order
+from runparity._workers.guard import guarded
 from runparity._engine.job import Job
-from runparity._engine.specs import Found
+from runparity._workers.specs import Found
 from runparity._engine.subject import Outputs, Subject
 from runparity._judge.agreement import Meter
 

@@ -13,7 +13,7 @@ import pytest
 from runparity._api.records import Cell
 from runparity._base.errors import UsageError
 from runparity._base.text import show
-from runparity._engine.attempt import NO_VECTOR
+from runparity._workers.attempt import NO_VECTOR
 from runparity._pytest.recorder import NAME, Recorder
 from runparity._runs.status import INCOMPLETE, exit_status
 from runparity._setup.options import RunOptions

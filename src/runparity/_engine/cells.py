@@ -17,8 +17,8 @@ from runparity._api.records import (
 )
 from runparity._api.runner import LoweredOp
 from runparity._api.signature import Signature
-from runparity._engine.attempt import Failure
-from runparity._engine.column import Column, Response
+from runparity._workers.attempt import Failure
+from runparity._workers.column import Column, Response
 from runparity._engine.job import Job
 from runparity._judge.oracle import References
 
@@ -99,7 +99,7 @@ def conclude(
     cell: Cell, vectors: list[VectorResult], subject: Subject, failures: Mapping[str, Failure]
 ) -> None:
     """`failures` are those of the vectors that gave no outputs, by name."""
-    from runparity._engine.hypotheses import is_testable, kernels_of
+    from runparity._models.hypotheses import is_testable, kernels_of
 
     worst = worst_of(vectors)
     cell.vectors = vectors
@@ -129,8 +129,8 @@ def record_operators(cell: Cell, operators: Sequence[LoweredOp]) -> None:
 def judge_vector(
     subject: Subject, vector: FlatVector, response: Response, rules: Rules, declared: Declarations
 ) -> VectorResult:
-    from runparity._engine.hypotheses import fitting_hypothesis, is_testable
-    from runparity._engine.overwrites import add_overwrites
+    from runparity._models.hypotheses import fitting_hypothesis, is_testable
+    from runparity._judge.overwrites import add_overwrites
     from runparity._judge.compare import judge
 
     failure = response.failure

@@ -17,20 +17,20 @@ from runparity._api.records import Cell
 from runparity._api.vocabulary import STATUSES
 from runparity._base.errors import HarnessFault, describe_exception
 from runparity._base.imports import import_export
-from runparity._engine.attempt import Attempt, Failure
+from runparity._workers.attempt import Attempt, Failure
 from runparity._engine.blame import Invalid
-from runparity._engine.cache import DEFAULT_SIZE, Cache
+from runparity._workers.cache import DEFAULT_SIZE, Cache
 from runparity._engine.cells import Outcome, fail, new_cell
-from runparity._engine.column import Column
-from runparity._engine.fitting import note_unjudged_layers
+from runparity._workers.column import Column
+from runparity._engine.artifact_fit import note_unjudged_layers
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 from runparity._judge.oracle import is_coarse
 from runparity._judge.policy import Policy, load_policy
 
 if TYPE_CHECKING:
-    from runparity._engine.layers import Layers
+    from runparity._models.layers import Layers
     from runparity._engine.subject import Subject
     from runparity._judge.policy import Rules
 
@@ -157,7 +157,7 @@ class Engine:
     ) -> list[Outcome]:
         """Return those of the jobs' cells that came out of a pack as expected."""
         import_export()
-        from runparity._engine.layers import has_layers
+        from runparity._models.layers import has_layers
         from runparity._engine.packs import Member, can_pack, evaluate_packed
 
         column = self.column(spec)
@@ -212,7 +212,7 @@ class Engine:
         return worst
 
     def _promote(self, subject: Subject, column: Column, rules: Rules, outcome: Outcome) -> None:
-        from runparity._engine.half_model import HalfModel
+        from runparity._models.half_model import HalfModel
         from runparity._engine.promotion import Promoter
 
         if model := HalfModel.of(subject):
@@ -224,7 +224,7 @@ class Engine:
             outcome.cell.promotion = promoter.advise(subject, outcome)
 
     def _layers(self, subject: Subject, column: Column, rules: Rules, outcome: Outcome) -> Layers:
-        from runparity._engine.layers import Layers
+        from runparity._models.layers import Layers
         from runparity._engine.subject import Subject
 
         strict = subject.strict if outcome.cell.strict_export else None
@@ -234,7 +234,7 @@ class Engine:
     def _evaluate_once(
         self, subject: Subject, column: Column, rules: Rules, seconds: float | None
     ) -> Outcome:
-        from runparity._engine.layers import wants_layers
+        from runparity._models.layers import wants_layers
         from runparity._engine.solo import evaluate_alone
         from runparity._engine.task import apply_requirements
 

@@ -18,7 +18,7 @@ from runparity._cases.flatten import Call
 from runparity._cases.merging import merge
 from runparity._cases.own_names import has_plain_names
 from runparity._cases.programs import graphs, operators
-from runparity._engine.attempt import Attempt, Failure
+from runparity._workers.attempt import Attempt, Failure
 from runparity._engine.cells import (
     SPOILING_KINDS,
     Outcome,
@@ -27,8 +27,8 @@ from runparity._engine.cells import (
     new_cell,
     record_operators,
 )
-from runparity._engine.column import Build, Column, Response
-from runparity._engine.parcel import Parcel
+from runparity._workers.column import Build, Column, Response
+from runparity._engine.compile_input import Parcel
 from runparity._engine.subject import Subject
 from runparity._engine.task import has_task
 from runparity._judge.policy import Rules
@@ -66,10 +66,10 @@ def can_pack(subject: Subject) -> bool:
         subject.size <= _MAX_BYTES
         and len(nodes) <= _MAX_NODES
         and not (subject.is_streamed or has_task(subject))
-        and subject.parcel.digest is not None
+        and subject.compile_input.digest is not None
         # A pack is renamed, saved and loaded.
         and has_plain_names(program)
-        and not subject.parcel.is_reloaded
+        and not subject.compile_input.is_reloaded
         and subject.case.dynamic_shapes is None
         and not program.range_constraints
         and all(len(vector.calls) == 1 for vector in subject.vectors)
@@ -123,7 +123,7 @@ def _divided(members: list[Member], most: int) -> list[list[Member]]:
 
 def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outcome]:
     started = time.monotonic()
-    digest = digest_of(member.subject.parcel.digest for member in pack)
+    digest = digest_of(member.subject.compile_input.digest for member in pack)
     parcel = Parcel(lambda: merge([member.subject.exported for member in pack]), digest)
     try:
         with column.compiled(parcel, attempt, column.description.recipes[:1]) as artifact:

@@ -27,11 +27,11 @@ from runparity._cases.export import export, inference
 from runparity._cases.flatten import Arguments, Call, Flat, FlatVector, like_example
 from runparity._cases.programs import graph_facts, operators, state_of
 from runparity._cases.strictness import is_same_graph, may_differ
-from runparity._engine.attempt import NO_VECTOR
+from runparity._workers.attempt import NO_VECTOR
 from runparity._engine.blame import Invalid, blaming
 from runparity._engine.job import Job
-from runparity._engine.parcel import Parcel
-from runparity._engine.sweep_references import (
+from runparity._engine.compile_input import Parcel
+from runparity._sweeps.references import (
     check_distinct,
     check_elementwise,
     for_sweep,
@@ -93,7 +93,7 @@ class Subject:
             facts += filter(None, [self.case.task, *self.case.requirements])
             facts += [self.sweep.width] if self.sweep else []
             self.case_digest = digest_of([*facts, *self._state])[:16]
-            self.parcel = self._parcel()
+            self.compile_input = self._parcel()
             self._check_exported(self.vectors)
         # By vector: the calls as the case gives them, if they feed outputs back.
         self.free_calls: dict[str, list[Call]] = {}
@@ -133,7 +133,7 @@ class Subject:
                 return None
             twin.is_strict, twin._state = True, state_of(twin.exported)
             with self.blaming("export", "the exported program is unusable"):
-                twin.parcel = twin._parcel()
+                twin.compile_input = twin._parcel()
                 twin._check_exported(self.vectors)
         except Invalid as invalid:
             return invalid
@@ -142,15 +142,15 @@ class Subject:
     @functools.cached_property
     def afresh(self) -> Subject | None:
         """A case that was loaded from a .pt2 file, with a fresh export in place of that."""
-        if not self.parcel.is_reloaded:
+        if not self.compile_input.is_reloaded:
             return None
         twin = copy.copy(self)
-        twin._kept, twin.parcel = {}, self._parcel(afresh=True)
+        twin._kept, twin.compile_input = {}, self._parcel(afresh=True)
         return twin
 
     def discard(self) -> None:
         """Remove what was saved for workers."""
-        self.parcel.discard()
+        self.compile_input.discard()
         for program in self._kept.values():
             if isinstance(program, Subject):
                 program.discard()

@@ -10,7 +10,7 @@ from typing import Any
 import execnet
 
 from runparity._base.errors import HarnessFault, UsageError
-from runparity._engine.guard import Guard
+from runparity._workers.guard import Guard
 from runparity._fuzz.messages import REQUEST, Briefing, Reply, Request
 
 # What one hunter is to do next, given its last answer.
@@ -72,7 +72,7 @@ def serve(channel: Any) -> None:
 @contextlib.contextmanager
 def _hunter(briefing: Briefing) -> Iterator[Callable[[Request], Reply]]:
     from runparity._engine.engine import Engine
-    from runparity._engine.pool import Pool
+    from runparity._workers.pool import Pool
 
     pool = Pool()
     with Engine(briefing.engine, pool) as engine:

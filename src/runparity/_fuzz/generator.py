@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
-from runparity._engine.attempt import Failure
-from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
-from runparity._engine.guard import in_pytorch
+from runparity._workers.attempt import Failure
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
+from runparity._workers.guard import in_pytorch
 from runparity._fuzz.anatomy import Values, tidied, values_of
 from runparity._fuzz.messages import Lineage
 from runparity._fuzz.splicing import spliced

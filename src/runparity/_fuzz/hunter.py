@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from runparity._api.records import Cell
-from runparity._engine.attempt import Failure
-from runparity._engine.cells import Outcome
+from runparity._workers.attempt import Failure
+from runparity._engine.outcome import Outcome
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 from runparity._fuzz.anatomy import traits
 from runparity._fuzz.cases import row_of, tags_of
 from runparity._fuzz.experience import Experience

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from runparity._api.records import Cell, Environment
-from runparity._engine.engine import EngineSettings
-from runparity._engine.specs import RunnerSpec
+from runparity._engine.settings import EngineSettings
+from runparity._workers.specs import RunnerSpec
 from runparity._fuzz.experience import Experience
 from runparity._runs.defects.catalogue import Toolchain
 from runparity._setup.config import FuzzSource

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from runparity._api.records import Run, Shard
 from runparity._base.errors import UsageError
 from runparity._base.text import counted, show
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._fuzz import folder
 from runparity._fuzz.gateways import lead
 from runparity._fuzz.hunt import Hunt, new_defects

@@ -13,7 +13,7 @@ from runparity._cases.building import build_case
 from runparity._cases.flatten import Arguments
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.blame import Invalid, blaming
-from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
 from runparity._engine.job import Job
 from runparity._fuzz.anatomy import Values, tidied, values_or_flaw
 from runparity._fuzz.messages import Lineage

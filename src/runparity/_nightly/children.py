@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from runparity._worker.family import end_with_parent
+from runparity._service.family import end_with_parent
 
 # Enough for a run to save its cells, and less than the 10 s after which Docker kills.
 _GRACE_SECONDS = 5

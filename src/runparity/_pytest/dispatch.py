@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from runparity._api.records import Cell
 from runparity._base.plugins import is_shipped
-from runparity._engine.attempt import Failure
-from runparity._engine.cells import Outcome
+from runparity._workers.attempt import Failure
+from runparity._engine.outcome import Outcome
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.specs import RunnerSpec
 from runparity._pytest.batches import assign_batches
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.settings import Settings

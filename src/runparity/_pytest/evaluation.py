@@ -14,11 +14,11 @@ import pytest
 from runparity._api.records import Environment, Run
 from runparity._base.errors import UsageError
 from runparity._cases.suites import Row
-from runparity._engine.attempt import BUDGET_SPENT, Failure
-from runparity._engine.cells import Outcome
+from runparity._workers.attempt import BUDGET_SPENT, Failure
+from runparity._engine.outcome import Outcome
 from runparity._engine.engine import Engine
-from runparity._engine.guard import Guard, Lost
-from runparity._engine.pool import Pool
+from runparity._workers.guard import Guard, Lost
+from runparity._workers.pool import Pool
 from runparity._pytest.collection import Collection
 from runparity._pytest.dispatch import Dispatcher
 from runparity._pytest.nodes import CellItem

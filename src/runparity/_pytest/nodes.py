@@ -10,8 +10,8 @@ import pytest
 
 from runparity._base.errors import UsageError
 from runparity._cases.suites import Row
-from runparity._engine.cells import Outcome
-from runparity._engine.specs import RunnerSpec
+from runparity._engine.outcome import Outcome
+from runparity._workers.specs import RunnerSpec
 
 
 class CellFailed(Exception):

@@ -16,7 +16,7 @@ import pytest
 from runparity._api.records import Cell, Environment, Run, Shard
 from runparity._base.errors import UsageError
 from runparity._base.files import DiskFull, full_disk, tells_of_full_disk
-from runparity._engine.attempt import BUDGET_SPENT
+from runparity._workers.attempt import BUDGET_SPENT
 from runparity._pytest.batches import split_cell_id
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import NOT_RUN, drop_cells, planned, void_superseded_cells

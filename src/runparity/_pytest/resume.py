@@ -11,10 +11,10 @@ from runparity._base.plugins import is_shipped
 from runparity._base.text import counted
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.engine import Engine
-from runparity._engine.guard import Guard
-from runparity._engine.harness import harness_digest
+from runparity._workers.guard import Guard
+from runparity._workers.code_digest import harness_digest
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
 from runparity._runs.secrets import slow_digest

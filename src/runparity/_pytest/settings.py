@@ -8,9 +8,9 @@ import pytest
 from pydantic import BaseModel
 
 from runparity._api.records import Run
-from runparity._engine.engine import EngineSettings
-from runparity._engine.pool import Pool
-from runparity._engine.specs import RunnerSpec
+from runparity._engine.settings import EngineSettings
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 from runparity._runs.baselines.baseline import read_baselines
 from runparity._runs.defects.catalogue import Catalogue
 from runparity._setup.config import load_config

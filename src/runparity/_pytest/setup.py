@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from runparity._base.errors import UsageError
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._pytest import recorder
 from runparity._pytest.collection import Collection
 from runparity._pytest.evaluation import Evaluation

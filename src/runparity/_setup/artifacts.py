@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
-from runparity._engine.specs import ArtifactSpec
+from runparity._workers.specs import ArtifactSpec
 
 _WITH_RUNNER = re.compile(r"([\w.+@-]+|.+?\.py:\w+(?:@[\w.+]+)?)=(.+)")
 _CLASS = re.compile(r".*\.py:\w+(@[\w.+]+)?")

@@ -9,8 +9,8 @@ from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import import_export
 from runparity._base.plugins import is_shipped
 from runparity._cases.suites import Row
-from runparity._engine.attempt import Failure
-from runparity._engine.guard import Guard
+from runparity._workers.attempt import Failure
+from runparity._workers.guard import Guard
 from runparity._engine.job import Job
 from runparity._runs.operator_index import EXPORTED, Index, shipped_index
 from runparity._setup.options import RunOptions
@@ -84,7 +84,7 @@ def _is_named(operator: str, name: str) -> bool:
 
 
 def _operators(row: Row) -> list[str]:
-    from runparity._engine.engine import DEFAULT_CELL_TIMEOUT
+    from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
     from runparity._engine.subject import Subject
 
     try:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runparity._api.records import Run
 from runparity._base.sizes import parse_size
-from runparity._engine.engine import EngineSettings
+from runparity._engine.settings import EngineSettings
 from runparity._judge.policy import load_policy
 from runparity._setup.config import Config
 from runparity._setup.options import RunOptions

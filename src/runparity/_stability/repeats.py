@@ -10,7 +10,7 @@ from runparity._base.errors import UsageError
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._setup.config import Config
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import require_available, resolve_runner

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from runparity._api.records import Cell
 from runparity._api.vocabulary import FAILURES, KINDS
 from runparity._base.errors import UsageError, unknown
-from runparity._engine.pool import Pool
+from runparity._workers.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.runners import locate_runner
 from runparity._triage.bisect_releases import uncached_engine

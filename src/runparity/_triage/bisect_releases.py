@@ -10,12 +10,12 @@ from runparity._api.records import Declarations
 from runparity._base.errors import UsageError
 from runparity._base.files import full_disk
 from runparity._base.imports import import_export
-from runparity._engine.attempt import Failure
+from runparity._workers.attempt import Failure
 from runparity._engine.engine import Engine
-from runparity._engine.guard import guarded
+from runparity._workers.guard import guarded
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 from runparity._setup.config import load_config
 from runparity._setup.releases.install import Releases
 from runparity._setup.releases.pip import InstallError

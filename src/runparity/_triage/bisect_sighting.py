@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from runparity._api.records import Cell, Environment
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.specs import RunnerSpec
 
 _NO_VERDICT = ("incomplete", "invalid", "skipped", "inconclusive")
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from runparity._api.records import Cell, VectorResult
 from runparity._api.vocabulary import KINDS, STATUSES
-from runparity._engine.attempt import Failure
+from runparity._workers.attempt import Failure
 from runparity._graph.cutting import ancestors, cut, exposed, forgetting, shown_as
 from runparity._graph.graph import Graph, Step
 from runparity._triage.guilt import guilty_passes

@@ -15,15 +15,16 @@ from runparity._api.runner import Pass
 from runparity._base.errors import UsageError
 from runparity._base.tensors import digest_of
 from runparity._base.text import printable
-from runparity._engine.attempt import Failure
-from runparity._engine.cells import Outcome
-from runparity._engine.engine import DEFAULT_CELL_TIMEOUT, Engine
-from runparity._engine.guard import in_pytorch
+from runparity._workers.attempt import Failure
+from runparity._engine.outcome import Outcome
+from runparity._engine.engine import Engine
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
+from runparity._workers.guard import in_pytorch
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 from runparity._engine.subject import Subject
-from runparity._engine.sweeping import failing_call
+from runparity._sweeps.evaluator import failing_call
 from runparity._graph.cutting import plainer_forms
 from runparity._graph.graph import Graph
 from runparity._graph.module import as_case
@@ -184,7 +185,7 @@ class Inquiry:
         column = self.engine.column(self.spec)
         with self._job(graph) as job, contextlib.suppress(Failure):
             if column.description.tells_passes:
-                parcel = self.engine.subject(job).parcel
+                parcel = self.engine.subject(job).compile_input
                 return column.passes(parcel, self.engine.new_attempt(), self.cell.recipe)
         return []
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.specs import RunnerSpec
 
 # The script's exit status where it can show neither the defect nor its absence, as for git bisect.
 CANNOT_TELL = 125

@@ -16,7 +16,7 @@ from runparity._api.cases import Previous
 from runparity._api.records import Element
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
-from runparity._engine.attempt import Failure
+from runparity._workers.attempt import Failure
 from runparity._graph import source
 from runparity._graph.literals import Literals
 from runparity._judge.expected import Expected

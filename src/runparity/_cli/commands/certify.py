@@ -83,7 +83,7 @@ def _certify(
     from runparity._certify.profile import load_profile, locate_profile
     from runparity._certify.signing import PrivateKey
     from runparity._certify.waivers import read_waivers
-    from runparity._engine.pool import Pool
+    from runparity._workers.pool import Pool
     from runparity._setup.config import load_config
     from runparity._setup.options import RunOptions
     from runparity._setup.runners import require_available, resolve_runner

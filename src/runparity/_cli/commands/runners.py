@@ -10,7 +10,7 @@ import click
 from runparity._cli.options import json_option, run_options
 
 if TYPE_CHECKING:
-    from runparity._engine.pool import Pool
+    from runparity._workers.pool import Pool
     from runparity._setup.config import Config
 
 
@@ -23,7 +23,7 @@ def command(check: str | None, config: str | None, as_json: bool) -> None:
     from contextlib import closing
 
     from runparity._base.text import columns, show
-    from runparity._engine.pool import Pool
+    from runparity._workers.pool import Pool
     from runparity._setup.config import load_config
     from runparity._setup.runners import registered_runners
 
@@ -43,8 +43,9 @@ def command(check: str | None, config: str | None, as_json: bool) -> None:
 def _check(selector: str, config: Config, as_json: bool) -> int:
     from runparity._base.text import printable
     from runparity._contract.checks import check_runner
-    from runparity._engine.engine import Engine, EngineSettings
-    from runparity._engine.pool import Pool
+    from runparity._engine.engine import Engine
+    from runparity._engine.settings import EngineSettings
+    from runparity._workers.pool import Pool
     from runparity._setup.runners import require_available, resolve_runner
 
     pool, checks = Pool(), []

@@ -17,7 +17,7 @@ from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from runparity._base.errors import UsageError
-from runparity._worker import overlay
+from runparity._service import overlay
 
 # Building an old toolchain from source takes hours, or silently leaves out its binaries.
 _WHEELS_ONLY = "--only-binary=:all:"

@@ -16,10 +16,10 @@ import torch
 from runparity._api.records import Cell, VectorResult
 from runparity._base.dtypes import spell_dtype
 from runparity._base.tensors import digest_of
-from runparity._engine.attempt import Attempt, Failure
+from runparity._workers.attempt import Attempt, Failure
 from runparity._engine.cells import Outcome, conclude
-from runparity._engine.column import Column
-from runparity._engine.layer_figures import Trial, describe_layers
+from runparity._workers.column import Column
+from runparity._models.layer_figures import Trial, describe_layers
 from runparity._engine.solo import evaluate_alone
 from runparity._engine.subject import Subject
 from runparity._graph.assembling import Moment, in_a_chain, moments, side_by_side
@@ -197,7 +197,7 @@ class Layers:
         attempt = self.new_attempt()
         with (
             self._prepared(in_a_chain(partition, moment), "chain", [moment]) as program,
-            self.column.compiled(program.parcel, attempt, program.job.recipes) as artifact,
+            self.column.compiled(program.compile_input, attempt, program.job.recipes) as artifact,
         ):
             (response,) = self.column.execute(artifact, [program.vectors[0].calls], attempt)
         if response.failure:

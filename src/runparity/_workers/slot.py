@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from runparity._engine.attempt import Attempt, Death
-from runparity._engine.process import Worker
+from runparity._workers.attempt import Attempt, Death
+from runparity._workers.process import Worker
 
 # Compilers leak a little with each program, and a warm parent makes a new worker cheap.
 _MAX_GROWTH_BYTES = 128 * 2**20

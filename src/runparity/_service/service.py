@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from runparity._api.runner import Runner
 from runparity._base.errors import HarnessFault
 from runparity._base.imports import import_export, long_lived_objects
-from runparity._worker import adapters, artifacts, overlay
-from runparity._worker.channel import Message
+from runparity._service import adapters, artifacts, overlay
+from runparity._service.channel import Message
 
 if TYPE_CHECKING:
     import torch
@@ -62,7 +62,7 @@ class Service:
         return json.loads(json.dumps(described, default=str)), []
 
     def scramble(self, pattern: int) -> None:
-        from runparity._worker.scramble import scramble_heap
+        from runparity._service.scramble import scramble_heap
 
         self._pattern = pattern
         scramble_heap(pattern)
@@ -80,23 +80,23 @@ class Service:
             self._runner.preload()
 
     def lacks(self, operators: list[str]) -> Reply:
-        from runparity._worker.registration import lacks
+        from runparity._service.registration import lacks
 
         return {"lacks": lacks(operators)}, []
 
     def register(self, imports: list[str], operators: list[str], case: Any) -> Reply:
-        from runparity._worker.registration import register
+        from runparity._service.registration import register
 
         return {"ran_case": register(imports, operators, case)}, []
 
     def export(self, source: dict[str, Any], tensors: dict[str, Any] | None) -> None:
         """Like `read`, this gets the program for the next request ready."""
-        from runparity._worker.programs import export_afresh
+        from runparity._service.programs import export_afresh
 
         self._program = export_afresh(source, tensors)
 
     def read(self, path: str, mended: bool) -> None:
-        from runparity._worker.programs import load_saved
+        from runparity._service.programs import load_saved
 
         self._program = load_saved(path, mended=mended)
 
@@ -134,8 +134,8 @@ class Service:
         takes so many of their elements at a time.
         """
         from runparity._base.tensors import decode, dense, encode, raw_bytes
-        from runparity._worker.scramble import guarded
-        from runparity._worker.slicing import in_slices
+        from runparity._service.scramble import guarded
+        from runparity._service.slicing import in_slices
 
         def run(given: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
             assert self._instance is not None

@@ -9,10 +9,10 @@ import tempfile
 import traceback
 from typing import Any, NoReturn
 
-from runparity._worker.channel import Channel, Received
-from runparity._worker.failures import classify
-from runparity._worker.family import Family, flush_output
-from runparity._worker.service import Reply, Service
+from runparity._service.channel import Channel, Received
+from runparity._service.failures import classify
+from runparity._service.family import Family, flush_output
+from runparity._service.service import Reply, Service
 
 
 def main(launch: dict[str, Any]) -> NoReturn:

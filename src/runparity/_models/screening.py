@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from runparity._api.records import VectorResult
 from runparity._cases.flatten import FlatVector
-from runparity._engine.column import Column, Response
+from runparity._workers.column import Column, Response
 from runparity._engine.subject import Outputs, Subject
 from runparity._engine.task import has_task
 from runparity._judge.screen import Screen

@@ -20,6 +20,6 @@ class _HostPackages:
 if __name__ == "__main__":
     launch = json.loads(sys.argv[1])
     sys.meta_path.insert(0, _HostPackages(launch["packages"]))
-    from runparity._worker.server import main
+    from runparity._service.server import main
 
     main(launch)

@@ -17,12 +17,12 @@ from runparity._base.errors import describe_exception
 from runparity._base.tensors import digest_of
 from runparity._base.torch_internals import QUANTISED_OPERATORS, is_traceable_wrapper_subclass
 from runparity._cases.programs import operators, state_of
-from runparity._engine.attempt import Failure
+from runparity._workers.attempt import Failure
 from runparity._engine.job import Job
-from runparity._engine.pool import Pool
-from runparity._worker.fingerprint import installed_contents
-from runparity._worker.programs import content_digest, write_tensors
-from runparity._worker.registration import address_of
+from runparity._workers.pool import Pool
+from runparity._service.fingerprint import installed_contents
+from runparity._service.programs import content_digest, write_tensors
+from runparity._service.registration import address_of
 
 _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
 _TORCH_MODULES = {"quantized_decomposed": QUANTISED_OPERATORS}

@@ -14,10 +14,10 @@ from runparity._api.cases import Case
 from runparity._api.records import Cell, VectorResult
 from runparity._api.task_records import KeptModule, Promotion
 from runparity._api.vocabulary import WRONG_VALUES
-from runparity._engine.attempt import Failure
-from runparity._engine.cells import Outcome
-from runparity._engine.half_model import HalfModel
-from runparity._engine.layers import Layers
+from runparity._workers.attempt import Failure
+from runparity._engine.outcome import Outcome
+from runparity._models.half_model import HalfModel
+from runparity._models.layers import Layers
 from runparity._engine.subject import Subject
 
 _MOST_ROUNDS = 4

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from runparity._api.records import Layer, VectorResult
 from runparity._cases.flatten import FlatVector
-from runparity._engine.attempt import Failure
+from runparity._workers.attempt import Failure
 from runparity._engine.subject import Subject
 from runparity._graph.assembling import Moment
 from runparity._graph.counterparts import Counterparts

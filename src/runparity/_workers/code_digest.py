@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from runparity._worker.origins import torch_version
+from runparity._service.origins import torch_version
 
 # In a checkout these lie outside the package, and in a wheel inside it.
 _JUDGING_PLUGINS = ("references", "suites")

@@ -10,7 +10,7 @@ from runparity._api.artifacts import Port
 from runparity._api.records import Cell, VectorResult
 from runparity._base.dtypes import spell_dtype
 from runparity._engine.blame import Invalid
-from runparity._engine.specs import Found
+from runparity._workers.specs import Found
 from runparity.kit.programs import user_outputs
 
 if TYPE_CHECKING:

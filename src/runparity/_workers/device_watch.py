@@ -3,10 +3,10 @@
 import time
 
 from runparity._base.errors import UsageError
-from runparity._engine.attempt import Attempt, Failure
-from runparity._engine.pool import Pool
-from runparity._engine.process import STARTUP_SECONDS, Worker
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.attempt import Attempt, Failure
+from runparity._workers.pool import Pool
+from runparity._workers.process import STARTUP_SECONDS, Worker
+from runparity._workers.specs import RunnerSpec
 
 # Each try may wait for a network's timeout, so a device that stays away is left alone for a while.
 _TRIES = 2

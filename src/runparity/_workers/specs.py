@@ -7,7 +7,7 @@ from pydantic import BaseModel, model_validator
 
 from runparity._api.artifacts import Port
 from runparity._api.records import Declarations, Stamp
-from runparity._worker.origins import is_same_torch
+from runparity._service.origins import is_same_torch
 
 
 class ArtifactSpec(BaseModel):

@@ -3,7 +3,7 @@
 from runparity._api.records import Cell
 from runparity._cases.flatten import FlatVector
 from runparity._engine.cells import conclude
-from runparity._engine.column import Response
+from runparity._workers.column import Response
 from runparity._engine.subject import Outputs, Subject
 from runparity._judge.agreement import Meter
 

@@ -9,7 +9,7 @@ from runparity._api.vocabulary import Status
 from runparity._base.files import sha256_of
 from runparity._base.tensors import digest_of
 from runparity._cases.flatten import FlatVector
-from runparity._engine.attempt import Attempt, Failure
+from runparity._workers.attempt import Attempt, Failure
 from runparity._engine.blame import Invalid
 from runparity._engine.cells import (
     SPOILING_KINDS,
@@ -20,14 +20,14 @@ from runparity._engine.cells import (
     new_cell,
     record_operators,
 )
-from runparity._engine.column import Build, CachedRefusal, Column, Response
+from runparity._workers.column import Build, CachedRefusal, Column, Response
 from runparity._engine.drift import drift_of
-from runparity._engine.fitting import excuse_runtime, input_order
+from runparity._engine.artifact_fit import excuse_runtime, input_order
 from runparity._engine.generation import generation_of
-from runparity._engine.guard import tell_progress
-from runparity._engine.screening import Screening, screening_notes
+from runparity._workers.guard import tell_progress
+from runparity._models.screening import Screening, screening_notes
 from runparity._engine.subject import Outputs, Subject
-from runparity._engine.sweeping import Sweeper
+from runparity._sweeps.evaluator import Sweeper
 from runparity._engine.task import TaskMeters, has_task
 from runparity._judge.compare import judge
 from runparity._judge.oracle import is_coarse
@@ -86,7 +86,7 @@ class _Evaluation:
             self._refer(subject.vectors[:1] if self._screening else subject.vectors)
             found = self._column.description.artifact
             order = input_order(found, subject) if found else ()
-            with self._column.compiled(subject.parcel, attempt, subject.job.recipes) as artifact:
+            with self._column.compiled(subject.compile_input, attempt, subject.job.recipes) as artifact:
                 artifact.order = order
                 self._execute(artifact)
         except Failure as failure:

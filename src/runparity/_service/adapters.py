@@ -12,9 +12,9 @@ from runparity._api.runner import DeviceLost, Execution, Runner
 from runparity._base.dtypes import dtype_name
 from runparity._base.errors import UsageError, unknown
 from runparity._base.imports import explain_import_error, import_file
-from runparity._worker import artifacts, overlay
-from runparity._worker.fingerprint import fingerprint
-from runparity._worker.origins import versions
+from runparity._service import artifacts, overlay
+from runparity._service.fingerprint import fingerprint
+from runparity._service.origins import versions
 
 RUNNER_NAME = re.compile(r"\w[\w.+-]*")
 _METHODS = {"compile": ("program", "folder"), "load": ("folder",)}

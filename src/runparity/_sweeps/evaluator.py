@@ -14,12 +14,12 @@ from runparity._api.records import Declarations, VectorResult
 from runparity._api.sweep_records import SweepResult, WorstInput
 from runparity._base.errors import UsageError
 from runparity._cases.flatten import FlatVector
-from runparity._engine.attempt import Failure
+from runparity._workers.attempt import Failure
 from runparity._engine.cells import failed_vector
-from runparity._engine.column import Response
-from runparity._engine.overwrites import Overwrite, add_overwrites
+from runparity._workers.column import Response
+from runparity._judge.overwrites import Overwrite, add_overwrites
 from runparity._engine.subject import Subject
-from runparity._engine.sweep_references import operands_of, true_results
+from runparity._sweeps.references import operands_of, true_results
 from runparity._judge.allowance import same
 from runparity._judge.findings import Array
 from runparity._judge.policy import Rules

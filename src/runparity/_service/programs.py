@@ -19,8 +19,8 @@ from runparity._base.torch_internals import (
 from runparity._cases.export import export
 from runparity._cases.flatten import Arguments
 from runparity._cases.programs import graph_facts, graphs, state_of
-from runparity._worker.origins import torch_version
-from runparity._worker.registration import build_at
+from runparity._service.origins import torch_version
+from runparity._service.registration import build_at
 
 
 def content_digest(program: ExportedProgram) -> str:

@@ -17,8 +17,8 @@ from types import ModuleType
 from typing import NamedTuple
 
 from runparity._api.runner import Runner
-from runparity._worker import overlay
-from runparity._worker.origins import is_editable, versions
+from runparity._service import overlay
+from runparity._service.origins import is_editable, versions
 
 _CORE = Path(__file__).resolve().parents[1]
 # An installer writes RECORD last, but file systems round times.
@@ -57,7 +57,7 @@ def fingerprint(runner: Runner, modules: Iterable[ModuleType] = ()) -> Fingerpri
 
 def _compile_side() -> list[Path]:
     """Our code that builds a pack or hands a program to the adapter, found by its names."""
-    packages = ("runparity._worker", "runparity._cases", "runparity.kit")
+    packages = ("runparity._service", "runparity._cases", "runparity.kit")
     folders = [Path(inspect.getfile(import_module(name))).parent for name in packages]
     return [Path(inspect.getfile(Runner)), *(f for d in folders for f in sorted(d.glob("*.py")))]
 

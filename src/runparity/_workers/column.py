@@ -24,24 +24,24 @@ from runparity._api.runner import Pass
 from runparity._api.vocabulary import STATUSES, Stage
 from runparity._base.emulation import host_emulator
 from runparity._base.host import host_hardware
-from runparity._engine.attempt import Attempt, Death, Failure
-from runparity._engine.cache import Cache
-from runparity._engine.device_watch import DeviceWatch
-from runparity._engine.harness import harness_digest
-from runparity._engine.pool import Pool
-from runparity._engine.process import STARTUP_SECONDS, Worker
+from runparity._workers.attempt import Attempt, Death, Failure
+from runparity._workers.cache import Cache
+from runparity._workers.device_watch import DeviceWatch
+from runparity._workers.code_digest import harness_digest
+from runparity._workers.pool import Pool
+from runparity._workers.process import STARTUP_SECONDS, Worker
 from runparity._engine.refusals import Refusals
-from runparity._engine.slot import Slot
-from runparity._engine.specs import RunnerSpec
+from runparity._workers.slot import Slot
+from runparity._workers.specs import RunnerSpec
 from runparity._runs.secrets import Secrets, slow_digest
 
 if TYPE_CHECKING:
     import torch
 
     from runparity._cases.flatten import Call
-    from runparity._engine.engine import EngineSettings
-    from runparity._engine.overwrites import Overwrite
-    from runparity._engine.parcel import Parcel
+    from runparity._engine.settings import EngineSettings
+    from runparity._judge.overwrites import Overwrite
+    from runparity._engine.compile_input import Parcel
 
 _LIMITS = {"cell_timeout", "memory_limit", "vectors", "repeat", "layers"}
 
@@ -338,13 +338,13 @@ class Column:
         try:
             load()
         except Failure as failure:
-            needs = artifact.parcel.registration
+            needs = artifact.compile_input.registration
             if not (needs and failure.status in ("error", "unsupported")):
                 raise
             if not worker.ask(attempt, "lacks", operators=needs["operators"]).message["lacks"]:
                 raise
             attempt.log.write("\n[runparity] Loading again, with the case's operators.\n")
-            _register(artifact.parcel, self._executor, attempt)
+            _register(artifact.compile_input, self._executor, attempt)
             load()
 
     def _execute(self, artifact: Build, calls: Sequence[Call], attempt: Attempt) -> Response:
@@ -408,7 +408,7 @@ def _make_calls(
 ) -> None:
     from runparity._base.tensors import decode, encode, raw_bytes
     from runparity._cases.flatten import like_example
-    from runparity._engine.overwrites import Overwrite
+    from runparity._judge.overwrites import Overwrite
 
     outputs = response.outputs
     for step, call in enumerate(calls):
