@@ -51,6 +51,7 @@ def judging():
     from runparity._cases.suites import find_rows
     from runparity._workers.column import Response
     from runparity._engine.job import Job
+    from runparity._jobs import job_for
     from runparity._engine.subject import Subject
     from runparity._sweeps.evaluator import Sweeper
     from runparity._judge.policy import load_policy
@@ -59,7 +60,7 @@ def judging():
     rows = {row.id: row for row in find_rows(["sweeps"])[0]}
     rules = load_policy(None).rules("", [], "", None)
     for name in ("exp", "log", "sin", "tanh", "gelu", "relu"):
-        subject = Subject(Job.of(rows[f"sweeps/{name}-float32"]), 300)
+        subject = Subject(job_for(rows[f"sweeps/{name}-float32"]), 300)
         kernels = {
             "a correctly rounded kernel": lambda y: y,
             "one that is wrong everywhere": lambda y: y * 1.01 + 0.01,

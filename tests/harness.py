@@ -12,6 +12,7 @@ from pathlib import Path
 from runparity import case, load_run
 from runparity._cases.suites import Row
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._workers.specs import RunnerSpec
 
 ROOT = Path(__file__).parents[1]
@@ -58,13 +59,13 @@ def wait_until(condition):
 
 def job_of(function, name="case", dtype="native"):
     definition = case(name=name, dtypes=None if dtype == "native" else [dtype])(function)
-    return Job.of(Row("tests", "tests", "", definition, "", dtype))
+    return job_for(Row("tests", "tests", "", definition, "", dtype))
 
 
 def build_row(row):
     from runparity._cases.building import build_case
 
-    return build_case(row.case, Job.of(row).build)
+    return build_case(row.case, job_for(row).build)
 
 
 def spec_of(target, **options):

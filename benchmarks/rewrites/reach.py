@@ -13,6 +13,7 @@ from runparity._workers.attempt import Failure
 from runparity._engine.engine import Engine
 from runparity._engine.settings import EngineSettings
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._workers.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.runners import resolve_runner
@@ -28,7 +29,7 @@ class Reach:
 
     def of(self, row):
         if row not in self.fired:
-            job, passes = Job.of(row), []
+            job, passes = job_for(row), []
             with contextlib.suppress(Failure):
                 parcel = self.engine.subject(job).compile_input
                 passes = self.column.passes(parcel, self.engine.new_attempt())

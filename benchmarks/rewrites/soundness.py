@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_map_only
 from runparity._api.records import Declarations
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._workers.pool import Pool
 from runparity._fuzz.cases import row_of
 from runparity._fuzz.generator import Generator
@@ -77,7 +78,7 @@ def measure(graphs, seed, first_round=0):
     every = (made for round in itertools.count(first_round) for made in generator.round(round))
     with Engine(briefing.engine, pool) as engine:
         for made in itertools.islice(every, graphs):
-            job = Job.of(row_of(made, seed))
+            job = job_for(row_of(made, seed))
             cell = engine.evaluate(job, spec).cell
             statuses[cell.status] += 1
             results = [(CONTROL, cell)]

@@ -38,10 +38,11 @@ def _interrupt(*_: object) -> None:
 
 def evaluate(row: Row, runner: Runner, folder: Path) -> str:
     from runparity._engine.job import Job
+    from runparity._jobs import job_for
     from runparity._engine.subject import Subject
     from runparity._judge.compare import judge
 
-    subject = Subject(Job.of(row), _DEADLINE_SECONDS)
+    subject = Subject(job_for(row), _DEADLINE_SECONDS)
     refusals = []
     for recipe in runner.recipes or [""]:
         runner.recipe = recipe

@@ -10,7 +10,8 @@ from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
     from runparity._api.defects import Defect
-    from runparity._api.records import Accuracy, Cell, Drift, Environment, Layer, Run, VectorResult
+    from runparity._api.parts import Accuracy, Drift, Layer
+    from runparity._api.records import Cell, Environment, Run, VectorResult
     from runparity._api.rng import Rng
     from runparity._api.sweep_records import SweepResult
     from runparity._api.sweeps import Sweep

@@ -15,6 +15,7 @@ from runparity._cli.main import main
 from runparity._engine.engine import Engine
 from runparity._engine.settings import EngineSettings
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._workers.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.releases import store
@@ -40,7 +41,7 @@ def evaluate(pool, toy_cases):
     def call(spec, case="add_one"):
         (row,) = [row for row in find_rows([toy_cases])[0] if row.case == case]
         with Engine(EngineSettings(), pool) as engine:
-            return engine.evaluate(Job.of(row), spec)
+            return engine.evaluate(job_for(row), spec)
 
     return call
 

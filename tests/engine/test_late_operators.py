@@ -5,6 +5,7 @@ import pytest
 from harness import SCRIPTED_FILE, spec_of
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 
 LIBRARY = """
 import torch
@@ -50,5 +51,5 @@ def test_workers_get_them_too(make_engine, tmp_path_factory, runner):
     (folder / "cases.py").write_text(CASES)
     engine = make_engine()
     rows, _ = find_rows([str(folder / "cases.py")])
-    cells = [engine.evaluate(Job.of(row), spec_of(runner)).cell for row in rows]
+    cells = [engine.evaluate(job_for(row), spec_of(runner)).cell for row in rows]
     assert [(cell.status, cell.message) for cell in cells] == [("pass", "")] * 4

@@ -12,6 +12,7 @@ from judge.test_open_choices import mixtures, top_three
 from runparity import Case, Previous, Rng, Vector
 from runparity._cases.suites import registered_suites
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 
 FAULTY = f"{ROOT}/tests/engine/data/faulty_layer.py:FaultyLayer"
 EAGER = "runparity.runners.pytorch:Eager"
@@ -207,6 +208,6 @@ def test_an_overflow_fails_a_model_only_where_it_spoils_an_ordinary_answer(make_
 def test_an_installed_suite_blames_no_runner_for_the_range_that_it_declares(make_engine):
     rows = registered_suites()["ops"].rows()
     row = next(row for row in rows if row.id == "ops/pow_minus_2-float32")
-    cell = make_engine().evaluate(Job.of(row), spec_of(f"{BETWEEN}:InHalf")).cell
+    cell = make_engine().evaluate(job_for(row), spec_of(f"{BETWEEN}:InHalf")).cell
     ordinary = next(vector for vector in cell.vectors if vector.name == "ordinary")
     assert (ordinary.status, "may overflow" in ordinary.notes[0]) == ("pass", True)

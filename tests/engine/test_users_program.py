@@ -10,6 +10,7 @@ from harness import ROOT, cells_by_case, job_of, runparity
 from runparity._base.plugins import registered
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._engine.packs import can_pack
 from runparity._workers.specs import RunnerSpec
 
@@ -22,7 +23,7 @@ def evaluate(make_engine):
     rows = {row.case: row for row in find_rows([str(CASES)])[0]}
 
     def once(name, runner, is_declared=True):
-        job = Job.of(rows[name])
+        job = job_for(rows[name])
         job = job if is_declared else job.variant(job.build, "made by a program")
         spec = RunnerSpec(name=runner, selector=runner, target=registered("runners")[runner].value)
         return make_engine().evaluate(job, spec).cell

@@ -13,6 +13,7 @@ from made_runs import cell, vector
 from runparity import Rng
 from runparity._api.records import Reduction
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._engine.subject import Subject
 from runparity._fuzz.anatomy import tidied, traits, values_of, values_or_flaw
 from runparity._fuzz.cases import row_of
@@ -54,7 +55,7 @@ def test_a_graph_needs_only_its_number_and_exports_as_it_was_made():
     assert len({repr(each.graph.steps) for each in made}) == len(made)
     assert Generator(lineage).make(made[-1].number).history == made[-1].history
     for each in made:
-        exported = traits_of(Subject(Job.of(row_of(each, 0)), 60).calls)
+        exported = traits_of(Subject(job_for(row_of(each, 0)), 60).calls)
         assert exported - {"channels_last"} == traits(each.graph) - {"channels_last"}
 
 

@@ -20,6 +20,7 @@ from runparity._cases.building import build_case
 from runparity._cases.flatten import Arguments, Flat
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._judge.error_model import replay, rules
 from runparity._judge.error_model.estimates import times
 from runparity._judge.expected import DEVIATIONS
@@ -121,7 +122,7 @@ def sample(rule, dtype):
     if callable(SAMPLES[rule]):
         return Measured(SAMPLES[rule], *operands(0, dtype))
     row = ops_rows()[SAMPLES[rule], "float32"]
-    case = build_case(row.case, Job.of(row).build)
+    case = build_case(row.case, job_for(row).build)
     arguments = Arguments(case.example.calls[0])
     inputs = arguments.flatten(case.example, dynamic=False).calls[0]
     return Measured(Flat(case.module, arguments).to(dtype), *(x.to(dtype) for x in inputs))

@@ -5,6 +5,7 @@ import pytest
 from harness import spec_of
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 
 pytestmark = [pytest.mark.executorch, pytest.mark.coreml, pytest.mark.slow]
 
@@ -22,7 +23,7 @@ DECOMPOSED = ["dequantize_per_channel_group"]
 )
 def test_operators_without_out_variants_are_named(make_engine, name, library, operators):
     row = next(row for row in find_rows(["models"])[0] if row.case == name)
-    cell = make_engine().evaluate(Job.of(row), spec_of("runparity.runners.executorch:CoreML")).cell
+    cell = make_engine().evaluate(job_for(row), spec_of("runparity.runners.executorch:CoreML")).cell
     if cell.status == "skipped":
         pytest.skip(cell.message)
     assert (cell.status, cell.stage) == ("unsupported", "compile")

@@ -13,6 +13,7 @@ from runparity._api.records import Declarations
 from runparity._cases.flatten import Arguments, Flat
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._engine.subject import Subject, _make_calls
 
 DEPLOYED = {
@@ -42,11 +43,12 @@ DIGEST = """
 from torch.utils._pytree import tree_leaves
 from runparity._cases.building import build_case
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._base.tensors import digest_of
 from runparity._cases.suites import find_rows
 for row in find_rows(["models"])[0]:
     if "full" not in row.definition.tags:
-        case = build_case(row.case, Job.of(row).build)
+        case = build_case(row.case, job_for(row).build)
         state = getattr(case.module, "state_dict", dict)()
         print(row.id, digest_of(tree_leaves([state, [vector.calls for vector in case.vectors]])))
 """
@@ -88,14 +90,14 @@ def test_a_quantised_case_is_skipped_without_torchao(monkeypatch):
     monkeypatch.setitem(sys.modules, "torchao.quantization", None)
     row = next(row for row in ROWS if row.case == "tts_linear_int8")
     with pytest.raises(Exception, match="pip install torchao") as raised:
-        Subject(Job.of(row), seconds=300)
+        Subject(job_for(row), seconds=300)
     assert raised.value.status == "skipped"
 
 
 @pytest.mark.slow
 def test_the_quantised_decode_is_judged_far_below_the_cost_of_quantising():
     subject = Subject(
-        Job.of(next(row for row in ROWS if row.case == "llama_decode_8da4w")), seconds=300
+        job_for(next(row for row in ROWS if row.case == "llama_decode_8da4w")), seconds=300
     )
     for vector in subject.vectors:
         unquantised = subject.run_eager(vector, subject.case.unquantised)

@@ -4,6 +4,7 @@ import pytest
 
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._engine.subject import Subject
 from runparity._runs.operator_index import EXPORTED, Index, shipped_index
 
@@ -16,4 +17,4 @@ def test_the_index_is_current(step):
     rows = [row for row in find_rows(["smoke", "ops", "models"])[0] if row.id in index.rows]
     assert len(rows) > 1800
     for row in rows[::step]:
-        assert list(index.rows[row.id][EXPORTED]) == Subject(Job.of(row), 300).ops, CURE
+        assert list(index.rows[row.id][EXPORTED]) == Subject(job_for(row), 300).ops, CURE

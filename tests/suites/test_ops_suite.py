@@ -180,10 +180,11 @@ DIGEST = """
 from torch.utils._pytree import tree_leaves
 from runparity._cases.building import build_case
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._base.tensors import digest_of
 from runparity._cases.suites import find_rows
 for row in find_rows(["smoke", "ops"])[0]:
-    case = build_case(row.case, Job.of(row).build)
+    case = build_case(row.case, job_for(row).build)
     state = getattr(case.module, "state_dict", dict)()
     print(row.id, digest_of(tree_leaves([state, [vector.calls for vector in case.vectors]])))
 """

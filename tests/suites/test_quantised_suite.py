@@ -10,6 +10,7 @@ from harness import build_row, spec_of
 from runparity import Rng
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._runs.operator_index import EXPORTED, Index, shipped_index
 
 pytestmark = pytest.mark.executorch
@@ -46,7 +47,7 @@ def test_calibration_finds_the_grid_that_the_vectors_aim_at(name, zero_point):
 def test_pytorch_passes_and_zeros_fail(make_engine, tmp_path_factory, name):
     zeros = tmp_path_factory.getbasetemp() / "zeros.py"
     zeros.write_text(ZEROS)
-    engine, job = make_engine(), Job.of(ROWS[name])
+    engine, job = make_engine(), job_for(ROWS[name])
     cell = engine.evaluate(job, spec_of("runparity.runners.pytorch:Eager")).cell
     assert cell.status == "pass"
     assert tuple(cell.ops) == Index.load(shipped_index()).rows[cell.row][EXPORTED]

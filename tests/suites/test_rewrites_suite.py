@@ -9,6 +9,7 @@ import torch
 from harness import build_row
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._setup.config import Config
 from runparity._setup.runners import resolve_runner
 
@@ -70,7 +71,7 @@ def test_a_real_defect_goes_with_its_pass(
 ):
     """A fixed defect makes this stale."""
     pytest.importorskip(package)
-    engine, job = make_engine(), Job.of(rows[name])
+    engine, job = make_engine(), job_for(rows[name])
     spec = resolve_runner(runner, Config(), shared_pool)
     assert engine.evaluate(job, spec).cell.status == "mismatch"
     passes = engine.column(spec).passes(engine.subject(job).compile_input, engine.new_attempt())

@@ -12,6 +12,7 @@ from harness import build_row, spec_of
 from runparity import Sweep
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._judge.ulps import Truth
 
 ROWS = {row.id.removeprefix("sweeps/"): row for row in find_rows(["sweeps"])[0]}
@@ -57,7 +58,7 @@ def test_the_float64_references_agree_with_mpmath():
 @pytest.mark.iree
 def test_a_real_kernel_is_bounded_and_its_defect_is_placed(make_engine):
     engine, iree = make_engine(), spec_of("runparity.runners.iree:IreeCpu")
-    exp, sin = (engine.evaluate(Job.of(ROWS[f"{n}-float16"]), iree).cell for n in ("exp", "sin"))
+    exp, sin = (engine.evaluate(job_for(ROWS[f"{n}-float16"]), iree).cell for n in ("exp", "sin"))
     assert (exp.status, exp.sweep.exhaustive, exp.sweep.runtime.largest < 1) == ("pass", True, True)
     assert (sin.status, sin.worst_vector.name) == ("mismatch", "huge")
     assert any(low < -100 and high > 100 for low, high in sin.sweep.valid)

@@ -14,6 +14,7 @@ from runparity._api.records import Environment
 from runparity._cases.flatten import FlatVector
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._engine.subject import Subject
 from runparity._graph.cutting import cut, exposed, plainer_forms, shown_as
 from runparity._graph.documents import StoredGraph
@@ -242,7 +243,7 @@ def check_python(subject, graph, path):
     cell = Cell(id="", case="", dtype="", runner="any", status="mismatch", message='"""\rx = (')
     literals = Literals(path)
     literals.write(case_file(graph, literals, subject, cell, failure_comments(cell, Environment())))
-    again = Subject(Job.of(find_rows([str(path)])[0][0]), 600)
+    again = Subject(job_for(find_rows([str(path)])[0][0]), 600)
     assert again.ops == subject.ops
     for theirs, ours in zip(again.vectors, subject.vectors, strict=False):
         assert_same(again.run_eager(theirs), subject.run_eager(ours))
@@ -270,7 +271,7 @@ def check_round_trip(job, path):
 def test_a_sample_of_the_shipped_suites(tmp_path):
     rows = find_rows(["smoke"])[0][::2] + find_rows(["ops"])[0][::29]
     for index, row in enumerate(rows):
-        check_round_trip(Job.of(row), tmp_path / f"case_{index}.py")
+        check_round_trip(job_for(row), tmp_path / f"case_{index}.py")
 
 
 def test_attention_with_a_mask_made_on_the_spot(tmp_path):

@@ -95,6 +95,11 @@ class Provenance:
     inputs: Sequence[str] = ()
     # Whether it comes from a .pt2 file, so that its owner's toolchain gets a reloaded program.
     is_reloaded: bool = False
+    needs_strict_export: bool = False
+    # For the float32 advice: a line for the user, and what to do to the wrapper once modules in
+    # it have been promoted.
+    float32_caveat: str = ""
+    after_promotion: Callable[[Any], None] = lambda module: None
 
 
 @dataclass

@@ -13,6 +13,7 @@ from pydantic import Field
 from runparity._api.cases import Category
 from runparity._api.defects import Defect
 from runparity._api.gates import Gate, unmet_gates
+from runparity._api.parts import CellParts, VectorParts
 from runparity._api.runner import Execution
 from runparity._api.signature import Signature
 from runparity._api.sweep_records import Operand, SweepResult
@@ -51,71 +52,7 @@ class Element(Record):
         return f"at {self.index}" * bool(self.index)
 
 
-class Accuracy(Record):
-    """Signal-to-noise ratios. The reference is PyTorch on the quantised or narrowed model."""
-
-    quantising_db: Figure | None = Field(default=None, description="Float against the reference.")
-    runtime_db: Figure | None = Field(
-        default=None, description="The reference against the runtime."
-    )
-    delivered_db: Figure | None = Field(default=None, description="Float against the runtime.")
-
-    # Two honest runs of a quantised model can differ by this much.
-    CLEAR_DB: ClassVar[float] = 1.5
-
-    @property
-    def nearness(self) -> str:
-        """Where the runtime stands to the float model, compared with where its reference does."""
-        if self.quantising_db is None or self.delivered_db is None:
-            return ""
-        if abs(self.delivered_db - self.quantising_db) > self.CLEAR_DB:
-            return "nearer" if self.delivered_db > self.quantising_db else "further"
-        return "about as near"
-
-
-class Layer(Record):
-    """The verdict on one part of a model, given PyTorch's own inputs."""
-
-    name: str
-    module: str = Field(default="", description="The class of its module.")
-    ops: list[str] = Field(default_factory=list)
-    status: Status
-    kind: Kind | None = None
-    message: str = ""
-    allowance_used: Figure | None = None
-    max_steps: Figure | None = None
-    own: Accuracy = Field(default_factory=Accuracy, description="On the reference's inputs.")
-    total: Accuracy = Field(default_factory=Accuracy, description="With what it inherits.")
-
-
-class Drift(Record):
-    """A sequence of calls in which the runtime got its own outputs back. It is no verdict."""
-
-    calls: int = Field(description="How many of them ran.")
-    snr_db: list[Figure | None] = Field(default_factory=list, description="By call.")
-    parts_at: int | None = Field(default=None, description="The first with another integer.")
-
-    def __str__(self) -> str:
-        if not self.calls:
-            return "running free, it gave no output"
-        last = f"call {self.calls - 1}"
-        facts = (
-            [] if self.parts_at is None else [f"first chooses otherwise at call {self.parts_at}"]
-        )
-        if (snr := self.snr_db[-1]) is not None:
-            facts.append(
-                f"equals PyTorch at {last}" if snr == math.inf else f"has {snr:.0f} dB at {last}"
-            )
-        return f"running free, it {' and '.join(facts) or f'equals PyTorch up to {last}'}"
-
-
-class VectorResult(Record):
-    """The verdict on one vector. The figures cover all its calls and outputs.
-
-    `step` (from 0, for a sequence) and `output` locate `worst`: the first bad call's worst element.
-    `samples` are further elements of that output, for failures only.
-    """
-
+class _VectorVerdict(Record):
     name: str
     category: Category = "ordinary"
     status: Status
@@ -135,11 +72,6 @@ class VectorResult(Record):
     max_steps: Figure | None = Field(default=None, description="Of a quantised output.")
     snr_db: Figure | None = None
     allowance_used: Figure | None = None
-    quantisation_snr_db: Figure | None = None
-    accuracy: Accuracy | None = Field(default=None, description="If quantised or narrowed.")
-    drift: Drift | None = None
-    generation: Generation | None = None
-    hypothesis: str = Field(default="", description="A fault with which PyTorch gives this answer.")
     defect: str = Field(default="", description="The id of the one that this failure shows.")
     screened: bool = Field(
         default=False, description="Whether it was only compared with samples judged in full."
@@ -159,6 +91,14 @@ class VectorResult(Record):
     flat_tolerance: bool = Field(
         default=False, description="Whether an operator had no float64 form to be judged by."
     )
+
+
+class VectorResult(VectorParts, _VectorVerdict):
+    """The verdict on one vector. The figures cover all its calls and outputs.
+
+    `step` (from 0, for a sequence) and `output` locate `worst`: the first bad call's worst element.
+    `samples` are further elements of that output, for failures only.
+    """
 
     @property
     def finite_error(self) -> float | None:
@@ -182,9 +122,7 @@ class Delegation(Record):
     total: int
 
 
-class Cell(Record):
-    """One case, dtype and runner. Its status, kind, stage and message are its worst vector's."""
-
+class _CellVerdict(Record):
     id: str
     case: str
     dtype: str
@@ -197,22 +135,12 @@ class Cell(Record):
     message: str = ""
     signature: Signature | None = Field(default=None, description="Of a failure.")
     vectors: list[VectorResult] = Field(default_factory=list)
-    layers: list[Layer] = Field(default_factory=list, description="If they were judged apart.")
-    layers_vector: str = Field(default="", description="The one that their figures are from.")
-    task: str = Field(default="", description="What the model is for, if its case says so.")
-    gates: list[str] = Field(default_factory=list, description="What its case requires of that.")
-    agreement: list[Agreement] = Field(default_factory=list)
-    promotion: Promotion | None = Field(default=None, description="For half precision.")
-    sweep: SweepResult | None = None
 
     defect: str = Field(default="", description="The id of the one behind its gravest failure.")
     calls: list[str] = Field(
         default_factory=list, description="Each operator, its dtypes, and the options that it sets."
     )
     reduced: Reduction | None = Field(default=None, description="Of a failure that `fuzz` found.")
-    kernels: list[str] = Field(
-        default_factory=list, description="Of a small mismatch: what PyTorch itself dispatches to."
-    )
 
     source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)
@@ -243,6 +171,10 @@ class Cell(Record):
     )
     log: str = Field(default="", description="The log's path within the run's folder.")
     log_tail: str = ""
+
+
+class Cell(CellParts, _CellVerdict):
+    """One case, dtype and runner. Its status, kind, stage and message are its worst vector's."""
 
     @property
     def suite(self) -> str:

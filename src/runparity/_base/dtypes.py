@@ -3,7 +3,8 @@
 from runparity._base.errors import UsageError, unknown
 
 NATIVE = "native"
-FLOATS = ("float64", "float32", "float16", "bfloat16")
+HALVES = ("float16", "bfloat16")
+FLOATS = ("float64", "float32", *HALVES)
 DTYPES = (
     *FLOATS,
     *("int64", "int32", "int16", "int8", "uint8", "bool"),

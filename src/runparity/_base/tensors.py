@@ -2,14 +2,24 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from runparity._base.dtypes import spell_dtype
+from runparity._base.dtypes import HALVES, spell_dtype
 from runparity._base.torch_internals import is_traceable_wrapper_subclass
 
 Layout = list[Any]
+HALF_DTYPES = tuple(getattr(torch, name) for name in HALVES)
+
+
+class Overwrite(NamedTuple):
+    """An input whose bits one call changed."""
+
+    step: int
+    input: int
+    before: torch.Tensor
+    after: torch.Tensor
 
 
 def dense(tensor: torch.Tensor) -> torch.Tensor:

@@ -9,10 +9,16 @@ from rich.text import Text
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _GAP = 2
+_LONGEST_QUOTE = 300
 
 
 def printable(text: str) -> str:
     return _ESCAPES.sub("", text)
+
+
+def first_line(text: str) -> str:
+    """As much of a message as fits into another."""
+    return text.partition("\n")[0][:_LONGEST_QUOTE]
 
 
 def counted(count: int, noun: str) -> str:

@@ -27,6 +27,8 @@ class FlatVector:
     category: Category
     calls: list[Call]
     counted: torch.Tensor | None = None
+    # If `calls` have PyTorch's outputs in place of Previous: the calls as the case gives them.
+    free_calls: list[Call] | None = None
 
 
 class Arguments:

@@ -25,6 +25,7 @@ from runparity._workers.attempt import Failure
 from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
 from runparity._workers.guard import guarded
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._engine.subject import Subject
 from runparity._graph.reading import read_graph
 from runparity._graph.storing import as_stored
@@ -32,6 +33,7 @@ from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
 from runparity._judge.sweep import STRETCH
+from runparity._sweeps.oracle import Swept
 from runparity._runs.folders import writing_to
 
 
@@ -135,9 +137,9 @@ class _Freezer:
 
     def _row(self, chosen: Chosen) -> frozen.FrozenRow:
         row = chosen.row
-        subject = Subject(Job.of(row), DEFAULT_CELL_TIMEOUT)
+        subject = Subject(job_for(row), DEFAULT_CELL_TIMEOUT)
         self.vector_names |= {heading.name for heading in subject.headings}
-        sweep = _frozen_sweep(subject.sweep) if subject.sweep else None
+        sweep = _frozen_sweep(subject.oracle.sweep) if isinstance(subject.oracle, Swept) else None
         vectors = [
             v for group in subject.groups() for v in group if self.outline.takes(v.name, v.category)
         ]
@@ -162,7 +164,7 @@ class _Freezer:
 
     def _vector(self, subject: Subject, vector: FlatVector) -> frozen.FrozenVector:
         declared = Declarations(flushes_subnormals=self.outline.allow_flushing)
-        is_swept = subject.sweep is not None
+        is_swept = isinstance(subject.oracle, Swept)
         return frozen.FrozenVector(
             name=vector.name,
             category=vector.category,

@@ -22,7 +22,7 @@ from runparity._engine.job import Job
 from runparity._graph.module import as_case
 from runparity._graph.storing import from_stored
 from runparity._judge.expected import Expected
-from runparity._judge.oracle import Frozen
+from runparity._certify.oracles import Frozen
 
 
 class Thaw:
@@ -48,7 +48,7 @@ class Thaw:
             place=f"profile {self.profile.label}",
             source=row.source,
             tags=[row.family],
-            oracle=Frozen({vector.name: self.expected(vector) for vector in row.vectors}),
+            oracle=functools.partial(Frozen, {v.name: self.expected(v) for v in row.vectors}),
             rules=self.profile.rules(row),
         )
 

@@ -8,7 +8,7 @@ import torch
 
 from runparity._api.records import Declarations, VectorResult, worst_of
 from runparity._api.sweep_records import SweepResult
-from runparity._base.tensors import digest_of
+from runparity._base.tensors import Overwrite, digest_of
 from runparity._certify import evidence
 from runparity._certify.differences import untruths
 from runparity._certify.documents import Flaw, parse
@@ -16,7 +16,7 @@ from runparity._certify.evidence import Files, Trial
 from runparity._certify.profile import FrozenRow, FrozenVector
 from runparity._certify.tensors import pack, unpack
 from runparity._certify.thaw import Thaw
-from runparity._judge.overwrites import Overwrite, add_overwrites
+from runparity._judge.overwrites import add_overwrites
 from runparity._judge.compare import judge
 from runparity._judge.sweep import SweepJudge
 

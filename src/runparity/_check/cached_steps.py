@@ -1,8 +1,11 @@
 """A Hugging Face model as the programs that generate with it. A step gives logits and a token."""
 
+import functools
 from typing import Any
 
 import torch
+
+from runparity._api.cases import Provenance
 
 _STATE = ("keys", "values", "cumulative_length")
 
@@ -11,32 +14,30 @@ def _with_choice(logits: torch.Tensor) -> list[torch.Tensor]:
     return [logits[:, -1], logits[:, -1].argmax(-1, keepdim=True)]
 
 
-class _Step(torch.nn.Module):
-    # As transformers exports it. Otherwise the cache's tensors enter the graph twice.
-    needs_strict_export = True
-    float32_caveat = "The cache of an attention that is kept must be in float32 too."
-    wraps: str
-    cache: Any
-
-    def after_promotion(self) -> None:
-        for module in self.get_submodule(self.wraps).modules():
-            number, dtypes = (
-                getattr(module, "layer_idx", None),
-                {w.dtype for w in module.parameters()},
-            )
-            if isinstance(number, int) and dtypes == {torch.float32} and self._writes(module):
-                for held in (self.cache.layers[number].keys, self.cache.layers[number].values):
-                    held.data = held.float()
-
-    def _writes(self, attention: torch.nn.Module) -> bool:
-        """Cross-attention has a number too, and no part in this cache."""
-        return bool(getattr(attention, "is_causal", True))
+def _widen_cache(wraps: str, step: Any) -> None:
+    for module in step.get_submodule(wraps).modules():
+        number, dtypes = getattr(module, "layer_idx", None), {w.dtype for w in module.parameters()}
+        # Cross-attention has a number too, and no part in this cache.
+        is_causal = getattr(module, "is_causal", True)
+        if isinstance(number, int) and dtypes == {torch.float32} and is_causal:
+            for held in (step.cache.layers[number].keys, step.cache.layers[number].values):
+                held.data = held.float()
 
 
-class CausalStep(_Step):
+def _of_a_step(wraps: str) -> Provenance:
+    return Provenance(
+        wraps,
+        # As transformers exports it. Otherwise the cache's tensors enter the graph twice.
+        needs_strict_export=True,
+        float32_caveat="The cache of an attention that is kept must be in float32 too.",
+        after_promotion=functools.partial(_widen_cache, wraps),
+    )
+
+
+class CausalStep(torch.nn.Module):
     """transformers' own wrapper for export."""
 
-    wraps = "cached.model"
+    provenance = _of_a_step("cached.model")
 
     def __init__(self, network: Any, slots: int) -> None:
         from transformers import GenerationConfig, TorchExportableModuleWithStaticCache
@@ -51,7 +52,7 @@ class CausalStep(_Step):
 
 
 class Encoder(torch.nn.Module):
-    wraps = "model"
+    provenance = Provenance("model")
 
     def __init__(self, network: Any) -> None:
         super().__init__()
@@ -61,13 +62,13 @@ class Encoder(torch.nn.Module):
         return self.model.get_encoder()(**inputs)[0]
 
 
-class DecoderStep(_Step):
+class DecoderStep(torch.nn.Module):
     """A static cache for self-attention, as in transformers' wrapper for encoder-decoders.
 
     That wrapper is for float32 alone, needs a module named lm_head, and skips T5's last scaling.
     """
 
-    wraps = "model"
+    provenance = _of_a_step("model")
 
     def __init__(self, network: Any, slots: int) -> None:
         from transformers import StaticCache

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
+from runparity._base.tensors import HALF_DTYPES
 from runparity._api.cases import Case, CaseDefinition, Vector
 from runparity._base.dtypes import FLOATS, spell_dtype
 from runparity._base.errors import UsageError, describe_exception, unknown
@@ -20,7 +21,7 @@ from runparity._base.imports import explain_import_error, import_file
 from runparity._base.torch_internals import pytree
 from runparity._cases.flatten import POSITIONAL, Arguments, parameters_of
 from runparity._check import from_program
-from runparity._check.model import HALVES, Model, Slot, Tensors, cast_weights, widening
+from runparity._check.model import Model, Slot, Tensors, cast_weights, widening
 from runparity._check.source import Source
 from runparity._check.tensor_files import are_unnamed
 
@@ -198,7 +199,7 @@ def _cast(model: Model, dtype: torch.dtype) -> Model:
     slots = model.slots and [
         replace(s, dtype=dtype) if s.dtype in found else s for s in model.slots
     ]
-    is_narrowed = owner is module and dtype in HALVES and found == {torch.float32}
+    is_narrowed = owner is module and dtype in HALF_DTYPES and found == {torch.float32}
     wide = _copy(model.module) if is_narrowed and isinstance(owner, torch.nn.Module) else None
     unquantised = widening(wide, dtype) if isinstance(wide, torch.nn.Module) else None
     settings = {**model.settings, "unquantised": unquantised}

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
+from runparity._api.cases import Provenance
+from runparity._base.tensors import HALF_DTYPES
 from runparity._base.errors import UsageError, describe_exception
 from runparity._base.torch_internals import pytree
 from runparity._check.hub_inputs import inputs_like, takes
 from runparity._check.hub_loading import load_network, require_whole
 from runparity._check.media import HubMedia
-from runparity._check.model import HALVES, Model, Tensors, widening
+from runparity._check.model import Model, Tensors, widening
 
 _MAX_PROBLEM = 300
 _STATES = ("last_hidden_state", "pooler_output")
@@ -19,8 +21,6 @@ _STATES = ("last_hidden_state", "pooler_output")
 
 class _Outputs(torch.nn.Module):
     """One pass without a cache."""
-
-    wraps = "model"
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -42,8 +42,8 @@ def load(place: str, dtype: torch.dtype | None, like: Mapping[str, Any]) -> Mode
     module.outputs = list(results)[: like.get("outputs") or None]
     loaded = Model(module, slots, examples, dict, network.dtype)
     loaded.media = HubMedia(place, network, loaded, shapes)
-    loaded.settings["task"] = _task(network, results)
-    if dtype is not None and dtype in HALVES:
+    loaded.settings |= {"task": _task(network, results), "provenance": Provenance("model")}
+    if dtype is not None and dtype in HALF_DTYPES:
         wide = _Outputs(load_network(place, torch.float32)[0])
         _fill(wide.model, missing, 0.0)
         wide.outputs = module.outputs

@@ -12,12 +12,13 @@ import torch
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind
 
+from runparity._base.tensors import HALF_DTYPES
 from runparity._api.cases import Provenance, Vector
 from runparity._api.rng import Rng
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, describe_exception
 from runparity._base.torch_internals import QUANTISED_OPERATORS, programs_in, pytree
-from runparity._check.model import HALVES, Model, Size, Slot, cast_weights, widening
+from runparity._check.model import Model, Size, Slot, cast_weights, widening
 
 _GRAPH_FILE = re.compile(r"(^|/)models/[^/]+\.json$")
 _EXPECTED = "Expected a whole .pt2 file, as torch.export.save writes it."
@@ -87,7 +88,7 @@ def of(program: ExportedProgram, dtype: torch.dtype | None, *, is_reloaded: bool
     provenance = Provenance("program", [slot.name for slot in slots], is_reloaded)
     dynamic = _dynamic_shapes(program, shapes)
     unquantised = None
-    if dtype is not None and dtype in HALVES and found == {torch.float32}:
+    if dtype is not None and dtype in HALF_DTYPES and found == {torch.float32}:
         unquantised = widening(_Flattened(program, leaves, positions), dtype)
     return Model(
         module,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.export import Dim
 
+from runparity._base.tensors import HALF_DTYPES
 from runparity._api.cases import Previous, Vector
 from runparity._base.errors import UsageError, describe_exception
 from runparity._check import from_hub
@@ -19,7 +20,7 @@ from runparity._check.hub_loading import (
     require_whole,
 )
 from runparity._check.inputs import vectors_from
-from runparity._check.model import HALVES, Model, Tensors, widening
+from runparity._check.model import Model, Tensors, widening
 from runparity._check.request import Request
 from runparity._check.samples import Samples
 
@@ -34,7 +35,7 @@ def parts_of(place: str) -> list[str]:
 def load(request: Request, dtype: torch.dtype | None, part: str) -> Model:
     place = request.source.place
     network = _language_model(place, dtype)
-    wide = _language_model(place, torch.float32) if dtype in HALVES else None
+    wide = _language_model(place, torch.float32) if dtype in HALF_DTYPES else None
     if part == "encoder":
         return _encoder(request, network, wide)
     tokenizer = load_processor("AutoTokenizer", place)
@@ -51,7 +52,7 @@ def load(request: Request, dtype: torch.dtype | None, part: str) -> Model:
 def _encoder(request: Request, network: Any, wide: Any) -> Model:
     model = Model(Encoder(network), None, [], dict, network.dtype, has_gates=False)
     model.examples = [Vector(*sample) for sample in _sources(request, network, model.notes)]
-    model.settings["task"] = "embedding"
+    model.settings |= {"task": "embedding", "provenance": Encoder.provenance}
     model.settings["unquantised"] = wide and widening(Encoder(wide), network.dtype)
     return model
 
@@ -126,6 +127,7 @@ def _stepping(
     shapes = ({1: tokens}, {0: tokens}, *[None] * len(context))
     settings: dict[str, Any] = {
         "task": "language-model",
+        "provenance": kind.provenance,
         "decode": tokenizer.decode,
         "dynamic_shapes": shapes if length > 1 else None,
         "unquantised": wide and widening(_cached(kind, wide, slots, request), network.dtype),

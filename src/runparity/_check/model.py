@@ -12,7 +12,6 @@ from runparity._base.dtypes import spell_dtype
 from runparity._base.torch_internals import pytree
 
 Tensors = dict[str, torch.Tensor]
-HALVES = (torch.float16, torch.bfloat16)
 
 
 class Size(NamedTuple):

@@ -27,7 +27,9 @@ from runparity._engine.artifact_fit import input_order
 from runparity._workers.guard import guarded
 from runparity._engine.job import Job
 from runparity._workers.specs import Found
-from runparity._engine.subject import Outputs, Subject
+from runparity._engine.oracle import Outputs
+from runparity._engine.subject import Subject
+from runparity._jobs import oracle_for
 from runparity._judge.agreement import Meter
 
 _EXPORT_CURE = (
@@ -60,7 +62,7 @@ def _try(
         loaded[:] = [load_model(request, None if dtype == NATIVE else getattr(torch, dtype), part)]
         return case_of(loaded[0], request)
 
-    job = Job("check", source.name, dtype, build)
+    job = Job("check", source.name, dtype, build, oracle=oracle_for)
     try:
         with _without_dumps():
             if source.kind == "function":

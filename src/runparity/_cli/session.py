@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from runparity._base.progress import progress_to
 from runparity._api.records import Cell
 from runparity._base.errors import UsageError
 from runparity._base.text import show
@@ -71,7 +72,7 @@ def run_session(options: RunOptions, extras: PytestOptions) -> int:
     faulthandler.enable(os.dup(2))
     front, complaints = _Front(), io.StringIO()
     try:
-        with contextlib.redirect_stderr(complaints):
+        with contextlib.redirect_stderr(complaints), progress_to(front.display.advance_samples):
             status = pytest.main(arguments, plugins=[front])
     finally:
         front.display.close()
@@ -105,7 +106,6 @@ class _Front:
         self.recorder = session.config.pluginmanager.get_plugin(NAME)
         assert self.recorder is not None
         self.recorder.listeners.append(self._hear)
-        self.recorder.on_progress = self.display.advance_samples
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

@@ -7,6 +7,7 @@ from runparity._api.records import Cell
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._workers.specs import RunnerSpec
 from runparity._runs.baselines.baseline import Baseline, Scope, read_baselines
 
@@ -29,7 +30,7 @@ def check_runner(engine: Engine, spec: RunnerSpec) -> Iterator[Check]:
     rows, _ = find_rows([_SUITE])
     packable = []
     for row in rows:
-        cell = engine.evaluate(job := Job.of(row), spec).cell
+        cell = engine.evaluate(job := job_for(row), spec).cell
         baseline.mark(cell, column.environment.hardware, every_vector_ran=True)
         verdict = _verdict(cell, row)
         advice = _advice(cell, row) if verdict == "FAILED" else ""

@@ -1,20 +1,16 @@
 """Holds a user's artifact against the model, so that a wrong file blames no runtime."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from runparity._api.artifacts import Port
-from runparity._api.records import Cell, VectorResult
+from runparity._api.records import VectorResult
 from runparity._base.dtypes import spell_dtype
 from runparity._engine.blame import Invalid
 from runparity._workers.specs import Found
 from runparity.kit.programs import user_outputs
-
-if TYPE_CHECKING:
-    from runparity._engine.subject import Subject
+from runparity._engine.subject import Subject
 
 _SHAPES = "With --inputs, the model takes the shapes of your samples, and their batch size. "
 _CURE = "Give the --inputs and --dtype that the file was built for."
@@ -52,16 +48,6 @@ def excuse_runtime(
             result.notes.append(f"it is not known whether {name} suits this CPU: check its target")
         return
     result.status, result.kind = "invalid", None
-
-
-def note_unjudged_layers(cell: Cell) -> None:
-    """Layers that runparity compiled would say nothing of the user's file."""
-    if cell.kind == "values" and all(vector.status == "mismatch" for vector in cell.vectors):
-        cell.notes.append("every sample is wrong: see that the file has this model's weights")
-    cell.notes.append(
-        "only the whole was judged, as a file cannot be taken apart. For the layers of "
-        "runparity's own build, leave out --artifact"
-    )
 
 
 def _declares(found: Found, output: int | None) -> bool:

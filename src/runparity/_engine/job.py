@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from runparity._api.cases import Case
 from runparity._cases.suites import Row
-from runparity._judge.oracle import Oracle, Replayed
+from runparity._engine.oracle import Oracle
 from runparity._judge.policy import Rules
 
 
@@ -23,7 +23,10 @@ class Job:
     place: str = ""
     source: str = ""
     tags: Sequence[str] = ()
-    oracle: Oracle = field(default_factory=Replayed)
+    # Which oracle suits a case shows only once that is built.
+    oracle: Callable[[Case], Oracle] = lambda case: Oracle()
+    # Each makes an Analysis from the Bench of one cell.
+    analyses: Sequence[Callable[..., Any]] = ()
     rules: Rules | None = None
     # The runner's recipes to try, if not all.
     recipes: Sequence[str] = ()
@@ -31,26 +34,8 @@ class Job:
     without: Sequence[str] = ()
     # The declared case from which a worker can learn the program's own operators.
     origin: Row | None = None
-    # Whether the job is that very case, so that another torch can export it again.
-    is_original: bool = False
-    # Tells a variant from the others of its id.
+    # Tells a variant from the others of its id. Without it, the job is that very case.
     mark: str = ""
-    # Whether a variant is a whole model still.
-    is_whole: bool = False
-
-    @classmethod
-    def of(cls, row: Row) -> Job:
-        return cls(
-            row.suite,
-            row.case,
-            row.dtype,
-            functools.partial(row.definition.make, row.label, row.dtype),
-            place=row.place,
-            source=row.source,
-            tags=row.definition.tags,
-            origin=row if row.module else None,
-            is_original=bool(row.module),
-        )
 
     @property
     def id(self) -> str:
@@ -62,22 +47,9 @@ class Job:
         return self.id + self.mark
 
     @property
-    def has_parts(self) -> bool:
-        """Whether its layers may be judged apart. Most variants are a part already."""
-        return self.oracle.asks_pytorch and (self.is_whole or not self.mark)
-
-    @property
-    def is_users_model(self) -> bool:
-        """Not a part of one, nor a row of an installed suite, which is there to test toolchains."""
-        is_installed = self.origin is not None and not self.origin.module.endswith(".py")
-        return self.has_parts and not is_installed
-
-    @property
     def title(self) -> str:
         return f"case {self.case} ({self.place})" if self.place else f"case {self.case}"
 
     def variant(self, build: Callable[[], Any], mark: str, recipes: Sequence[str] = ()) -> Job:
         """Another program under the same id, so that the same tolerances apply."""
-        return replace(
-            self, build=build, mark=mark, recipes=recipes, is_original=False, is_whole=False
-        )
+        return replace(self, build=build, mark=mark, recipes=recipes, analyses=())

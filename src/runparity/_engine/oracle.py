@@ -2,75 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from runparity._api.cases import Previous
+import torch
+
+from runparity._api.cases import Previous, with_previous
 from runparity._api.records import Declarations
-from runparity._judge.expected import Expected
+from runparity._cases.flatten import Call, FlatVector, like_example
+from runparity._judge.error_model.expect import expect
+from runparity._judge.expected import References
 
-if TYPE_CHECKING:
-    import torch
-
-    Calls = Sequence[Sequence[torch.Tensor | Previous]]
-
-# By call and output.
-References = list[list[Expected]]
-
-
-def is_coarse(references: References) -> bool:
-    return any(expected.is_coarse for call in references for expected in call)
+# By call.
+Outputs = list[list[torch.Tensor]]
+Function = Callable[..., Sequence[torch.Tensor]]
 
 
 class Question(NamedTuple):
-    """One vector of a case. `run_eager` gives the reference's outputs, by call."""
+    """One vector of a case. `run_eager` gives the reference's outputs."""
 
-    vector: str
-    calls: Calls
-    run_eager: Callable[[], list[list[torch.Tensor]]]
+    vector: FlatVector
+    run_eager: Callable[[], Outputs]
     make_module: Callable[[], torch.nn.Module]
     program: torch.export.ExportedProgram
-    # Whether the inputs are such as the program is meant for, and do not probe its limits.
-    is_ordinary: bool = False
-    # Whether the program is a user's whole model, which has to fit its runner's precision.
-    is_users_model: bool = False
 
 
-class Oracle(Protocol):
-    @property
-    def asks_pytorch(self) -> bool:
-        """Whether this machine's PyTorch has a say in who is to blame for a mismatch."""
+class Oracle:
+    """PyTorch's answer, with the allowances of the error model. Subclasses have other sources."""
 
-    def expect(self, question: Question, declared: Declarations) -> References: ...
+    # Makes the Evaluator of a cell from its Bench, unless the engine's own will do.
+    evaluator: Callable[..., Any] | None = None
+    # If vectors may have any length: how many of their elements the program takes at a time.
+    width = 0
 
+    def __init__(self, *, is_users_model: bool = False) -> None:
+        """A user's model has to fit its runner's precision. A part or a test of one need not."""
+        self._is_users_model = is_users_model
 
-class Replayed:
-    """PyTorch's answer, with the allowances of the error model."""
+    def check(self, example: FlatVector, run: Callable[[Call], list[torch.Tensor]]) -> None:
+        """Before export: raise UsageError if it cannot answer for the case."""
 
-    asks_pytorch = True
+    def reference(self, module: Function) -> Function:
+        """What is to run in PyTorch."""
+        return module
+
+    def lead(self, calls: list[Call], run_eager: Callable[[], Outputs]) -> list[Call]:
+        """With PyTorch's outputs for Previous, so that no call inherits another's error."""
+        if not any(isinstance(value, Previous) for call in calls for value in call):
+            return calls
+        later = zip(calls[1:], run_eager(), strict=False)
+        return [calls[0], *(tuple(fed(call, earlier, calls[0])) for call, earlier in later)]
 
     def expect(self, question: Question, declared: Declarations) -> References:
-        from runparity._judge.error_model.expect import expect
-
         return expect(
             question.run_eager(),
             question.make_module,
             question.program,
-            question.calls,
+            question.vector.calls,
             compute_dtype=declared.compute_dtype,
             flushes_subnormals=declared.flushes_subnormals,
-            is_ordinary=question.is_ordinary,
-            is_users_model=question.is_users_model,
+            is_ordinary=question.vector.category == "ordinary" and not self.width,
+            is_users_model=self._is_users_model,
         )
 
 
-@dataclass(frozen=True)
-class Frozen:
-    """References that were stored, by vector. What a runner declares changes none of them."""
-
-    references: Mapping[str, References]
-    asks_pytorch = False
-
-    def expect(self, question: Question, declared: Declarations) -> References:
-        return self.references[question.vector]
+def fed(call: Call, earlier: Sequence[torch.Tensor], first: Call) -> list[torch.Tensor]:
+    """A call's inputs, given the outputs of the call before, in the layouts of the first call."""
+    given = zip(with_previous(call, earlier), call, first, strict=True)
+    return [
+        like_example(tensor, example) if isinstance(value, Previous) else tensor
+        for tensor, value, example in given
+    ]

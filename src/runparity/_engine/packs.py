@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 
 from runparity._api.records import Cell
-from runparity._api.runner import read_facts
+from runparity._api.runner import LoweredOp, read_facts
 from runparity._api.signature import base_name, operators_named
 from runparity._base.tensors import digest_of
 from runparity._base.torch_internals import schema
@@ -18,20 +18,15 @@ from runparity._cases.flatten import Call
 from runparity._cases.merging import merge
 from runparity._cases.own_names import has_plain_names
 from runparity._cases.programs import graphs, operators
-from runparity._workers.attempt import Attempt, Failure
-from runparity._engine.cells import (
-    SPOILING_KINDS,
-    Outcome,
-    conclude,
-    judge_vector,
-    new_cell,
-    record_operators,
-)
-from runparity._workers.column import Build, Column, Response
-from runparity._engine.compile_input import Parcel
+from runparity._engine.analysis import Bench
+from runparity._engine.evaluation import Evaluation
+from runparity._engine.outcome import Outcome
+from runparity._engine.refusals import Refusals
 from runparity._engine.subject import Subject
-from runparity._engine.task import has_task
-from runparity._judge.policy import Rules
+from runparity._workers.attempt import Attempt, Failure
+from runparity._workers.compile_input import CompileInput
+from runparity._workers.compiler import Build
+from runparity._workers.executor import Response
 
 _LOG = logging.getLogger("runparity.packs")
 
@@ -46,16 +41,6 @@ _MAX_BYTES = 4 * 2**20
 _MEMBER_NODE = re.compile(r"(?<![A-Za-z0-9])m(\d+)_[a-z_]")
 
 
-@dataclass
-class Member:
-    subject: Subject
-    rules: Rules
-
-    @property
-    def output_count(self) -> int:
-        return len(self.subject.exported.graph_signature.output_specs)
-
-
 def can_pack(subject: Subject) -> bool:
     """Whether the case is small, and has none of the traits that company could hide."""
     program = subject.exported
@@ -65,7 +50,7 @@ def can_pack(subject: Subject) -> bool:
     return (
         subject.size <= _MAX_BYTES
         and len(nodes) <= _MAX_NODES
-        and not (subject.is_streamed or has_task(subject))
+        and not subject.is_streamed
         and subject.compile_input.digest is not None
         # A pack is renamed, saved and loaded.
         and has_plain_names(program)
@@ -84,64 +69,57 @@ def can_pack(subject: Subject) -> bool:
 
 
 def evaluate_packed(
-    members: Sequence[Member],
-    column: Column,
-    new_attempt: Callable[[], Attempt],
-    is_expected: Callable[[Cell], bool],
+    members: Sequence[Bench], refusals: Refusals, is_expected: Callable[[Cell], bool]
 ) -> list[Outcome]:
     """Return the cells that came out as expected. The caller evaluates all others alone."""
     ordered = sorted(members, key=lambda member: member.subject.job.dtype)
-    pending = [(pack, 1) for pack in _divided(ordered, _most_members(column))]
-    outcomes: list[Outcome] = []
+    pending = [(pack, 1) for pack in _divided(ordered, refusals)]
+    judged: list[Evaluation] = []
     while pending:
         pack, tries = pending.pop()
         if len(pack) < 2 or tries > max(_MIN_TRIES, len(pack) // _MEMBERS_PER_TRY):
             continue
-        attempt = new_attempt()
+        attempt = pack[0].new_attempt()
         try:
-            outcomes += _evaluate(pack, column, attempt)
-            column.refusals.count_pack(len(pack), sank_late=False)
+            judged += _evaluate(pack, attempt)
+            refusals.count_pack(len(pack), sank_late=False)
         except Failure as failure:
             if failure.status != "unsupported" or failure.stage != "compile":
-                column.refusals.count_pack(len(pack), sank_late=True)
-            _LOG.debug("%s: pack of %d: %s", column.spec.name, len(pack), failure.message[:300])
+                refusals.count_pack(len(pack), sank_late=True)
+            _LOG.debug("%s: pack of %d: %.300s", pack[0].column.spec.name, len(pack), failure)
             if failure.status not in ("timeout", "incomplete", "invalid"):
                 for rest in _smaller(pack, failure, str(attempt.log)):
-                    pending += [(part, tries + 1) for part in _divided(rest, _most_members(column))]
-    return [outcome for outcome in outcomes if is_expected(outcome.cell)]
+                    pending += [(part, tries + 1) for part in _divided(rest, refusals)]
+    return [each.analyse() for each in judged if is_expected(each.outcome.cell)]
 
 
-def _most_members(column: Column) -> int:
+def _divided(members: list[Bench], refusals: Refusals) -> list[list[Bench]]:
     """A pack that fails late has cost all its compile, so packs shrink while many do."""
-    return round(min(max(column.refusals.members_per_late_failure, _FEW_MEMBERS), MAX_MEMBERS))
-
-
-def _divided(members: list[Member], most: int) -> list[list[Member]]:
+    most = round(min(max(refusals.members_per_late_failure, _FEW_MEMBERS), MAX_MEMBERS))
     size, count = len(members), math.ceil(len(members) / most)
     return [members[size * i // count : size * (i + 1) // count] for i in range(count)]
 
 
-def _evaluate(pack: list[Member], column: Column, attempt: Attempt) -> list[Outcome]:
-    started = time.monotonic()
+def _evaluate(pack: list[Bench], attempt: Attempt) -> list[Evaluation]:
+    started, column = time.monotonic(), pack[0].column
     digest = digest_of(member.subject.compile_input.digest for member in pack)
-    parcel = Parcel(lambda: merge([member.subject.exported for member in pack]), digest)
+    program = CompileInput(lambda: merge([member.subject.exported for member in pack]), digest)
     try:
-        with column.compiled(parcel, attempt, column.description.recipes[:1]) as artifact:
-            rounds = column.execute(artifact, _rounds(pack), attempt)
-            outcomes = _judge(pack, column, artifact, rounds)
+        with column.compiled(program, attempt, column.description.recipes[:1]) as build:
+            rounds = pack[0].execute(build, _rounds(pack), attempt)
+            judged = _judge(pack, build, rounds)
     finally:
-        parcel.discard()
-    if any(outcome.cell.kind in SPOILING_KINDS for outcome in outcomes):
-        column.distrust_executor()
-    if any(v.kind == "overwritten-input" for outcome in outcomes for v in outcome.cell.vectors):
+        program.discard()
+    cells = [each.outcome.cell for each in judged]
+    if any(vector.kind == "overwritten-input" for cell in cells for vector in cell.vectors):
         # The input may be another member's than the operator that wrote to it.
         raise Failure("mismatch", "an input of the pack was overwritten.")
-    for outcome in outcomes:
-        outcome.cell.seconds = (time.monotonic() - started) / len(pack)
-    return outcomes
+    for cell in cells:
+        cell.seconds = (time.monotonic() - started) / len(pack)
+    return judged
 
 
-def _rounds(pack: list[Member]) -> list[list[Call]]:
+def _rounds(pack: list[Bench]) -> list[list[Call]]:
     """Round n holds each member's nth vector, or its first when it has no more."""
     vectors = [member.subject.vectors for member in pack]
     return [
@@ -150,40 +128,33 @@ def _rounds(pack: list[Member]) -> list[list[Call]]:
     ]
 
 
-def _judge(
-    pack: list[Member], column: Column, artifact: Build, rounds: list[Response]
-) -> list[Outcome]:
+def _judge(pack: list[Bench], build: Build, rounds: list[Response]) -> list[Evaluation]:
+    counts = [len(member.subject.exported.graph_signature.output_specs) for member in pack]
     for response in rounds:
         if response.failure:
             raise response.failure
-        if len(response.outputs[0]) != sum(member.output_count for member in pack):
+        if len(response.outputs[0]) != sum(counts):
             raise Failure("mismatch", "the pack has another number of outputs.")
-    notes, lowered = read_facts(artifact.folder)
-    outcomes, start, first_input = [], 0, 0
-    for member in pack:
-        subject, own = member.subject, range(start, start + member.output_count)
-        inputs = range(first_input, first_input + len(subject.arguments.positions))
-        start, first_input = own.stop, inputs.stop
-        cell = new_cell(subject.job, column, subject)
-        cell.packed, cell.recipe, cell.cached = True, artifact.recipe, artifact.cached
-        cell.overrides = list(member.rules.overrides)
-        cell.notes += [f"of the whole pack: {note}" for note in notes]
-        record_operators(cell, [op for op in lowered if any(i in own for i in op.outputs)])
-        if cell.delegation is None and any(op.delegated is not None for op in lowered):
+    notes, lowered = read_facts(build.folder)
+    judged, inputs, outputs = [], range(0), range(0)
+    for member, count in zip(pack, counts, strict=True):
+        inputs = range(inputs.stop, inputs.stop + len(member.subject.arguments.positions))
+        outputs = range(outputs.stop, outputs.stop + count)
+        own = [op for op in lowered if any(index in outputs for index in op.outputs)]
+        if _is_delegating(lowered) and not _is_delegating(own):
             continue  # Only a compile alone can tell whether this cell is a fallback.
-        shares = [_share(response, inputs, own) for response in rounds]
-        pairs = zip(subject.vectors, shares, strict=False)
-        conclude(
-            cell,
-            [
-                judge_vector(subject, *pair, member.rules, column.environment.declarations)
-                for pair in pairs
-            ],
-            subject,
-            {},
-        )
-        outcomes.append(Outcome(cell, column.environment))
-    return outcomes
+        judged.append(evaluation := Evaluation(member))
+        cell = evaluation.outcome.cell
+        cell.packed, cell.recipe, cell.cached = True, build.recipe, build.cached
+        cell.notes += [f"of the whole pack: {note}" for note in notes]
+        for vector, response in zip(member.subject.vectors, rounds, strict=False):
+            evaluation.add(vector, _share(response, inputs, outputs), build)
+        evaluation.finish(own)
+    return judged
+
+
+def _is_delegating(operators: Sequence[LoweredOp]) -> bool:
+    return any(op.delegated is not None for op in operators)
 
 
 def _share(response: Response, inputs: range, outputs: range) -> Response:
@@ -195,7 +166,7 @@ def _share(response: Response, inputs: range, outputs: range) -> Response:
     return Response([response.outputs[0][outputs.start : outputs.stop]], overwrites=overwrites)
 
 
-def _smaller(pack: list[Member], failure: Failure, log: str) -> list[list[Member]]:
+def _smaller(pack: list[Bench], failure: Failure, log: str) -> list[list[Bench]]:
     """The pack without the members that the toolchain blames, or else its halves."""
     # A refusal lists its nodes. An error stops at the first, and its other dtypes would be next.
     named = _by_node(
@@ -215,13 +186,13 @@ def _smaller(pack: list[Member], failure: Failure, log: str) -> list[list[Member
     return [pack[:half], pack[half:]] if half >= _MIN_HALF else []
 
 
-def _by_node(pack: list[Member], text: str, with_kin: bool) -> set[int]:
+def _by_node(pack: list[Bench], text: str, with_kin: bool) -> set[int]:
     named = set(map(int, _MEMBER_NODE.findall(text))) & set(range(len(pack)))
     cases = {pack[index].subject.job.case for index in named if with_kin}
     return named | {i for i, member in enumerate(pack) if member.subject.job.case in cases}
 
 
-def _by_operator(pack: list[Member], text: str) -> set[int]:
+def _by_operator(pack: list[Bench], text: str) -> set[int]:
     named = operators_named(text)
     return {
         index

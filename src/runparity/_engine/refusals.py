@@ -1,16 +1,11 @@
 """What a runner has refused during this run, so that it does not sink later packs."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from runparity._api.records import Cell
 from runparity._api.signature import base_name
-
-if TYPE_CHECKING:
-    from runparity._engine.subject import Subject
+from runparity._engine.subject import Subject
 
 # A refused pack costs about as much as this many cases compiled alone.
 _COST_OF_A_REFUSAL = 3

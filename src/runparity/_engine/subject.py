@@ -30,16 +30,11 @@ from runparity._cases.strictness import is_same_graph, may_differ
 from runparity._workers.attempt import NO_VECTOR
 from runparity._engine.blame import Invalid, blaming
 from runparity._engine.job import Job
-from runparity._engine.compile_input import Parcel
-from runparity._sweeps.references import (
-    check_distinct,
-    check_elementwise,
-    for_sweep,
-    in_vector_body,
-)
-from runparity._judge.oracle import Question, References
+from runparity._engine.compile_inputs import compile_input_of
+from runparity._engine.oracle import Outputs, Question
+from runparity._judge.expected import References
+from runparity._workers.compile_input import CompileInput
 
-Outputs = list[list[torch.Tensor]]
 _Kept = TypeVar("_Kept")
 
 _SHARED_PARAMETER_ELEMENTS = 2**18
@@ -60,19 +55,18 @@ class Subject:
     def __init__(self, job: Job, seconds: float, categories: Sequence[str] = ()) -> None:
         self.job, self.seconds, self._categories = job, seconds, categories
         self._kept: dict[object, Any] = {}
-        self._references: dict[tuple[str, str | None, bool], References] = {}
-        self._floats: dict[str, Outputs] = {}
+        self._kept_by_vector: dict[tuple[str, object], Any] = {}
         with self.blaming("reference", "the case fails"):
             self.case = build_case(job.case, job.build)
-            self.sweep = self.case.vectors if isinstance(self.case.vectors, Sweep) else None
+            self.oracle = job.oracle(self.case)
             self.arguments = Arguments(self.case.example.calls[0])
             self.example = self._flatten(self.case.example)
-        self.is_streamed = isinstance(self.case.vectors, Stream | Sweep)
+        self.is_streamed = not isinstance(self.case.vectors, list)
         # Those of the chosen classes. A stream's are never kept.
         self.vectors: list[FlatVector] = []
         self._every = self._read_vectors()
         chosen = [heading for heading in self._every if self._is_chosen(heading.category)]
-        # The blocks of a sweep share their names.
+        # Vectors that come in blocks share their names.
         self.headings = list({heading.name: heading for heading in chosen}.values())
         if not self.headings:
             raise Invalid("skipped", f"{NO_VECTOR} {' or '.join(categories)}.")
@@ -90,14 +84,11 @@ class Subject:
             self.inputs_digest = digest_of([*inputs, *streamed, *self._state])[:16]
             # Of every vector, so that selecting some leaves it the same case.
             facts = [*graph_facts(self.exported), self._every, self.case.tolerance]
-            facts += filter(None, [self.case.task, *self.case.requirements])
-            facts += [self.sweep.width] if self.sweep else []
+            facts += filter(None, [self.case.task, *self.case.requirements, self.oracle.width])
             self.case_digest = digest_of([*facts, *self._state])[:16]
-            self.compile_input = self._parcel()
+            self.compile_input = self._compile_input()
             self._check_exported(self.vectors)
-        # By vector: the calls as the case gives them, if they feed outputs back.
-        self.free_calls: dict[str, list[Call]] = {}
-        self.vectors = list(map(self._led_by_pytorch, self.vectors))
+        self.vectors = list(map(self._led, self.vectors))
 
     def groups(self) -> Iterator[list[FlatVector]]:
         """The vectors, all at once. A stream's come one at a time, and are then forgotten."""
@@ -115,10 +106,8 @@ class Subject:
                     )
                 self._check_exported([vector])
             if self._is_chosen(vector.category):
-                self._references.clear()
-                self._floats.clear()
-                self.free_calls.clear()
-                yield [self._led_by_pytorch(vector)]
+                self._kept_by_vector.clear()
+                yield [self._led(vector)]
 
     @functools.cached_property
     def strict(self) -> Subject | Invalid | None:
@@ -133,7 +122,7 @@ class Subject:
                 return None
             twin.is_strict, twin._state = True, state_of(twin.exported)
             with self.blaming("export", "the exported program is unusable"):
-                twin.compile_input = twin._parcel()
+                twin.compile_input = twin._compile_input()
                 twin._check_exported(self.vectors)
         except Invalid as invalid:
             return invalid
@@ -145,7 +134,7 @@ class Subject:
         if not self.compile_input.is_reloaded:
             return None
         twin = copy.copy(self)
-        twin._kept, twin.compile_input = {}, self._parcel(afresh=True)
+        twin._kept, twin.compile_input = {}, self._compile_input(afresh=True)
         return twin
 
     def discard(self) -> None:
@@ -160,10 +149,11 @@ class Subject:
 
     def keep(self, key: object, make: Callable[[], _Kept]) -> _Kept:
         """Make it once, for all runners."""
-        if key not in self._kept:
-            self._kept[key] = make()
-        kept: _Kept = self._kept[key]
-        return kept
+        return _once(self._kept, key, make)
+
+    def keep_for(self, vector: FlatVector, key: object, make: Callable[[], _Kept]) -> _Kept:
+        """Likewise, but a stream's is forgotten with its vector."""
+        return _once(self._kept_by_vector, (vector.name, key), make)
 
     def make_module(self, model: Callable[..., Any] | None = None) -> torch.nn.Module:
         """A fresh instance. Large weights are shared with it, since modules only read them."""
@@ -180,35 +170,32 @@ class Subject:
         return copy.deepcopy(module, shared)
 
     def expected(self, vector: FlatVector, declared: Declarations) -> References:
-        if self.sweep:
-            with self._running(vector):
-                references = self._refer(vector, declared)
-                is_own = self.job.oracle.asks_pytorch
-                return for_sweep(self.sweep, vector, references) if is_own else references
-        key = (vector.name, declared.compute_dtype, declared.flushes_subnormals)
-        if key not in self._references:
-            with self._running(vector):
-                self._references[key] = self._refer(vector, declared)
-        return self._references[key]
+        key = declared.compute_dtype, declared.flushes_subnormals
+        return self.keep_for(vector, key, lambda: self.refer(vector, declared))
+
+    def refer(self, vector: FlatVector, declared: Declarations) -> References:
+        """Ask the oracle, and keep nothing."""
+        generator = torch.get_rng_state()
+        versions = [tensor._version for tensor in self._state]
+        run_eager = functools.partial(self.run_eager, vector)
+        question = Question(vector, run_eager, self.make_module, self.exported)
+        with self._running(vector):
+            try:
+                with inference():
+                    references = self.oracle.expect(question, declared)
+            finally:
+                # Also when the error model failed: random operators have none, and need none.
+                _refuse_randomness(generator)
+            if versions != [tensor._version for tensor in self._state]:
+                raise UsageError(
+                    "the module changes a weight or a captured tensor. Keep state in the "
+                    "registered buffers of a torch.nn.Module."
+                )
+        return references
 
     def run_eager(self, vector: FlatVector, model: Callable[..., Any] | None = None) -> Outputs:
         with self._running(vector):
-            module = self.make_module(model)
-            return _make_calls(in_vector_body(module) if self.sweep else module, vector.calls)
-
-    def floats(self, vector: FlatVector) -> Outputs | None:
-        """The outputs of the model before quantisation, if the case has one."""
-        if self.case.unquantised is not None and vector.name not in self._floats:
-            self._floats[vector.name] = self.run_eager(vector, self.case.unquantised)
-        return self._floats.get(vector.name)
-
-    def unquantised_program(self, example: Call) -> ExportedProgram:
-        """Functional, and for these very shapes."""
-        assert self.case.unquantised is not None
-        case = Case(self.case.unquantised, [self.case.example], provenance=self.case.provenance)
-        exported = export(case, self.arguments, example, strict=self.is_strict)
-        program: ExportedProgram = exported.run_decompositions({})
-        return program
+            return _make_calls(self.oracle.reference(self.make_module(model)), vector.calls)
 
     def run_exported(self, vector: FlatVector) -> Outputs:
         """What the graph itself computes, operator by operator."""
@@ -237,33 +224,21 @@ class Subject:
             _make_calls(watching, vector.calls)
         return changed
 
-    def _led_by_pytorch(self, vector: FlatVector) -> FlatVector:
-        """With PyTorch's outputs for Previous, so that no call inherits another's error."""
-        is_fed = any(isinstance(value, Previous) for call in vector.calls for value in call)
-        if not (is_fed and self.job.oracle.asks_pytorch):
-            return vector
-        self.free_calls[vector.name] = vector.calls
-        calls = vector.calls[:1]
-        for call, earlier in zip(vector.calls[1:], self.run_eager(vector), strict=False):
-            given = zip(with_previous(call, earlier), call, vector.calls[0], strict=True)
-            calls.append(
-                tuple(
-                    like_example(tensor, example) if isinstance(value, Previous) else tensor
-                    for tensor, value, example in given
-                )
-            )
-        return dataclasses.replace(vector, calls=calls)
+    def _led(self, vector: FlatVector) -> FlatVector:
+        calls = self.oracle.lead(vector.calls, functools.partial(self.run_eager, vector))
+        is_same = calls is vector.calls
+        return vector if is_same else dataclasses.replace(vector, calls=calls, free_calls=vector.calls)
 
-    def _parcel(self, *, afresh: bool = False) -> Parcel:
+    def _compile_input(self, *, afresh: bool = False) -> CompileInput:
         how = {"strict": self.is_strict, "mutated": sorted(self.arguments.mutated)}
         is_reloaded = self.case.provenance.is_reloaded and not afresh
-        return Parcel.of(self.exported, self.job, how, is_reloaded=is_reloaded)
+        return compile_input_of(self.exported, self.job, how, is_reloaded=is_reloaded)
 
     def _is_chosen(self, category: Category) -> bool:
         return not self._categories or category in self._categories
 
     def _flatten(self, vector: Any) -> FlatVector:
-        is_any_size = self.case.dynamic_shapes is not None or self.sweep is not None
+        is_any_size = self.case.dynamic_shapes is not None or bool(self.oracle.width)
         return self.arguments.flatten(vector, is_any_size)
 
     def _each_vector(self) -> Iterator[FlatVector]:
@@ -290,7 +265,7 @@ class Subject:
             return export(self.case, self.arguments, self.example.calls[0], strict=strict)
 
     def _export_either_way(self) -> ExportedProgram:
-        if getattr(self.case.module, "needs_strict_export", False):
+        if self.case.provenance.needs_strict_export:
             self.is_strict = True
             return self._export(strict=True)
         try:
@@ -309,11 +284,8 @@ class Subject:
 
     def _try_eager(self) -> None:
         """Before export, which would take the blame, and fill the module's caches with fakes."""
-        if self.sweep:
-            with self._running(self.example):
-                check_distinct(self.sweep)
-                module = self.make_module()
-                check_elementwise(self.example, lambda call: _make_calls(module, [call])[0])
+        with self._running(self.example):
+            self.oracle.check(self.example, lambda call: _make_calls(self.make_module(), [call])[0])
         (outputs,) = self.run_eager(dataclasses.replace(self.example, calls=self.example.calls[:1]))
         forms = [(output.is_floating_point(), output.numel() == 1) for output in outputs[:2]]
         if self.case.decode and forms != [(True, False), (False, True)]:
@@ -339,33 +311,18 @@ class Subject:
                     f"vector {vector.name!r} lies outside dynamic_shapes: {error}"
                 ) from None
 
-    def _refer(self, vector: FlatVector, declared: Declarations) -> References:
-        generator = torch.get_rng_state()
-        versions = [tensor._version for tensor in self._state]
-        run_eager = functools.partial(self.run_eager, vector)
-        question = Question(vector.name, vector.calls, run_eager, self.make_module, self.exported)
-        is_ordinary = vector.category == "ordinary" and not self.sweep
-        question = question._replace(
-            is_ordinary=is_ordinary, is_users_model=self.job.is_users_model
-        )
-        try:
-            with inference():
-                references = self.job.oracle.expect(question, declared)
-        finally:
-            # Also when the error model failed: random operators have none, and need none.
-            _refuse_randomness(generator)
-        if versions != [tensor._version for tensor in self._state]:
-            raise UsageError(
-                "the module changes a weight or a captured tensor. Keep state in the registered "
-                "buffers of a torch.nn.Module."
-            )
-        return references
-
     def _running(self, vector: FlatVector) -> AbstractContextManager[None]:
         return self.blaming("reference", f"PyTorch fails on vector {vector.name!r}")
 
     def blaming(self, stage: Stage, what: str) -> AbstractContextManager[None]:
         return blaming(self.job, self.seconds, stage, what)
+
+
+def _once(kept: dict[Any, Any], key: object, make: Callable[[], _Kept]) -> _Kept:
+    if key not in kept:
+        kept[key] = make()
+    found: _Kept = kept[key]
+    return found
 
 
 def _heading(vector: FlatVector) -> Heading:

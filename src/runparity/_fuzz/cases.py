@@ -13,6 +13,7 @@ from runparity._cases.suites import Row
 from runparity._fuzz.generator import Generated, Generator
 from runparity._fuzz.messages import Lineage
 from runparity._graph.module import as_case
+from runparity._jobs import GENERATED
 from runparity._triage.sharing import OF_SHIPPED_PARTS
 
 SUITE = "fuzz"
@@ -53,7 +54,8 @@ def declare(numbers: Sequence[int], **written: Any) -> None:
 def tags_of(lineage: Lineage) -> list[str]:
     """Those of all its graphs."""
     suites = [*lineage.hosts, *lineage.sources]
-    return [OF_SHIPPED_PARTS] if all(is_shipped("suites", name) for name in suites) else []
+    is_public = all(is_shipped("suites", name) for name in suites)
+    return [GENERATED, OF_SHIPPED_PARTS] if is_public else [GENERATED]
 
 
 def _name(seed: int, number: int) -> str:

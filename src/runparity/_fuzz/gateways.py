@@ -11,6 +11,8 @@ import execnet
 
 from runparity._base.errors import HarnessFault, UsageError
 from runparity._workers.guard import Guard
+from runparity._workers.pool import Pool
+from runparity._base.imports import import_export
 from runparity._fuzz.messages import REQUEST, Briefing, Reply, Request
 
 # What one hunter is to do next, given its last answer.
@@ -71,8 +73,10 @@ def serve(channel: Any) -> None:
 
 @contextlib.contextmanager
 def _hunter(briefing: Briefing) -> Iterator[Callable[[Request], Reply]]:
+    import_export()
     from runparity._engine.engine import Engine
-    from runparity._workers.pool import Pool
+    from runparity._fuzz.generator import Generator
+    from runparity._fuzz.hunter import Hunter
 
     pool = Pool()
     with Engine(briefing.engine, pool) as engine:
@@ -82,9 +86,6 @@ def _hunter(briefing: Briefing) -> Iterator[Callable[[Request], Reply]]:
             """Made here, where a wrong suite is an answer and no death."""
             if not hunters:
                 engine.warm_up(briefing.runners.values())
-                from runparity._fuzz.generator import Generator
-                from runparity._fuzz.hunter import Hunter
-
                 hunters.append(Hunter(briefing, Generator(briefing.lineage), engine, pool))
             reply: Reply = hunters[0].answer(request)
             return reply

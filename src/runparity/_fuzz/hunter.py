@@ -95,7 +95,7 @@ class Hunter:
         cell = outcome.cell
         if cell.status == "invalid":
             return Reply(dropped={_INVALID: 1})
-        self._engine.column(spec).refusals.learn(cell)
+        self._engine.refusals[spec.name].learn(cell)
         if cell.failed and cell.status not in ("unsupported", "timeout"):
             self._look_into(target, spec, outcome, request.met)
         catch = Catch(number=request.number, cell=cell, log=outcome.log)

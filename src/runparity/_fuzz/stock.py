@@ -15,6 +15,7 @@ from runparity._cases.suites import Row, find_rows
 from runparity._engine.blame import Invalid, blaming
 from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._fuzz.anatomy import Values, tidied, values_or_flaw
 from runparity._fuzz.messages import Lineage
 from runparity._graph.graph import Graph
@@ -87,7 +88,7 @@ def _dealt(rows: list[Row], count: int, round: int) -> list[Row]:
 
 def _parent(row: Row) -> Parent | str:
     """Or else why the row cannot be varied."""
-    job = Job.of(row)
+    job = job_for(row)
     try:
         with blaming(job, DEFAULT_CELL_TIMEOUT, "export", "the case fails"):
             case = build_case(job.case, job.build)

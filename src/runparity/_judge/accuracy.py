@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from runparity._api.records import Accuracy
+from runparity._api.parts import Accuracy
 from runparity._base.dtypes import spell_dtype
 from runparity._judge.expected import Expected
 

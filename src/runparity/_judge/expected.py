@@ -82,3 +82,12 @@ class Expected:
     def is_flat(self) -> bool:
         """Whether some operator had no float64 form, so that a flat tolerance stands in."""
         return not self.replayed or any(note.startswith(NO_FLOAT64) for note in self.notes)
+
+
+# By call and output.
+References = list[list[Expected]]
+
+
+def is_coarse(references: References) -> bool:
+    """Whether a fault could hide below the noise of the whole."""
+    return any(expected.is_coarse for call in references for expected in call)

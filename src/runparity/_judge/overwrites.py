@@ -2,23 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 
 from runparity._api.records import Element, VectorResult
+from runparity._base.tensors import Overwrite
 from runparity._judge.ulps import ulp
 
 _SAMPLES = 5
-
-
-class Overwrite(NamedTuple):
-    """An input whose bits one call changed."""
-
-    step: int
-    input: int
-    before: torch.Tensor
-    after: torch.Tensor
 
 
 def add_overwrites(result: VectorResult, overwrites: Sequence[Overwrite], calls: int) -> None:

@@ -1,100 +1,105 @@
 """Which modules of a half-precision model must stay in float32, confirmed on the runtime."""
 
-from __future__ import annotations
-
+import contextlib
 import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from runparity._api.cases import Case
+from runparity._api.parts import AdvicePart
 from runparity._api.records import Cell, VectorResult
 from runparity._api.task_records import KeptModule, Promotion
 from runparity._api.vocabulary import WRONG_VALUES
-from runparity._workers.attempt import Failure
-from runparity._engine.outcome import Outcome
-from runparity._models.half_model import HalfModel
-from runparity._models.layers import Layers
+from runparity._base.text import first_line
+from runparity._engine.analysis import Analysis
+from runparity._engine.outcome import Addition, Outcome
 from runparity._engine.subject import Subject
+from runparity._models.half_model import HalfModel
+from runparity._models.layers import LayerFindings
+from runparity._workers.attempt import Failure
 
+# Mending one module can uncover the next. Each round compiles the whole model.
 _MOST_ROUNDS = 4
 _WHOLE = "the fault lies in the outermost module, so all of it must stay in float32"
 _NO_LAYER = "no layer is wrong by itself"
 
 
-@dataclass
-class Promoter:
-    model: HalfModel
-    evaluate: Callable[[Subject], Outcome]
-    layers: Callable[[Subject, Outcome], Layers]
-
-    def advise(self, subject: Subject, outcome: Outcome) -> Promotion | None:
+class Float32Advice(Analysis):
+    def conclude(self, outcome: Outcome) -> Addition | None:
         """None if neither PyTorch nor the runtime gives a spoilt answer."""
         cell = outcome.cell
-        if any(vector.stage != "compare" or vector.kind == "structure" for vector in cell.vectors):
+        if not cell.task or self.bench.column.spec.artifact:
+            return None
+        is_judged = all(v.stage == "compare" and v.kind != "structure" for v in cell.vectors)
+        if not (is_judged and (model := HalfModel.of(self.subject))):
             return None
         found = Promotion(before_db=_delivered(cell))
         try:
-            found.modules = list(self._needed_by_pytorch(subject, cell))
+            found.modules = list(self._needed_by_pytorch(model, cell))
             if not found.modules and cell.kind not in WRONG_VALUES:
                 return None
             # Behind PyTorch's own overflow, no layer can be judged.
-            found.modules = found.modules or list(self._wrong(subject, outcome))
-            self._confirm(subject, found)
+            found.modules = found.modules or list(_wrong(model, outcome))
+            self._confirm(model, found)
         except Failure as failure:
-            found.obstacle = f"{failure.status}: " + failure.message.partition("\n")[0][:300]
-        return found
+            found.obstacle = f"{failure.status}: {first_line(failure.message)}"
+        return Addition(cell=AdvicePart(promotion=found))
 
-    def _needed_by_pytorch(self, subject: Subject, cell: Cell) -> list[KeptModule]:
+    def _needed_by_pytorch(self, model: HalfModel, cell: Cell) -> list[KeptModule]:
         name = min(cell.vectors, key=_cost_of_narrowing).name
-        vector = next(v for group in subject.groups() for v in group if v.name == name)
-        return subject.keep(("float32", name), lambda: self.model.needed_by_pytorch(vector))
+        vector = next(v for group in self.subject.groups() for v in group if v.name == name)
+        return self.subject.keep(("float32", name), lambda: model.needed_by_pytorch(vector))
 
-    def _confirm(self, subject: Subject, found: Promotion) -> None:
+    def _confirm(self, model: HalfModel, found: Promotion) -> None:
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             found.modules = _outermost(found.modules)
             names = [module.name for module in found.modules]
             if not names or "" in names:
                 found.obstacle = _WHOLE if names else _NO_LAYER
                 return
-            build = functools.partial(self._case, subject.case, names)
-            job = dataclasses.replace(
-                subject.job.variant(build, f" float32 {names}"), is_whole=True
-            )
-            promoted = Subject(job, subject.seconds)
-            with ExitStack() as stack:
-                stack.callback(promoted.discard)
-                outcome = self.evaluate(promoted)
+            with self._promoted(model, names) as promoted:
+                outcome = self.bench.evaluate(promoted)
                 cell = outcome.cell
                 found.status, found.after_db = cell.status, _delivered(cell)
-                found.message = cell.message.partition("\n")[0][:300]
-                found.code = self.model.code(names)
+                found.message, found.code = first_line(cell.message), model.code(names)
                 found.generation = next((v.generation for v in cell.vectors if v.generation), None)
                 if cell.kind not in WRONG_VALUES or not rounds_left:
                     return
-                wider = _outermost([*found.modules, *self._wrong(promoted, outcome)])
+                wider = _outermost([*found.modules, *_wrong(model, outcome)])
             if wider == found.modules:
                 return
             found.modules = wider
 
-    def _case(self, case: Case, names: Sequence[str]) -> Case:
-        promoted = copy.copy(case)
-        promoted.module = self.model.promoted(names)
-        return promoted
+    @contextlib.contextmanager
+    def _promoted(self, model: HalfModel, names: Sequence[str]) -> Iterator[Subject]:
+        job, build = self.subject.job, functools.partial(_case, self.subject.case, model, names)
+        others = [analysis for analysis in job.analyses if analysis is not Float32Advice]
+        variant = dataclasses.replace(job.variant(build, f" float32 {names}"), analyses=others)
+        promoted = Subject(variant, self.subject.seconds)
+        try:
+            yield promoted
+        finally:
+            promoted.discard()
 
-    def _wrong(self, subject: Subject, outcome: Outcome) -> Iterator[KeptModule]:
-        for path, verdict in self.layers(subject, outcome).wrong_modules().items():
-            name = self.model.own_name(path)
-            yield KeptModule(
-                name=name,
-                module=self.model.class_of(name),
-                cause="runtime",
-                overflows=verdict.max_abs_error == math.inf,
-                message=verdict.message,
-            )
+
+def _case(case: Case, model: HalfModel, names: Sequence[str]) -> Case:
+    promoted = copy.copy(case)
+    promoted.module = model.promoted(names)
+    return promoted
+
+
+def _wrong(model: HalfModel, outcome: Outcome) -> Iterator[KeptModule]:
+    layers = outcome.addition(LayerFindings)
+    for name, verdict in layers.runs.by_module(layers.wrong).items() if layers else ():
+        yield KeptModule(
+            name=name,
+            module=model.class_of(name),
+            cause="runtime",
+            overflows=verdict.max_abs_error == math.inf,
+            message=verdict.message,
+        )
 
 
 def _outermost(modules: Sequence[KeptModule]) -> list[KeptModule]:

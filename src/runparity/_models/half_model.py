@@ -13,6 +13,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from runparity._api.task_records import KeptModule
+from runparity._base.tensors import HALF_DTYPES
 from runparity._base.torch_internals import pytree
 from runparity._cases.flatten import FlatVector
 from runparity._cases.float32_modules import code_for, keep_in_float32
@@ -25,33 +26,25 @@ SPOILT_DB, MENDED_DB = 20.0, 26.0
 _MOST_RUNS = 200
 # Masks hold the least finite float32, which is no amount.
 _MASK = 1e30
-_HALVES = (torch.float16, torch.bfloat16)
 
 
 class HalfModel:
-    """Names are those of the user's model. A wrapper of ours says in `wraps` where that is."""
+    """Names are those of the user's model. The case's provenance says where that is."""
 
     def __init__(self, subject: Subject, module: torch.nn.Module, half: torch.dtype) -> None:
         self._subject, self._module, self.half = subject, module, half
-        self._wraps: str = subject.case.provenance.wraps or getattr(module, "wraps", "")
+        self._provenance = subject.case.provenance
 
     @classmethod
     def of(cls, subject: Subject) -> HalfModel | None:
         if not isinstance(module := subject.case.module, torch.nn.Module):
             return None
         dtypes = {weight.dtype for weight in module.parameters()}
-        return next((cls(subject, module, half) for half in _HALVES if half in dtypes), None)
-
-    def own_name(self, path: str) -> str:
-        """Of a module of the case. It is empty for the whole model."""
-        if self._subject.case.provenance.wraps:
-            return path
-        prefix = f"{self._wraps}." * bool(self._wraps)
-        return path.removeprefix(prefix) if path.startswith(prefix) else ""
+        return next((cls(subject, module, half) for half in HALF_DTYPES if half in dtypes), None)
 
     def code(self, names: Sequence[str]) -> str:
-        caveat = getattr(self._module, "float32_caveat", "")
-        return code_for(names, self.half) + f"\n# {caveat}" * bool(caveat)
+        code, caveat = code_for(names, self.half), self._provenance.float32_caveat
+        return f"{code}\n# {caveat}" if caveat else code
 
     def class_of(self, name: str) -> str:
         return type(self._own(self._module).get_submodule(name)).__name__
@@ -64,7 +57,7 @@ class HalfModel:
         if "" not in names:
             original = self._own(self._original.get_submodule("model"))
             keep_in_float32(self._own(module), original, names, self.half)
-            getattr(module, "after_promotion", lambda: None)()
+            self._provenance.after_promotion(module)
         return module
 
     def needed_by_pytorch(self, vector: FlatVector) -> list[KeptModule]:
@@ -101,7 +94,7 @@ class HalfModel:
         return copy.deepcopy(self._subject.make_module()).float()
 
     def _own(self, module: torch.nn.Module) -> torch.nn.Module:
-        return module.get_submodule(self._wraps)
+        return module.get_submodule(self._provenance.wraps)
 
     def _run(self, vector: FlatVector, module: torch.nn.Module) -> list[torch.Tensor]:
         return [output for call in self._subject.run_eager(vector, module) for output in call]

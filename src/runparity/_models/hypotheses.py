@@ -18,7 +18,11 @@ from runparity._cases.calls import optional_arguments
 from runparity._cases.export import inference
 from runparity._cases.flatten import FlatVector
 from runparity._cases.programs import state_of
+from runparity._api.parts import HypothesisPart, KernelsPart
+from runparity._engine.analysis import Analysis, Answer, Bench
+from runparity._engine.outcome import Addition, Outcome
 from runparity._engine.subject import Subject
+from runparity._workers.compiler import Build
 
 _MAX_NODES = 24
 _MAX_BYTES = 2**20
@@ -36,12 +40,34 @@ _NARROWER = {
 _Change = Callable[[Tensor], Tensor]
 
 
-def is_testable(subject: Subject) -> bool:
-    is_small = subject.size <= _MAX_BYTES and len(subject.exported.graph.nodes) <= _MAX_NODES
-    return is_small and subject.job.has_parts and len(subject.example.calls) == 1
+class Hypotheses(Analysis):
+    """For small programs of one call."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench)
+        subject = self.subject
+        is_small = subject.size <= _MAX_BYTES and len(subject.exported.graph.nodes) <= _MAX_NODES
+        self._is_testable = is_small and len(subject.example.calls) == 1
+        self._parts: dict[str, HypothesisPart] = {}
+
+    def see(self, answer: Answer, build: Build) -> None:
+        if self._is_testable and answer.verdict.status == "mismatch":
+            sides = answer.eager[0], answer.response.outputs[0]
+            found = _fitting_hypothesis(self.subject, answer.vector, *sides)
+            self._parts[answer.vector.name] = HypothesisPart(hypothesis=found)
+
+    def conclude(self, outcome: Outcome) -> Addition | None:
+        if not (self._is_testable and outcome.cell.status == "mismatch"):
+            return None
+        kernels = self.subject.keep("kernels", lambda: _kernels_of(self.subject))
+        return Addition(cell=KernelsPart(kernels=kernels), vectors=self._parts)
 
 
-def fitting_hypothesis(
+class _Refused(Exception):
+    """An operator does not take its changed arguments."""
+
+
+def _fitting_hypothesis(
     subject: Subject, vector: FlatVector, eager: Sequence[Tensor], actual: Sequence[Tensor]
 ) -> str:
     """The first that predicts the runtime's answer, if any."""
@@ -57,12 +83,12 @@ def fitting_hypothesis(
     pairs = [p for p in zip(eager, actual, strict=False) if _forms(p[:1]) == _forms(p[1:])]
     if any(_has_single_precision(*pair) for pair in pairs):
         return "float64 is computed as float32"
-    return "only the elements after the last full SIMD vector are wrong" * any(
-        _is_wrong_in_tail(*pair) for pair in pairs
-    )
+    if any(_is_wrong_in_tail(*pair) for pair in pairs):
+        return "only the elements after the last full SIMD vector are wrong"
+    return ""
 
 
-def kernels_of(subject: Subject) -> list[str]:
+def _kernels_of(subject: Subject) -> list[str]:
     """Operators that are written alike meet in one, as `relu6` and `hardtanh` do."""
     with _Dispatched() as mode:
         _run(subject, subject.example)
@@ -172,8 +198,7 @@ def _run(
     """None if PyTorch refuses the changed program."""
     program = subject.exported
     given = [*state_of(program), *(value for value in vector.calls[0] if isinstance(value, Tensor))]
-    # Operators refuse their arguments with errors of every type.
-    with subject.blaming("reference", "PyTorch fails"), contextlib.suppress(Exception), inference():
+    with subject.blaming("reference", "PyTorch fails"), contextlib.suppress(_Refused), inference():
         inputs = [change(tensor.detach().clone()) for tensor in given]
         results = _Ignoring(program.graph_module, ignored).run(*inputs, enable_io_processing=False)
         return [result for result in pytree.tree_leaves(results) if isinstance(result, Tensor)]
@@ -186,6 +211,12 @@ class _Ignoring(Interpreter):
     def __init__(self, module: torch.fx.GraphModule, name: str) -> None:
         super().__init__(module)
         self._name, self.extra_traceback = name, False
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            return target(*args, **kwargs)
+        except Exception as error:  # Operators refuse their arguments with errors of every type.
+            raise _Refused from error
 
     def fetch_args_kwargs_from_env(self, n: Node) -> Any:
         args, kwargs = super().fetch_args_kwargs_from_env(n)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from runparity._api.records import Layer, VectorResult
+from runparity._api.parts import Layer
+from runparity._api.records import VectorResult
 from runparity._cases.flatten import FlatVector
 from runparity._workers.attempt import Failure
 from runparity._engine.subject import Subject
@@ -17,6 +18,8 @@ from runparity._graph.counterparts import Counterparts
 from runparity._graph.graph import Sample
 from runparity._graph.parts import Part, Partition, kind
 from runparity._graph.reading import graph_of
+from runparity._models.unquantised import float_program
+from runparity._base.text import first_line
 from runparity._judge.accuracy import accuracy, as_narrowed
 from runparity._judge.expected import Expected
 
@@ -24,7 +27,7 @@ _Values = Mapping[str, Tensor]
 
 
 @dataclass
-class Trial:
+class LayerTrial:
     """How the layers fared in one moment. Verdicts are by layer, and tensors by value."""
 
     moment: Moment
@@ -55,8 +58,8 @@ class Trial:
 def describe_layers(
     subject: Subject,
     partition: Partition,
-    trials: Sequence[Trial],
-    shown: Trial,
+    trials: Sequence[LayerTrial],
+    shown: LayerTrial,
     run_chain: Callable[[], list[Tensor]] | None,
     notes: list[str],
 ) -> list[Layer]:
@@ -72,8 +75,7 @@ def describe_layers(
             names = [name for part in partition.parts for name in part.outputs]
             chained = dict(zip(names, run_chain(), strict=False))
     except Failure as failure:
-        reason = failure.message.partition("\n")[0][:300]
-        notes.append(f"some figures of its layers are missing: {reason}")
+        notes.append(f"some figures of its layers are missing: {first_line(failure.message)}")
     layers = []
     for part in partition.parts:
         of = functools.partial(_outputs, part)
@@ -102,7 +104,7 @@ def _outputs(part: Part, values: _Values) -> list[Tensor] | None:
     return found if len(found) == len(part.outputs) else None
 
 
-def _verdict(part: Part, trials: Sequence[Trial], shown: Trial) -> VectorResult:
+def _verdict(part: Part, trials: Sequence[LayerTrial], shown: LayerTrial) -> VectorResult:
     verdicts = [trial.verdicts[part.name] for trial in (shown, *trials)]
     order = ("mismatch", "pass", "inconclusive")
     return min(verdicts, key=lambda verdict: order.index(verdict.status))
@@ -117,7 +119,7 @@ def _float_values(
     with subject.blaming("export", "the unquantised model cannot be taken apart"):
         example = vector.calls[moment.call]
         shapes = repr([getattr(value, "shape", None) for value in example])
-        program = subject.keep(shapes, lambda: subject.unquantised_program(example))
+        program = subject.keep(shapes, lambda: float_program(subject, example))
         graph = graph_of(program, [vector])
     counterparts = Counterparts(partition, graph)
     sample: Sample = graph.samples[0]

@@ -12,7 +12,7 @@ from runparity._base.plugins import is_shipped
 from runparity._workers.attempt import Failure
 from runparity._engine.outcome import Outcome
 from runparity._engine.engine import Engine
-from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._workers.specs import RunnerSpec
 from runparity._pytest.batches import assign_batches
 from runparity._pytest.nodes import CellItem
@@ -39,7 +39,9 @@ class Dispatcher:
             batches.setdefault(numbers[item.row.id], []).append(item)
         self._batch_of = {item: batch for batch in batches.values() for item in batch}
         self._items = {item.name: item for item in items}
-        self._job = functools.cache(Job.of)
+        self._job = functools.cache(
+            functools.partial(job_for, layers=settings.options.layers, advises=True)
+        )
         self._batch: list[CellItem] = []
         self._previous: CellItem | None = None
         self._packed_runners: set[str] = set()
@@ -71,7 +73,7 @@ class Dispatcher:
             self._record_gates(item, outcome.cell)
         if not self._baseline.lists(item.name):
             # A baseline is more exact: it tells a refused case from others of its operator.
-            self._engine.column(item.spec).refusals.learn(outcome.cell)
+            self._engine.refusals[item.spec.name].learn(outcome.cell)
         every_vector_ran = not self._settings.options.vectors
         self._baseline.mark(outcome.cell, outcome.environment.hardware, every_vector_ran)
         return outcome

@@ -16,11 +16,10 @@ from runparity._base.errors import UsageError
 from runparity._cases.suites import Row
 from runparity._workers.attempt import BUDGET_SPENT, Failure
 from runparity._engine.outcome import Outcome
-from runparity._engine.engine import Engine
 from runparity._workers.guard import Guard, Lost
 from runparity._workers.pool import Pool
 from runparity._pytest.collection import Collection
-from runparity._pytest.dispatch import Dispatcher
+from runparity._base.imports import import_export
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import planned
 from runparity._pytest.settings import Settings
@@ -39,7 +38,6 @@ class Evaluation:
         self._pool, self._stop_at = pool, stop_at
         self._guard: Guard[str, Outcome] | None = None
         self.findings: dict[str, Any] = {}
-        self.on_progress: Callable[[int, int], None] = lambda done, total: None
 
     def warm_up(self) -> None:
         """The workers import torch while this process does."""
@@ -77,11 +75,15 @@ class Evaluation:
 
         @contextlib.contextmanager
         def start() -> Iterator[Callable[[str], Outcome]]:
+            import_export()
+            from runparity._engine.engine import Engine
+            from runparity._pytest.dispatch import Dispatcher
+
             with Engine(settings.engine, self._pool) as engine:
                 engine.stop_at = self._stop_at
                 yield Dispatcher(items, engine, baseline, settings, workers).evaluate
 
-        self._guard = Guard(start, self._stop_at, self._pool.abandon, self.on_progress)
+        self._guard = Guard(start, self._stop_at, self._pool.abandon)
         for item in items:
             item.evaluate = self._evaluate
 

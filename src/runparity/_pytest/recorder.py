@@ -46,8 +46,6 @@ class Recorder:
         self.run: Run | None = None
         self.findings: Callable[[], dict[str, Any]] = dict
         self.listeners: list[Callable[[Cell | None], None]] = []
-        # Hears how many of a cell's samples are judged, unless xdist's workers judge them.
-        self.on_progress: Callable[[int, int], None] = lambda done, total: None
         self.notes: list[str] = []
         self.stopped_at_failure = False
         self.disk_full: DiskFull | None = None

@@ -10,10 +10,11 @@ from runparity._base.errors import UsageError
 from runparity._base.plugins import is_shipped
 from runparity._base.text import counted
 from runparity._cases.suites import Row, find_rows
-from runparity._engine.engine import Engine
 from runparity._workers.guard import Guard
 from runparity._workers.code_digest import harness_digest
-from runparity._engine.job import Job
+from runparity._base.imports import import_export
+from runparity._workers.attempt import Failure
+from runparity._workers.environments import environment_of
 from runparity._workers.pool import Pool
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
@@ -33,8 +34,7 @@ def planned(row: str, runner: str) -> Cell:
 def void_stale_cells(run: Run, settings: Settings, pool: Pool, is_remote: bool) -> None:
     """Make the cells incomplete that would not be run in the same way now."""
     run.notes = [note for note in run.notes if not _OWN_NOTE.match(note)]
-    # Not closed, which would close the pool. It compiles nothing.
-    review = _Review(settings, Engine(settings.engine, pool), is_remote)
+    review = _Review(settings, pool, is_remote)
     causes = {
         cell.id: cause
         for cell in run.cells
@@ -86,8 +86,8 @@ def _void(run: Run, causes: dict[str, str]) -> None:
 
 
 class _Review:
-    def __init__(self, settings: Settings, engine: Engine, is_remote: bool) -> None:
-        self._settings, self._engine, self._is_remote = settings, engine, is_remote
+    def __init__(self, settings: Settings, pool: Pool, is_remote: bool) -> None:
+        self._settings, self._pool, self._is_remote = settings, pool, is_remote
         self._specs = {spec.name: spec for spec in settings.runners}
         self._rows: dict[str, dict[str, Row]] = {}
         self._digests: dict[str, str] = {}
@@ -104,7 +104,7 @@ class _Review:
         if then.policy != engine.policy.label:
             yield "the tolerances have changed"
         for name, was in then.limits.items():
-            now = getattr(engine, name)
+            now = engine.limits[name]
             is_raised = name in _LIMITS and was and now and now > was
             if now != was and not (is_raised and all(v.status != "timeout" for v in cell.vectors)):
                 yield f"--{name.replace('_', '-')} has changed"
@@ -113,7 +113,8 @@ class _Review:
         if spec := self._specs.get(cell.runner):
             is_same = slow_digest(spec.options) == then.options_digest and (
                 self._is_remote
-                or self._engine.column(spec).environment.fingerprint == then.fingerprint
+                or environment_of(spec, self._pool.describe(spec), engine).fingerprint
+                == then.fingerprint
             )
             if not is_same:
                 yield f"runner {cell.runner} has changed"
@@ -129,10 +130,18 @@ class _Review:
         return self._digests[cell.row]
 
     def _build(self, request: tuple[str, str]) -> str:
+        """Empty if the case cannot be built."""
+        import_export()
+        from runparity._engine.subject import Subject
+        from runparity._jobs import job_for
+
         source, row_id = request
         if source not in self._rows:
             self._rows[source] = {}
             with contextlib.suppress(UsageError):  # Collecting will say what is wrong with it.
                 self._rows[source] = {row.id: row for row in find_rows([source])[1]}
         row = self._rows[source].get(row_id)
-        return self._engine.case_digest(Job.of(row)) if row else ""
+        try:
+            return Subject(job_for(row), self._settings.engine.cell_timeout).case_digest if row else ""
+        except Failure:
+            return ""

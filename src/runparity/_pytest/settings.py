@@ -74,7 +74,7 @@ def settle(options: RunOptions, pool: Pool, is_remote: bool) -> Settings:
         optional_suites=config.optional_suites,
         optional_tags=config.optional_tags,
         runners=runners,
-        engine=engine_settings(options, config).model_copy(update={"promotes": True}),
+        engine=engine_settings(options, config),
         baselines={} if options.no_baseline else read_baselines(baseline_paths(options, config)),
         catalogue=config.catalogue(),
         packing=may_pack and not (options.solo or options.layers) and (options.repeat or 1) == 1,

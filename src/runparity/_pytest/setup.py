@@ -66,7 +66,6 @@ class _Controller:
             self._config, self.settings, has_suite, self._pool, self._stop_at
         )
         self._recorder.findings = lambda: parts.findings
-        parts.on_progress = lambda done, total: self._recorder.on_progress(done, total)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -11,7 +11,7 @@ from runparity._base.plugins import is_shipped
 from runparity._cases.suites import Row
 from runparity._workers.attempt import Failure
 from runparity._workers.guard import Guard
-from runparity._engine.job import Job
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
 from runparity._runs.operator_index import EXPORTED, Index, shipped_index
 from runparity._setup.options import RunOptions
 
@@ -84,11 +84,11 @@ def _is_named(operator: str, name: str) -> bool:
 
 
 def _operators(row: Row) -> list[str]:
-    from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
+    from runparity._jobs import job_for
     from runparity._engine.subject import Subject
 
     try:
-        return Subject(Job.of(row), DEFAULT_CELL_TIMEOUT).ops
+        return Subject(job_for(row), DEFAULT_CELL_TIMEOUT).ops
     except Failure:
         return []
 

@@ -30,7 +30,7 @@ def engine_settings(options: RunOptions, config: Config) -> EngineSettings:
         "cache_size": 0 if options.no_cache else config.cache_size,
         "vectors": options.vectors,
         "repeat": options.repeat,
-        "layers": options.layers,
+        "job_options": {"layers": options.layers},
     }
     return EngineSettings.model_validate({k: v for k, v in chosen.items() if v is not None})
 

@@ -10,6 +10,7 @@ from runparity._base.errors import UsageError
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._workers.pool import Pool
 from runparity._setup.config import Config
 from runparity._setup.options import RunOptions
@@ -98,5 +99,7 @@ class _Repeater:
             raise UsageError("the case no longer exists.")
         if not self._held or self._held[0].origin is not row:
             self._engine.release(self._held)
-            self._held = [Job.of(row)]
+            # Repeats are for the verdict, which the layers of a failure do not change.
+            layers = stored_options(self._run).layers
+            self._held = [job_for(row, layers=layers, places_failures=False)]
         return self._held[0]

@@ -10,14 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from runparity._api.records import Declarations, VectorResult
+from runparity._api.parts import SweepPart
+from runparity._api.records import VectorResult, worst_of
+from runparity._api.sweeps import Sweep
+from runparity._base.tensors import Overwrite
 from runparity._api.sweep_records import SweepResult, WorstInput
 from runparity._base.errors import UsageError
 from runparity._cases.flatten import FlatVector
 from runparity._workers.attempt import Failure
-from runparity._engine.cells import failed_vector
-from runparity._workers.column import Response
-from runparity._judge.overwrites import Overwrite, add_overwrites
+from runparity._engine.analysis import Answer, Bench
+from runparity._engine.evaluator import Evaluator, failed_vector
+from runparity._engine.outcome import Addition
+from runparity._workers.executor import Response
+from runparity._judge.overwrites import add_overwrites
 from runparity._engine.subject import Subject
 from runparity._sweeps.references import operands_of, true_results
 from runparity._judge.allowance import same
@@ -33,51 +38,57 @@ _MPMATH_BITS = 600
 _MOST_REFERENCE_ULPS = 2**-8
 
 
-class Sweeper:
-    """`failures` are those of the classes of input that gave no outputs, by name."""
+class Sweeper(Evaluator):
+    """Gives a verdict for each class of input. Its blocks are too many for analyses to see."""
 
-    def __init__(self, subject: Subject, rules: Rules, declared: Declarations) -> None:
-        assert subject.sweep is not None
-        self._subject, self._sweep, self._declared = subject, subject.sweep, declared
-        self._judge = SweepJudge(rules, declared)
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench)
+        assert isinstance(self.subject.case.vectors, Sweep)
+        self._sweep, self._declared = self.subject.case.vectors, bench.declared
+        self._sweep_judge = SweepJudge(bench.rules, bench.declared)
         self._overwrites: dict[str, Sequence[Overwrite]] = {}
-        self.failures: dict[str, Failure] = {}
 
-    def add(self, vector: FlatVector, response: Response) -> None:
+    def wants(self, vector: FlatVector) -> bool:
+        return vector.name not in self.failures
+
+    def add(self, vector: FlatVector, response: Response) -> Answer | None:
         if response.failure:
-            self.failures.setdefault(vector.name, response.failure)
-            return
+            self.failures[vector.name] = response.failure
+            return None
         if response.overwrites:
             self._overwrites.setdefault(vector.name, response.overwrites)
         operands, (outputs,) = operands_of(vector), response.outputs
         if len(operands[0]) > STRETCH:
             self._add_long(vector, outputs)
-            return
-        ((expected,),) = self._subject.expected(vector, self._declared)
-        self._judge.add(vector.name, vector.category, operands, expected, outputs)
+        else:
+            ((expected,),) = self.subject.refer(vector, self._declared)
+            self._sweep_judge.add(vector.name, vector.category, operands, expected, outputs)
+        return None
 
-    def verdicts(self) -> list[VectorResult]:
-        results = []
-        for name, category, *_ in self._subject.headings:
+    def finish(self) -> Addition:
+        for name, category, *_ in self.subject.headings:
             if failure := self.failures.get(name):
-                results.append(failed_vector(FlatVector(name, category, []), failure))
+                self.results.append(failed_vector(FlatVector(name, category, []), failure))
                 continue
-            results.append(self._judge.verdict(name, category))
+            self.results.append(self._sweep_judge.verdict(name, category))
             if name in self._overwrites:
-                add_overwrites(results[-1], self._overwrites[name], 1)
-        return results
+                add_overwrites(self.results[-1], self._overwrites[name], 1)
+        figures = self._figures()
+        if worst_of(self.results).status == "mismatch":
+            self.check_export(self.subject.example)
+        return Addition(cell=SweepPart(sweep=figures))
 
-    def figures(self) -> SweepResult | None:
+    def _figures(self) -> SweepResult | None:
         sweep = self._sweep
-        name = sweep.part_of or self._subject.job.case
-        figures = self._judge.figures(name, sweep.width, sweep.size_of_domain)
+        name = sweep.part_of or self.subject.job.case
+        figures = self._sweep_judge.figures(name, sweep.width, sweep.size_of_domain)
         if figures and sweep.in_mpmath:
-            meters = self._judge.runtime, self._judge.pytorch
+            meters = self._sweep_judge.runtime, self._sweep_judge.pytorch
             found = (worst for meter in meters for _, worst in meter.worst)
             # mpmath has no zero with a sign.
             inputs = {str(w): w for w in found if all(each.value for each in w.operands)}
-            ((like,),) = self._subject.run_eager(self._subject.example)
-            with self._subject.blaming("reference", "mpmath fails"):
+            ((like,),) = self.subject.run_eager(self.subject.example)
+            with self.subject.blaming("reference", "mpmath fails"):
                 for worst in inputs.values():
                     self._confirm(worst, like.dtype)
             figures.confirmed = len(inputs)
@@ -86,8 +97,8 @@ class Sweeper:
     def _add_long(self, vector: FlatVector, outputs: Sequence[Tensor]) -> None:
         """An answer that equals PyTorch's always passes, so few of those need an allowance."""
         name, category, operands = vector.name, vector.category, operands_of(vector)
-        ((eager,),) = self._subject.run_eager(vector)
-        if not self._judge.is_well_formed(name, category, eager, outputs):
+        ((eager,),) = self.subject.run_eager(vector)
+        if not self._sweep_judge.is_well_formed(name, category, eager, outputs):
             return
         (answer,), formula = outputs, self._sweep.in_float64
         if formula is None:
@@ -95,9 +106,9 @@ class Sweeper:
         else:
             for start in range(0, len(answer), STRETCH):
                 own, given, *part = (t[start : start + STRETCH] for t in (eager, answer, *operands))
-                with self._subject.blaming("reference", "the float64 formula fails"):
+                with self.subject.blaming("reference", "the float64 formula fails"):
                     true = true_results(self._sweep, part, own)
-                self._judge.measure(name, part, true, own, given)
+                self._sweep_judge.measure(name, part, true, own, given)
             is_chosen = ~same(*(_exactly(t) for t in (answer, eager)))
             is_chosen[::_SPARED_PER_WITNESS] = True
             chosen = torch.from_numpy(np.flatnonzero(is_chosen))
@@ -106,11 +117,11 @@ class Sweeper:
         for places in (chosen[first::stretches] for first in range(stretches)):
             part = [operand[places] for operand in operands]
             stretch = FlatVector(name, category, [tuple(part)])
-            ((expected,),) = self._subject.expected(stretch, self._declared)
+            ((expected,),) = self.subject.refer(stretch, self._declared)
             if formula is None:
-                self._judge.add(name, category, part, expected, [answer[places]])
+                self._sweep_judge.add(name, category, part, expected, [answer[places]])
             else:
-                self._judge.compare(name, category, part, expected, answer[places])
+                self._sweep_judge.compare(name, category, part, expected, answer[places])
 
     def _confirm(self, worst: WorstInput, dtype: torch.dtype) -> None:
         assert self._sweep.in_mpmath is not None
@@ -128,13 +139,12 @@ class Sweeper:
 
 def failing_call(subject: Subject, result: VectorResult) -> FlatVector:
     """One call of the program that shows a failure: the worst input, in every place."""
-    assert subject.sweep is not None
     block = next(v for group in subject.groups() for v in group if v.name == result.name)
     operands = operands_of(block)
     if result.worst and result.worst.operands:
         pairs = zip(result.worst.operands, operands, strict=True)
         operands = [_from_bits(operand.bits, like.dtype) for operand, like in pairs]
-    places = torch.arange(subject.sweep.width) % len(operands[0])
+    places = torch.arange(subject.oracle.width) % len(operands[0])
     return FlatVector(block.name, block.category, [tuple(t[places] for t in operands)])
 
 

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from runparity._api.sweeps import Sweep
 from runparity._base.errors import UsageError
-from runparity._cases.flatten import FlatVector
-from runparity._judge.expected import Expected
-from runparity._judge.oracle import References
+from runparity._cases.flatten import Call, FlatVector
+from runparity._judge.expected import Expected, References
 from runparity._judge.ulps import operands_at, spacing
 
 # Far beyond what separates a kernel's vector body from its tail.
@@ -27,7 +26,7 @@ def operands_of(vector: FlatVector) -> Sequence[Tensor]:
 
 
 def check_elementwise(
-    example: FlatVector, run: Callable[[tuple[Tensor, ...]], list[Tensor]]
+    example: FlatVector, run: Callable[[Call], list[Tensor]]
 ) -> None:
     """PyTorch gets the inputs in other company than the runtime, so company must not matter."""
     operands = tuple(operands_of(example))

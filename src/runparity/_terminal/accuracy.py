@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from runparity._api.records import Accuracy, Cell, Layer
+from runparity._api.parts import Accuracy, Layer
+from runparity._api.records import Cell
 from runparity._base.text import columns, printable
 
 _FIGURES = {"quantising_db": "quantising", "runtime_db": "runtime", "delivered_db": "delivered"}

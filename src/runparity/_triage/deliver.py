@@ -9,6 +9,7 @@ from runparity._base.errors import UsageError
 from runparity._base.text import counted
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._graph.literals import Literals
 from runparity._triage.answers import Answer
 from runparity._triage.case_file import case_file, failure_comments
@@ -98,7 +99,7 @@ def _tried_case(inquiry: Inquiry, out: Path, trial: Trial) -> Candidate:
     text = case_text(inquiry, trial, literals)
     # A copy, since a file is imported only once, and never as part of a folder's suite.
     (row,), _ = find_rows([str(literals.write(text, inquiry.pool.make_folder())[0])])
-    cell = inquiry.engine.evaluate(Job.of(row), inquiry.spec).cell
+    cell = inquiry.engine.evaluate(job_for(row), inquiry.spec).cell
     words = f"read back, it is {cell.how}, so the failure may be flaky"
     check = Check(None, inquiry.fails_alike(cell), words)
     return Candidate(trial, literals, text, check, {"case": row.case})

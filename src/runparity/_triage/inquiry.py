@@ -31,6 +31,7 @@ from runparity._graph.module import as_case
 from runparity._graph.reading import read_graph
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
+from runparity._models.layers import LayerFindings
 from runparity._runs.defects.catalogue import Catalogue, KnownDefect
 from runparity._runs.defects.failures import failures_of
 from runparity._runs.defects.recognition import Recogniser
@@ -101,7 +102,7 @@ class Inquiry:
                     f"{self.cell.id} failed in the stored run, and passes now. See whether it is "
                     "flaky with `runparity run --repeat 5`."
                 )
-            if self.outcome.faulty_layer:
+            if self.faulty_layer:
                 vars(self).pop("forms", None)
 
     def _take(self, outcome: Outcome | None) -> None:
@@ -123,6 +124,12 @@ class Inquiry:
         if self.cell.strict_export and isinstance(strict := self.subject.strict, Subject):
             self.subject = strict
 
+    @property
+    def faulty_layer(self) -> Graph | None:
+        """The layer that made the cell fail, if the whole did not."""
+        layers = self.outcome.addition(LayerFindings)
+        return layers.faulty_layer if layers else None
+
     def progress(self, text: str) -> None:
         if self.is_large or sys.stderr.isatty():
             seconds = time.monotonic() - self._started
@@ -139,10 +146,10 @@ class Inquiry:
         """The case with its failing vector, from the plainest form to the full one."""
         subject, worst = self.subject, self.cell.worst_vector
         assert worst is not None
-        if self.outcome.faulty_layer:
-            return [self.outcome.faulty_layer]
+        if self.faulty_layer:
+            return [self.faulty_layer]
         named = (v for group in subject.groups() for v in group if v.name == worst.name)
-        vectors = [failing_call(subject, worst) if subject.sweep else next(named)]
+        vectors = [failing_call(subject, worst) if subject.oracle.width else next(named)]
         if subject.case.dynamic_shapes is not None and subject.example.name != worst.name:
             # Export needs the example's shapes.
             vectors.insert(0, subject.example)
@@ -185,8 +192,8 @@ class Inquiry:
         column = self.engine.column(self.spec)
         with self._job(graph) as job, contextlib.suppress(Failure):
             if column.description.tells_passes:
-                parcel = self.engine.subject(job).compile_input
-                return column.passes(parcel, self.engine.new_attempt(), self.cell.recipe)
+                program = self.engine.subject(job).compile_input
+                return column.compiler.passes(program, self.engine.new_attempt(), self.cell.recipe)
         return []
 
     def attempt(self, graph: Graph, without: Sequence[str] = ()) -> Trial:

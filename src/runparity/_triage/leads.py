@@ -23,7 +23,7 @@ _MOST_SUSPECTS = 8
 
 def find_lead(inquiry: Inquiry) -> Trial | None:
     """A small part that fails as the cell does. From then on, its failure is what is sought."""
-    if not (inquiry.is_large and inquiry.cell.vectors) or inquiry.outcome.faulty_layer:
+    if not (inquiry.is_large and inquiry.cell.vectors) or inquiry.faulty_layer:
         return None
     for trial in _Leads(inquiry).trials():
         if _is_alike(trial.cell, inquiry):

@@ -10,6 +10,7 @@ from runparity._api.records import Cell, Environment
 from runparity._base.errors import UsageError
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.job import Job
+from runparity._jobs import job_for
 from runparity._runs.output import holds_run
 from runparity._runs.store import load_run
 from runparity._setup.artifacts import split_artifact
@@ -40,7 +41,7 @@ class Target:
 
     @functools.cached_property
     def job(self) -> Job:
-        return Job.of(self.row)
+        return job_for(self.row, layers=self.options.layers)
 
     def judging_words(self) -> list[str]:
         """What another command needs to reach the same verdict."""

@@ -17,6 +17,7 @@ from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 from runparity._api.vocabulary import Stage
 from runparity._base.errors import HarnessFault
+from runparity._base.progress import progress_to, report_progress
 from runparity._workers.attempt import BUDGET_SPENT, Failure
 from runparity._service.failures import describe_exit
 from runparity._service.family import end_with_parent, flush_output
@@ -30,7 +31,6 @@ _BOARD_BYTES = 2**14
 
 # Where a guarded child shows its parent what it is doing. Messages would cost too much.
 _board: mmap.mmap | None = None
-_parent: Connection | None = None
 # By job: why it took a child down. Later children inherit this, and do not try again.
 _fatal: dict[str, Failure] = {}
 
@@ -42,12 +42,6 @@ class Lost(HarnessFault):
 class _Progress(NamedTuple):
     done: int
     total: int
-
-
-def tell_progress(done: int, total: int) -> None:
-    """From a guarded child: how many of the cell's vectors are judged."""
-    if _parent is not None:
-        _parent.send((None, _Progress(done, total)))
 
 
 @contextlib.contextmanager
@@ -78,9 +72,7 @@ class Guard(Generic[Request, Reply]):
         start: Callable[[], contextlib.AbstractContextManager[Callable[[Request], Reply]]],
         stop_at: float = math.inf,
         after_fork: Callable[[], None] = lambda: None,
-        on_progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> None:
-        self._on_progress = on_progress
         self._start, self._stop_at, self._after_fork = start, stop_at, after_fork
         self._child: tuple[int, Connection, mmap.mmap] | None = None
 
@@ -116,7 +108,7 @@ class Guard(Generic[Request, Reply]):
             error, reply = pipe.recv()
             if not isinstance(reply, _Progress):
                 return False, error, reply
-            self._on_progress(*reply)
+            report_progress(*reply)
         return True, None, None
 
     def _wait(self, pipe: Connection, board: mmap.mmap) -> bool:
@@ -165,15 +157,16 @@ class Guard(Generic[Request, Reply]):
         return pid, ours, board
 
     def _serve(self, pipe: Connection, board: mmap.mmap) -> NoReturn:
-        global _board, _parent
-        _board, _parent, status = board, pipe, 0
+        global _board
+        _board, status = board, 0
+        to_parent = progress_to(lambda *counts: pipe.send((None, _Progress(*counts))))
         try:
             end_with_parent()
             # The parent decides what an interruption means.
             signal.signal(signal.SIGINT, lambda *_: None)
             signal.signal(signal.SIGTERM, lambda *_: None)
             faulthandler.disable()
-            with self._start() as function:
+            with to_parent, self._start() as function:
                 while (request := pipe.recv()) is not StopIteration:
                     try:
                         reply: tuple[Exception | None, Reply | None] = None, function(request)

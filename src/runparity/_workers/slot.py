@@ -1,10 +1,11 @@
 """A place for one long-lived worker, refilled when it dies or has grown."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from runparity._workers.attempt import Attempt, Death
-from runparity._workers.process import Worker
+from runparity._workers.attempt import Attempt, Death, Failure
+from runparity._workers.process import STARTUP_SECONDS, Worker
+from runparity._service.channel import Message
 
 # Compilers leak a little with each program, and a warm parent makes a new worker cheap.
 _MAX_GROWTH_BYTES = 128 * 2**20
@@ -33,8 +34,23 @@ class Slot:
         self._last_attempt = attempt
         return self._worker
 
+    def prepare(self, attempt: Attempt, do: str, **arguments: Any) -> Message:
+        """A request that runs none of the runner's code, so that its failure is no verdict."""
+        worker, own = self.worker(attempt), Attempt(STARTUP_SECONDS, attempt.stop_at)
+        try:
+            with attempt.off_the_clock():
+                return worker.ask(own, do, **arguments).message
+        except Failure as failure:
+            self.empty()
+            attempt.log.write(str(own.log))
+            raise Failure("incomplete", failure.message) from None
+
+    def register(self, operators: Mapping[str, Any] | None, attempt: Attempt) -> None:
+        if operators and self.prepare(attempt, "register", **operators)["ran_case"]:
+            self.spend()
+
     def spend(self) -> None:
-        """The worker serves no later cell."""
+        """The worker serves no later cell, which may give the same names to other operators."""
         self._is_spent = True
 
     def served_others(self, attempt: Attempt) -> bool:

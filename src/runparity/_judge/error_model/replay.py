@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from runparity._base.tensors import HALF_DTYPES
 from runparity._base.torch_internals import schema
 from runparity._judge.error_model.calls import (
     Call,
@@ -32,7 +33,6 @@ from runparity._judge.error_model.reruns import Variation
 from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies, rule_for
 from runparity._judge.error_model.shadows import Shadows
 
-_HALVES = (torch.float16, torch.bfloat16)
 _UNREPLAYED_ULPS = 8
 _MANY_SCORES = 2**20
 # Their schema says that they write to an operand, which they do only in training.
@@ -197,7 +197,7 @@ class _Composites(TorchFunctionMode):
         values = [*args, *kwargs.values()]
         dtypes = {tensor.dtype for tensor in tensors_of(values) if tensor.is_floating_point()}
         dtypes |= {value for value in values if isinstance(value, torch.dtype)}
-        self._replay.within = next((half for half in _HALVES if dtypes == {half}), None)
+        self._replay.within = next((half for half in HALF_DTYPES if dtypes == {half}), None)
         name = getattr(func, "__name__", "")
         # The fused kernels of these would hide their steps.
         if "attention" in name:

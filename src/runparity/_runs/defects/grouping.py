@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from runparity._base.dtypes import HALVES
 from runparity._api.records import Cell
 from runparity._api.signature import Signature, headline
 from runparity._runs.defects.failures import Failure, calls_of
 
-_HALVES = ("float16", "bfloat16")
 _PRODUCTS = re.compile(r"mm$|matmul|linear$|conv|mv$|dot$|attention|lstm|gru|rnn")
 _SUMS = re.compile(r"sum|mean|^var|^std|norm|avg_pool|softmax")
 _FAMILIES = (("matrix products and convolutions", _PRODUCTS), ("reductions", _SUMS))
@@ -156,7 +156,7 @@ class _Evidence:
 
     def _half_precision_sum(self, failure: Failure) -> Cause | None:
         cell, vector, family = failure.cell, failure.vector, _family(failure)
-        is_half = any(call.dtypes[0] in _HALVES for call in failure.calls)
+        is_half = any(call.dtypes[0] in HALVES for call in failure.calls)
         if not (is_half and family) or vector.kind in ("structure", "overwritten-input"):
             return None
         wide = self._cells.get((cell.suite, cell.case, "float32"))

@@ -1,0 +1,91 @@
+"""How a feature above the engine takes part in a cell."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from runparity._api.records import Declarations, VectorResult
+from runparity._cases.flatten import Call, FlatVector
+from runparity._engine.oracle import Outputs, fed
+from runparity._engine.outcome import Addition, Outcome
+from runparity._engine.subject import Subject
+from runparity._judge.compare import judge
+from runparity._judge.expected import References
+from runparity._judge.policy import Rules
+from runparity._workers.attempt import Attempt
+from runparity._workers.column import Column
+from runparity._workers.compiler import Build
+from runparity._workers.executor import Feed, Response
+
+
+@dataclass
+class Bench:
+    """One subject on one runner. `evaluate` takes a further subject to the same runner."""
+
+    subject: Subject
+    column: Column
+    rules: Rules
+    new_attempt: Callable[[], Attempt]
+    evaluate: Callable[[Subject], Outcome]
+
+    @property
+    def declared(self) -> Declarations:
+        return self.column.environment.declarations
+
+    def execute(
+        self, build: Build, vectors: Sequence[Sequence[Call]], attempt: Attempt | None = None
+    ) -> list[Response]:
+        """Each vector's calls, on a fresh instance. By default they have a clock of their own."""
+        feeds = list(map(feed_of, vectors))
+        return self.column.executor.execute(build, feeds, attempt or self.new_attempt())
+
+    def judge(
+        self, vector: FlatVector, expected: References, outputs: Sequence[Sequence[Tensor]]
+    ) -> VectorResult:
+        return judge(vector.name, vector.category, expected, outputs, self.rules, self.declared)
+
+
+class Answer(NamedTuple):
+    """What the runner made of one vector. `expected` is empty if that was not worked out."""
+
+    vector: FlatVector
+    response: Response
+    verdict: VectorResult
+    eager: Outputs
+    expected: References
+
+    @property
+    def has_values(self) -> bool:
+        """Whether every call gave outputs of the right form."""
+        verdict = self.verdict
+        is_compared = verdict.stage == "compare" and verdict.status != "invalid"
+        return is_compared and verdict.kind != "structure"
+
+
+class Analysis:
+    """Made anew for each evaluation of a cell. By default it does nothing."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.subject = bench, bench.subject
+
+    def allows_pack(self) -> bool:
+        return True
+
+    def see(self, answer: Answer, build: Build) -> None:
+        """Each vector in turn, while the artifact can still be executed."""
+
+    def conclude(self, outcome: Outcome) -> Addition | None:
+        """Also if nothing ran. The outcome has what the analyses before this one added."""
+        return None
+
+
+def feed_of(calls: Sequence[Call]) -> Feed:
+    def next_inputs(outputs: Sequence[Sequence[Tensor]]) -> Sequence[Tensor] | None:
+        try:
+            return fed(calls[len(outputs)], outputs[-1] if outputs else [], calls[0])
+        except IndexError:
+            return None  # The calls have ended, or the judge will report a missing output.
+
+    return next_inputs

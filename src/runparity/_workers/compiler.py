@@ -1,0 +1,206 @@
+"""Compiles programs in one runner's worker, or takes their artifacts from the cache."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from runparity._api.runner import Pass
+from runparity._api.vocabulary import STATUSES
+from runparity._base.tensors import digest_of
+from runparity._base.text import first_line
+from runparity._workers.attempt import Attempt, Failure
+from runparity._workers.cache import Cache
+from runparity._workers.compile_input import CompileInput
+from runparity._workers.pool import Pool
+from runparity._workers.process import Worker
+from runparity._workers.slot import Slot
+from runparity._workers.specs import Description
+
+
+@dataclass
+class Build:
+    """A folder that a runner can load."""
+
+    folder: Path
+    recipe: str
+    cached: bool
+    program: CompileInput
+    # That in which a user's own file takes the inputs.
+    order: Sequence[int] = ()
+    # If the inputs may have any length: how many of their elements the program takes at a time.
+    width: int = 0
+
+
+class CachedRefusal(Failure):
+    """A compile-time failure that was read from the cache."""
+
+
+class Compiler:
+    """`identity` covers all that shapes an artifact, apart from the program and the recipe."""
+
+    def __init__(
+        self,
+        start: Callable[[Attempt], Worker],
+        pool: Pool,
+        description: Description,
+        cache: Cache | None,
+        identity: str,
+    ) -> None:
+        self._slot, self._pool, self._description = Slot(start), pool, description
+        self._cache, self._identity = cache, identity
+        self._kept: dict[tuple[CompileInput, str], Build | Failure] | None = None
+
+    @contextlib.contextmanager
+    def compiled(
+        self, program: CompileInput, attempt: Attempt, recipes: Sequence[str] = ()
+    ) -> Iterator[Build]:
+        """Yield the artifact of the first recipe that compiles, or raise the worst Failure."""
+        refusals: list[Failure] = []
+        for recipe in recipes or self._description.recipes or [""]:
+            folder = self._pool.make_folder()
+            try:
+                try:
+                    build = self._build_once(program, recipe, folder, attempt)
+                except Failure as failure:
+                    failure.stage, failure.recipe = failure.stage or "compile", recipe
+                    if failure.status not in ("unsupported", "error"):
+                        attempt.note(*map(_refusal_note, refusals))
+                        raise
+                    refusals.append(failure)
+                    continue
+                attempt.note(*map(_refusal_note, refusals))
+                yield build
+                return
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+        # Among equals the last, which got furthest.
+        worst = min(reversed(refusals), key=lambda refusal: STATUSES.index(refusal.status))
+        attempt.note(*(_refusal_note(other) for other in refusals if other is not worst))
+        raise worst
+
+    def passes(self, program: CompileInput, attempt: Attempt, recipe: str = "") -> list[Pass]:
+        """Each once, in the order of the first changes that they made. Raises Failure."""
+        if not self._description.tells_passes:
+            return []
+        folder = self._pool.make_folder()
+        recipe = recipe or next(iter(self._description.recipes), "")
+        try:
+            worker = self._hand_over(program, attempt)
+            reply = worker.ask(attempt, "passes", folder=str(folder), recipe=recipe)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        found: dict[str, Pass] = {}
+        for each in map(Pass._make, reply.message["passes"]):
+            if each.name not in found or each.changed > found[each.name].changed:
+                found.pop(each.name, None)
+                found[each.name] = each
+        return list(found.values())
+
+    @contextlib.contextmanager
+    def compiling_once(self) -> Iterator[None]:
+        """Within this, a program's first artifact or failure stands for its later ones."""
+        self._kept = {}
+        try:
+            yield
+        finally:
+            for kept in self._kept.values():
+                if isinstance(kept, Build):
+                    shutil.rmtree(kept.folder, ignore_errors=True)
+            self._kept = None
+
+    def close(self) -> None:
+        self._slot.empty()
+
+    def _build_once(
+        self, program: CompileInput, recipe: str, folder: Path, attempt: Attempt
+    ) -> Build:
+        if self._kept is None:
+            return self._build(program, recipe, folder, attempt)
+        if (program, recipe) not in self._kept:
+            original = self._pool.make_folder()
+            try:
+                self._kept[program, recipe] = self._build(program, recipe, original, attempt)
+            except Failure as failure:
+                self._kept[program, recipe] = failure
+                shutil.rmtree(original, ignore_errors=True)
+        kept = self._kept[program, recipe]
+        if isinstance(kept, Failure):
+            raise kept
+        shutil.copytree(kept.folder, folder, symlinks=True, dirs_exist_ok=True)
+        return replace(kept, folder=folder)
+
+    def _build(self, program: CompileInput, recipe: str, folder: Path, attempt: Attempt) -> Build:
+        cache = self._cache if program.digest else None
+        key = digest_of([self._identity, program.digest, recipe])
+        if cache and (entry := cache.fetch(key, folder)):
+            attempt.log.write(entry["log"])
+            attempt.note(*entry["notes"])
+            if entry["failure"]:
+                raise CachedRefusal(**entry["failure"])
+            return Build(folder, recipe, True, program)
+        logged, failure = len(str(attempt.log)), None
+        try:
+            self._slot.confirming(attempt, lambda: self._compile(program, recipe, folder, attempt))
+        except Failure as error:
+            failure = error
+        if cache and (failure is None or failure.lasting):
+            entry = {
+                "log": str(attempt.log)[logged:],
+                "notes": attempt.notes,
+                "failure": failure and asdict(failure),
+            }
+            cache.store(key, entry, None if failure else folder)
+        if failure is None:
+            return Build(folder, recipe, False, program)
+        if failure.status == "incomplete":
+            self._slot.empty()
+        raise failure
+
+    def _compile(self, program: CompileInput, recipe: str, folder: Path, attempt: Attempt) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        worker = self._hand_over(program, attempt)
+        if found := self._description.artifact:
+            own = found.model_dump(include={"files", "method"})
+            worker.ask(attempt, "adopt", folder=str(folder), **own)
+        else:
+            without = list(program.without)
+            worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, without=without)
+
+    def _hand_over(self, program: CompileInput, attempt: Attempt) -> Worker:
+        """Return the worker, with the program ready in it."""
+        is_exportable = program.source and not self._description.artifact
+        if not (is_exportable and self._export_there(program, attempt)):
+            with attempt.off_the_clock():
+                path = str(program.saved(self._pool))
+            self._slot.register(program.registration, attempt)
+            self._slot.prepare(attempt, "read", path=path, mended=not program.is_reloaded)
+        return self._slot.worker(attempt)
+
+    def _export_there(self, program: CompileInput, attempt: Attempt) -> bool:
+        """False if the worker cannot make the program, as when its Python lacks a package."""
+        has_other_torch = self._description.has_other_torch
+        with attempt.off_the_clock():
+            tensors = program.tensors(self._pool) if has_other_torch else None
+        self._slot.worker(attempt)
+        try:
+            self._slot.prepare(attempt, "export", source=program.source, tensors=tensors)
+        except Failure as failure:
+            if has_other_torch:
+                raise
+            reason = first_line(failure.message)
+            attempt.note(f"the runner got a saved and reloaded export, since in its worker {reason}")
+            return False
+        if program.registration:
+            self._slot.spend()
+        if has_other_torch:
+            attempt.note(f"exported again under torch {self._description.versions['torch']}")
+        return True
+
+
+def _refusal_note(failure: Failure) -> str:
+    return f"recipe {failure.recipe} ended as {failure.status}: {first_line(failure.message)}"

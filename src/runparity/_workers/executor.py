@@ -1,0 +1,145 @@
+"""Executes artifacts in one runner's worker."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from runparity._api.vocabulary import Stage
+from runparity._base.tensors import Overwrite, decode, encode, raw_bytes
+from runparity._workers.attempt import Attempt, Death, Failure
+from runparity._workers.compiler import Build
+from runparity._workers.device_watch import DeviceWatch
+from runparity._workers.process import STARTUP_SECONDS, Worker
+from runparity._workers.slot import Slot
+from runparity._workers.specs import Description
+
+# From the outputs of the calls so far to the inputs of the next, or None after the last.
+Feed = Callable[[Sequence[Sequence[Tensor]]], Sequence[Tensor] | None]
+
+
+@dataclass
+class Response:
+    """One instance's outputs by call, up to the failure if there was one."""
+
+    outputs: list[list[Tensor]] = field(default_factory=list)
+    failure: Failure | None = None
+    overwrites: list[Overwrite] = field(default_factory=list)
+
+
+class Executor:
+    def __init__(
+        self,
+        start: Callable[[Attempt], Worker],
+        description: Description,
+        device: DeviceWatch | None,
+    ) -> None:
+        self._start, self._description, self._device = start, description, device
+        self._slot = Slot(self._start_ready)
+        self._pattern: int | None = None
+
+    def execute(self, build: Build, feeds: Sequence[Feed], attempt: Attempt) -> list[Response]:
+        """Run each feed's calls on a fresh instance. A crash costs only its own response."""
+        responses = self._slot.confirming(
+            attempt, lambda: [self._execute(build, feed, attempt) for feed in feeds]
+        )
+        failures = [response.failure for response in responses if response.failure]
+        # A dead connection or a device's sticky error must not become the next cell's.
+        spoiling = ("incomplete",) if self._description.isolated else ("incomplete", "error")
+        if any(failure.status in spoiling for failure in failures):
+            self._slot.empty()
+        late = [failure for failure in failures if failure.status == "timeout"]
+        if late and self._device and (silence := self._device.silence()):
+            for failure in late:
+                failure.status, failure.message = "incomplete", silence
+        return responses
+
+    @contextlib.contextmanager
+    def scrambled(self, pattern: int) -> Iterator[None]:
+        """Within this, programs execute in fresh workers whose spare memory holds that byte."""
+        self._slot.empty()
+        self._pattern = pattern
+        try:
+            yield
+        finally:
+            self._pattern = None
+            self._slot.empty()
+
+    def distrust(self) -> None:
+        """Wrong values may come of a stray write, which must not reach the next cell."""
+        if self._description.preloads and not self._description.isolated:
+            self._slot.empty()
+
+    def close(self) -> None:
+        self._slot.empty()
+
+    def _start_ready(self, attempt: Attempt) -> Worker:
+        worker = self._start(attempt)
+        if self._device:
+            self._device.connect(worker, attempt)
+        if self._pattern is not None:
+            with attempt.off_the_clock():
+                own = Attempt(STARTUP_SECONDS, attempt.stop_at)
+                worker.ask(own, "scramble", pattern=self._pattern)
+        return worker
+
+    def _load(self, build: Build, attempt: Attempt) -> Worker:
+        """Few runtimes call back into PyTorch, so operators are registered only after a failure."""
+        worker, needs = self._slot.worker(attempt), build.program.registration
+
+        def load() -> None:
+            folder, seconds = str(build.folder), attempt.seconds_left()
+            worker.ask(attempt, "load", folder=folder, recipe=build.recipe, seconds=seconds)
+
+        try:
+            load()
+        except Failure as failure:
+            if not (needs and failure.status in ("error", "unsupported")):
+                raise
+            if not worker.ask(attempt, "lacks", operators=needs["operators"]).message["lacks"]:
+                raise
+            attempt.log.write("\n[runparity] Loading again, with the case's operators.\n")
+            self._slot.register(needs, attempt)
+            load()
+        return worker
+
+    def _execute(self, build: Build, feed: Feed, attempt: Attempt) -> Response:
+        response = Response()
+        stage: Stage = "load"
+        try:
+            attempt.check_clock()
+        except Failure as failure:
+            return Response(failure=Failure(failure.status, f"not run: {failure}", "run"))
+        try:
+            worker = self._load(build, attempt)
+            stage = "run"
+            try:
+                while (inputs := feed(response.outputs)) is not None:
+                    _call(worker, build, inputs, response, attempt)
+            finally:
+                if worker.alive:
+                    worker.ask(attempt, "unload")
+        except Failure as failure:
+            if isinstance(failure, Death) and self._slot.served_others(attempt):
+                raise
+            failure.stage = stage
+            response.failure = failure
+        return response
+
+
+def _call(
+    worker: Worker, build: Build, inputs: Sequence[Tensor], response: Response, attempt: Attempt
+) -> None:
+    step, (layouts, blobs) = len(response.outputs), encode(inputs)
+    order, width = list(build.order), build.width
+    reply = worker.ask(attempt, "call", blobs, layouts=layouts, order=order, width=width)
+    count, changed = len(reply.message["layouts"]), reply.message["changed"]
+    response.outputs.append(decode(reply.message["layouts"], reply.blobs[:count]))
+    left = decode([layouts[index] for index in changed], reply.blobs[count:])
+    for index, after in zip(changed, left, strict=True):
+        # A stray write can hit the copy that the worker compares with, and spare the input.
+        if raw_bytes(after) != blobs[index]:
+            response.overwrites.append(Overwrite(step, index, inputs[index], after))
