@@ -18,6 +18,7 @@ from runparity._cli.main import main
 from runparity._engine.engine import Engine, EngineSettings
 from runparity._engine.pool import Pool
 from runparity._graph.literals import Literals
+from runparity._runs.secrets import Secrets
 from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import resolve_runner
@@ -246,10 +247,11 @@ def test_the_script_runs_on_a_toolchain_that_pip_did_not_install(write_script, m
 )
 def test_a_slip_in_the_bare_calls_does_not_pass_for_the_failure(tmp_path, build, reproduces):
     (tmp_path / "repro.py").write_text(f"print('Building', flush=True)\n{build}")
+    column = SimpleNamespace(secrets=Secrets(Environment(), {}))
     inquiry = SimpleNamespace(
         spec=SimpleNamespace(python=None, path=[]),
         cell=SimpleNamespace(status="unsupported", message="no kernel"),
-        engine=SimpleNamespace(settings=EngineSettings()),
+        engine=SimpleNamespace(settings=EngineSettings(), column=lambda _: column),
         outcome=SimpleNamespace(environment=Environment()),
     )
     assert check_script(tmp_path / "repro.py", inquiry).reproduces == reproduces
@@ -406,6 +408,6 @@ def test_a_script_holds_only_the_options_that_the_runner_shows(tmp_path, monkeyp
     assert (status, "Set RUNNER_OPTIONS" in said) == (0, True), said
     text = Path("repro.py").read_text()
     assert ("'level': 3" in text, "sk-4711" in text + said) == (True, False)
-    assert "no kernel in .../plan.txt" in text
+    assert "no kernel in .../plan.txt with [option api_key]" in text
     assert exit_of("repro.py") == 125
     assert "the runner's options api_key" in capsys.readouterr().out

@@ -44,6 +44,12 @@ def without_earlier_hosts(comparison: Comparison, old: Run, new: Run) -> Compari
     return rewritten(comparison, _Places([], dict.fromkeys(gone, "an earlier machine")).unnamed)
 
 
+def without_places(text: str, environment: Environment) -> str:
+    """A toolchain's words, for a script or a draft."""
+    hosts = _hosts(Run(cells=[], environments={"": environment}))
+    return _Places([], dict.fromkeys(hosts, "the machine")).in_prose(text)
+
+
 class _Places:
     def __init__(self, folders: Sequence[str], labels: Mapping[str, str]) -> None:
         self._folders = folders

@@ -20,7 +20,7 @@ from runparity._graph.source import (
     indented,
     model_class,
 )
-from runparity._triage.sharing import without_places
+from runparity._runs.public import without_places
 
 _MAX_HEADLINE = 300
 

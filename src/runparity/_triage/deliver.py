@@ -10,6 +10,7 @@ from runparity._base.text import counted
 from runparity._cases.suites import find_rows
 from runparity._engine.job import Job
 from runparity._graph.literals import Literals
+from runparity._runs.public import without_places
 from runparity._triage.answers import Answer
 from runparity._triage.case_file import case_file, failure_comments
 from runparity._triage.confirming import Candidate, last_confirmed
@@ -17,7 +18,7 @@ from runparity._triage.inquiry import Inquiry, Trial
 from runparity._triage.reduce import drawn, reduce, size_of
 from runparity._triage.runner_calls import CANNOT_TELL
 from runparity._triage.script import Check, check_script, write_script
-from runparity._triage.sharing import Values, values_of, without_places
+from runparity._triage.sharing import Values, values_of
 
 NEEDS_REAL_VALUES = (
     "The failure did not come with drawn values, so a file that shows it would hold some of your "

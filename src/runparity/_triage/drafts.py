@@ -13,10 +13,10 @@ from runparity._base.files import write_atomically
 from runparity._base.plugins import is_shipped
 from runparity._base.text import printable
 from runparity._runs.folders import writing_to
+from runparity._runs.public import without_places
 from runparity._setup.options import RunOptions
 from runparity._triage.answers import look_into
 from runparity._triage.deliver import NEEDS_REAL_VALUES, write_repro
-from runparity._triage.sharing import without_places
 
 _SECONDS_EACH = 60.0
 _MOST_CELLS = 20

@@ -20,10 +20,10 @@ from runparity._engine.attempt import Failure
 from runparity._graph import source
 from runparity._graph.literals import Literals
 from runparity._judge.expected import Expected
+from runparity._runs.public import without_places
 from runparity._triage.case_file import failure_comments
 from runparity._triage.inquiry import Inquiry, Trial
 from runparity._triage.runner_calls import CANNOT_TELL, RunnerCalls
-from runparity._triage.sharing import without_places
 
 GONE = "The defect is gone."
 _FOUND = "The defect is there."
@@ -113,7 +113,7 @@ def check_script(path: Path, inquiry: Inquiry, runner: RunnerCalls | None = None
         )
     except subprocess.TimeoutExpired:
         return Check(None, status == "timeout", f"it was stopped after {seconds:g} s")
-    last_line = done.stdout.strip().rpartition("\n")[2]
+    last_line = inquiry.engine.column(spec).secrets.hide(done.stdout.strip().rpartition("\n")[2])
     last_words = without_places(last_line, inquiry.outcome.environment)[:300]
     if status == "mismatch":
         return Check(done.returncode, _FOUND in done.stdout, last_words)

@@ -72,10 +72,10 @@ class Licensed(Faulty):
 
     def __init__(self, level, api_key):
         assert api_key.startswith("sk-")
-        self.level = level
+        self.level, self.key = level, api_key
 
     def describe(self):
         return {"level": self.level}
 
     def compile(self, program, folder):
-        raise Unsupported(f"no kernel in {folder / 'plan.txt'}")
+        raise Unsupported(f"no kernel in {folder / 'plan.txt'} with {self.key}")
