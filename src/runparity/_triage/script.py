@@ -69,6 +69,7 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
         "found": _FOUND,
         "gone": GONE,
         "strict": ", strict=True" if cell.strict_export else "",
+        "writes_inputs": [i for i, name in enumerate(graph.inputs) if name in graph.written],
         "overwrites": cell.kind == "overwritten-input",
     }
     if worst and worst.worst and cell.status == "mismatch" and not facts["overwrites"]:
