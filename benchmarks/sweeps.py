@@ -49,12 +49,11 @@ def judging():
 
     from runparity._api.records import Declarations
     from runparity._cases.suites import find_rows
-    from runparity._workers.column import Response
-    from runparity._engine.job import Job
-    from runparity._jobs import job_for
     from runparity._engine.subject import Subject
-    from runparity._sweeps.evaluator import Sweeper
+    from runparity._jobs import job_for
     from runparity._judge.policy import load_policy
+    from runparity._sweeps.evaluator import Sweeper
+    from runparity._workers.column import Response
 
     torch.set_num_threads(1)
     rows = {row.id: row for row in find_rows(["sweeps"])[0]}

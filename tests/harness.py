@@ -11,7 +11,6 @@ from pathlib import Path
 
 from runparity import case, load_run
 from runparity._cases.suites import Row
-from runparity._engine.job import Job
 from runparity._jobs import job_for
 from runparity._workers.specs import RunnerSpec
 

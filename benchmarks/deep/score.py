@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runparity import Cell
-from runparity._workers.column import Build, Column, Response
 from runparity._engine.engine import Engine
-from runparity._engine.settings import EngineSettings
 from runparity._engine.job import Job
+from runparity._engine.settings import EngineSettings
+from runparity._workers.column import Build, Column, Response
 from runparity._workers.specs import RunnerSpec
 
 from .alone import fails_alone

@@ -9,14 +9,13 @@ import argparse
 import contextlib
 
 from runparity._cases.suites import find_rows
-from runparity._workers.attempt import Failure
 from runparity._engine.engine import Engine
 from runparity._engine.settings import EngineSettings
-from runparity._engine.job import Job
 from runparity._jobs import job_for
-from runparity._workers.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.runners import resolve_runner
+from runparity._workers.attempt import Failure
+from runparity._workers.pool import Pool
 
 _MOST_TRIES = 40
 

@@ -16,7 +16,6 @@ import torch
 from runparity import Run
 from runparity._cases.flatten import FlatVector
 from runparity._engine.engine import Engine
-from runparity._workers.pool import Pool
 from runparity._fuzz.generator import Generated, Generator
 from runparity._fuzz.hunt import Hunt
 from runparity._fuzz.hunter import Hunter
@@ -24,6 +23,7 @@ from runparity._fuzz.session import brief
 from runparity._graph.reading import graph_of
 from runparity._runs.defects.naming import name_defects
 from runparity._setup.options import RunOptions
+from runparity._workers.pool import Pool
 
 # As many as the hunter takes from a round, so that none is made in vain.
 GRAPHS_A_ROUND = 20

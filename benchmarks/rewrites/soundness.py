@@ -14,14 +14,13 @@ from torch.utils._pytree import tree_map_only
 
 from runparity._api.records import Declarations
 from runparity._engine.engine import Engine
-from runparity._engine.job import Job
-from runparity._jobs import job_for
-from runparity._workers.pool import Pool
 from runparity._fuzz.cases import row_of
 from runparity._fuzz.generator import Generator
 from runparity._fuzz.session import brief
+from runparity._jobs import job_for
 from runparity._judge.compare import judge
 from runparity._setup.options import RunOptions
+from runparity._workers.pool import Pool
 
 from ..deep import first_variants, second_honest
 from ..deep.variant import Variant

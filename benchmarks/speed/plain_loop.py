@@ -18,11 +18,11 @@ from runparity import STATUSES, Runner
 from runparity._api.records import Declarations, VectorResult, worst_of
 from runparity._base.imports import import_export, long_lived_objects
 from runparity._cases.suites import Row, find_rows
-from runparity._workers.attempt import Failure
 from runparity._judge.policy import load_policy
-from runparity._setup.runners import registered_runners
 from runparity._service.adapters import make_runner
 from runparity._service.failures import classify
+from runparity._setup.runners import registered_runners
+from runparity._workers.attempt import Failure
 
 _DEADLINE_SECONDS = 60
 _POLICY = load_policy(None)
@@ -37,9 +37,8 @@ def _interrupt(*_: object) -> None:
 
 
 def evaluate(row: Row, runner: Runner, folder: Path) -> str:
-    from runparity._engine.job import Job
-    from runparity._jobs import job_for
     from runparity._engine.subject import Subject
+    from runparity._jobs import job_for
     from runparity._judge.compare import judge
 
     subject = Subject(job_for(row), _DEADLINE_SECONDS)

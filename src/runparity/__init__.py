@@ -73,7 +73,7 @@ _LAZY = {
     "Defect": "_api.defects",
     "STATUSES": "_api.vocabulary",
     **dict.fromkeys(("Cell", "Environment", "Run", "VectorResult"), "_api.records"),
-    **dict.fromkeys(("Accuracy", "Drift", "Layer"), "_api.records"),
+    **dict.fromkeys(("Accuracy", "Drift", "Layer"), "_api.parts"),
 }
 
 if not TYPE_CHECKING:

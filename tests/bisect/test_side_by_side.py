@@ -14,13 +14,12 @@ from runparity._cases.suites import find_rows
 from runparity._cli.main import main
 from runparity._engine.engine import Engine
 from runparity._engine.settings import EngineSettings
-from runparity._engine.job import Job
 from runparity._jobs import job_for
-from runparity._workers.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.releases import store
 from runparity._setup.releases.pip import Pip
 from runparity._setup.runners import resolve_runner, resolve_runners, runner_as_it_is
+from runparity._workers.pool import Pool
 
 LIGHT_RUNNER = """
 import runparity

@@ -12,8 +12,8 @@ import torch
 from harness import runparity
 from made_runs import cli
 from runparity import Artifact, UsageError, load_run
-from runparity._workers.specs import ArtifactSpec
 from runparity._setup.artifacts import labels, parse_artifact, split_artifact
+from runparity._workers.specs import ArtifactSpec
 
 FILE = Path(__file__).with_name("data") / "shipped.py"
 _spec = importlib.util.spec_from_file_location("shipped_net", FILE)

@@ -13,9 +13,9 @@ import pytest
 import tomlkit
 
 from harness import wait_until
+from runparity._service.adapters import make_runner
 from runparity._setup.config import load_config
 from runparity._setup.runners import locate_runner
-from runparity._service.adapters import make_runner
 
 AWKWARD = 'it\'s a "board" é; $(touch injected) 100%'
 

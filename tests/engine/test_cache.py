@@ -12,8 +12,8 @@ from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, SCRIPTED_FILE, job_of, runparity, spec_of
 from runparity import Rng, Runner
 from runparity._base.imports import import_file
-from runparity._workers.cache import Cache
 from runparity._service.fingerprint import fingerprint
+from runparity._workers.cache import Cache
 
 X = torch.arange(6.0).reshape(2, 3)
 KEY = "ab" * 32

@@ -4,7 +4,6 @@ import pytest
 
 from harness import SCRIPTED_FILE, spec_of
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
 from runparity._jobs import job_for
 
 LIBRARY = """

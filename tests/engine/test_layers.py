@@ -11,7 +11,6 @@ from harness import ROOT, job_of, spec_of
 from judge.test_open_choices import mixtures, top_three
 from runparity import Case, Previous, Rng, Vector
 from runparity._cases.suites import registered_suites
-from runparity._engine.job import Job
 from runparity._jobs import job_for
 
 FAULTY = f"{ROOT}/tests/engine/data/faulty_layer.py:FaultyLayer"

@@ -9,9 +9,8 @@ from torch import nn
 from harness import ROOT, cells_by_case, job_of, runparity
 from runparity._base.plugins import registered
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
-from runparity._jobs import job_for
 from runparity._engine.packs import can_pack
+from runparity._jobs import job_for
 from runparity._workers.specs import RunnerSpec
 
 CASES = ROOT / "tests/engine/data/as_written.py"

@@ -12,8 +12,6 @@ from harness import job_of
 from made_runs import cell, vector
 from runparity import Rng
 from runparity._api.records import Reduction
-from runparity._engine.job import Job
-from runparity._jobs import job_for
 from runparity._engine.subject import Subject
 from runparity._fuzz.anatomy import tidied, traits, values_of, values_or_flaw
 from runparity._fuzz.cases import row_of
@@ -23,6 +21,7 @@ from runparity._fuzz.messages import Lineage
 from runparity._fuzz.splicing import spliced
 from runparity._fuzz.variations import VARIATIONS, with_sizes
 from runparity._graph.reading import graph_of
+from runparity._jobs import job_for
 
 SOURCES = {"rewrites": {"rows": 4, "tags": ["convolution"]}, "ops": {"rows": 3, "tags": ["unary"]}}
 DIGEST = f"""

@@ -19,7 +19,6 @@ from runparity import Rng
 from runparity._cases.building import build_case
 from runparity._cases.flatten import Arguments, Flat
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
 from runparity._jobs import job_for
 from runparity._judge.error_model import replay, rules
 from runparity._judge.error_model.estimates import times

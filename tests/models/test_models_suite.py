@@ -12,9 +12,8 @@ from runparity import load_run
 from runparity._api.records import Declarations
 from runparity._cases.flatten import Arguments, Flat
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
-from runparity._jobs import job_for
 from runparity._engine.subject import Subject, _make_calls
+from runparity._jobs import job_for
 
 DEPLOYED = {
     "llama": "float32",

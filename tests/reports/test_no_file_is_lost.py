@@ -136,8 +136,8 @@ def test_once_a_run_begins_no_old_report_is_left_and_no_other_file_is_touched(st
 
 
 def test_clearing_the_cache_spares_other_files(tmp_path, monkeypatch):
-    from runparity._workers.cache import Cache
     from runparity._setup.releases.store import releases_folder
+    from runparity._workers.cache import Cache
 
     monkeypatch.setenv("RUNPARITY_CACHE_DIR", str(tmp_path))
     artifacts, releases = Cache().folder.name, releases_folder().name

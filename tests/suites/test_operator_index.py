@@ -3,9 +3,8 @@
 import pytest
 
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
-from runparity._jobs import job_for
 from runparity._engine.subject import Subject
+from runparity._jobs import job_for
 from runparity._runs.operator_index import EXPORTED, Index, shipped_index
 
 CURE = "Run the suite, then: python -m runparity._coverage RUN"

@@ -9,7 +9,6 @@ from runparity.suites.quantised._rows import NotQuantised
 from harness import build_row, spec_of
 from runparity import Rng
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
 from runparity._jobs import job_for
 from runparity._runs.operator_index import EXPORTED, Index, shipped_index
 

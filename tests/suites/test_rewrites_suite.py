@@ -8,7 +8,6 @@ import torch
 
 from harness import build_row
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
 from runparity._jobs import job_for
 from runparity._setup.config import Config
 from runparity._setup.runners import resolve_runner

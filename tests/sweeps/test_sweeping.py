@@ -8,8 +8,8 @@ import torch
 
 from harness import ROOT, job_of, spec_of
 from runparity import Case, Run, Sweep
-from runparity._sweeps.evaluator import failing_call
 from runparity._runs.diff import compare
+from runparity._sweeps.evaluator import failing_call
 
 FLAWED = f"{ROOT}/tests/sweeps/data/flawed.py:Flawed"
 

@@ -11,7 +11,6 @@ from runparity.suites.sweeps import _inputs
 from harness import build_row, spec_of
 from runparity import Sweep
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
 from runparity._jobs import job_for
 from runparity._judge.ulps import Truth
 

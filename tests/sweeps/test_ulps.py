@@ -11,9 +11,9 @@ from runparity._api.records import VectorResult
 from runparity._api.sweep_records import BINS, bin_of
 from runparity._certify.coarsening import coarsened
 from runparity._certify.tensors import squeezed, unsqueezed
-from runparity._judge.overwrites import Overwrite, add_overwrites
 from runparity._judge.compare import compare
 from runparity._judge.expected import Expected
+from runparity._judge.overwrites import Overwrite, add_overwrites
 from runparity._judge.ulps import Truth, UlpMeter
 
 ULP = 2.0**-10

@@ -5,8 +5,8 @@ import sys
 import pytest
 import torch
 
-from runparity._setup.runners import registered_runners
 from runparity._service.adapters import make_runner
+from runparity._setup.runners import registered_runners
 
 STATE = ["InitializedMutableBufferPass keeps the buffers' initial values"]
 BEYOND_CORE = ["operators outside Core ATen that have a kernel are allowed: aten.fill.Tensor"]

@@ -17,7 +17,6 @@ from runparity._api.records import Environment
 from runparity._cli.main import main
 from runparity._engine.engine import Engine
 from runparity._engine.settings import EngineSettings
-from runparity._workers.pool import Pool
 from runparity._graph.literals import Literals
 from runparity._runs.secrets import Secrets
 from runparity._setup.config import load_config
@@ -27,6 +26,7 @@ from runparity._triage import answers, deliver
 from runparity._triage.inquiry import Inquiry
 from runparity._triage.script import Check, check_script
 from runparity._triage.target import find_target
+from runparity._workers.pool import Pool
 
 DATA = Path(__file__).parent / "data"
 CASES, FAULTY = DATA / "buried.py", f"{DATA / 'faulty_runners.py'}:Faulty"

@@ -6,11 +6,11 @@ import pytest
 from click.testing import CliRunner
 
 from runparity._cli.main import main
-from runparity._workers import guard
 from runparity._graph.shrinking import smaller_shapes
 from runparity._setup.options import RunOptions
 from runparity._triage.inquiry import open_inquiry
 from runparity._triage.target import find_target
+from runparity._workers import guard
 
 CASES = Path(__file__).parent / "data/fatal.py"
 CELL = [str(CASES), "-k", "segfault", "--runner", "torch-eager"]

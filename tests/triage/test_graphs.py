@@ -13,8 +13,6 @@ from runparity import Case, Cell, Previous, Rng, Tolerance, Vector
 from runparity._api.records import Environment
 from runparity._cases.flatten import FlatVector
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
-from runparity._jobs import job_for
 from runparity._engine.subject import Subject
 from runparity._graph.cutting import cut, exposed, plainer_forms, shown_as
 from runparity._graph.documents import StoredGraph
@@ -23,6 +21,7 @@ from runparity._graph.literals import Literals
 from runparity._graph.module import as_case
 from runparity._graph.reading import read_graph
 from runparity._graph.storing import as_stored, from_stored
+from runparity._jobs import job_for
 from runparity._triage.case_file import case_file, failure_comments
 
 assert_same = functools.partial(torch.testing.assert_close, rtol=0, atol=0, equal_nan=True)

@@ -1,12 +1,11 @@
 """The stored form of a run: results.json."""
 
-import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
 from itertools import combinations
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -17,7 +16,6 @@ from runparity._api.parts import CellParts, VectorParts
 from runparity._api.runner import Execution
 from runparity._api.signature import Signature
 from runparity._api.sweep_records import Operand, SweepResult
-from runparity._api.task_records import Agreement, Generation, Promotion
 from runparity._api.vocabulary import (
     FAILURES,
     KINDS,

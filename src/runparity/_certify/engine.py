@@ -2,10 +2,10 @@
 
 from runparity._certify.profile import FrozenRow, Profile
 from runparity._certify.thaw import Thaw
-from runparity._engine.outcome import Outcome
 from runparity._engine.engine import Engine
-from runparity._engine.settings import EngineSettings
 from runparity._engine.job import Job
+from runparity._engine.outcome import Outcome
+from runparity._engine.settings import EngineSettings
 from runparity._workers.pool import Pool
 from runparity._workers.specs import RunnerSpec
 

@@ -21,20 +21,19 @@ from runparity._certify.documents import MAX_JSON_BYTES, Flaw, parse, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
 from runparity._certify.tensors import pack, squeezed, strides_of
 from runparity._certify.thaw import Thaw
-from runparity._workers.attempt import Failure
-from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
-from runparity._workers.guard import guarded
-from runparity._engine.job import Job
-from runparity._jobs import job_for
 from runparity._engine.subject import Subject
 from runparity._graph.reading import read_graph
 from runparity._graph.storing import as_stored
+from runparity._jobs import job_for
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
 from runparity._judge.sweep import STRETCH
-from runparity._sweeps.oracle import Swept
 from runparity._runs.folders import writing_to
+from runparity._sweeps.oracle import Swept
+from runparity._workers.attempt import Failure
+from runparity._workers.guard import guarded
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
 
 
 def freeze(path: Path, out: Path | None, *, overwrite: bool) -> tuple[frozen.Profile, Path]:

@@ -9,6 +9,7 @@ from runparity._api.cases import Case, Previous
 from runparity._api.sweeps import Sweep
 from runparity._base.errors import UsageError
 from runparity._cases.flatten import FlatVector
+from runparity._certify.oracles import Frozen
 from runparity._certify.profile import (
     INPUTS,
     REFERENCES,
@@ -22,7 +23,6 @@ from runparity._engine.job import Job
 from runparity._graph.module import as_case
 from runparity._graph.storing import from_stored
 from runparity._judge.expected import Expected
-from runparity._certify.oracles import Frozen
 
 
 class Thaw:

@@ -16,8 +16,8 @@ from runparity._certify.evidence import Files, Trial
 from runparity._certify.profile import FrozenRow, FrozenVector
 from runparity._certify.tensors import pack, unpack
 from runparity._certify.thaw import Thaw
-from runparity._judge.overwrites import add_overwrites
 from runparity._judge.compare import judge
+from runparity._judge.overwrites import add_overwrites
 from runparity._judge.sweep import SweepJudge
 
 _FIGURES = {"elements", "wrong_elements", "max_abs_error", "max_ulps", "allowance_used"}

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from runparity._base.errors import UsageError
-from runparity._workers.pool import Pool
-from runparity._workers.specs import Found
 from runparity._setup.artifacts import parse_artifact, usual_runner
 from runparity._setup.config import Config
 from runparity._setup.runners import require_available, resolve_runner
+from runparity._workers.pool import Pool
+from runparity._workers.specs import Found
 
 
 def artifact_columns(

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-from runparity._base.tensors import HALF_DTYPES
 from runparity._api.cases import Case, CaseDefinition, Vector
 from runparity._base.dtypes import FLOATS, spell_dtype
 from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import explain_import_error, import_file
+from runparity._base.tensors import HALF_DTYPES
 from runparity._base.torch_internals import pytree
 from runparity._cases.flatten import POSITIONAL, Arguments, parameters_of
 from runparity._check import from_program

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from runparity._api.cases import Provenance
-from runparity._base.tensors import HALF_DTYPES
 from runparity._base.errors import UsageError, describe_exception
+from runparity._base.tensors import HALF_DTYPES
 from runparity._base.torch_internals import pytree
 from runparity._check.hub_inputs import inputs_like, takes
 from runparity._check.hub_loading import load_network, require_whole

@@ -12,11 +12,11 @@ import torch
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind
 
-from runparity._base.tensors import HALF_DTYPES
 from runparity._api.cases import Provenance, Vector
 from runparity._api.rng import Rng
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, describe_exception
+from runparity._base.tensors import HALF_DTYPES
 from runparity._base.torch_internals import QUANTISED_OPERATORS, programs_in, pytree
 from runparity._check.model import Model, Size, Slot, cast_weights, widening
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch.export import Dim
 
-from runparity._base.tensors import HALF_DTYPES
 from runparity._api.cases import Previous, Vector
 from runparity._base.errors import UsageError, describe_exception
+from runparity._base.tensors import HALF_DTYPES
 from runparity._check import from_hub
 from runparity._check.cached_steps import CausalStep, DecoderStep, Encoder
 from runparity._check.hub_inputs import end_tokens

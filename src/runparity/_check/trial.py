@@ -22,15 +22,15 @@ from runparity._check.cases import case_of, load_model
 from runparity._check.model import Model, slot_of
 from runparity._check.request import Request
 from runparity._check.source import Source
-from runparity._workers.attempt import Failure
 from runparity._engine.artifact_fit import input_order
-from runparity._workers.guard import guarded
 from runparity._engine.job import Job
-from runparity._workers.specs import Found
 from runparity._engine.oracle import Outputs
 from runparity._engine.subject import Subject
 from runparity._jobs import oracle_for
 from runparity._judge.agreement import Meter
+from runparity._workers.attempt import Failure
+from runparity._workers.guard import guarded
+from runparity._workers.specs import Found
 
 _EXPORT_CURE = (
     "Expected a model that torch.export.export can trace: no Python branch, loop or NumPy call "

@@ -10,17 +10,17 @@ from typing import Any
 
 import pytest
 
-from runparity._base.progress import progress_to
 from runparity._api.records import Cell
 from runparity._base.errors import UsageError
+from runparity._base.progress import progress_to
 from runparity._base.text import show
-from runparity._workers.attempt import NO_VECTOR
 from runparity._pytest.recorder import NAME, Recorder
 from runparity._runs.status import INCOMPLETE, exit_status
 from runparity._setup.options import RunOptions
 from runparity._setup.selection import matches_keyword
 from runparity._terminal.progress import Display
 from runparity._terminal.summary import summarise
+from runparity._workers.attempt import NO_VECTOR
 
 _UNUSED_PLUGINS = (
     *("cacheprovider", "faulthandler", "logging", "terminal"),

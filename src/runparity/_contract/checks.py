@@ -6,10 +6,9 @@ from typing import Literal, NamedTuple
 from runparity._api.records import Cell
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.engine import Engine
-from runparity._engine.job import Job
 from runparity._jobs import job_for
-from runparity._workers.specs import RunnerSpec
 from runparity._runs.baselines.baseline import Baseline, Scope, read_baselines
+from runparity._workers.specs import RunnerSpec
 
 _SUITE = "contract"
 

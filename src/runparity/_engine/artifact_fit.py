@@ -8,9 +8,9 @@ from runparity._api.artifacts import Port
 from runparity._api.records import VectorResult
 from runparity._base.dtypes import spell_dtype
 from runparity._engine.blame import Invalid
+from runparity._engine.subject import Subject
 from runparity._workers.specs import Found
 from runparity.kit.programs import user_outputs
-from runparity._engine.subject import Subject
 
 _SHAPES = "With --inputs, the model takes the shapes of your samples, and their batch size. "
 _CURE = "Give the --inputs and --dtype that the file was built for."

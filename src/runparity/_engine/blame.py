@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from runparity._api.vocabulary import Stage
 from runparity._base.errors import HarnessFault, UsageError, describe_exception
+from runparity._engine.job import Job
 from runparity._workers.attempt import Failure
 from runparity._workers.guard import in_pytorch
-from runparity._engine.job import Job
 
 _MAX_MESSAGE = 2000
 

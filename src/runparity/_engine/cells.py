@@ -41,7 +41,11 @@ def fail(cell: Cell, failure: Failure, subject: Subject | None = None) -> None:
     """For a cell that has no outputs to judge."""
     cell.status, cell.kind = failure.status, None
     cell.stage, cell.message = failure.stage, failure.message
-    shared = {"status": cell.status, "stage": cell.stage, "message": cell.message.partition("\n")[0]}
+    shared = {
+        "status": cell.status,
+        "stage": cell.stage,
+        "message": cell.message.partition("\n")[0],
+    }
     cell.vectors = [
         VectorResult.model_validate({"name": heading.name, "category": heading.category, **shared})
         for heading in (subject.headings if subject else ())

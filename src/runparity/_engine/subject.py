@@ -13,26 +13,25 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
-from runparity._api.cases import Case, Category, Previous, bytes_of, feed, with_previous
+from runparity._api.cases import Category, Previous, bytes_of, feed
 from runparity._api.records import Declarations
-from runparity._api.sweeps import Sweep
 from runparity._api.vocabulary import Stage
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
 from runparity._base.tensors import digest_of
 from runparity._base.torch_internals import check_input_sizes, pytree
-from runparity._cases.building import Stream, build_case
+from runparity._cases.building import build_case
 from runparity._cases.calls import describe_calls
 from runparity._cases.export import export, inference
-from runparity._cases.flatten import Arguments, Call, Flat, FlatVector, like_example
+from runparity._cases.flatten import Arguments, Call, Flat, FlatVector
 from runparity._cases.programs import graph_facts, operators, state_of
 from runparity._cases.strictness import is_same_graph, may_differ
-from runparity._workers.attempt import NO_VECTOR
 from runparity._engine.blame import Invalid, blaming
-from runparity._engine.job import Job
 from runparity._engine.compile_inputs import compile_input_of
+from runparity._engine.job import Job
 from runparity._engine.oracle import Outputs, Question
 from runparity._judge.expected import References
+from runparity._workers.attempt import NO_VECTOR
 from runparity._workers.compile_input import CompileInput
 
 _Kept = TypeVar("_Kept")
@@ -227,7 +226,9 @@ class Subject:
     def _led(self, vector: FlatVector) -> FlatVector:
         calls = self.oracle.lead(vector.calls, functools.partial(self.run_eager, vector))
         is_same = calls is vector.calls
-        return vector if is_same else dataclasses.replace(vector, calls=calls, free_calls=vector.calls)
+        return (
+            vector if is_same else dataclasses.replace(vector, calls=calls, free_calls=vector.calls)
+        )
 
     def _compile_input(self, *, afresh: bool = False) -> CompileInput:
         how = {"strict": self.is_strict, "mutated": sorted(self.arguments.mutated)}

@@ -10,10 +10,10 @@ from typing import Any
 import execnet
 
 from runparity._base.errors import HarnessFault, UsageError
-from runparity._workers.guard import Guard
-from runparity._workers.pool import Pool
 from runparity._base.imports import import_export
 from runparity._fuzz.messages import REQUEST, Briefing, Reply, Request
+from runparity._workers.guard import Guard
+from runparity._workers.pool import Pool
 
 # What one hunter is to do next, given its last answer.
 Course = Generator[Request, Reply, None]

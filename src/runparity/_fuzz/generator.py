@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
-from runparity._workers.attempt import Failure
-from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
-from runparity._workers.guard import in_pytorch
 from runparity._fuzz.anatomy import Values, tidied, values_of
 from runparity._fuzz.messages import Lineage
 from runparity._fuzz.splicing import spliced
 from runparity._fuzz.stock import Parent, Stock
 from runparity._fuzz.variations import VARIATIONS
 from runparity._graph.graph import Graph
+from runparity._workers.attempt import Failure
+from runparity._workers.guard import in_pytorch
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
 
 GRAPHS_A_ROUND = 60
 _CHANGES = (1, 1, 2, 2, 3, 4)

@@ -5,12 +5,9 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from runparity._api.records import Cell
-from runparity._workers.attempt import Failure
-from runparity._engine.outcome import Outcome
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
-from runparity._workers.pool import Pool
-from runparity._workers.specs import RunnerSpec
+from runparity._engine.outcome import Outcome
 from runparity._fuzz.anatomy import traits
 from runparity._fuzz.cases import row_of, tags_of
 from runparity._fuzz.experience import Experience
@@ -23,6 +20,9 @@ from runparity._setup.options import RunOptions
 from runparity._setup.runners import require_available
 from runparity._triage.inquiry import Inquiry
 from runparity._triage.target import Target
+from runparity._workers.attempt import Failure
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 
 # One error sinks a pack, so these are smaller than a run's.
 _CHOSEN_A_ROUND = 20

@@ -6,10 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from runparity._api.records import Cell, Environment
 from runparity._engine.settings import EngineSettings
-from runparity._workers.specs import RunnerSpec
 from runparity._fuzz.experience import Experience
 from runparity._runs.defects.catalogue import Toolchain
 from runparity._setup.config import FuzzSource
+from runparity._workers.specs import RunnerSpec
 
 
 class Lineage(BaseModel):

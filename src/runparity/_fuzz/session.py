@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from runparity._api.records import Run, Shard
 from runparity._base.errors import UsageError
 from runparity._base.text import counted, show
-from runparity._workers.pool import Pool
 from runparity._fuzz import folder
 from runparity._fuzz.gateways import lead
 from runparity._fuzz.hunt import Hunt, new_defects
@@ -24,6 +23,7 @@ from runparity._setup.options import RunOptions
 from runparity._setup.runners import resolve_runners
 from runparity._setup.settings import PER_CALL, engine_settings
 from runparity._terminal.hunt import HuntDisplay, summarise_hunt
+from runparity._workers.pool import Pool
 
 # Generated graphs are small, and a hang must not eat the budget.
 CELL_TIMEOUT = 30.0

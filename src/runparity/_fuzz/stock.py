@@ -13,14 +13,13 @@ from runparity._cases.building import build_case
 from runparity._cases.flatten import Arguments
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.blame import Invalid, blaming
-from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
-from runparity._engine.job import Job
-from runparity._jobs import job_for
 from runparity._fuzz.anatomy import Values, tidied, values_or_flaw
 from runparity._fuzz.messages import Lineage
 from runparity._graph.graph import Graph
 from runparity._graph.reading import read_graph
+from runparity._jobs import job_for
 from runparity._setup.config import FuzzSource
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
 
 _HOSTS_A_ROUND = 6
 _MOST_CALLS = 4

@@ -60,7 +60,9 @@ class FreeRunning(Analysis):
             found.parts_at, found.choices = at, [text([own[at]]), text([other[at]])]
             found.status = "inconclusive"
             if at < len(led):
-                found.status = self.bench.judge(answer.vector, [answer.expected[at]], [led[at]]).status
+                found.status = self.bench.judge(
+                    answer.vector, [answer.expected[at]], [led[at]]
+                ).status
             if 0 <= other[at] < words:
                 found.margin = (scores[own[at]] - scores[other[at]]).item()
         return found

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 from torch.fx import Interpreter, Node
 
+from runparity._api.parts import HypothesisPart, KernelsPart
 from runparity._base.dtypes import spell_dtype
 from runparity._base.torch_internals import OpOverload, TorchDispatchMode, pytree, schema_if_any
 from runparity._cases.calls import optional_arguments
 from runparity._cases.export import inference
 from runparity._cases.flatten import FlatVector
 from runparity._cases.programs import state_of
-from runparity._api.parts import HypothesisPart, KernelsPart
 from runparity._engine.analysis import Analysis, Answer, Bench
 from runparity._engine.outcome import Addition, Outcome
 from runparity._engine.subject import Subject

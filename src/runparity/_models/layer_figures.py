@@ -10,18 +10,18 @@ from torch import Tensor
 
 from runparity._api.parts import Layer
 from runparity._api.records import VectorResult
+from runparity._base.text import first_line
 from runparity._cases.flatten import FlatVector
-from runparity._workers.attempt import Failure
 from runparity._engine.subject import Subject
 from runparity._graph.assembling import Moment
 from runparity._graph.counterparts import Counterparts
 from runparity._graph.graph import Sample
 from runparity._graph.parts import Part, Partition, kind
 from runparity._graph.reading import graph_of
-from runparity._models.unquantised import float_program
-from runparity._base.text import first_line
 from runparity._judge.accuracy import accuracy, as_narrowed
 from runparity._judge.expected import Expected
+from runparity._models.unquantised import float_program
+from runparity._workers.attempt import Failure
 
 _Values = Mapping[str, Tensor]
 

@@ -34,12 +34,15 @@ def summary(layers: Sequence[Layer], has_whole_failed: bool) -> str:
     if wrong:
         name, ops = wrong[0].name, ", ".join(wrong[0].ops)
         place = name if ops == name else f"{name} ({ops})"
-        return f"it begins in layer {place}: on PyTorch's own inputs, {len(wrong)} of {count} layers are wrong"
+        share = f"{len(wrong)} of {count} layers"
+        return f"it begins in layer {place}: on PyTorch's own inputs, {share} are wrong"
     text = f"on PyTorch's own inputs, {count - len(untested)} of {count} layers pass"
     if untested:
         return f"{text}; the first that gives no verdict is {untested[0].name}"
     if has_whole_failed:
-        return f"{text}, so suspect fusion, memory or state between them, or small errors that add up"
+        return (
+            f"{text}, so suspect fusion, memory or state between them, or small errors that add up"
+        )
     return text
 
 

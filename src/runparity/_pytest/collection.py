@@ -23,10 +23,10 @@ from runparity._cases.suites import (
     rows_in_file,
     suite_of_file,
 )
-from runparity._workers.specs import RunnerSpec
 from runparity._pytest.nodes import CaseFile, CellItem
 from runparity._pytest.settings import Settings
 from runparity._setup.selection import select_rows, using_operators
+from runparity._workers.specs import RunnerSpec
 
 _DECLARES_TESTS = re.compile(rb"^((async )?def test|class Test)", re.MULTILINE)
 

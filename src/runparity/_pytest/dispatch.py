@@ -9,15 +9,15 @@ from collections.abc import Sequence
 
 from runparity._api.records import Cell
 from runparity._base.plugins import is_shipped
-from runparity._workers.attempt import Failure
-from runparity._engine.outcome import Outcome
 from runparity._engine.engine import Engine
+from runparity._engine.outcome import Outcome
 from runparity._jobs import job_for
-from runparity._workers.specs import RunnerSpec
 from runparity._pytest.batches import assign_batches
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline
+from runparity._workers.attempt import Failure
+from runparity._workers.specs import RunnerSpec
 
 RECHECK_ONE_IN = 50
 KNOWN_HANG_SECONDS = 10.0

@@ -13,19 +13,19 @@ import pytest
 
 from runparity._api.records import Environment, Run
 from runparity._base.errors import UsageError
-from runparity._cases.suites import Row
-from runparity._workers.attempt import BUDGET_SPENT, Failure
-from runparity._engine.outcome import Outcome
-from runparity._workers.guard import Guard, Lost
-from runparity._workers.pool import Pool
-from runparity._pytest.collection import Collection
 from runparity._base.imports import import_export
+from runparity._cases.suites import Row
+from runparity._engine.outcome import Outcome
+from runparity._pytest.collection import Collection
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import planned
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
 from runparity._runs.defects.naming import name_defects
 from runparity._terminal.failure import explain_failure
+from runparity._workers.attempt import BUDGET_SPENT, Failure
+from runparity._workers.guard import Guard, Lost
+from runparity._workers.pool import Pool
 
 
 class Evaluation:

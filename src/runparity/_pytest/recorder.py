@@ -16,7 +16,6 @@ import pytest
 from runparity._api.records import Cell, Environment, Run, Shard
 from runparity._base.errors import UsageError
 from runparity._base.files import DiskFull, full_disk, tells_of_full_disk
-from runparity._workers.attempt import BUDGET_SPENT
 from runparity._pytest.batches import split_cell_id
 from runparity._pytest.nodes import CellItem
 from runparity._pytest.resume import NOT_RUN, drop_cells, planned, void_superseded_cells
@@ -28,6 +27,7 @@ from runparity._runs.output import Output
 from runparity._runs.store import save_run, write_reports
 from runparity._setup.settings import PER_CALL
 from runparity._terminal.summary import summarise
+from runparity._workers.attempt import BUDGET_SPENT
 
 NAME = "runparity-recorder"
 _SELECTING = ("suite", "runner", "dtype", "op", "case", "tag", "shard", "keyword")

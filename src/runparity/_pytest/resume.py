@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator
 
 from runparity._api.records import Cell, Environment, Run
 from runparity._base.errors import UsageError
+from runparity._base.imports import import_export
 from runparity._base.plugins import is_shipped
 from runparity._base.text import counted
 from runparity._cases.suites import Row, find_rows
-from runparity._workers.guard import Guard
-from runparity._workers.code_digest import harness_digest
-from runparity._base.imports import import_export
-from runparity._workers.attempt import Failure
-from runparity._workers.environments import environment_of
-from runparity._workers.pool import Pool
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
 from runparity._runs.secrets import slow_digest
+from runparity._workers.attempt import Failure
+from runparity._workers.code_digest import harness_digest
+from runparity._workers.environments import environment_of
+from runparity._workers.guard import Guard
+from runparity._workers.pool import Pool
 
 NOT_RUN = "not run"
 _OWN_NOTE = re.compile(r"[\d,]+ (earlier result|cell)s? dropped")
@@ -142,6 +142,8 @@ class _Review:
                 self._rows[source] = {row.id: row for row in find_rows([source])[1]}
         row = self._rows[source].get(row_id)
         try:
-            return Subject(job_for(row), self._settings.engine.cell_timeout).case_digest if row else ""
+            return (
+                Subject(job_for(row), self._settings.engine.cell_timeout).case_digest if row else ""
+            )
         except Failure:
             return ""

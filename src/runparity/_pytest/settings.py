@@ -9,14 +9,14 @@ from pydantic import BaseModel
 
 from runparity._api.records import Run
 from runparity._engine.settings import EngineSettings
-from runparity._workers.pool import Pool
-from runparity._workers.specs import RunnerSpec
 from runparity._runs.baselines.baseline import read_baselines
 from runparity._runs.defects.catalogue import Catalogue
 from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import require_available, resolve_runners
 from runparity._setup.settings import baseline_paths, engine_settings, stored_options
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 
 
 class Settings(BaseModel):

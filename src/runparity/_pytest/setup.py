@@ -10,13 +10,13 @@ from typing import Any
 import pytest
 
 from runparity._base.errors import UsageError
-from runparity._workers.pool import Pool
 from runparity._pytest import recorder
 from runparity._pytest.collection import Collection
 from runparity._pytest.evaluation import Evaluation
 from runparity._pytest.resume import void_stale_cells
 from runparity._pytest.settings import Settings, read_options, resumed_options, settle
 from runparity._runs.output import Output
+from runparity._workers.pool import Pool
 
 _SETTINGS = "runparity_settings"
 _SECONDS_LEFT = "runparity_seconds_left"

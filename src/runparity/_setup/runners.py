@@ -11,13 +11,13 @@ from packaging.version import Version
 
 from runparity._base.errors import UsageError, unknown
 from runparity._base.plugins import registered as registered_plugins
-from runparity._workers.pool import Pool
-from runparity._workers.specs import RunnerSpec
+from runparity._service.adapters import RUNNER_NAME
 from runparity._setup.artifacts import labels, split_artifact
 from runparity._setup.config import Config, RunnerTable
 from runparity._setup.releases.install import Releases
 from runparity._setup.releases.pip import as_version
-from runparity._service.adapters import RUNNER_NAME
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 
 
 def registered_runners() -> dict[str, str]:

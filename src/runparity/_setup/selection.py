@@ -9,11 +9,11 @@ from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import import_export
 from runparity._base.plugins import is_shipped
 from runparity._cases.suites import Row
+from runparity._runs.operator_index import EXPORTED, Index, shipped_index
+from runparity._setup.options import RunOptions
 from runparity._workers.attempt import Failure
 from runparity._workers.guard import Guard
 from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
-from runparity._runs.operator_index import EXPORTED, Index, shipped_index
-from runparity._setup.options import RunOptions
 
 
 def select_rows(
@@ -84,8 +84,8 @@ def _is_named(operator: str, name: str) -> bool:
 
 
 def _operators(row: Row) -> list[str]:
-    from runparity._jobs import job_for
     from runparity._engine.subject import Subject
+    from runparity._jobs import job_for
 
     try:
         return Subject(job_for(row), DEFAULT_CELL_TIMEOUT).ops

@@ -11,11 +11,11 @@ from runparity._cases.suites import Row, find_rows
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
 from runparity._jobs import job_for
-from runparity._workers.pool import Pool
 from runparity._setup.config import Config
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import require_available, resolve_runner
 from runparity._setup.settings import engine_settings, stored_options
+from runparity._workers.pool import Pool
 
 REPEATS = 6
 

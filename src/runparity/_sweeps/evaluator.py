@@ -12,24 +12,22 @@ from torch import Tensor
 
 from runparity._api.parts import SweepPart
 from runparity._api.records import VectorResult, worst_of
-from runparity._api.sweeps import Sweep
-from runparity._base.tensors import Overwrite
 from runparity._api.sweep_records import SweepResult, WorstInput
+from runparity._api.sweeps import Sweep
 from runparity._base.errors import UsageError
+from runparity._base.tensors import Overwrite
 from runparity._cases.flatten import FlatVector
-from runparity._workers.attempt import Failure
 from runparity._engine.analysis import Answer, Bench
 from runparity._engine.evaluator import Evaluator, failed_vector
 from runparity._engine.outcome import Addition
-from runparity._workers.executor import Response
-from runparity._judge.overwrites import add_overwrites
 from runparity._engine.subject import Subject
-from runparity._sweeps.references import operands_of, true_results
 from runparity._judge.allowance import same
 from runparity._judge.findings import Array
-from runparity._judge.policy import Rules
+from runparity._judge.overwrites import add_overwrites
 from runparity._judge.sweep import STRETCH, SweepJudge
 from runparity._judge.ulps import spacing, ulp
+from runparity._sweeps.references import operands_of, true_results
+from runparity._workers.executor import Response
 
 # Of the answers that equal PyTorch's, this many give one that shows a wrong answer would fail.
 _SPARED_PER_WITNESS = 256

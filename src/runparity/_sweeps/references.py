@@ -25,9 +25,7 @@ def operands_of(vector: FlatVector) -> Sequence[Tensor]:
     return cast("Sequence[Tensor]", vector.calls[0])
 
 
-def check_elementwise(
-    example: FlatVector, run: Callable[[Call], list[Tensor]]
-) -> None:
+def check_elementwise(example: FlatVector, run: Callable[[Call], list[Tensor]]) -> None:
     """PyTorch gets the inputs in other company than the runtime, so company must not matter."""
     operands = tuple(operands_of(example))
     outputs = run(operands)

@@ -15,11 +15,11 @@ from runparity._base.errors import UsageError
 from runparity._base.files import opening_of
 from runparity._base.imports import import_export
 from runparity._base.text import printable
-from runparity._workers.guard import guarded
 from runparity._graph.literals import data_file, reads_data
 from runparity._setup.options import RunOptions
 from runparity._triage.inquiry import Inquiry, open_inquiry
 from runparity._triage.target import Target, find_target
+from runparity._workers.guard import guarded
 
 # How the files of `reduce` and of `repro` begin.
 _OWN_OPENING = re.compile(

@@ -5,12 +5,12 @@ from typing import NamedTuple
 from runparity._api.records import Cell
 from runparity._api.vocabulary import FAILURES, KINDS
 from runparity._base.errors import UsageError, unknown
-from runparity._workers.pool import Pool
 from runparity._setup.config import load_config
 from runparity._setup.runners import locate_runner
 from runparity._triage.bisect_releases import uncached_engine
 from runparity._triage.bisect_sighting import Sighting, is_same
 from runparity._triage.target import Target
+from runparity._workers.pool import Pool
 
 GOOD, BAD, CANNOT_TELL = 0, 1, 125
 _SYMPTOMS = {*FAILURES, *KINDS} - {"invalid"}

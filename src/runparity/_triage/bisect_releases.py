@@ -10,12 +10,8 @@ from runparity._api.records import Declarations
 from runparity._base.errors import UsageError
 from runparity._base.files import full_disk
 from runparity._base.imports import import_export
-from runparity._workers.attempt import Failure
 from runparity._engine.engine import Engine
-from runparity._workers.guard import guarded
 from runparity._engine.job import Job
-from runparity._workers.pool import Pool
-from runparity._workers.specs import RunnerSpec
 from runparity._setup.config import load_config
 from runparity._setup.releases.install import Releases
 from runparity._setup.releases.pip import InstallError
@@ -24,6 +20,10 @@ from runparity._setup.settings import engine_settings
 from runparity._triage.bisect import Bisection, Verdict
 from runparity._triage.bisect_sighting import Sighting
 from runparity._triage.target import Target
+from runparity._workers.attempt import Failure
+from runparity._workers.guard import guarded
+from runparity._workers.pool import Pool
+from runparity._workers.specs import RunnerSpec
 
 
 @dataclass

@@ -8,9 +8,8 @@ from typing import Any
 from runparity._base.errors import UsageError
 from runparity._base.text import counted
 from runparity._cases.suites import find_rows
-from runparity._engine.job import Job
-from runparity._jobs import job_for
 from runparity._graph.literals import Literals
+from runparity._jobs import job_for
 from runparity._runs.public import without_places
 from runparity._triage.answers import Answer
 from runparity._triage.case_file import case_file, failure_comments

@@ -6,12 +6,12 @@ from typing import Literal
 
 from runparity._api.records import Cell, VectorResult
 from runparity._api.vocabulary import KINDS, STATUSES
-from runparity._workers.attempt import Failure
 from runparity._graph.cutting import ancestors, cut, exposed, forgetting, shown_as
 from runparity._graph.graph import Graph, Step
 from runparity._triage.guilt import guilty_passes
 from runparity._triage.inquiry import Inquiry, Trial
 from runparity._triage.leads import find_lead
+from runparity._workers.attempt import Failure
 
 Cause = Literal["operator", "combination", "accumulation", "state", "boundary"]
 

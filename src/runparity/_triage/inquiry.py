@@ -15,16 +15,10 @@ from runparity._api.runner import Pass
 from runparity._base.errors import UsageError
 from runparity._base.tensors import digest_of
 from runparity._base.text import printable
-from runparity._workers.attempt import Failure
-from runparity._engine.outcome import Outcome
 from runparity._engine.engine import Engine
-from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
-from runparity._workers.guard import in_pytorch
 from runparity._engine.job import Job
-from runparity._workers.pool import Pool
-from runparity._workers.specs import RunnerSpec
+from runparity._engine.outcome import Outcome
 from runparity._engine.subject import Subject
-from runparity._sweeps.evaluator import failing_call
 from runparity._graph.cutting import plainer_forms
 from runparity._graph.graph import Graph
 from runparity._graph.module import as_case
@@ -38,7 +32,13 @@ from runparity._runs.defects.recognition import Recogniser
 from runparity._setup.config import load_config
 from runparity._setup.runners import require_available, resolve_runner
 from runparity._setup.settings import engine_settings
+from runparity._sweeps.evaluator import failing_call
 from runparity._triage.target import Target
+from runparity._workers.attempt import Failure
+from runparity._workers.guard import in_pytorch
+from runparity._workers.pool import Pool
+from runparity._workers.settings import DEFAULT_CELL_TIMEOUT
+from runparity._workers.specs import RunnerSpec
 
 _MANY_NODES = 150
 _MANY_BYTES = 2**23

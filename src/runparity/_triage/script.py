@@ -16,7 +16,6 @@ from runparity._api.cases import Previous
 from runparity._api.records import Element
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError
-from runparity._workers.attempt import Failure
 from runparity._graph import source
 from runparity._graph.literals import Literals
 from runparity._judge.expected import Expected
@@ -24,6 +23,7 @@ from runparity._runs.public import without_places
 from runparity._triage.case_file import failure_comments
 from runparity._triage.inquiry import Inquiry, Trial
 from runparity._triage.runner_calls import CANNOT_TELL, RunnerCalls
+from runparity._workers.attempt import Failure
 
 GONE = "The defect is gone."
 _FOUND = "The defect is there."

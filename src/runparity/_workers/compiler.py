@@ -193,7 +193,9 @@ class Compiler:
             if has_other_torch:
                 raise
             reason = first_line(failure.message)
-            attempt.note(f"the runner got a saved and reloaded export, since in its worker {reason}")
+            attempt.note(
+                f"the runner got a saved and reloaded export, since in its worker {reason}"
+            )
             return False
         if program.registration:
             self._slot.spend()

@@ -18,9 +18,9 @@ from typing import Generic, NamedTuple, NoReturn, TypeVar
 from runparity._api.vocabulary import Stage
 from runparity._base.errors import HarnessFault
 from runparity._base.progress import progress_to, report_progress
-from runparity._workers.attempt import BUDGET_SPENT, Failure
 from runparity._service.failures import describe_exit
 from runparity._service.family import end_with_parent, flush_output
+from runparity._workers.attempt import BUDGET_SPENT, Failure
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")

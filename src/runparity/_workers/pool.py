@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from runparity._base.errors import UsageError
+from runparity._service.family import CAN_FORK
 from runparity._workers.attempt import Attempt, Failure
 from runparity._workers.process import STARTUP_SECONDS, Worker
 from runparity._workers.specs import Description, RunnerSpec
-from runparity._service.family import CAN_FORK
 
 _Request = tuple[str, dict[str, Any]]
 

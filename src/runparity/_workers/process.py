@@ -21,10 +21,10 @@ import psutil
 
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
-from runparity._workers.attempt import Attempt, Death, Failure
 from runparity._service import boot
 from runparity._service.channel import Channel, Received
 from runparity._service.failures import describe_exit
+from runparity._workers.attempt import Attempt, Death, Failure
 
 STARTUP_SECONDS = 600
 _WATCH_SECONDS = 0.2

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from runparity._service.channel import Message
 from runparity._workers.attempt import Attempt, Death, Failure
 from runparity._workers.process import STARTUP_SECONDS, Worker
-from runparity._service.channel import Message
 
 # Compilers leak a little with each program, and a warm parent makes a new worker cheap.
 _MAX_GROWTH_BYTES = 128 * 2**20

@@ -114,10 +114,10 @@ def _step(
     repeat: int, source: str, keyword: str, symptom: str | None, find_fix: bool, **given: Any
 ) -> tuple[int, Any, str]:
     from runparity._base.text import printable
-    from runparity._workers.pool import Pool
     from runparity._setup.options import RunOptions
     from runparity._triage.bisect_git import BAD, CANNOT_TELL, GOOD, git_step
     from runparity._triage.target import find_target
+    from runparity._workers.pool import Pool
 
     try:
         target = find_target(source, keyword, RunOptions(**given))

@@ -22,9 +22,9 @@ _ENTRY = re.compile(r"[0-9a-f]{16,}\.(zip|tmp)")
 def command(action: str, clear: bool, only: str | None, config: str | None, as_json: bool) -> None:
     """Inspect or clear cached artifacts and releases. RUNPARITY_CACHE_DIR moves them."""
     from runparity._base.sizes import format_size
-    from runparity._workers.cache import DEFAULT_SIZE, Cache, cache_root
     from runparity._setup.config import load_config
     from runparity._setup.releases import store
+    from runparity._workers.cache import DEFAULT_SIZE, Cache, cache_root
 
     cache = Cache(load_config(config).cache_size or DEFAULT_SIZE)
     if clear or action == "clear":

@@ -83,12 +83,12 @@ def _certify(
     from runparity._certify.profile import load_profile, locate_profile
     from runparity._certify.signing import PrivateKey
     from runparity._certify.waivers import read_waivers
-    from runparity._workers.pool import Pool
     from runparity._setup.config import load_config
     from runparity._setup.options import RunOptions
     from runparity._setup.runners import require_available, resolve_runner
     from runparity._setup.settings import engine_settings
     from runparity._terminal.progress import Display
+    from runparity._workers.pool import Pool
 
     options = RunOptions(**given)
     config = load_config(options.config)

@@ -10,8 +10,8 @@ import click
 from runparity._cli.options import json_option, run_options
 
 if TYPE_CHECKING:
-    from runparity._workers.pool import Pool
     from runparity._setup.config import Config
+    from runparity._workers.pool import Pool
 
 
 @click.command()
@@ -23,9 +23,9 @@ def command(check: str | None, config: str | None, as_json: bool) -> None:
     from contextlib import closing
 
     from runparity._base.text import columns, show
-    from runparity._workers.pool import Pool
     from runparity._setup.config import load_config
     from runparity._setup.runners import registered_runners
+    from runparity._workers.pool import Pool
 
     settings = load_config(config)
     if check is not None:
@@ -45,8 +45,8 @@ def _check(selector: str, config: Config, as_json: bool) -> int:
     from runparity._contract.checks import check_runner
     from runparity._engine.engine import Engine
     from runparity._engine.settings import EngineSettings
-    from runparity._workers.pool import Pool
     from runparity._setup.runners import require_available, resolve_runner
+    from runparity._workers.pool import Pool
 
     pool, checks = Pool(), []
     with Engine(EngineSettings(cache_size=0, moves_artifacts=True), pool) as engine:

@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from runparity._base.dtypes import HALVES
 from runparity._api.records import Cell
 from runparity._api.signature import Signature, headline
+from runparity._base.dtypes import HALVES
 from runparity._runs.defects.failures import Failure, calls_of
 
 _PRODUCTS = re.compile(r"mm$|matmul|linear$|conv|mv$|dot$|attention|lstm|gru|rnn")

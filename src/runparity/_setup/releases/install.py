@@ -14,14 +14,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from runparity._base.errors import UsageError
+from runparity._service.overlay import MANIFEST, SUFFIX
+from runparity._setup.releases import store
+from runparity._setup.releases.companions import at_floor, in_step, is_met, requirements_in
+from runparity._setup.releases.pip import InstallError, Pip, Wheel, check_name, is_release
 from runparity._workers.attempt import Attempt, Failure
 from runparity._workers.pool import Pool
 from runparity._workers.process import STARTUP_SECONDS
 from runparity._workers.specs import RunnerSpec
-from runparity._setup.releases import store
-from runparity._setup.releases.companions import at_floor, in_step, is_met, requirements_in
-from runparity._setup.releases.pip import InstallError, Pip, Wheel, check_name, is_release
-from runparity._service.overlay import MANIFEST, SUFFIX
 
 _BINARY_MISMATCH = re.compile(r"undefined symbol|symbol not found", re.I)
 

@@ -1,10 +1,10 @@
 """Workers for many releases that import torch only once."""
 
+from runparity._service.family import CAN_FORK
 from runparity._workers.attempt import Attempt
 from runparity._workers.pool import Pool
 from runparity._workers.process import STARTUP_SECONDS, Worker
 from runparity._workers.specs import RunnerSpec
-from runparity._service.family import CAN_FORK
 
 
 class SharingPool(Pool):

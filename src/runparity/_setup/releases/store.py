@@ -19,10 +19,10 @@ from packaging.utils import canonicalize_version
 from packaging.version import Version
 from pydantic import BaseModel
 
-from runparity._workers.cache import cache_root
+from runparity._service.overlay import MANIFEST, SUFFIX
 from runparity._setup.releases.companions import is_met
 from runparity._setup.releases.pip import InstallError, Pip, Wheel
-from runparity._service.overlay import MANIFEST, SUFFIX
+from runparity._workers.cache import cache_root
 
 # How `place_of` names a release. Its lock and its workspaces begin likewise.
 _STEM = r".+-\d[\w.+!]*-[0-9a-f]{12}"
