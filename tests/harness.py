@@ -56,9 +56,9 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def job_of(function, name="case", dtype="native"):
+def job_of(function, name="case", dtype="native", **options):
     definition = case(name=name, dtypes=None if dtype == "native" else [dtype])(function)
-    return job_for(Row("tests", "tests", "", definition, "", dtype))
+    return job_for(Row("tests", "tests", "", definition, "", dtype), **options)
 
 
 def build_row(row):

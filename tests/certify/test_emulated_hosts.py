@@ -40,7 +40,7 @@ def test_the_signs_of_an_emulated_machine(monkeypatch, signs, is_emulated):
 
 
 def test_an_emulated_host_gives_no_hardware_certificate(lab, small, tmp_path, monkeypatch):
-    monkeypatch.setattr("runparity._workers.column.host_emulator", lambda: "qemu-aarch64")
+    monkeypatch.setattr("runparity._workers.environments.host_emulator", lambda: "qemu-aarch64")
     status, output = lab.certify(small, bundle := tmp_path / "out")
     assert status == 0
     assert "conformant (emulated: not a hardware certificate)" in output

@@ -275,8 +275,8 @@ def test_an_attention_that_overflows_is_kept_in_float32_with_its_cache(tmp_path,
     model.save_pretrained(tmp_path)
     transformers.BertTokenizer({w: i for i, w in enumerate(words)}).save_pretrained(tmp_path)
     request = Request(parse_source(f"hf:{tmp_path}"), prompt="a b", generate=2)
-    job = job_of(lambda: case_of(load_model(request, torch.half), request))
+    job = job_of(lambda: case_of(load_model(request, torch.half), request), advises=True)
     spec = spec_of("runparity.runners.pytorch:Eager")
-    promotion = make_engine(promotes=True).evaluate(job, spec).cell.promotion
+    promotion = make_engine().evaluate(job, spec).cell.promotion
     assert [kept.name for kept in promotion.modules] == ["model.layers.0.self_attn"]
     assert promotion.is_confirmed

@@ -67,7 +67,7 @@ def statuses(cell):
 
 def test_a_passing_float_model_is_taken_apart_only_on_request(make_engine):
     assert make_engine().evaluate(job_of(in_float), spec_of(EAGER)).cell.layers == []
-    cell = make_engine(layers=True).evaluate(job_of(in_float), spec_of(EAGER)).cell
+    cell = make_engine().evaluate(job_of(in_float, layers=True), spec_of(EAGER)).cell
     assert (cell.status, statuses(cell)) == ("pass", dict.fromkeys(NAMES, "pass"))
 
 
@@ -113,9 +113,12 @@ def test_a_fault_that_the_whole_hides_fails_by_layers(make_engine):
         def forward(self, x):
             return self.norm(super().forward(x))
 
-    job, spec = job_of(lambda: (Rng(0).initialise(Normed()), X)), spec_of(FAULTY, width=24, gain=2)
-    assert make_engine().evaluate(job, spec).cell.status == "pass"
-    cell = make_engine(layers=True).evaluate(job, spec).cell
+    def build():
+        return Rng(0).initialise(Normed()), X
+
+    spec = spec_of(FAULTY, width=24, gain=2)
+    assert make_engine().evaluate(job_of(build), spec).cell.status == "pass"
+    cell = make_engine().evaluate(job_of(build, layers=True), spec).cell
     assert (cell.status, cell.marks, cell.worst_vector.layer) == ("mismatch", ["by-layers"], "head")
     assert cell.worst_vector.snr_db == pytest.approx(0, abs=0.01)
 

@@ -7,7 +7,7 @@ import torch
 from engine.data.scripts import scripted
 from harness import PACKING, SCRIPTED, SCRIPTED_FILE, job_of, spec_of
 from runparity import Case, Previous, Vector
-from runparity._workers.column import Response, _make_calls
+from runparity._workers.executor import Response, _call
 
 PLAIN = f"{SCRIPTED_FILE}:Plain"
 SCRIBBLING = spec_of(PLAIN, scribbles=True)
@@ -87,5 +87,5 @@ def test_a_stray_write_into_the_workers_own_copy_is_no_overwritten_input():
             return SimpleNamespace(message=message, blobs=[bytearray(blobs[0])] * 2)
 
     response = Response()
-    _make_calls(Spoilt(), [(torch.ones(3),)], SimpleNamespace(order=(), width=0), response, None)
+    _call(Spoilt(), SimpleNamespace(order=(), width=0), [torch.ones(3)], response, None)
     assert (len(response.outputs), response.overwrites) == (1, [])

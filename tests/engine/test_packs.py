@@ -42,7 +42,7 @@ def test_a_refused_operator_stays_out_of_later_packs(make_engine):
     def job(function, dtype="float32"):
         return job_of(lambda dtype: (function, X.to(dtype)), dtype=dtype)
 
-    refusals = engine.column(spec).refusals
+    refusals = engine.refusals[spec.name]
     refusals.learn(engine.evaluate(job(torch.cos), spec).cell)
     refusals.learn(engine.evaluate(job(torch.sin), spec).cell)
     assert refusals.foretell(engine.subject(job(lambda x: x.cos() + 1)))

@@ -30,7 +30,7 @@ def cell_of(make_engine, model, runner):
         half = copy.deepcopy(model).half()
         return Case(half, [Vector("ordinary", X.half())], task="any")
 
-    return make_engine(promotes=True).evaluate(job_of(build), spec_of(runner)).cell
+    return make_engine().evaluate(job_of(build, advises=True), spec_of(runner)).cell
 
 
 def test_a_model_that_overflows_in_pytorch_is_mended_by_the_printed_lines(make_engine):
@@ -43,8 +43,8 @@ def test_a_model_that_overflows_in_pytorch_is_mended_by_the_printed_lines(make_e
     assert not torch.allclose(model(X.half()).float(), original(X), atol=0.05)
     exec(promotion.code, {"model": model, "original": original})
     assert torch.allclose(model(X.half()).float(), original(X), atol=0.05)
-    mended = job_of(lambda: Case(model, [Vector("ordinary", X.half())], task="any"))
-    assert make_engine(promotes=True).evaluate(mended, spec_of(EAGER)).cell.promotion is None
+    mended = job_of(lambda: Case(model, [Vector("ordinary", X.half())], task="any"), advises=True)
+    assert make_engine().evaluate(mended, spec_of(EAGER)).cell.promotion is None
 
 
 def test_a_runtimes_half_precision_sum_is_placed_and_mended(make_engine):

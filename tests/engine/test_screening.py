@@ -30,7 +30,7 @@ def evaluate(make_engine, tmp_path, monkeypatch):
     monkeypatch.setattr("runparity._models.screening._LARGE_MODEL_BYTES", 0)
     (tmp_path / "marked.py").write_text(RUNNER)
 
-    def cell(faulty, **settings):
+    def cell(faulty, **options):
         def build():
             inputs = Rng(1).normal(60, 1, 32)
             inputs[faulty, 0, 0] = 7
@@ -38,7 +38,7 @@ def evaluate(make_engine, tmp_path, monkeypatch):
             return Case(Rng(0).initialise(nn.Linear(32, 16)), vectors, task="classifier")
 
         spec = spec_of(f"{tmp_path}/marked.py:Marked")
-        return make_engine(**settings).evaluate(job_of(build), spec).cell
+        return make_engine().evaluate(job_of(build, **options), spec).cell
 
     return cell
 

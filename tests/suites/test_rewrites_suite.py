@@ -73,7 +73,9 @@ def test_a_real_defect_goes_with_its_pass(
     engine, job = make_engine(), job_for(rows[name])
     spec = resolve_runner(runner, Config(), shared_pool)
     assert engine.evaluate(job, spec).cell.status == "mismatch"
-    passes = engine.column(spec).passes(engine.subject(job).compile_input, engine.new_attempt())
+    passes = engine.column(spec).compiler.passes(
+        engine.subject(job).compile_input, engine.new_attempt()
+    )
     assert (guilty, True, True) in passes
     assert sum(each.changed for each in passes) < len(passes) / 2
     assert engine.evaluate(replace(job, without=[guilty]), spec).cell.status == "pass"
