@@ -19,7 +19,7 @@ def artifact_columns(
     """By selector. A file goes to each named runner that takes it, or else to its usual one."""
     artifacts = list(map(parse_artifact, written))
     columns = {}
-    with contextlib.closing(Pool()) as pool:
+    with contextlib.closing(Pool(hashes_artifacts=False)) as pool:
         formats = {r: pool.describe(resolve_runner(r, config, pool)).formats for r in runners}
         suffixes = [Path(artifact.path).suffix.lower() for artifact in artifacts]
         for runner, taken in formats.items():

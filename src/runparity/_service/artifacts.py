@@ -12,8 +12,10 @@ from runparity._base.files import sha256_of
 _MAX_PROBLEM = 300
 
 
-def inspect(runner: Runner, path: str, weights: str | None, method: str | None) -> dict[str, Any]:
-    artifact = _artifact(path, weights, method)
+def inspect(
+    runner: Runner, path: str, weights: str | None, method: str | None, hashes: bool
+) -> dict[str, Any]:
+    artifact = Artifact(Path(path), Path(weights) if weights else None, method)
     if artifact.path.suffix.lower() not in runner.formats:
         takes = f"takes {', '.join(runner.formats)}" if runner.formats else "takes no artifacts"
         raise Misfit(f"{runner.name} {takes}. Leave out --runner, or name another.")
@@ -29,27 +31,39 @@ def inspect(runner: Runner, path: str, weights: str | None, method: str | None) 
         ) from error
     if artifact.weights and not contents.weights:
         raise Misfit(f"it reads no separate weights. Leave out {artifact.weights.name}.")
-    files = [stamp(file) for file in (artifact.path, contents.weights) if file]
-    return {**contents._asdict(), "files": files}
+    paths = [file for file in (artifact.path, contents.weights) if file]
+    files = [_stamp(path, hashes) for path in paths]
+    return {**contents._asdict(), "files": files, "marks": _marks(paths)}
 
 
-def unchanged(files: list[dict[str, Any]], method: str) -> Artifact:
+def unchanged(files: list[dict[str, Any]], marks: str, method: str) -> Artifact:
     """The artifact that `inspect` recorded."""
     paths = [Path(file["path"]) for file in files]
-    if [stamp(path) for path in paths if path.exists()] != files:
+    if _marks(paths) != marks:
         raise Misfit(f"{paths[0].name} has changed since the run began. Run it again.")
     return Artifact(paths[0], paths[1] if paths[1:] else None, method)
 
 
-def stamp(path: Path) -> dict[str, Any]:
+def _marks(paths: list[Path]) -> str:
+    """What any write changes, so that a large file need not be hashed again."""
+    facts = (file.stat() for path in paths for file in _files(path).values())
+    return repr([(each.st_ino, each.st_size, each.st_ctime_ns) for each in facts])
+
+
+def _stamp(path: Path, hashes: bool) -> dict[str, Any]:
     """A folder's digest is that of the lines which sha256sum prints for its files, in order."""
-    if not path.is_dir():
-        return {"path": str(path), "sha256": sha256_of(path), "size": path.stat().st_size}
-    files = {f.relative_to(path).as_posix(): f for f in path.rglob("*") if f.is_file()}
-    listing = "".join(f"{sha256_of(files[name])}  {name}\n" for name in sorted(files))
+    files, digest = _files(path), ""
+    if hashes and path.is_dir():
+        listing = "".join(f"{sha256_of(file)}  {name}\n" for name, file in files.items())
+        digest = hashlib.sha256(listing.encode()).hexdigest()
+    elif hashes:
+        digest = sha256_of(path)
     size = sum(file.stat().st_size for file in files.values())
-    return {"path": str(path), "sha256": hashlib.sha256(listing.encode()).hexdigest(), "size": size}
+    return {"path": str(path), "sha256": digest, "size": size}
 
 
-def _artifact(path: str, weights: str | None, method: str | None) -> Artifact:
-    return Artifact(Path(path), Path(weights) if weights else None, method)
+def _files(path: Path) -> dict[str, Path]:
+    found = {f.relative_to(path).as_posix(): f for f in (path, *path.rglob("*")) if f.is_file()}
+    return dict(sorted(found.items()))
+
+

@@ -108,8 +108,8 @@ class Service:
         self._runner.recipe, self._runner.without = recipe or self._runner.recipe, ()
         return {"passes": list(self._runner.passes(self._take_program(), Path(folder)))}, []
 
-    def adopt(self, folder: str, files: list[dict[str, Any]], method: str) -> None:
-        artifact = artifacts.unchanged(files, method)
+    def adopt(self, folder: str, files: list[dict[str, Any]], marks: str, method: str) -> None:
+        artifact = artifacts.unchanged(files, marks, method)
         self._runner.adopt(artifact, self._take_program(), Path(folder))
 
     def load(self, folder: str, recipe: str, seconds: float = math.inf) -> None:

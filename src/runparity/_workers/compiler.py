@@ -165,7 +165,7 @@ class Compiler:
         folder.mkdir()
         worker = self._hand_over(program, attempt)
         if found := self._description.artifact:
-            own = found.model_dump(include={"files", "method"})
+            own = found.model_dump(include={"files", "marks", "method"})
             worker.ask(attempt, "adopt", folder=str(folder), **own)
         else:
             without = list(program.without)

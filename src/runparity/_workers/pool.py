@@ -28,7 +28,9 @@ _WARM: list[_Request] = [("warm", {})]
 
 
 class Pool:
-    def __init__(self) -> None:
+    def __init__(self, *, hashes_artifacts: bool = True) -> None:
+        """A pool that only looks into users' files can spare their digests."""
+        self._hashes = hashes_artifacts
         self._roots: dict[tuple[str | None, tuple[str, ...]], Worker] = {}
         self._parents: dict[tuple[int, str], Worker] = {}
         self._abandoned: list[Worker] = []
@@ -42,7 +44,8 @@ class Pool:
         return self._descriptions[key]
 
     def describe_afresh(self, spec: RunnerSpec) -> Description:
-        attempt, artifact = Attempt(STARTUP_SECONDS), spec.artifact and spec.artifact.model_dump()
+        attempt = Attempt(STARTUP_SECONDS)
+        artifact = spec.artifact and {**spec.artifact.model_dump(), "hashes": self._hashes}
         try:
             with _new(self._root(spec), [_opening(spec)], attempt) as worker:
                 described = worker.ask(attempt, "describe", artifact=artifact).message

@@ -26,6 +26,7 @@ class Found(BaseModel):
     """The `Contents` of such a file."""
 
     files: list[Stamp]
+    marks: str
     method: str
     inputs: list[Port] | None
     outputs: list[Port] | None
