@@ -31,6 +31,7 @@ def render(run: Run) -> str:
         _section("Defects", _defects(run), _DEFECTS_BYTES),
         _section("Inconclusive cells", _doubts(doubts(run))),
         _section("Agreement with PyTorch", _agreement(run)),
+        _section("Cost", (f"- {_code(c.id)}: {c.cost}" for c in run.cells if c.cost)),
         _section("Largest errors in ULPs", _sweeps(run)),
         _section("Modules to keep in float32", _promotions(run)),
         _section("Accuracy and layers", _models(run)),

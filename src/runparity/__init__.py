@@ -10,7 +10,7 @@ from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
     from runparity._api.defects import Defect
-    from runparity._api.parts import Accuracy, Drift, Layer
+    from runparity._api.parts import Accuracy, Cost, Drift, Layer
     from runparity._api.records import Cell, Environment, Run, VectorResult
     from runparity._api.rng import Rng
     from runparity._api.sweep_records import SweepResult
@@ -33,6 +33,7 @@ __all__ = [
     "Cell",
     "Certificate",
     "Contents",
+    "Cost",
     "Defect",
     "DeviceLost",
     "Drift",
@@ -73,7 +74,7 @@ _LAZY = {
     "Defect": "_api.defects",
     "STATUSES": "_api.vocabulary",
     **dict.fromkeys(("Cell", "Environment", "Run", "VectorResult"), "_api.records"),
-    **dict.fromkeys(("Accuracy", "Drift", "Layer"), "_api.parts"),
+    **dict.fromkeys(("Accuracy", "Cost", "Drift", "Layer"), "_api.parts"),
 }
 
 if not TYPE_CHECKING:

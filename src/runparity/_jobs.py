@@ -11,6 +11,7 @@ from runparity._engine.analysis import Analysis, Bench
 from runparity._engine.job import Job
 from runparity._engine.oracle import Oracle
 from runparity._models.accuracy import AccuracyAnalysis
+from runparity._models.cost import CostAnalysis
 from runparity._models.float32_advice import Float32Advice
 from runparity._models.free_running import FreeRunning
 from runparity._models.hypotheses import Hypotheses
@@ -36,7 +37,7 @@ def job_for(
         Hypotheses,
     ]
     if advises:
-        analyses += [Float32Advice]
+        analyses += [CostAnalysis, Float32Advice]
     is_users_model = row.source not in registered("suites") and GENERATED not in row.definition.tags
     return Job(
         row.suite,

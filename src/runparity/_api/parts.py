@@ -8,6 +8,8 @@ from pydantic import Field
 from runparity._api.sweep_records import SweepResult
 from runparity._api.task_records import Agreement, Generation, Promotion
 from runparity._api.vocabulary import Figure, Kind, Record, Status
+from runparity._base.sizes import format_size
+from runparity._base.text import counted
 
 
 class Accuracy(Record):
@@ -68,6 +70,39 @@ class Drift(Record):
         return f"running free, it {' and '.join(facts) or f'equals PyTorch up to {last}'}"
 
 
+class Cost(Record):
+    """A simulated or emulated cell, or one on a device, has only the size and the compile."""
+
+    artifact_bytes: int
+    compile_seconds: float | None = Field(default=None, description="None for a user's own file.")
+    load_seconds: float | None = None
+    latency_ms: float | None = Field(default=None, description="The median of the warm calls.")
+    latency_spread_ms: tuple[float, float] | None = Field(
+        default=None, description="Their lower and upper quartile."
+    )
+    timed_calls: int | None = None
+    threads: int | None = None
+    peak_memory_bytes: int | None = Field(
+        default=None, description="Of a fresh worker, with PyTorch and the runtime imported."
+    )
+
+    def __str__(self) -> str:
+        facts = [f"{format_size(self.artifact_bytes)} on disk"]
+        if self.compile_seconds is not None:
+            facts.append(f"compiled in {self.compile_seconds:.1f} s")
+        if self.latency_spread_ms and self.peak_memory_bytes and self.threads:
+            median, low, high = map(_milliseconds, (self.latency_ms, *self.latency_spread_ms))
+            spread = f" ({low} to {high})" if low != high else ""
+            facts.insert(0, f"{median} ms a call{spread} on {counted(self.threads, 'thread')}")
+            facts.append(f"loaded in {_milliseconds((self.load_seconds or 0) * 1000)} ms")
+            facts.append(f"its process peaked at {format_size(self.peak_memory_bytes)}")
+        return ", ".join(facts)
+
+
+def _milliseconds(value: float | None) -> str:
+    return f"{value:,.0f}" if value and value >= 100 else f"{value:.3g}"
+
+
 class AccuracyPart(Record):
     quantisation_snr_db: Figure | None = None
     accuracy: Accuracy | None = Field(default=None, description="If quantised or narrowed.")
@@ -111,5 +146,9 @@ class KernelsPart(Record):
     )
 
 
-class CellParts(KernelsPart, SweepPart, AdvicePart, TaskPart, LayersPart):
+class CostPart(Record):
+    cost: Cost | None = Field(default=None, description="Of a user's model.")
+
+
+class CellParts(CostPart, KernelsPart, SweepPart, AdvicePart, TaskPart, LayersPart):
     pass

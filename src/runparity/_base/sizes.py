@@ -18,4 +18,5 @@ def parse_size(value: object) -> int:
 
 
 def format_size(size: int) -> str:
-    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.1f} MiB"
+    power = min(max((size.bit_length() - 1) // 10, 1), 3)
+    return f"{size / 1024**power:.1f} {_UNITS[power - 1].upper()}iB"

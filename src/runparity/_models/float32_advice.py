@@ -16,6 +16,7 @@ from runparity._base.text import first_line
 from runparity._engine.analysis import Analysis
 from runparity._engine.outcome import Addition, Outcome
 from runparity._engine.subject import Subject
+from runparity._models.cost import CostAnalysis
 from runparity._models.half_model import HalfModel
 from runparity._models.layers import LayerFindings
 from runparity._workers.attempt import Failure
@@ -75,7 +76,7 @@ class Float32Advice(Analysis):
     @contextlib.contextmanager
     def _promoted(self, model: HalfModel, names: Sequence[str]) -> Iterator[Subject]:
         job, build = self.subject.job, functools.partial(_case, self.subject.case, model, names)
-        others = [analysis for analysis in job.analyses if analysis is not Float32Advice]
+        others = [each for each in job.analyses if each not in (CostAnalysis, Float32Advice)]
         variant = dataclasses.replace(job.variant(build, f" float32 {names}"), analyses=others)
         promoted = Subject(variant, self.subject.seconds)
         try:

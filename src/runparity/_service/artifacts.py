@@ -65,5 +65,3 @@ def _stamp(path: Path, hashes: bool) -> dict[str, Any]:
 def _files(path: Path) -> dict[str, Path]:
     found = {f.relative_to(path).as_posix(): f for f in (path, *path.rglob("*")) if f.is_file()}
     return dict(sorted(found.items()))
-
-

@@ -113,7 +113,8 @@ class Service:
         self._runner.adopt(artifact, self._take_program(), Path(folder))
 
     def load(self, folder: str, recipe: str, seconds: float = math.inf) -> None:
-        self._runner.deadline = time.monotonic() + seconds
+        started = time.monotonic()
+        self._runner.deadline = started + seconds
         self._runner.recipe = recipe or self._runner.recipe
         instance = self._runner.load(Path(folder))
         if not callable(instance):
@@ -121,7 +122,7 @@ class Service:
                 f"{type(self._runner).__name__}.load returned {type(instance).__name__}. "
                 "Return a callable that takes the inputs."
             )
-        self._instance = instance
+        self._instance, self._load_seconds = instance, time.monotonic() - started
         files = (file for file in Path(folder).rglob("*") if file.is_file())
         self._is_large = sum(file.stat().st_size for file in files) > _LARGE_BYTES
 
@@ -154,6 +155,18 @@ class Service:
         layouts, raw = encode([dense(output) for output in outputs])
         changed = [index for index, memory in enumerate(memories) if blobs[index] != memory]
         return {"layouts": layouts, "changed": changed}, [*raw, *(memories[i] for i in changed)]
+
+    def time_calls(self, layouts: list[Any], blobs: list[bytearray], order: Sequence[int]) -> Reply:
+        import torch
+
+        from runparity._base.tensors import decode
+        from runparity._service.timing import peak_bytes, warm_seconds
+
+        assert self._instance is not None
+        inputs = decode(layouts, blobs)
+        seconds = warm_seconds(self._instance, [inputs[i] for i in order] or inputs)
+        facts = {"threads": torch.get_num_threads(), "peak_bytes": peak_bytes()}
+        return {"call_seconds": seconds, "load_seconds": self._load_seconds, **facts}, []
 
     def unload(self) -> None:
         instance, self._instance = self._instance, None

@@ -52,6 +52,7 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
 
 def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Text]:
     lines = [] if is_explained else [*accuracy_lines(cell), *agreement_lines(cell)]
+    lines += [f"cost: {cell.cost}"] if cell.cost and lines else []
     lines += [f"note: {note}" for note in cell.notes] if lines and cell.task else []
     lines += [] if is_explained else promotion_lines(cell)
     free = [v for v in cell.vectors if v.drift and not (v.generation or is_explained)]

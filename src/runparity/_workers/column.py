@@ -35,7 +35,8 @@ class Column:
         self.environment: Environment = environment_of(spec, described, settings)
         self.environment_id = "e" + digest_of_json(self.environment.model_dump())[:8]
         self.secrets = Secrets(self.environment, spec.options, spec.device)
-        self._device = DeviceWatch(spec, pool) if is_remote(spec, described) else None
+        self.is_remote = is_remote(spec, described)
+        self._device = DeviceWatch(spec, pool) if self.is_remote else None
         identity = digest_of_json(
             [spec.target.rpartition(":")[2], self.environment.options_digest],
             described.model_dump(exclude={"summary", "name"}),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -29,10 +31,16 @@ class Build:
     recipe: str
     cached: bool
     program: CompileInput
+    # What the toolchain took, also if that was in an earlier run. None for a user's own file.
+    seconds: float | None
     # That in which a user's own file takes the inputs.
     order: Sequence[int] = ()
     # If the inputs may have any length: how many of their elements the program takes at a time.
     width: int = 0
+
+    @property
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.folder.rglob("*") if file.is_file())
 
 
 class CachedRefusal(Failure):
@@ -141,35 +149,40 @@ class Compiler:
             attempt.note(*entry["notes"])
             if entry["failure"]:
                 raise CachedRefusal(**entry["failure"])
-            return Build(folder, recipe, True, program)
-        logged, failure = len(str(attempt.log)), None
+            return Build(folder, recipe, True, program, entry["seconds"])
+        logged, failure, seconds = len(str(attempt.log)), None, None
         try:
-            self._slot.confirming(attempt, lambda: self._compile(program, recipe, folder, attempt))
+            work = functools.partial(self._compile, program, recipe, folder, attempt)
+            seconds = self._slot.confirming(attempt, work)
         except Failure as error:
             failure = error
         if cache and (failure is None or failure.lasting):
             entry = {
                 "log": str(attempt.log)[logged:],
+                "seconds": seconds,
                 "notes": attempt.notes,
                 "failure": failure and asdict(failure),
             }
             cache.store(key, entry, None if failure else folder)
         if failure is None:
-            return Build(folder, recipe, False, program)
+            return Build(folder, recipe, False, program, seconds)
         if failure.status == "incomplete":
             self._slot.empty()
         raise failure
 
-    def _compile(self, program: CompileInput, recipe: str, folder: Path, attempt: Attempt) -> None:
+    def _compile(
+        self, program: CompileInput, recipe: str, folder: Path, attempt: Attempt
+    ) -> float | None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         worker = self._hand_over(program, attempt)
         if found := self._description.artifact:
             own = found.model_dump(include={"files", "marks", "method"})
             worker.ask(attempt, "adopt", folder=str(folder), **own)
-        else:
-            without = list(program.without)
-            worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, without=without)
+            return None
+        started, without = time.monotonic(), list(program.without)
+        worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, without=without)
+        return time.monotonic() - started
 
     def _hand_over(self, program: CompileInput, attempt: Attempt) -> Worker:
         """Return the worker, with the program ready in it."""

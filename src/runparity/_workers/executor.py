@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -28,6 +29,13 @@ class Response:
     outputs: list[list[Tensor]] = field(default_factory=list)
     failure: Failure | None = None
     overwrites: list[Overwrite] = field(default_factory=list)
+
+
+class Timing(NamedTuple):
+    load_seconds: float
+    call_seconds: list[float]
+    threads: int
+    peak_bytes: int
 
 
 class Executor:
@@ -56,6 +64,13 @@ class Executor:
             for failure in late:
                 failure.status, failure.message = "incomplete", silence
         return responses
+
+    def time(self, build: Build, inputs: Sequence[Tensor], attempt: Attempt) -> Timing:
+        """In a worker of its own, so that the memory is this artifact's. Raises Failure."""
+        with contextlib.closing(Executor(self._start, self._description, self._device)) as fresh:
+            worker, (layouts, blobs) = fresh._load(build, attempt), encode(inputs)
+            reply = worker.ask(attempt, "time_calls", blobs, layouts=layouts, order=[*build.order])
+        return Timing(**reply.message)
 
     @contextlib.contextmanager
     def scrambled(self, pattern: int) -> Iterator[None]:
