@@ -172,6 +172,8 @@ def _shown(cell: Cell) -> Cell:
         cell = cell.model_copy(update={"parting": f"{str(written)[0].upper()}{str(written)[1:]}."})
     if cell.agreement:
         cell = cell.model_copy(update={"told": list(map(_told, cell.agreement))})
+    if cell.cost:
+        cell = cell.model_copy(update={"cost": None, "costs": str(cell.cost)})
     if cell.promotion:
         advice = [f"{text[0].upper()}{text[1:]}." for text in cell.promotion.phrases()]
         code = cell.promotion.code * cell.promotion.is_confirmed

@@ -251,6 +251,7 @@ function facts(cell, runner, host) {
     compiled: `${cell.packed ? "packed with other cases" : "alone"}${cell.cached ? ", from the cache" : ""}`,
     export: cell.strict_export && "strict, as the runner took no other",
     declared: runner.declarations.join(", "),
+    cost: cell.costs,
     notes: cell.notes.join(" "),
     tags: cell.tags.join(", "),
     "inputs digest": cell.inputs_digest,
