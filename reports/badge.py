@@ -7,8 +7,6 @@ from runparity import Run
 from ._templates import fill
 from ._text import counted
 
-# How runparity knows a file that it wrote, in any release.
-SIGNATURE = r'\A<svg [^>]* aria-label="runparity: '
 _RED, _GREY, _AMBER, _GREEN = "#b42318", "#6b7280", "#946200", "#1a7f4b"
 _CHARACTER_WIDTH = 6.2
 

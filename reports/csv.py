@@ -9,8 +9,6 @@ from . import _accuracy
 from ._summary import FIGURES, figures
 from ._text import printable
 
-# How runparity knows a file that it wrote, in any release.
-SIGNATURE = r'\A"id","suite","case","dtype","runner","version","status",'
 _HEADER = (
     *("id", "suite", "case", "dtype", "runner", "version", "status", "kind", "stage", "baseline"),
     *("change", "fails_on_every_runner", "execution", "fallback", "delegated", "packed", "flaky"),

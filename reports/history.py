@@ -10,8 +10,6 @@ from ._summary import HEADINGS, OUTCOMES, SUSPECT, describe_changes
 from ._templates import fill, source
 from ._text import readable_time
 
-# How runparity knows a file that it wrote, in any release.
-SIGNATURE = r"<title>History · runparity</title>"
 _OUTCOME_OF = {status: outcome for outcome, statuses in OUTCOMES.items() for status in statuses}
 
 

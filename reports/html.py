@@ -7,8 +7,6 @@ from ._page_data import details, index, messages, sweeps
 from ._templates import fill, source
 from ._text import readable_time
 
-# How runparity knows a file that it wrote, in any release.
-SIGNATURE = r"<title>.* cells? passed · runparity</title>"
 _STYLES = ("page", "matrix", "defects", "cell", "accuracy", "sweeps")
 _SCRIPTS = (
     *("dom", "focus", "model", "search", "selection", "address", "labels", "table", "operators"),

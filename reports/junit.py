@@ -9,8 +9,6 @@ from runparity import Cell, Run
 from . import _accuracy, _summary
 from ._text import one_line, printable
 
-# How runparity knows a file that it wrote, in any release.
-SIGNATURE = r'\A<\?xml [^>]*>\s*<testsuites name="runparity"'
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 

@@ -12,8 +12,6 @@ from ._doubts import Doubt, doubts
 from ._summary import HEADINGS, OUTCOMES, SUSPECT, Column
 from ._text import counted, one_line
 
-# How runparity knows a file that it wrote, in any release.
-SIGNATURE = r"\A# Conformance matrix\s+\*\*.* cells? passed\.\*\*"
 # GitHub drops a step summary over 1 MiB. The sections' limits add up to less.
 _MATRIX_BYTES = 400_000
 _DEFECTS_BYTES = 120_000

@@ -6,6 +6,7 @@ from runparity import Cell, Environment, Run, VectorResult
 from runparity._api.records import worst_of
 from runparity._cli.main import main
 from runparity._runs.defects.naming import name_defects
+from runparity._runs.ownership import RECORD
 from runparity._runs.store import save_run
 
 # Active in HTML, Markdown, a spreadsheet, a shell, a terminal or XML.
@@ -78,7 +79,7 @@ def inconclusive(name="ordinary", **fields):
 
 
 def contents(folder):
-    files = (file for file in folder.rglob("*") if file.is_file())
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != RECORD)
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 

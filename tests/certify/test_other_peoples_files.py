@@ -66,7 +66,7 @@ def test_freezing_over_a_file_of_the_same_name(lab, small, tmp_path, name, holds
     before, outline = contents(tmp_path), lab.folder / "small.toml"
     status, output = lab("profile", "freeze", outline, "--out", tmp_path, "--overwrite")
     assert (status, contents(tmp_path)) == (2, before)
-    assert f"{name} is no part of a frozen profile" in output
+    assert f"{name} is not runparity's" in output
 
 
 def test_freezing_over_a_profile_keeps_what_lies_beside_it(lab, small, copy):

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,9 +12,10 @@ import pytest
 from harness import finish, runparity, start
 from made_runs import cell, cli, contents, run, saved, vector
 from runparity import load_run
-from runparity._runs import ownership
+from runparity._fuzz import folder as hunt
+from runparity._runs import ownership, store, unrecorded
 from runparity._runs.journal import Journal
-from runparity._runs.output import Output
+from runparity._runs.output import Output, remove_reports, remove_run
 from runparity._setup.options import RunOptions
 
 REPORTS = ["matrix.html", "matrix.md", "matrix.csv", "junit.xml", "badge.svg"]
@@ -112,13 +114,93 @@ def test_all_that_runparity_wrote_can_be_written_again(stored, tmp_path):
     assert [cli(*words).exit_code for words in (site, site, ["report", stored], merge)] == [0] * 4
 
 
-def test_a_format_with_no_signature_is_known_by_its_company(stored, tmp_path, monkeypatch):
-    added = [SimpleNamespace(name="summary.txt", module="json")]
-    monkeypatch.setattr(ownership, "registered", lambda group: {"summary.txt": added[0]})
-    for folder in (stored, tmp_path):
-        write(folder, "summary.txt")
-        ownership.remove_reports(folder)
+def without_records(folder):
+    """As an earlier release wrote it, or as a CI artifact brings it back."""
+    for record in list(folder.rglob(ownership.RECORD)):
+        record.unlink()
+    return folder
+
+
+@pytest.fixture
+def plugin(monkeypatch):
+    """A third party's report, summary.txt."""
+    added = SimpleNamespace(name="summary.txt", module="json", load=lambda: lambda run: "Summary")
+    reports = {**store.registered("reports"), added.name: added}
+    for module in (store, unrecorded):
+        monkeypatch.setattr(module, "registered", lambda g: reports if g == "reports" else {})
+
+
+def test_a_plugins_report_is_known_by_the_record_also_in_a_copy(stored, tmp_path, plugin):
+    assert cli("report", stored).exit_code == 0
+    copy = shutil.copytree(stored, tmp_path / "copy")
+    assert cli("report", copy).exit_code == 0
+    assert_refused(stored, "summary.txt", "report", stored)
+    remove_run(copy)
+    assert list(copy.iterdir()) == []
+
+
+def test_with_no_record_a_plugins_report_is_known_by_its_company(stored, tmp_path, plugin):
+    for folder in (without_records(stored), tmp_path):
+        (folder / "summary.txt").write_text("Summary")
+        remove_reports(folder)
     assert [(folder / "summary.txt").exists() for folder in (stored, tmp_path)] == [False, True]
+
+
+def test_with_no_record_a_plugins_signature_counts(stored, plugin, monkeypatch):
+    monkeypatch.setattr(json, "SIGNATURE", "^Summary", raising=False)
+    assert_refused(without_records(stored), "summary.txt", "report", stored)
+    (stored / "summary.txt").write_text("Summary of old")
+    assert cli("report", stored).exit_code == 0
+
+
+def test_a_folder_with_no_record_loses_what_its_run_lists_and_no_more(stored):
+    made = load_run(stored)
+    found = {"calls": [], "result": vector(), "case_file": "found/a/_case.py"}
+    made.cells.append(cell("found", reduced=found))
+    store.save_run(made, stored)
+    write(stored, "found/a/_case.py", "found/a/bug.py")
+    mine = ["logs/0.log", "logs/train-0badf00d.log", "found/b/bug.py", "found/a/notes.txt"]
+    write(without_records(stored), *mine)
+    hunt.remove_found(stored)
+    remove_run(stored)
+    assert sorted(contents(stored)) == sorted(mine)
+
+
+def test_an_edited_report_is_replaced(stored):
+    report = stored / "matrix.md"
+    text = report.read_text()
+    report.write_text(text + "Looks fine.")
+    assert (cli("report", stored).exit_code, report.read_text()) == (0, text)
+
+
+@pytest.mark.parametrize("has_records", [True, False])
+def test_after_a_kill_at_any_moment_a_merge_can_be_repeated(
+    stored, tmp_path, plugin, monkeypatch, has_records
+):
+    def killing(function):
+        def call(*arguments, **keywords):
+            left[0] -= 1
+            if left[0] < 0:
+                raise KeyboardInterrupt
+            return function(*arguments, **keywords)
+
+        return call
+
+    cli("report", stored)
+    write(stored if has_records else without_records(stored), "logs/mine.log")
+    whole, left, moment = contents(stored), [-1], 0
+    while left[0] < 0:
+        copy = shutil.copytree(stored, tmp_path / str(moment))
+        merge, left[0] = ("merge", tmp_path / "part", "--out", copy, "--overwrite"), moment
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", killing(os.replace))
+            patch.setattr(os, "unlink", killing(os.unlink))
+            cli(*merge)
+        assert cli(*merge).exit_code == 0, moment
+        assert (copy / "logs/mine.log").read_bytes() == whole["logs/mine.log"]
+        assert (copy / "summary.txt").read_text() == "Summary"
+        moment += 1
+    assert moment > 8
 
 
 @pytest.mark.parametrize("switch", ["overwrite", "resume"])

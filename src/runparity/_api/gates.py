@@ -21,10 +21,8 @@ class Gate(NamedTuple):
 def unmet_gates(
     required: Sequence[str], figures: Sequence[Agreement], status: str, samples: int
 ) -> Iterator[Gate]:
-    """Older runs name their gates only in the figures."""
     measured = {figure.name: figure for figure in figures if figure.against == "reference"}
-    recorded = (written for figure in measured.values() for written in figure.requirements)
-    for written in dict.fromkeys([*required, *recorded]):
+    for written in dict.fromkeys(required):
         requirement = Requirement.parse(written)
         figure = measured.get(requirement.figure)
         if figure and not requirement.holds(figure.value):

@@ -100,7 +100,7 @@ class VectorResult(VectorParts, _VectorVerdict):
 
     @property
     def finite_error(self) -> float | None:
-        """Format 1 left NaN and infinity out of `max_abs_error`."""
+        """The largest error apart from misplaced NaN and infinity, whatever the status."""
         return self.max_abs_error if self.max_finite_error is None else self.max_finite_error
 
 
@@ -201,14 +201,14 @@ class Cell(CellParts, _CellVerdict):
         return self._gates("unmeasured")
 
     def _gates(self, outcome: str) -> list[Gate]:
-        if not (self.gates or self.agreement) or self.status == "incomplete":
+        if not self.gates or self.status == "incomplete":
             return []
         unmet = unmet_gates(self.gates, self.agreement, self.status, len(self.vectors))
         return [gate for gate in unmet if gate.outcome == outcome]
 
     @property
     def how(self) -> Signature:
-        """Its signature. Passes and format 1 store none, and a view of some vectors has another."""
+        """Its signature. Not every cell stores one, and a view of some vectors has another."""
         stored = self.signature
         if stored and stored.symptom[:3] == (self.status, self.kind, self.stage):
             return stored
@@ -310,6 +310,17 @@ class Shard(Record):
     index: int
     count: int
     plan: str = Field(description="A digest of the cells that all the shards share out.")
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        return self.plan, self.count, self.index
+
+
+def other_shards(named: Iterable[Shard], apart_from: Iterable[Shard]) -> list[Shard]:
+    """The rest of the plans that the named shards belong to."""
+    plans, known = dict.fromkeys((s.plan, s.count) for s in named), {s.key for s in apart_from}
+    every = (Shard(plan=p, count=count, index=n + 1) for p, count in plans for n in range(count))
+    return [shard for shard in every if shard.key not in known]
 
 
 class Change(Record):

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import re
 import tomllib
 import uuid
 from collections.abc import Iterator, Mapping
@@ -91,11 +92,14 @@ def _place(location: tuple[int | str, ...]) -> Iterator[str]:
         yield f" (entry {part + 1})" if isinstance(part, int) else f".{part}"
 
 
+def encoded(content: str | bytes) -> bytes:
+    return content.encode(errors="replace") if isinstance(content, str) else content
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
-    data = content.encode(errors="replace") if isinstance(content, str) else content
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        temporary.write_bytes(data)
+        temporary.write_bytes(encoded(content))
         os.replace(temporary, path)
     except OSError as error:
         error.filename = str(path)
@@ -104,15 +108,21 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
+def is_torn(path: Path) -> bool:
+    """Whether `write_atomically` left it when it was killed."""
+    return bool(re.fullmatch(r"\.[0-9a-f]{32}\.tmp", path.name)) and path.is_file()
+
+
+def is_plain_file(path: Path) -> bool:
+    """Readable, and no link: runparity makes none."""
+    return os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK)
+
+
 def opening_of(path: Path) -> str:
-    """Enough of a file to tell who wrote it. Nothing for a link, as runparity makes none."""
-    try:
-        if path.is_symlink() or not path.is_file():
-            return ""
-        with path.open("rb") as file:
-            return file.read(_OPENING_BYTES).decode("utf-8-sig", "replace")
-    except OSError:
+    if not is_plain_file(path):
         return ""
+    with path.open("rb") as file:
+        return file.read(_OPENING_BYTES).decode("utf-8-sig", "replace")
 
 
 def tells_of_full_disk(text: str) -> bool:

@@ -2,31 +2,31 @@
 
 import contextlib
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
-import filelock
 import torch
 
 from runparity._base.errors import UsageError
-from runparity._base.files import write_atomically
+from runparity._base.files import is_torn, write_atomically
 from runparity._certify import evidence
 from runparity._certify.certificate import Certificate, System, Waiver
 from runparity._certify.conclusions import conclude, judge_evidence, read_system
 from runparity._certify.differences import changes
 from runparity._certify.documents import Flaw, as_bytes
-from runparity._certify.evidence import Files, Trial
-from runparity._certify.folder import LOCK, read_bundle
-from runparity._certify.ownership import Stranger, is_torn, own_paths
+from runparity._certify.evidence import Files, RowRun
+from runparity._certify.folder import LOCK, is_litter, read_bundle
 from runparity._certify.pages import draw_report
 from runparity._certify.profile import Profile
 from runparity._certify.signing import PrivateKey, statement_of
 from runparity._certify.tensors import pack, strides_of
 from runparity._certify.verify import changed_files
 from runparity._engine.outcome import Outcome
-from runparity._runs.folders import writing_to
+from runparity._runs import ownership
+from runparity._runs.folders import locked, remove_if_empty, writing_to
+from runparity._runs.journal import now
 
 # A digest's value tells a reader nothing.
 _DIGESTS = {
@@ -36,14 +36,12 @@ _DIGESTS = {
     "environment.harness": "runparity or PyTorch has changed",
 }
 _MAX_CHANGES = 4
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+_TOP = (evidence.SYSTEM, *evidence.CONCLUSIONS)
+_FOLDER = re.compile(rf"{evidence.PROFILE}|{evidence.ROWS}(/\d{{3,}}-[\w.+-]+)?")
 
 
 class Bundle:
-    """Nothing on disk changes before `claimed`."""
+    """Nothing on disk changes before `claimed`. It lists its own files, so it has no record."""
 
     def __init__(self, folder: Path, profile: Profile, *, resume: bool, overwrite: bool) -> None:
         self.folder, self.profile = folder, profile
@@ -52,23 +50,13 @@ class Bundle:
 
     @contextlib.contextmanager
     def claimed(self, system: System) -> Iterator[None]:
-        with writing_to(self.folder):
-            lock = filelock.FileLock(self.folder / LOCK, timeout=0)
+        with locked(self.folder / LOCK, "certification"):
             try:
-                lock.acquire()
-            except filelock.Timeout:
-                raise UsageError(
-                    f"another certification is writing to {self.folder}. Give another --out."
-                ) from None
-        try:
-            self._check()
-            self._begin(system)
-            yield
-        except Flaw as flaw:
-            raise UsageError(f"{self.folder}: {flaw} Start again with --overwrite.") from None
-        finally:
-            (self.folder / LOCK).unlink(missing_ok=True)
-            lock.release()
+                self._check()
+                self._begin(system)
+                yield
+            except Flaw as flaw:
+                raise UsageError(f"{self.folder}: {flaw} Start again with --overwrite.") from None
 
     def has(self, name: str) -> bool:
         return (self.folder / (name + evidence.RECORD)).exists()
@@ -87,7 +75,7 @@ class Bundle:
                 overwritten[vector.name].append((step, index))
                 tensors[evidence.overwritten_name(vector.name, step, index)] = after
         cell.log = name + evidence.LOG if outcome.log.strip() else ""
-        trial = Trial(
+        trial = RowRun(
             cell=cell,
             artifacts=outcome.artifact,
             outputs=counts,
@@ -135,21 +123,29 @@ class Bundle:
             )
 
     def _own(self) -> list[Path]:
-        try:
-            return own_paths(self.folder)
-        except Stranger as name:
-            raise UsageError(
-                f"{self.folder} holds {name}, which `certify` did not write like that. "
-                "Move it, or give another --out."
-            ) from None
-        except Flaw as flaw:
-            raise UsageError(f"{self.folder}: {flaw} Give another --out.") from None
-        except PermissionError as error:
-            raise UsageError(f"cannot read {error.filename}. Give another --out.") from None
+        """All that it holds but the litter, each folder after its contents. Refuses a stranger."""
+        is_begun = bool(ownership.own([self.folder / evidence.SYSTEM]))
+
+        def walk(parent: Path) -> Iterator[Path]:
+            paths = sorted(path for path in parent.glob("*") if not is_litter(path.name))
+            files = ownership.own(p for p in paths if parent != self.folder or p.name in _TOP)
+            for path in paths:
+                name = path.relative_to(self.folder).as_posix()
+                is_folder = path.is_dir() and not path.is_symlink() and _FOLDER.fullmatch(name)
+                if not (is_torn(path) or (is_begun and (is_folder or path in files))):
+                    raise UsageError(
+                        f"{self.folder} holds {name}, which `certify` did not write like that. "
+                        "Move it, or give another --out."
+                    )
+                yield from walk(path) if is_folder else ()
+                yield path
+
+        return list(walk(self.folder))
 
     def _begin(self, system: System) -> None:
         for torn in filter(is_torn, self._own()):
             torn.unlink()
+        self._remove(ownership.RECORD)  # `report` leaves one.
         if self._resume and (self.folder / evidence.SYSTEM).exists():
             self._check_unchanged(system)
         else:
@@ -164,8 +160,8 @@ class Bundle:
             for path in self._own():
                 if path.is_file() and path != self.folder / evidence.SYSTEM:
                     path.unlink()
-                elif path.is_dir() and not any(path.iterdir()):
-                    path.rmdir()
+                elif path.is_dir():
+                    remove_if_empty(path)
 
     def _check_unchanged(self, system: System) -> None:
         files = read_bundle(self.folder, math.inf)

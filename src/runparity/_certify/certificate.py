@@ -61,7 +61,7 @@ class Fault(Extensible):
     waiver: int | None = None
 
 
-class Accuracy(Extensible):
+class VectorFigures(Extensible):
     """A vector's worst figures over the repeats. They are None if nothing could be compared."""
 
     name: str
@@ -80,7 +80,7 @@ class RowResult(Extensible):
     ops: list[str]
     state: State
     faults: list[Fault]
-    vectors: list[Accuracy]
+    vectors: list[VectorFigures]
     notes: list[str]
     sweep: SweepResult | None = Field(default=None, description="Of its worst run.")
 

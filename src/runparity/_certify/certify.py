@@ -9,10 +9,11 @@ from typing import Protocol
 from runparity._api.records import Cell
 from runparity._base.host import host_hardware
 from runparity._certify import evidence
-from runparity._certify.bundle import Bundle, now
+from runparity._certify.bundle import Bundle
 from runparity._certify.certificate import Certificate, System, Waiver
 from runparity._certify.engine import ProfileEngine
 from runparity._certify.signing import PrivateKey
+from runparity._runs.journal import now
 
 # A lost device fails every row, each after its own wait.
 _MAX_FAULTS_IN_A_ROW = 3

@@ -35,7 +35,7 @@ Files = dict[str, bytes]
 _MAX_NAME = 80
 
 
-class Trial(Extensible):
+class RowRun(Extensible):
     """One run of one row. `outputs` has, for each vector, the number of outputs of each call."""
 
     cell: Cell

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from runparity._api import flakiness
 from runparity._api.records import VectorResult, worst_of
-from runparity._certify.certificate import Accuracy, Fault
+from runparity._certify.certificate import Fault, VectorFigures
 from runparity._certify.evidence import COMPARED, REPEATS
 from runparity._certify.profile import FrozenRow
 from runparity._certify.trials import Judged
@@ -51,11 +51,11 @@ def variation(runs: Sequence[Judged]) -> str:
     return texts[way] if way else ""
 
 
-def accuracy_of(row: FrozenRow, runs: Sequence[Judged]) -> Iterator[Accuracy]:
+def accuracy_of(row: FrozenRow, runs: Sequence[Judged]) -> Iterator[VectorFigures]:
     for index, vector in enumerate(row.vectors):
         results = [run.vectors[index] for run in runs]
         agrees = bool(results) and all(result.status == "pass" for result in results)
-        accuracy = Accuracy(name=vector.name, category=vector.category, agrees=agrees)
+        accuracy = VectorFigures(name=vector.name, category=vector.category, agrees=agrees)
         compared = [result for result in results if result.status in ("pass", "mismatch")]
         for name in ("allowance_used", "max_ulps", "max_abs_error"):
             figures = (getattr(result, name) for result in compared)

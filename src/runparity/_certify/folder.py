@@ -8,6 +8,7 @@ from pathlib import Path
 from runparity._base.sizes import format_size
 from runparity._certify.documents import Flaw
 from runparity._certify.evidence import Files
+from runparity._runs.ownership import RECORD
 
 MAX_BUNDLE_BYTES = 2**30
 MAX_ENTRIES = 25_000
@@ -36,7 +37,7 @@ def read_bundle(folder: Path, limit: float = MAX_BUNDLE_BYTES) -> Files:
 
 
 def is_litter(name: str) -> bool:
-    return name in (*_LITTER, LOCK) or name.startswith("._")
+    return name in (*_LITTER, LOCK, RECORD) or name.startswith("._")
 
 
 def _entries(folder: Path, prefix: str) -> Iterator[tuple[str, os.stat_result]]:

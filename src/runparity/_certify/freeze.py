@@ -1,7 +1,6 @@
 """Making a profile from its outline. This is the only PyTorch run that a verdict rests on."""
 
 import dataclasses
-import os
 from pathlib import Path
 
 import torch
@@ -10,14 +9,14 @@ from runparity._api.cases import Previous
 from runparity._api.records import Declarations, worst_of
 from runparity._api.sweeps import Sweep
 from runparity._base.errors import UsageError
-from runparity._base.files import write_atomically
+from runparity._base.files import is_plain_file, write_atomically
 from runparity._base.imports import import_export
 from runparity._base.sizes import format_size
 from runparity._base.tensors import dense, digest_of
 from runparity._cases.flatten import FlatVector
 from runparity._certify import profile as frozen
 from runparity._certify.coarsening import coarsened
-from runparity._certify.documents import MAX_JSON_BYTES, Flaw, parse, sha256
+from runparity._certify.documents import MAX_JSON_BYTES, sha256
 from runparity._certify.outline import Chosen, Outline, check_vector_names, read_outline
 from runparity._certify.tensors import pack, squeezed, strides_of
 from runparity._certify.thaw import Thaw
@@ -29,6 +28,7 @@ from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
 from runparity._judge.sweep import STRETCH
+from runparity._runs import ownership
 from runparity._runs.folders import writing_to
 from runparity._sweeps.oracle import Swept
 from runparity._workers.attempt import Failure
@@ -41,40 +41,20 @@ def freeze(path: Path, out: Path | None, *, overwrite: bool) -> tuple[frozen.Pro
     import_export()
     outline, chosen = read_outline(path)
     folder = out or path.with_name(frozen.folder_name(outline.name, outline.version))
-    if (replaced := _frozen_digests(folder)) and not overwrite:
+    if ownership.own([folder / frozen.MANIFEST]) and not overwrite:
         raise UsageError(
             f"{folder} holds a profile, and its certificates verify only against it. "
             "Raise `version`, or give --overwrite if it was never released."
         )
     profile = guarded(lambda: _checked(_Freezer(outline, path.parent).profile(chosen)))
     with writing_to(folder):
-        for name, data in profile.files.items():
-            _check_replaceable(folder / name, {replaced.get(name), sha256(data)})
-        for name, data in profile.files.items():
-            write_atomically(folder / name, data)
+        files = {folder / name: data for name, data in profile.files.items()}
+        # An interrupted call has left files that no manifest lists yet.
+        same = {file for file in filter(is_plain_file, files) if file.read_bytes() == files[file]}
+        ownership.require_room(*(file for file in files if file not in same))
+        for file, data in files.items():
+            write_atomically(file, data)
     return profile, folder
-
-
-def _frozen_digests(folder: Path) -> dict[str, str]:
-    """Of the files of the profile in that folder, if it holds one."""
-    path = folder / frozen.MANIFEST
-    if not os.path.lexists(path):
-        return {}
-    try:
-        data = path.read_bytes() if path.is_file() else b""
-        return {**parse(frozen.Manifest, path.name, data).digests, path.name: sha256(data)}
-    except (Flaw, PermissionError):
-        raise _not_ours(path) from None
-
-
-def _check_replaceable(path: Path, digests: set[str | None]) -> None:
-    is_ours = path.is_file() and not path.is_symlink() and sha256(path.read_bytes()) in digests
-    if os.path.lexists(path) and not is_ours:
-        raise _not_ours(path)
-
-
-def _not_ours(path: Path) -> UsageError:
-    return UsageError(f"{path} is no part of a frozen profile. Move it, or give another --out.")
 
 
 class _Store:

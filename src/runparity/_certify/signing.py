@@ -62,15 +62,6 @@ def listed_digests(statement: bytes) -> dict[str, str]:
         raise Flaw(f"{STATEMENT} is not an in-toto statement.") from None
 
 
-def is_statement(data: bytes) -> bool:
-    """Whether it looks like one of ours. This checks nothing that it says."""
-    return _PREDICATE_TYPE.encode() in data
-
-
-def is_envelope(data: bytes) -> bool:
-    return _PAYLOAD_TYPE.encode() in data
-
-
 class PrivateKey:
     """A PEM file of openssl's, or a key of ssh-keygen's."""
 

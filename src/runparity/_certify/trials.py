@@ -12,7 +12,7 @@ from runparity._base.tensors import Overwrite, digest_of
 from runparity._certify import evidence
 from runparity._certify.differences import untruths
 from runparity._certify.documents import Flaw, parse
-from runparity._certify.evidence import Files, Trial
+from runparity._certify.evidence import Files, RowRun
 from runparity._certify.profile import FrozenRow, FrozenVector
 from runparity._certify.tensors import pack, unpack
 from runparity._certify.thaw import Thaw
@@ -28,7 +28,7 @@ class Judged:
     """`vectors` are this judge's, in the profile's order. `bits` is a digest of all the outputs."""
 
     record: str
-    trial: Trial
+    trial: RowRun
     vectors: list[VectorResult]
     bits: str
     sweep: SweepResult | None = None
@@ -60,7 +60,7 @@ def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str
     record = name + evidence.RECORD
     if record not in files:
         return None
-    trial = parse(Trial, record, files[record])
+    trial = parse(RowRun, record, files[record])
     cell = trial.cell
     if cell.status in evidence.NO_VERDICT:
         return None
@@ -97,7 +97,7 @@ def judge_trial(thaw: Thaw, row: FrozenRow, name: str, files: Files, runner: str
 
 
 def _calls(
-    trial: Trial, vector: FrozenVector, tensors: dict[str, torch.Tensor], file: str
+    trial: RowRun, vector: FrozenVector, tensors: dict[str, torch.Tensor], file: str
 ) -> Iterator[list[torch.Tensor]]:
     for call, count in enumerate(trial.outputs.get(vector.name, [])[: len(vector.calls)]):
         try:
@@ -108,7 +108,7 @@ def _calls(
 
 def _overwrites(
     thaw: Thaw,
-    trial: Trial,
+    trial: RowRun,
     vector: FrozenVector,
     outputs: list[list[torch.Tensor]],
     tensors: dict[str, torch.Tensor],

@@ -1,14 +1,12 @@
 """The file in a run's folder that names the checked model, so that its cells can run again."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from runparity._base.errors import UsageError
-from runparity._base.files import opening_of, write_atomically
 from runparity._check.request import Request
+from runparity._runs import ownership
 from runparity._runs.folders import writing_to
 from runparity._runs.output import Output, holds_run
 from runparity._setup.options import RunOptions
@@ -36,8 +34,7 @@ def require_room(output: Output, text: str) -> None:
             f"the run in {output.folder} is of another model, or other inputs, dtypes or gates. "
             f"Give another --out, or finish it with: runparity run --resume --out {output.folder}"
         )
-    if os.path.lexists(file) and not opening_of(file).startswith(_HEADER.partition("\n")[0]):
-        raise UsageError(f"{output.folder / FILE} is not runparity's. Give another --out.")
+    ownership.require_room(file)
 
 
 @contextlib.contextmanager
@@ -52,19 +49,12 @@ def placed(options: RunOptions, text: str) -> Iterator[RunOptions]:
     file = output.path / FILE
     with writing_to(output.path):
         before = file.read_bytes() if file.exists() else None
-        write_atomically(file, text)
+        ownership.write(file, text)
     try:
         yield replace(options, suite=[str(output.folder / FILE)], out=str(output.folder))
     except UsageError:
         if before is not None:
-            write_atomically(file, before)
+            ownership.write(file, before)
         elif not holds_run(output.path):
-            _remove(file, is_new)
+            (ownership.clear if is_new else ownership.remove)([file])
         raise
-
-
-def _remove(file: Path, with_folder: bool) -> None:
-    file.unlink()
-    if with_folder:
-        with contextlib.suppress(OSError):
-            file.parent.rmdir()

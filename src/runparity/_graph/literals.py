@@ -9,11 +9,12 @@ from typing import Any
 import torch
 
 from runparity._base.errors import UsageError
-from runparity._base.files import opening_of, write_atomically
+from runparity._base.files import write_atomically
 from runparity._base.tensors import dense, raw_bytes
 from runparity._base.torch_internals import QUANTISED_OPERATORS
 from runparity._graph.graph import Graph, all_steps
 from runparity._graph.source import PRELUDE, enclosed, modules_used
+from runparity._runs import ownership
 
 MAX_SPELLED_ELEMENTS = 256
 _DEFINED_IN = {"quantized_decomposed": QUANTISED_OPERATORS}
@@ -61,7 +62,7 @@ class Literals:
                     f"the failure needs an operator of torch.ops.{library}, and no package "
                     f"named {library} defines it. Move its definition into one."
                 )
-        return [*modules_used(graph), *["pathlib"] * bool(self._data), *sorted(libraries)]
+        return [*modules_used(graph), *(["pathlib"] if self._data else []), *sorted(libraries)]
 
     def prelude(self) -> str:
         reader = _READER.format(name=self._data_file.name)
@@ -75,8 +76,8 @@ class Literals:
             contents[folder / self._data_file.name] = bytes(self._data)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            if not self._data and reads_data(folder / self._path.name):
-                (folder / self._data_file.name).unlink(missing_ok=True)
+            if not self._data:
+                ownership.remove([folder / self._data_file.name])
             for path, content in contents.items():
                 write_atomically(path, content)
         except OSError as error:
@@ -113,12 +114,6 @@ class Literals:
 
 def data_file(path: Path) -> Path:
     return path.with_suffix(".bin")
-
-
-def reads_data(path: Path) -> bool:
-    """Whether the file was written with a data file, which is then runparity's too."""
-    line = _READER.format(name=data_file(path).name).partition("\n")[0]
-    return line in opening_of(path)
 
 
 def _nested(tensor: torch.Tensor) -> str:

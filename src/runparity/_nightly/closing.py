@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runparity._api.records import Run
-from runparity._base.files import write_atomically
 from runparity._base.text import counted
 from runparity._nightly.bisections import bisections
 from runparity._nightly.home import BISECTIONS, Home, discard
 from runparity._nightly.missing import add_missing_runners, name_of
+from runparity._runs import ownership
 from runparity._runs.defects.catalogue import Catalogue
 from runparity._runs.diff import compare
 from runparity._runs.merge import merge
@@ -76,4 +76,4 @@ class Closer:
             self.say(text)
             log += text
         if log:
-            write_atomically(draft / BISECTIONS, log)
+            ownership.write(draft / BISECTIONS, log)

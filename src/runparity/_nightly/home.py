@@ -1,13 +1,12 @@
 """The folder that carries the nights: `parts/`, `history/` and `site/`, each by channel."""
 
-import contextlib
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from runparity._base.files import opening_of
-from runparity._runs.output import holds_run
-from runparity._runs.ownership import remove_run
+from runparity._runs import ownership
+from runparity._runs.folders import remove_if_empty
+from runparity._runs.output import holds_run, remove_run
 
 BISECTIONS = "bisect.txt"
 
@@ -48,18 +47,8 @@ class Home:
         return sorted(f.name for f in (self.path / "history").glob("*") if self.nights(f.name))
 
 
-def has_bisections(folder: Path) -> bool:
-    return opening_of(folder / BISECTIONS).startswith("$ runparity bisect ")
-
-
 def discard(run: Path) -> None:
     """Remove what runparity wrote there."""
     remove_run(run)
-    if has_bisections(run):
-        (run / BISECTIONS).unlink()
+    ownership.remove([run / BISECTIONS])
     remove_if_empty(run)
-
-
-def remove_if_empty(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        folder.rmdir()

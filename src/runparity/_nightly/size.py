@@ -3,8 +3,8 @@
 from html import escape
 from pathlib import Path
 
-from runparity._base.files import write_atomically
 from runparity._base.text import counted
+from runparity._runs import ownership
 from runparity._runs.history import History, RunTotals
 
 # GitHub Pages takes 1 GB, and a site has at most two channels.
@@ -19,12 +19,12 @@ def shorten_old_pages(site: Path, history: History) -> None:
             return
         page = site / "runs" / night.name / "matrix.html"
         excess -= page.stat().st_size
-        write_atomically(page, _short_page(night, site.name))
+        ownership.write(page, _short_page(night, site.name))
         excess += page.stat().st_size
 
 
 def _short_page(night: RunTotals, channel: str) -> str:
-    """Its title has the form of a matrix's, by which runparity knows the file as its own."""
+    """Its title has the form of a matrix's, by which a copy without its record is known."""
     runners = night.runners.values()
     passed = sum(runner.statuses.get("pass", 0) for runner in runners)
     cells = counted(sum(sum(runner.statuses.values()) for runner in runners), "cell")

@@ -14,9 +14,10 @@ from runparity._runs.diff_environment import (
 )
 from runparity._runs.diff_failure import failure_changes
 from runparity._runs.diff_sweep import sweep_changes
+from runparity._runs.upgrade import predates_inconclusive
 
 ChangeKind = Literal["regression", "lost", "changed", "drift", "fix", "added"]
-Finding = tuple[ChangeKind, str]
+News = tuple[ChangeKind, str]
 
 CHANGE_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
 BAD_NEWS: tuple[ChangeKind, ...] = ("regression", "lost")
@@ -89,7 +90,7 @@ def _change(kind: ChangeKind, old: Cell | None, new: Cell | None) -> Change:
     )
 
 
-def _explained(finding: Finding, old: Run, before: Cell, new: Run, cell: Cell) -> Change:
+def _explained(finding: News, old: Run, before: Cell, new: Run, cell: Cell) -> Change:
     change = _change(finding[0], before, cell)
     change.detail = finding[1]
     change.context = cell_differences(before, cell)
@@ -110,12 +111,12 @@ def _regressed_class(old: Cell, new: Cell) -> str | None:
     return min(regressed, key=failed.__contains__, default=None)
 
 
-def _classify(old: Cell, new: Cell) -> Finding | None:
+def _classify(old: Cell, new: Cell) -> News | None:
     """The worst news about a cell. A failing cell can regress further, in another vector."""
     return min(_findings(old, new), key=lambda found: CHANGE_KINDS.index(found[0]), default=None)
 
 
-def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
+def _findings(old: Cell, new: Cell) -> Iterator[News]:
     missed_before = {gate.requirement for gate in old.missed_gates}
     met_before = {name for figure in old.agreement for name in figure.requirements} - missed_before
     yield from (("regression", g.words) for g in new.missed_gates if g.requirement in met_before)
@@ -137,13 +138,12 @@ def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
         yield from (("changed", detail) for detail in failure_changes(old, new))
 
 
-def _vector_findings(old: Cell, new: Cell) -> Iterator[Finding]:
+def _vector_findings(old: Cell, new: Cell) -> Iterator[News]:
     vectors = {vector.name: vector for vector in new.vectors}
     for before in old.vectors:
         now = vectors.pop(before.name, None)
-        # Format 1, which has no digest, called a vector that proves nothing a pass.
-        is_renamed = now and (before.status, now.status) == _UNFAULTED and new.case_digest
-        if is_renamed and not old.case_digest:
+        is_renamed = now and (before.status, now.status) == _UNFAULTED
+        if is_renamed and predates_inconclusive(old) and not predates_inconclusive(new):
             continue
         if finding := _vector_finding(before, now, new):
             yield finding[0], f"vector {before.name}: {finding[1]}"
@@ -169,7 +169,7 @@ def _transition(old: Cell | VectorResult, new: Cell | VectorResult) -> ChangeKin
     return "added" if fails or _evidence(new) > _evidence(old) else None
 
 
-def _vector_finding(old: VectorResult, new: VectorResult | None, cell: Cell) -> Finding | None:
+def _vector_finding(old: VectorResult, new: VectorResult | None, cell: Cell) -> News | None:
     if new is None:
         return ("lost", "no longer run") if _evidence(old) == _VERDICT else None
     if kind := _transition(old, new):
@@ -188,7 +188,7 @@ def _stages(old: Cell, new: Cell) -> str:
     return f"stage {old.stage} -> {new.stage}" if old.stage != new.stage else ""
 
 
-def _drift(old: float | None, new: float | None) -> Finding | None:
+def _drift(old: float | None, new: float | None) -> News | None:
     if old is None or new is None or not new >= max(old * DRIFT_FACTOR, old + DRIFT_RISE):
         return None
     return "drift", f"uses {new:.0%} of its allowance, up from {old:.0%}"

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runparity._api.records import Cell, Environment, Run
+from runparity._runs.upgrade import LATER_SETTINGS
 
 # CI machines get a new name every night, and the rest is covered by other fields.
 _IGNORED = {"host", "runner", "selector", "harness"}
-# Format 1 did not record these, so their absence is no change.
-_NOT_IN_FORMAT_1 = ("adapter", "fingerprint", "limits")
 # The values of these tell a reader nothing, or are private.
 _WITHOUT_VALUES = {
     "fingerprint": "the runner's code, options or toolchain changed",
@@ -26,7 +25,7 @@ def environment_differences(old: Run, new: Run) -> dict[str, list[str]]:
     differences = {}
     for runner in filter(before.__contains__, after):
         was, now = before[runner], after[runner]
-        lacking = {f for f in _NOT_IN_FORMAT_1 if f not in _fields(was) or f not in _fields(now)}
+        lacking = {f for f in LATER_SETTINGS if f not in _fields(was) or f not in _fields(now)}
         changed = [name for name in {**was, **now} if was.get(name) != now.get(name)]
         changed = [name for name in changed if name.partition(".")[0] not in lacking]
         if changed:

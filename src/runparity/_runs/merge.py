@@ -1,27 +1,26 @@
 """Joining shards, or different machines' columns, into one run."""
 
-import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from runparity._api.cases import CATEGORIES
-from runparity._api.records import Cell, Environment, Run, Shard
+from runparity._api.records import Cell, Environment, Run, Shard, other_shards
 from runparity._api.vocabulary import STATUSES
 from runparity._base.errors import UsageError
+from runparity._runs import ownership
 from runparity._runs.defects.catalogue import Catalogue
 from runparity._runs.defects.naming import name_defects
 from runparity._runs.diff import verdict
 from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.gates import unmet_gates_of
 from runparity._runs.merge_checks import check_parts
-from runparity._runs.output import holds_run
-from runparity._runs.ownership import log_name, remove_run, require_room_for_run
-from runparity._runs.secrets import hide_stored_options
+from runparity._runs.output import holds_run, log_name, remove_run, require_room_for_run
 from runparity._runs.store import load_run, save_run, write_reports
+from runparity._runs.upgrade import predates_inconclusive
 
 _EXAMPLES = 3
 _JUDGING_OPTIONS = {
@@ -69,8 +68,6 @@ def merge(
     _check_destination(paths, out, overwrite)
     parts = [_Part(path, load_run(path)) for path in paths]
     runs = [part.run for part in parts]
-    for run in runs:
-        hide_stored_options(run)
     doubts = check_parts(dict(parts))
     environments = _unite_environments(runs)
     different_inputs = _different_inputs(runs)
@@ -175,9 +172,10 @@ def _choose_cells(parts: Sequence[_Part]) -> tuple[list[_Candidate], list[str]]:
     chosen, duplicates = [], []
     for name, candidates in by_id.items():
         ran = [c for c in candidates if c.cell.has_verdict or c.cell.status == "inconclusive"]
-        if any(c.cell.status == "inconclusive" and c.cell.case_digest for c in ran):
-            # A pass with no digest is of format 1, which did not ask whether it proved anything.
-            candidates = [c for c in ran if c.cell.status != "pass" or c.cell.case_digest]
+        if any(c.cell.status == "inconclusive" and not predates_inconclusive(c.cell) for c in ran):
+            candidates = [
+                c for c in ran if c.cell.status != "pass" or not predates_inconclusive(c.cell)
+            ]
         best = min(candidates, key=lambda candidate: _precedence(candidate.cell))
         if sum(c.cell.has_verdict for c in ran) > 1:
             duplicates.append(name)
@@ -205,38 +203,21 @@ def _different_inputs(runs: Sequence[Run]) -> dict[str, dict[str, list[str]]]:
 
 
 def _missing_shards(runs: Sequence[Run]) -> list[Shard]:
-    present = dict.fromkeys(map(_key, _held_shards(runs)))
-    named = [*present, *(_key(shard) for run in runs for shard in run.missing_shards)]
-    return _shards(key for key in _whole_plans(named) if key not in present)
+    held = _held_shards(runs)
+    named = [*held, *(shard for run in runs for shard in run.missing_shards)]
+    return other_shards(named, held)
 
 
 def _held_shards(runs: Sequence[Run]) -> list[Shard]:
-    held = [_key(shard) for run in runs for shard in (run.shard, *run.merged_shards) if shard]
-    # A merge without `merged_shards` holds all of a plan but what it lists as missing.
-    for run in runs:
-        absent = [_key(shard) for shard in run.missing_shards]
-        held += [key for key in _whole_plans(absent) if key not in absent]
-    return _shards(dict.fromkeys(held))
-
-
-def _shards(keys: Iterable[tuple[str, int, int]]) -> list[Shard]:
-    return [Shard(plan=plan, count=count, index=index) for plan, count, index in keys]
-
-
-def _key(shard: Shard) -> tuple[str, int, int]:
-    return shard.plan, shard.count, shard.index
-
-
-def _whole_plans(keys: Sequence[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
-    plans = dict.fromkeys((plan, count) for plan, count, _ in keys)
-    return [(plan, count, index) for plan, count in plans for index in range(1, count + 1)]
+    held = (shard for run in runs for shard in (run.shard, *run.merged_shards) if shard)
+    return list({shard.key: shard for shard in held}.values())
 
 
 def _duplicate_shards(parts: Sequence[_Part]) -> list[str]:
     paths: dict[tuple[str, int, int], list[str]] = defaultdict(list)
     for part in parts:
         if part.run.shard:
-            paths[_key(part.run.shard)].append(str(part.path))
+            paths[part.run.shard.key].append(str(part.path))
     return [
         f"{index}/{count} ({' and '.join(found)})"
         for (_, count, index), found in paths.items()
@@ -255,8 +236,7 @@ def _copy_logs(chosen: Sequence[_Candidate], parts: Sequence[_Part], out: Path) 
         # Named afresh, so that no path from a stored run decides where a file is written.
         cell.log = log_name(cell.id) if source else ""
         if source:
-            (out / cell.log).parent.mkdir(exist_ok=True)
-            shutil.copyfile(source, out / cell.log)
+            ownership.write(out / cell.log, source.read_bytes())
         else:
             missing.append(cell.id)
     return missing
@@ -271,7 +251,10 @@ def _file_within(folder: Path, name: str) -> Path | None:
 
 
 def _merged_run(
-    runs: Sequence[Run], cells: list[Cell], environments: dict[str, Environment], found: Findings
+    runs: Sequence[Run],
+    cells: list[Cell],
+    environments: dict[str, Environment],
+    found: Findings,
 ) -> Run:
     selection, disputed = _unite_selections(runs)
     used = {cell.environment for cell in cells}

@@ -19,7 +19,7 @@ class _Sightings:
         self._parts: dict[tuple[str, Hashable], dict[str, Path]] = defaultdict(dict)
 
     def add(self, name: str, value: str, part: Path, *circumstances: Hashable) -> None:
-        """Values are compared only under equal circumstances. Format 1 lacks some values."""
+        """Values are compared only under equal circumstances. An empty one is unknown."""
         if value:
             self._parts[name, circumstances].setdefault(value, part)
 

@@ -1,20 +1,24 @@
 """The folder that a run is written to."""
 
+import hashlib
 import os
+import re
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
-import filelock
-
+from runparity._api.cases import CATEGORIES
 from runparity._api.records import Cell, Run
 from runparity._base.errors import UsageError
-from runparity._base.files import write_atomically
+from runparity._runs import ownership
+from runparity._runs.folders import locked, writing_to
 from runparity._runs.journal import JOURNAL_FILE, Journal
-from runparity._runs.ownership import log_name, remove_reports, remove_run, require_room_for_run
 from runparity._runs.public import TAIL_CHARACTERS
-from runparity._runs.store import RESULTS_FILE, load_run
+from runparity._runs.store import RESULTS_FILE, load_run, report_files
 
+_LOGS = "logs"
+_MAX_LOG_NAME = 100
 _DEFAULT_PARENT = Path("runs")
 # Locking empties the file, so it has a name that nobody else uses.
 _LOCK = ".runparity.lock"
@@ -23,6 +27,33 @@ _LOCK = ".runparity.lock"
 def holds_run(folder: Path) -> bool:
     """A path that cannot be read holds none, and writing to it will name the cause."""
     return any(os.path.exists(folder / name) for name in (RESULTS_FILE, JOURNAL_FILE))
+
+
+def log_name(cell_id: str) -> str:
+    """Its digest keeps it apart from other cells' logs, and from any file of the user's."""
+    digest = hashlib.sha256(cell_id.encode()).hexdigest()[:8]
+    name = re.sub(r"[^\w.@+-]+", "_", cell_id, flags=re.ASCII)[:_MAX_LOG_NAME]
+    return f"{_LOGS}/{name}-{digest}.log"
+
+
+def require_room_for_run(folder: Path) -> None:
+    files = folder / JOURNAL_FILE, folder / RESULTS_FILE, *report_files(folder)
+    ownership.require_room(*files, folders=[folder / _LOGS])
+
+
+def remove_reports(folder: Path) -> None:
+    """With those of each class of vector, which `report --vectors` puts beside them."""
+    ownership.remove(report_files(folder))
+    for view in (folder / f"vectors-{category}" for category in CATEGORIES):
+        if not holds_run(view):
+            ownership.clear(report_files(view))
+
+
+def remove_run(folder: Path) -> None:
+    """The reports go first, so that none outlives its run if this is killed."""
+    remove_reports(folder)
+    ownership.clear((folder / _LOGS).glob("*.log"))
+    ownership.remove([folder / RESULTS_FILE, folder / JOURNAL_FILE])
 
 
 class Wishes(Protocol):
@@ -38,7 +69,7 @@ class Output:
 
     def __init__(self, options: Wishes, *, can_resume: bool = True) -> None:
         self._options, self._can_resume = options, can_resume
-        self._lock: filelock.BaseFileLock | None = None
+        self._lock = ExitStack()
         chosen = Path(options.out).expanduser() if options.out else None
         self.folder = chosen or (_latest() if options.resume else _DEFAULT_PARENT)
         self._base = Path.cwd()
@@ -52,21 +83,10 @@ class Output:
         return self._base / self.folder
 
     def claim(self) -> None:
-        try:
-            if not (self._options.out or self._options.resume):
+        if not (self._options.out or self._options.resume):
+            with writing_to(self.path):
                 self.folder = _new_folder(self.path).relative_to(self._base)
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = filelock.FileLock(self.path / _LOCK, timeout=0, thread_local=False)
-            self._lock.acquire()
-        except filelock.Timeout:
-            self._lock = None
-            raise UsageError(
-                f"another run is writing to {self.folder}. Give another --out."
-            ) from None
-        except OSError as error:
-            raise UsageError(
-                f"cannot write to {self.folder}: {error.strerror}. Give another --out."
-            ) from None
+        self._lock.enter_context(locked(self.path / _LOCK, "run"))
         self._check()
 
     def begin(self, run: Run) -> Journal:
@@ -74,7 +94,7 @@ class Output:
         (remove_reports if self.earlier else remove_run)(self.path)
         run.started_in = [str(self._base)]
         journal = Journal(self.path, run)
-        (self.path / RESULTS_FILE).unlink(missing_ok=True)
+        ownership.remove([self.path / RESULTS_FILE])
         return journal
 
     def write_log(self, cell: Cell, log: str) -> None:
@@ -83,14 +103,11 @@ class Output:
         if cell.status != "pass":
             cell.log_tail = log[-TAIL_CHARACTERS:]
         name = log_name(cell.id)
-        (self.path / name).parent.mkdir(exist_ok=True)
-        write_atomically(self.path / name, log)
+        ownership.write(self.path / name, log)
         cell.log = name
 
     def release(self) -> None:
-        if self._lock is not None:
-            (self.path / _LOCK).unlink(missing_ok=True)
-            self._lock.release()
+        self._lock.close()
 
     def _check(self) -> None:
         options = self._options
@@ -115,7 +132,6 @@ def _latest() -> Path:
 
 def _new_folder(parent: Path) -> Path:
     stamp = f"{datetime.now():%Y-%m-%d-%H%M%S}"
-    parent.mkdir(exist_ok=True)
     number = 1
     while True:
         folder = parent / (stamp if number == 1 else f"{stamp}-{number}")

@@ -1,135 +1,81 @@
-"""Which files in a folder runparity made. It removes or replaces no others.
+"""The record of the files that runparity wrote. It removes or replaces no others.
 
-They are known by their contents, so a folder may be copied, or come from any release.
+Each folder has its own, with a digest for each file, so a folder may be moved or copied.
 """
 
-import contextlib
+import functools
 import hashlib
 import os
-import re
 from collections.abc import Iterable
-from importlib import import_module
-from importlib.metadata import EntryPoint
 from pathlib import Path
 
-from runparity._api.cases import CATEGORIES
 from runparity._base.errors import UsageError
-from runparity._base.files import opening_of
-from runparity._base.plugins import registered
-from runparity._runs.journal import JOURNAL_FILE
-from runparity._runs.store import RESULTS_FILE, load_run
+from runparity._base.files import encoded, is_plain_file, sha256_of, write_atomically
+from runparity._runs.folders import remove_if_empty
+from runparity._runs.unrecorded import derive_record, has_own_heading
 
-LOGS = "logs"
-HISTORY_FILE = "history.json"
-_MAX_LOG_NAME = 100
-# Only the opening, so that a run which was cut short is still known.
-_RUN = re.compile(r'\{\s*"format":\s*\d+,\s*"started":\s*"[^"]*",\s*"finished":')
-_HISTORY = re.compile(r'\{"runs":\[\{"name":"[^"]*","started":"[^"]*","complete":')
-# What `merge` called its copies in format 1.
-_NUMBERED_LOG = re.compile(rf"{LOGS}/\d+\.log")
+RECORD = ".runparity-files"
 
 
-def log_name(cell_id: str) -> str:
-    """Its digest keeps it apart from other cells' logs, and from any file of the user's."""
-    digest = hashlib.sha256(cell_id.encode()).hexdigest()[:8]
-    name = re.sub(r"[^\w.@+-]+", "_", cell_id, flags=re.ASCII)[:_MAX_LOG_NAME]
-    return f"{LOGS}/{name}-{digest}.log"
+def write(file: Path, content: str | bytes) -> None:
+    """The entry comes first and the earlier ones stay, so a kill leaves no file unaccounted for."""
+    data, folder = encoded(content), file.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / RECORD).exists():
+        write_atomically(folder / RECORD, "".join(_line(*entry) for entry in derive_record(folder)))
+    with (folder / RECORD).open("ab") as record:
+        record.write(encoded(_line(file.name, hashlib.sha256(data).hexdigest())))
+    write_atomically(file, data)
 
 
-def require_room_for_run(folder: Path) -> None:
-    for name in (JOURNAL_FILE, RESULTS_FILE):
-        require_own(folder / name, _is_run(folder / name))
-    require_own(folder / LOGS, os.path.isdir(folder / LOGS))
-    require_room_for_reports(folder)
+def own(paths: Iterable[Path]) -> list[Path]:
+    """Those that runparity wrote, in their order."""
+    record_of = functools.cache(_read)
+
+    def is_own(file: Path) -> bool:
+        digests = record_of(file.parent).get(file.name)
+        return bool(digests and sha256_of(file) in digests) or has_own_heading(file)
+
+    return [path for path in paths if is_plain_file(path) and is_own(path)]
 
 
-def require_room_for_reports(folder: Path, suffix: str = "") -> None:
-    own = _own_reports(folder)
-    for report in registered("reports").values():
-        if report.name.endswith(suffix):
-            require_own(folder / report.name, folder / report.name in own)
+def require_room(*files: Path, folders: Iterable[Path] = ()) -> None:
+    """Call before any work, with all that it will write."""
+    usable = {*own(files), *filter(os.path.isdir, folders := list(folders))}
+    for path in (*folders, *files):
+        if path not in usable and os.path.lexists(path):
+            raise UsageError(f"{path} is not runparity's. Move it, or give another --out.")
 
 
-def require_room_for_history(folder: Path) -> None:
-    is_site = bool(_HISTORY.match(opening_of(folder / HISTORY_FILE)))
-    require_own(folder / HISTORY_FILE, is_site)
-    own = _recognised(folder, registered("history").values(), is_site)
-    for page in registered("history").values():
-        require_own(folder / page.name, folder / page.name in own)
-
-
-def require_own(path: Path, is_own: bool) -> None:
-    if not is_own and os.path.lexists(path):
-        raise UsageError(f"{path} is not runparity's. Move it, or give another --out.")
-
-
-def remove_reports(folder: Path) -> None:
-    """With those of each class of vector, which `report --vectors` puts beside them."""
-    for report in _own_reports(folder):
-        report.unlink()
-    for view in (folder / f"vectors-{category}" for category in CATEGORIES):
-        if not _holds_own_run(view):
-            _remove_from(view, _own_reports(view))
-
-
-def remove_run(folder: Path) -> None:
-    """The reports go first, so that none outlives its run if this is killed."""
-    remove_reports(folder)
-    files = [folder / name for name in (RESULTS_FILE, JOURNAL_FILE) if _is_run(folder / name)]
-    if files:
-        _remove_from(folder / LOGS, _own_logs(folder))
-    for file in files:
+def remove(paths: Iterable[Path]) -> set[Path]:
+    """Remove those that runparity wrote, and a record with its last file. Return the folders."""
+    for file in (files := own(paths)):
         file.unlink()
+    for folder in (folders := {file.parent for file in files}):
+        if not any((folder / name).exists() for name in _read(folder)):
+            (folder / RECORD).unlink(missing_ok=True)
+    return folders
 
 
-def _is_run(file: Path) -> bool:
-    if not (opening := opening_of(file)):
-        return False
-    if _RUN.match(opening):
-        return True
-    try:  # A formatter may have sorted its keys.
-        return {"selection", "environments"} <= load_run(file).model_fields_set
-    except UsageError:
-        return False
+def clear(paths: Iterable[Path]) -> None:
+    """Also remove each folder that this leaves empty."""
+    for folder in remove(paths):
+        remove_if_empty(folder)
 
 
-def _holds_own_run(folder: Path) -> bool:
-    return any(_is_run(folder / name) for name in (JOURNAL_FILE, RESULTS_FILE))
+def _line(name: str, digest: str) -> str:
+    """It begins with the line break, since a full disk may have cut the last one short."""
+    return f"\n{digest}  {name}"
 
 
-def _own_reports(folder: Path) -> list[Path]:
-    return _recognised(folder, registered("reports").values(), _holds_own_run(folder))
-
-
-def _recognised(folder: Path, formats: Iterable[EntryPoint], is_own_folder: bool) -> list[Path]:
-    """A format with no SIGNATURE is known only by the company that its file keeps."""
-    signed, unsigned = [], []
-    for each in formats:
-        file = folder / each.name
-        if os.path.islink(file) or not os.path.isfile(file):
-            continue
-        signature = getattr(import_module(each.module), "SIGNATURE", None)
-        if signature is None:
-            unsigned.append(file)
-        elif re.search(signature, opening_of(file)):
-            signed.append(file)
-    return [*unsigned, *signed] if signed or is_own_folder else []
-
-
-def _own_logs(folder: Path) -> list[Path]:
-    try:
-        cells = load_run(folder).cells
-    except UsageError:
-        return []  # A damaged run does not say which logs were its own, so all stay.
-    names = {log_name(cell.id) for cell in cells}
-    names |= {cell.log for cell in cells if _NUMBERED_LOG.fullmatch(cell.log)}
-    return [file for file in (folder / LOGS).glob("*.log") if f"{LOGS}/{file.name}" in names]
-
-
-def _remove_from(folder: Path, files: list[Path]) -> None:
-    """And the folder, if they were all that it held."""
-    for file in files:
-        file.unlink()
-    if files:
-        with contextlib.suppress(OSError):
-            folder.rmdir()
+def _read(folder: Path) -> dict[str, set[str]]:
+    record: dict[str, set[str]] = {}
+    if is_plain_file(folder / RECORD):
+        lines = (folder / RECORD).read_text("utf-8", "replace").splitlines()
+        entries = [(name, digest) for digest, _, name in (line.partition("  ") for line in lines)]
+    else:
+        entries = derive_record(folder)
+    for name, digest in entries:
+        if name:
+            record.setdefault(name, set()).add(digest)
+    return record

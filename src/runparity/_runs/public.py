@@ -73,7 +73,7 @@ class _Places:
         return _PATH_IN_ARGUMENT.sub(lambda match: self._relative(match[0]), word)
 
     def _relative(self, path: str) -> str:
-        """Earlier releases did not store the folder. It is most likely the current one."""
+        """If the run does not say where it started, that was most likely the current folder."""
         if not self._folders and not path.startswith(os.path.join(os.getcwd(), "")):
             is_here = os.path.exists(path) or os.path.exists(path.rpartition(":")[0])
             return os.path.relpath(path) if is_here else os.path.basename(path)

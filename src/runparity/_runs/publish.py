@@ -8,8 +8,8 @@ from pathlib import Path
 
 from runparity._api.records import Comparison, Night, Run
 from runparity._base.errors import UsageError
-from runparity._base.files import write_atomically
 from runparity._base.plugins import registered
+from runparity._runs import ownership
 from runparity._runs.defects.catalogue import Catalogue
 from runparity._runs.defects.naming import name_defects
 from runparity._runs.diff import compare
@@ -17,17 +17,11 @@ from runparity._runs.folders import folder_of, writing_to
 from runparity._runs.history import History, HistoryBuilder
 from runparity._runs.journal import JOURNAL_FILE
 from runparity._runs.output import holds_run
-from runparity._runs.ownership import (
-    HISTORY_FILE,
-    require_own,
-    require_room_for_history,
-    require_room_for_reports,
-    require_room_for_run,
-)
 from runparity._runs.public import public_view, without_earlier_hosts
-from runparity._runs.secrets import hide_stored_options
-from runparity._runs.store import load_run, save_run, write_reports
+from runparity._runs.store import RESULTS_FILE, load_run, report_files, save_run, write_reports
 from runparity._runs.vector_class import narrow
+
+_HISTORY_FILE = "history.json"
 
 
 def publish_run(
@@ -43,7 +37,7 @@ def publish_run(
     if out.resolve() != folder and holds_run(out):
         raise UsageError(f"{out} holds another run. Name another folder with --out.")
     is_unsaved = out.resolve() == folder and path.is_dir() and (folder / JOURNAL_FILE).is_file()
-    (require_room_for_run if is_unsaved else require_room_for_reports)(out)
+    ownership.require_room(*report_files(out), *([out / RESULTS_FILE] if is_unsaved else []))
     with writing_to(out):
         if out.resolve() != folder:
             _point_logs_at(shown, Path(os.path.relpath(folder, out.resolve())))
@@ -72,30 +66,28 @@ def publish_history(
             night = Night(name=name, site="../..", earlier=earlier, later=later, failing=failing)
             run.night = night
             builder.add(name, public_view(run))
-            _write_copy(run, out / "runs" / name, ".html")
+            write_reports(run, out / "runs" / name, ".html")
             previous = run
         night.site = ".."
-        _write_copy(run, out / "latest")
+        write_reports(run, out / "latest")
         history = builder.build()
-        write_atomically(out / HISTORY_FILE, history.model_dump_json())
+        ownership.write(out / _HISTORY_FILE, history.model_dump_json())
         for page in registered("history").values():
-            write_atomically(out / page.name, page.load()(history))
+            ownership.write(out / page.name, page.load()(history))
     return history
 
 
 def require_room_for_site(out: Path, names: Iterable[str]) -> None:
-    require_room_for_history(out)
-    require_own(out / "runs", os.path.isdir(out / "runs"))
+    pages = (out / name for name in (_HISTORY_FILE, *registered("history")))
+    ownership.require_room(*pages, folders=[out / "runs"])
     copies = {out / "runs" / name: ".html" for name in names} | {out / "latest": ""}
     for folder, suffix in copies.items():
-        require_own(folder, os.path.isdir(folder))
         if holds_run(folder):
             raise UsageError(f"{folder} holds a run, and the site needs that path. Change --out.")
-        require_room_for_reports(folder, suffix)
+        ownership.require_room(*report_files(folder, suffix), folders=[folder])
 
 
 def _view(run: Run, category: str | None, catalogue: Catalogue) -> Run:
-    hide_stored_options(run)
     shown = narrow(run.model_copy(deep=True), category) if category else run
     name_defects(shown, catalogue)
     return shown
@@ -109,11 +101,6 @@ def _point_logs_at(run: Run, folder: Path) -> None:
     for cell in run.cells:
         if cell.log:
             cell.log = (folder / cell.log).as_posix()
-
-
-def _write_copy(run: Run, folder: Path, suffix: str = "") -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_reports(run, folder, suffix)
 
 
 def _oldest_first(paths: Sequence[Path]) -> list[Path]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from runparity._api.records import Cell, Environment, Run
+from runparity._api.records import Cell, Environment
 from runparity._api.signature import Signature
 from runparity._runs.rewriting import rewritten
 
@@ -72,14 +72,6 @@ class Secrets:
             wording = Signature.of(hidden).wording
             hidden.signature = hidden.signature.model_copy(update={"wording": wording})
         return hidden
-
-
-def hide_stored_options(run: Run) -> None:
-    """Earlier releases stored the options, and messages as the toolchain gave them."""
-    secrets = {name: Secrets(each, each.options) for name, each in run.environments.items()}
-    for place, cell in enumerate(run.cells):
-        if cell.environment in secrets:
-            run.cells[place] = secrets[cell.environment].hide_in(cell)
 
 
 def _pattern(value: str) -> str:

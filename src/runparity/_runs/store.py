@@ -12,8 +12,9 @@ from pydantic import ValidationError
 
 from runparity._api.records import FORMAT, Run
 from runparity._base.errors import UsageError
-from runparity._base.files import first_problem, write_atomically
+from runparity._base.files import first_problem
 from runparity._base.plugins import registered
+from runparity._runs import ownership
 from runparity._runs.journal import JOURNAL_FILE, read_journal
 from runparity._runs.public import public_view
 from runparity._runs.upgrade import upgraded
@@ -82,13 +83,16 @@ def _parse(stored: bytes) -> object:
 
 
 def save_run(run: Run, folder: Path) -> None:
-    write_atomically(folder / RESULTS_FILE, run.model_dump_json())
+    ownership.write(folder / RESULTS_FILE, run.model_dump_json())
 
 
 @_collector_paused()
 def write_reports(run: Run, folder: Path, suffix: str = "") -> None:
     """Write every registered report with that suffix. An entry point's name is its file's."""
     shown = public_view(run)
-    for report in registered("reports").values():
-        if report.name.endswith(suffix):
-            write_atomically(folder / report.name, report.load()(shown))
+    for file in report_files(folder, suffix):
+        ownership.write(file, registered("reports")[file.name].load()(shown))
+
+
+def report_files(folder: Path, suffix: str = "") -> list[Path]:
+    return [folder / name for name in registered("reports") if name.endswith(suffix)]

@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import os
-import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,19 +10,14 @@ from typing import Any, NamedTuple
 import click
 
 from runparity._base.errors import UsageError
-from runparity._base.files import opening_of
 from runparity._base.imports import import_export
 from runparity._base.text import printable
-from runparity._graph.literals import data_file, reads_data
+from runparity._graph.literals import data_file
+from runparity._runs import ownership
 from runparity._setup.options import RunOptions
 from runparity._triage.inquiry import Inquiry, open_inquiry
 from runparity._triage.target import Target, find_target
 from runparity._workers.guard import guarded
-
-# How the files of `reduce` and of `repro` begin.
-_OWN_OPENING = re.compile(
-    r"# Reduced from .*\n# On |# On .*\n(#.*\n){2}# The exit status is 0 once"
-)
 
 
 class Answer(NamedTuple):
@@ -87,11 +80,8 @@ def check_destination(path: Path, overwrite: bool) -> None:
     """Before the search, so that none is wasted."""
     if path.suffix.lower() != ".py" or path.is_dir():
         raise UsageError(f"--out {path} is not a Python file's name. End it in .py.")
-    is_own = bool(_OWN_OPENING.match(opening_of(path)))
-    for file, may_go in {path: is_own, data_file(path): is_own and reads_data(path)}.items():
-        if os.path.lexists(file) and not may_go:
-            raise UsageError(f"{file} is not runparity's. Move it, or give another --out.")
-        if file.exists() and not overwrite:
-            raise UsageError(f"{file} exists. Choose another --out, or give --overwrite.")
+    ownership.require_room(path, data_file(path))
+    if path.exists() and not overwrite:
+        raise UsageError(f"{path} exists. Choose another --out, or give --overwrite.")
     if blocker := next((folder for folder in path.parents if folder.is_file()), None):
         raise UsageError(f"--out {path}: {blocker} is a file, not a folder. Check the path.")

@@ -45,7 +45,6 @@ def command(
     from runparity._base.errors import UsageError
     from runparity._base.text import show
     from runparity._runs.defects.naming import name_defects
-    from runparity._runs.secrets import hide_stored_options
     from runparity._runs.store import load_run
     from runparity._setup.config import load_config
     from runparity._setup.selection import matches_keyword
@@ -54,7 +53,6 @@ def command(
     if real_values and write is None:
         raise UsageError("--real-values is for the scripts of --write. Give that too.")
     run = load_run(folder)
-    hide_stored_options(run)
     name_defects(run, load_config(config).catalogue())
     chosen = [d for d in run.defects if keyword.strip() in (d.id, *d.every_cell)]
     chosen = chosen or [d for d in run.defects if matches_keyword(keyword, [d.id, d.runner])]

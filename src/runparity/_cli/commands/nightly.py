@@ -112,8 +112,9 @@ def _close(
     home: Home, parts: dict[str, list[Path]], keep: int, seconds: float, retired: tuple[str, ...]
 ) -> int:
     from runparity._nightly.closing import Closer
-    from runparity._nightly.home import discard, remove_if_empty
+    from runparity._nightly.home import discard
     from runparity._nightly.site import publish
+    from runparity._runs.folders import remove_if_empty
     from runparity._setup.config import load_config
 
     catalogue = load_config().catalogue()
