@@ -111,3 +111,13 @@ def test_a_misplaced_nan_of_format_1_gets_the_figures_of_format_2(tmp_path):
     old = stored(1, max_abs_error=0, max_ulps=0, snr_db=math.inf)
     new = stored(2, max_abs_error=math.inf, max_finite_error=0, max_ulps=math.inf, snr_db=-math.inf)
     assert load_run(old) == load_run(new)
+
+
+def test_what_an_earlier_release_left_implicit_is_filled_in(tmp_path):
+    figure = {"name": "top1", "value": 0.5, "samples": 8, "predictions": 8}
+    figure["requirements"] = {"top1>=0.9": False}
+    lacking = [{"index": 2, "count": 3, "plan": "p"}]
+    made = run(cell(vectors=[vector()], agreement=[figure]), missing_shards=lacking)
+    opened = load_run(saved(made, tmp_path / "run"))
+    assert [gate.requirement for gate in opened.cells[0].missed_gates] == ["top1>=0.9"]
+    assert [shard.index for shard in opened.merged_shards] == [1, 3]
