@@ -13,7 +13,13 @@ DATA = Path(__file__).parent / "data/format-2"
 
 def test_a_run_keeps_every_field():
     stored = json.loads((DATA / "run/results.json").read_text())
-    assert json.loads(load_run(DATA / "run").model_dump_json(exclude_unset=True)) == stored
+    opened = json.loads(load_run(DATA / "run").model_dump_json(exclude_unset=True))
+    # The upgrade names a cell's gates, and options are never written again.
+    (gated,) = (cell for cell in opened["cells"] if "gates" in cell)
+    assert gated.pop("gates") == [g for each in gated["agreement"] for g in each["requirements"]]
+    for environment in stored["environments"].values():
+        del environment["options"]
+    assert opened == stored
 
 
 def test_a_killed_run_keeps_its_finished_cells():

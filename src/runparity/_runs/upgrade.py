@@ -16,8 +16,9 @@ def upgraded(run: Run) -> Run:
     for cell in run.cells:
         _name_gates(cell)
     _hide_options(run)
-    # An early merge listed only the shards that it lacked.
-    run.merged_shards = run.merged_shards or other_shards(run.missing_shards, run.missing_shards)
+    if run.missing_shards and not run.merged_shards:
+        # An early merge listed only the shards that it lacked.
+        run.merged_shards = other_shards(run.missing_shards, run.missing_shards)
     run.format = FORMAT
     if "the hunt was interrupted" in run.notes:
         run.finished = ""  # Earlier releases gave such a hunt an end.
@@ -32,7 +33,8 @@ def predates_inconclusive(cell: Cell) -> bool:
 def _name_gates(cell: Cell) -> None:
     """Earlier releases named them only in the figures."""
     figures = (figure for figure in cell.agreement if figure.against == "reference")
-    cell.gates = cell.gates or [gate for figure in figures for gate in figure.requirements]
+    if not cell.gates and (gates := [gate for figure in figures for gate in figure.requirements]):
+        cell.gates = gates
 
 
 def _hide_options(run: Run) -> None:
