@@ -1,190 +1,149 @@
-"""Lays blocks out on A4 pages. Nothing is compressed, since zlib's output varies by build."""
+"""Hands blocks to ReportLab, which lays them out on A4 pages."""
 
+import hashlib
+import html
 import io
 import itertools
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
 
-import pydyf  # type: ignore[import-untyped]
+from reportlab import platypus
+from reportlab.graphics import shapes
+from reportlab.lib.colors import HexColor
+from reportlab.lib.pagesizes import A4
+from reportlab.lib.styles import ParagraphStyle
+from reportlab.pdfgen.canvas import Canvas
 
-from ._blocks import (
-    INK,
-    QUIET,
-    RULE,
-    WIDTH,
-    Banner,
-    Block,
-    Heading,
-    Paragraph,
-    Plot,
-    Stroke,
-    Table,
-)
-from ._type import ENCODING, encodable, width, wrapped
+from ._blocks import INK, QUIET, RULE, WIDTH, Banner, Block, Heading, Paragraph, Plot, Table
 
-_PAGE_WIDTH, _PAGE_HEIGHT = 595, 842
-_LEFT, _TOP, _BOTTOM = 48, 48, 786
-_FONTS = {"regular": "Helvetica", "bold": "Helvetica-Bold"}
-_BODY, _SMALL, _LEADING = 9, 8, 11
-_PADDING, _GUTTER = 3, 7
-# A heading needs this much of its section below it, and a short table row stays in one piece.
-_KEEP_TOGETHER = 70
-_WHITE = "#ffffff"
+_LEFT, _BOTTOM, _HEIGHT = 48, 56, 738
+# Every viewer has these, so no font file enters the bytes.
+_REGULAR, _BOLD = "Helvetica", "Helvetica-Bold"
+_ALL = (0, 0), (-1, -1)
 
 
-def render(title: str, blocks: Sequence[Block]) -> bytes:
-    pages = _Pages()
-    for block in blocks:
-        pages.add(block)
-    document = pydyf.PDF()
-    document.info["Title"] = pydyf.String(title)
-    fonts = pydyf.Dictionary({name: _font(face) for name, face in _FONTS.items()})
-    for number, stream in enumerate(pages.streams, 1):
-        pages.stream = stream
-        pages.stroke(Stroke(0, _BOTTOM + 14, WIDTH, _BOTTOM + 14, RULE))
-        pages.text(0, _BOTTOM + 26, title, 7, QUIET)
-        pages.text(WIDTH, _BOTTOM + 26, f"{number} / {len(pages.streams)}", 7, QUIET, anchor="end")
-        document.add_object(stream)
-        page = {
-            "Type": "/Page",
-            "Parent": document.pages.reference,
-            "MediaBox": pydyf.Array([0, 0, _PAGE_WIDTH, _PAGE_HEIGHT]),
-            "Contents": stream.reference,
-            "Resources": pydyf.Dictionary({"Font": fonts}),
-        }
-        document.add_page(pydyf.Dictionary(page))
+def render(title: str, issued: str, blocks: Sequence[Block]) -> bytes:
+    """What precedes the first page break is shrunk, if need be, to fit page one."""
+    first = list(itertools.takewhile(lambda b: not (type(b) is Heading and b.starts_page), blocks))
+    story = [platypus.KeepInFrame(WIDTH, _HEIGHT, [*_flowables(first)], mode="shrink")]
+    story += _flowables(blocks[len(first) :])
     output = io.BytesIO()
-    document.write(output, version="1.7", identifier=False, compress=False)
+    frame = platypus.Frame(_LEFT, _BOTTOM, WIDTH, _HEIGHT, 0, 0, 0, 0)
+    page = platypus.PageTemplate(frames=frame, onPage=_footer)
+    # Nothing is compressed, since zlib's output varies by build.
+    document = platypus.BaseDocTemplate(
+        output, pagesize=A4, pageTemplates=page, title=title, pageCompression=0, invariant=1
+    )
+    document.author, document.subject, document.creator = "", "", "runparity"
+    document.build(story, canvasmaker=lambda *given, **named: _Canvas(issued, *given, **named))
     return output.getvalue()
 
 
-class _Pages:
-    """x starts at the left margin, and y grows downwards from the top of the page."""
+class _Canvas(Canvas):  # type: ignore[misc]
+    def __init__(self, issued: str, *given: object, **named: object) -> None:
+        super().__init__(*given, **named)
+        # Even when invariant, ReportLab takes the date and the file's ID from SOURCE_DATE_EPOCH.
+        self.setDateFormatter(lambda *_: f"D:{re.sub('[^0-9]', '', issued)}00Z")
+        self._doc.signature = hashlib.sha256(issued.encode())
 
-    def __init__(self) -> None:
-        self.streams: list[pydyf.Stream] = []
-        self._turn()
+    def save(self) -> None:
+        """Only now is it known how many pages there are."""
+        for number in range(1, count := self.getPageNumber()):
+            self.beginForm(f"number{number}")
+            self.setFont(_REGULAR, 7)
+            self.setFillColor(QUIET)
+            self.drawRightString(_LEFT + WIDTH, _BOTTOM - 24, f"{number} / {count - 1}")
+            self.endForm()
+        super().save()
 
-    def add(self, block: Block) -> None:
+
+class _Grid(platypus.Table):  # type: ignore[misc]
+    def split(self, width: float, height: float) -> list[platypus.Flowable]:
+        """Without a page break, the rest could repeat the headings on the same page."""
+        parts = super().split(width, height)
+        return [parts[0], platypus.PageBreak(), *parts[1:]] if parts[1:] else [*parts]
+
+
+def _footer(canvas: Canvas, document: platypus.BaseDocTemplate) -> None:
+    table = _grid([[_text(document.title, 7, QUIET), ""]], (90, 10), _rule(0))
+    table.drawOn(canvas, _LEFT, _BOTTOM - 14 - table.wrapOn(canvas, WIDTH, _BOTTOM)[1])
+    canvas.doForm(f"number{document.page}")
+
+
+def _flowables(blocks: Sequence[Block]) -> Iterator[platypus.Flowable]:
+    for block in blocks:
         match block:
             case Heading():
-                self._heading(block)
+                yield platypus.PageBreak() if block.starts_page else platypus.CondPageBreak(100)
+                yield _text(block.text, 13, INK, _BOLD, spaceBefore=14, spaceAfter=5)
             case Paragraph():
-                self._row([block.text], [WIDTH], [INK], _BODY)
-                self.y += 4
+                yield _text(block.text, 9, INK, spaceAfter=8)
             case Banner():
-                self._banner(block)
+                yield _text(block.kicker, 15, INK, _BOLD, spaceAfter=9)
+                yield from (_banner(block), platypus.Spacer(0, 12))
             case Table():
-                self._table(block)
+                yield _table(block)
             case Plot():
-                self._plot(block)
+                yield _plot(block)
 
-    def text(
-        self,
-        x: float,
-        y: float,
-        text: str,
-        size: float,
-        colour: str,
-        font: str = "regular",
-        anchor: str = "start",
-    ) -> None:
-        text = encodable(text)
-        x -= width(text, size) * {"start": 0, "middle": 0.5, "end": 1}[anchor]
-        self.stream.set_color_rgb(*_rgb(colour))
-        self.stream.begin_text()
-        self.stream.set_font_size(font, size)
-        self.stream.move_text_to(*_point(x, y))
-        self.stream.show_text_string(text.encode(ENCODING))
-        self.stream.end_text()
 
-    def stroke(self, stroke: Stroke, down: float = 0) -> None:
-        self.stream.set_color_rgb(*_rgb(stroke.colour), stroke=True)
-        self.stream.set_line_width(stroke.width)
-        self.stream.set_line_cap(int(stroke.is_dot))
-        self.stream.move_to(*_point(stroke.x1, stroke.y1 + down))
+def _banner(banner: Banner) -> _Grid:
+    lines = [_text(banner.headline, 24, "white", _BOLD, spaceAfter=5)]
+    lines += [_text(line, 11, "white", spaceAfter=2) for line in banner.lines]
+    padding = [(f"{side}PADDING", *_ALL, 16) for side in ("LEFT", "RIGHT", "TOP", "BOTTOM")]
+    return _grid([[lines]], (100,), ("BACKGROUND", *_ALL, banner.colour), *padding)
+
+
+def _table(table: Table) -> _Grid:
+    size, label_colour = (8, INK) if table.head else (9, QUIET)
+    head = [[_text(text, size, QUIET) for text in table.head]] if table.head else []
+    rows = [
+        [_text(label, size, label_colour), *(_text(text, size, INK) for text in rest)]
+        for label, *rest in table.rows
+    ]
+    rules = [_rule(number) for number, row in enumerate(table.rows, len(head)) if row[0]]
+    return _grid(head + rows, table.shares, *rules, headings=len(head))
+
+
+def _grid(
+    rows: Sequence[object], shares: Sequence[int], *style: object, headings: int = 0
+) -> _Grid:
+    style = ("VALIGN", *_ALL, "TOP"), ("LEFTPADDING", *_ALL, 0), *style
+    widths = [WIDTH * share / 100 for share in shares]
+    # With a larger splitInRow, a row just taller than a page could not be split at all.
+    return _Grid(rows, widths, style=style, hAlign="LEFT", repeatRows=headings, splitInRow=1)
+
+
+def _rule(row: int) -> tuple[object, ...]:
+    return "LINEABOVE", (0, row), (-1, row), 0.5, RULE
+
+
+def _plot(plot: Plot) -> shapes.Drawing:
+    drawing, top = shapes.Drawing(WIDTH, plot.height + 4), plot.height + 4
+    for stroke in plot.strokes:
+        x1, y1, x2, y2, colour, width = stroke
+        pen = {"strokeColor": HexColor(colour), "strokeWidth": width}
         # Some viewers draw nothing for a line of no length.
-        self.stream.line_to(*_point(stroke.x2 + 0.01 * stroke.is_dot, stroke.y2 + down))
-        self.stream.stroke()
-
-    def _turn(self) -> None:
-        self.stream, self.y = pydyf.Stream(), float(_TOP)
-        self.streams.append(self.stream)
-
-    def _make_room(self, height: float) -> None:
-        if self.y + height > _BOTTOM and self.y > _TOP:
-            self._turn()
-
-    def _heading(self, heading: Heading) -> None:
-        self._make_room(_PAGE_HEIGHT if heading.starts_page else _KEEP_TOGETHER + 30)
-        self.y += 24 if self.y > _TOP else 12
-        self.text(0, self.y, heading.text, 13, INK, "bold")
-        self.y += 7
-
-    def _banner(self, banner: Banner) -> None:
-        self.text(0, self.y + 12, banner.kicker, 15, INK, "bold")
-        self.y += 26
-        lines = [line for text in banner.lines for line in wrapped(text, 11, WIDTH - 36)]
-        height = 58 + 16 * len(lines)
-        self.stroke(Stroke(0, height / 2, WIDTH, height / 2, banner.colour, height), self.y)
-        self.text(18, self.y + 37, banner.headline, 24, _WHITE, "bold")
-        for number, line in enumerate(lines):
-            self.text(18, self.y + 58 + 16 * number, line, 11, _WHITE)
-        self.y += height + 12
-
-    def _table(self, table: Table) -> None:
-        rooms = [WIDTH * share / 100 for share in table.shares]
-        colours = [INK if table.head else QUIET, *[INK] * len(rooms[1:])]
-        size, headed = _SMALL if table.head else _BODY, None
-        for row in table.rows:
-            lines = max(len(wrapped(t, size, r - _GUTTER)) for t, r in zip(row, rooms, strict=True))
-            self._make_room(
-                min(lines * _LEADING + 2 * _PADDING, _KEEP_TOGETHER) + 30 * (not headed)
-            )
-            if table.head and headed is not self.stream:
-                self._row(table.head, rooms, [QUIET] * len(rooms), size)
-            headed = self.stream
-            if row[0]:
-                self.stroke(Stroke(0, self.y, WIDTH, self.y, RULE))
-            self._row(row, rooms, colours, size)
-        self.y += 4
-
-    def _row(
-        self, texts: Sequence[str], rooms: Sequence[float], colours: Sequence[str], size: float
-    ) -> None:
-        columns = [wrapped(t, size, room - _GUTTER) for t, room in zip(texts, rooms, strict=True)]
-        starts = [0.0, *itertools.accumulate(rooms)]
-        self.y += _PADDING
-        for parts in itertools.zip_longest(*columns):
-            self._make_room(_LEADING)
-            for x, part, colour in zip(starts, parts, colours, strict=False):
-                if part:
-                    self.text(x, self.y + 8.5, part, size, colour)
-            self.y += _LEADING
-        self.y += _PADDING
-
-    def _plot(self, plot: Plot) -> None:
-        self._make_room(plot.height)
-        for stroke in plot.strokes:
-            self.stroke(stroke, self.y)
-        for x, y, text, anchor, colour in plot.labels:
-            self.text(x, self.y + y, text, _SMALL, colour, anchor=anchor)
-        self.y += plot.height + 4
+        x2 += 0.01 * stroke.is_dot
+        drawing.add(shapes.Line(x1, top - y1, x2, top - y2, strokeLineCap=+stroke.is_dot, **pen))
+    for x, y, text, anchor, colour in plot.labels:
+        font = {"fontName": _REGULAR, "fontSize": 8, "fillColor": HexColor(colour)}
+        drawing.add(shapes.String(x, top - y, _encodable(text), textAnchor=anchor, **font))
+    return drawing
 
 
-def _font(face: str) -> pydyf.Dictionary:
-    return pydyf.Dictionary(
-        {
-            "Type": "/Font",
-            "Subtype": "/Type1",
-            "BaseFont": f"/{face}",
-            "Encoding": "/WinAnsiEncoding",
-        }
+def _text(
+    text: str, size: int, colour: str, font: str = _REGULAR, **spacing: int
+) -> platypus.Paragraph:
+    style = ParagraphStyle(
+        "", fontName=font, fontSize=size, leading=size + 2, textColor=colour, **spacing
     )
+    return platypus.Paragraph(html.escape(_encodable(text), quote=False), style)
 
 
-def _point(x: float, y: float) -> tuple[float, float]:
-    return round(_LEFT + x, 2), round(_PAGE_HEIGHT - y, 2)
-
-
-def _rgb(colour: str) -> list[float]:
-    return [round(value / 255, 3) for value in bytes.fromhex(colour[1:])]
+def _encodable(text: str) -> str:
+    """Characters that the font lacks are spelled as escapes, so that none is lost."""
+    # ReportLab lets a long word with a soft hyphen run off the page.
+    composed = unicodedata.normalize("NFC", text.replace("\N{SOFT HYPHEN}", ""))
+    return composed.encode("cp1252", "backslashreplace").decode("cp1252")

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from runparity import Certificate, Environment
 
 from .._text import one_line
-from ._type import wrapped
 
 _BRIEF, _FULL = 200, 4000
 _MAX_BRIEF_HARDWARE = 8
@@ -39,7 +38,7 @@ def in_brief(certificate: Certificate) -> list[tuple[str, str]]:
         ("Compiled on", ", ".join(_words(system.host.get(key, "")) for key in ("cpu", "os"))),
         ("Tested with", _words(system.tools)),
     ]
-    return [(_cut(label, 90, 1), _cut(value, 390, 2)) for label, value in facts if value]
+    return [(one_line(label, 24), one_line(value, _BRIEF)) for label, value in facts if value]
 
 
 def in_full(certificate: Certificate) -> list[tuple[str, str]]:
@@ -53,12 +52,6 @@ def in_full(certificate: Certificate) -> list[tuple[str, str]]:
         parts = value.items() if isinstance(value, dict) else [("", value)]
         facts += [(f"{key}: {part}" if part else key, _words(item)) for part, item in parts]
     return [(one_line(label, 80), one_line(value, _FULL)) for label, value in facts if value]
-
-
-def _cut(text: str, room: int, lines: int) -> str:
-    """Page one must hold the whole table."""
-    shorter = (one_line(text, limit) for limit in range(_BRIEF, 0, -4))
-    return next((each for each in shorter if len(wrapped(each, 9, room)) <= lines), "…")
 
 
 def _declared(environment: Environment) -> Iterator[str]:

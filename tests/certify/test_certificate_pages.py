@@ -1,5 +1,8 @@
 import html
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from runparity.reports import certificate as pages
@@ -9,7 +12,7 @@ from runparity._certify.certificate import Waiver
 
 pdfium = pytest.importorskip("pypdfium2")
 
-MARKUP = "</td><script>alert(1)</script> (a\\b) é"
+MARKUP = "</td><script>alert(1)</script> <b>&amp;</b> (a\\b) é"
 
 
 def stated(bundle):
@@ -68,6 +71,7 @@ def test_a_wordy_system_still_fits_page_one_and_no_text_leaves_a_page(failing):
     certificate = stated(failing)
     wordy = {f"key{n}": "W" * 300 for n in range(30)}
     certificate.system.environment.update(hardware=wordy, details=wordy, options=wordy)
+    certificate.waivers = [Waiver(rows=["*"], reason="W" * 99 + "\N{SOFT HYPHEN}" + "W" * 99)]
     certificate.rows = [
         certificate.rows[0].model_copy(update={"family": f"f{n}"}) for n in range(26)
     ]
@@ -76,3 +80,46 @@ def test_a_wordy_system_still_fits_page_one_and_no_text_leaves_a_page(failing):
         text = page.get_textpage()
         boxes = [text.get_rect(index) for index in range(text.count_rects())]
         assert all(left > 40 and right < 556 and bottom > 20 for left, bottom, right, _ in boxes)
+
+
+@pytest.mark.parametrize("lines", [[1] * 120, [1, 200], *([1, n] for n in range(70, 76))], ids=sum)
+def test_a_long_table_has_its_headings_once_on_each_page(failing, lines):
+    """Some 72 lines fill a page."""
+    certificate = stated(failing)
+    certificate.waivers = [Waiver(rows=["Q" * 20] * n, reason="Known") for n in lines]
+    waivers = [page for page in pdf_pages(certificate) if "Q" * 20 in page]
+    assert len(waivers) > 1
+    assert [page.count("No. Rows Excuses") for page in waivers] == [1] * len(waivers)
+    assert "".join(waivers).count("Q" * 20) == sum(lines)
+
+
+def test_the_pages_are_numbered(honest):
+    texts = pdf_pages(stated(honest))
+    assert all(f"{number} / {len(texts)}" in text for number, text in enumerate(texts, 1))
+
+
+def printed_elsewhere(statement, *arguments, **variables):
+    program = f"import sys; from runparity.reports import certificate as pages; {statement}"
+    command = [sys.executable, "-c", program, *arguments]
+    return subprocess.check_output(command, env=os.environ | variables)
+
+
+def test_only_the_pdf_loads_its_library_and_no_clock_enters_its_bytes(honest):
+    drawn = printed_elsewhere(
+        "stated = pages.Certificate.model_validate_json(open(sys.argv[1], 'rb').read());"
+        "pages.html(stated), pages.fingerprint('certificate.html');"
+        "assert 'reportlab' not in sys.modules;"
+        "code = pages.fingerprint('certificate.pdf').encode();"
+        "sys.stdout.buffer.write(code + pages.pdf(stated))",
+        honest / "certificate.json",
+        SOURCE_DATE_EPOCH="86400",
+        TZ="Asia/Tokyo",
+        PYTHONHASHSEED="7",
+    )
+    issued = (honest / "certificate.pdf").read_bytes()
+    assert drawn == pages.fingerprint("certificate.pdf").encode() + issued
+
+
+def test_other_settings_of_the_library_are_other_drawing_code():
+    other = printed_elsewhere("print(pages.fingerprint('certificate.pdf'))", RL_pdfMultiLine="1")
+    assert other.decode().strip() != pages.fingerprint("certificate.pdf")
