@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pydyf
 import pytest
+import reportlab
 from runparity.reports import certificate as pages
 
 import runparity
@@ -35,7 +35,6 @@ class Release:
         for source, name in [
             (Path(runparity.__file__).parent, "runparity"),
             (Path(pages.__file__).parents[1], "runparity/reports"),
-            (Path(pydyf.__file__).parent, "pydyf"),
         ]:
             shutil.copytree(source, folder / name, dirs_exist_ok=True)
 
@@ -93,7 +92,8 @@ def test_a_changed_template_leaves_its_page_unchecked_and_draws_another(
 
 
 def test_a_changed_pdf_library_leaves_the_other_page_checked(later, honest, failing, small, copy):
-    later.replace("pydyf/__init__.py", "b'%%EOF'", "b'%%EOF '")
+    shutil.copytree(Path(reportlab.__file__).parent, later.folder / "reportlab")
+    later.replace("reportlab/pdfbase/pdfdoc.py", "%%EOF", "%%EOF ")
     status, output = later.verify(failing, small, "--json")
     assert (status, json.loads(output)["unchecked_pages"]) == (0, ["certificate.pdf"])
     shutil.copy(honest / "certificate.html", bundle := copy(failing))
