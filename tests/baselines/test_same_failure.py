@@ -6,6 +6,7 @@ from made_baselines import accept, cell_of, raised, run_of, verdict, wrong
 from runparity._runs.diff import compare
 
 LEGALIZE = "ToolchainError: failed to legalize operation '{}' that was marked illegal"
+WHILE = "while allocating the weight buffer for the first layer"
 MIXED = "ToolchainError: TypeError: R.add({}, lv1) needs one dtype"
 
 
@@ -30,6 +31,7 @@ def shaped(message):
         (refused("no lowering for aten.sort.default"), refused("no lowering for aten.sum"), False),
         (refused("it takes no input of int8"), refused("it takes no input of float16"), False),
         (shaped("expected int8[4], got int8[5]"), shaped("expected int8[4], got int8[0]"), False),
+        (raised(f"out of memory {WHILE}"), raised(f"a corrupt checksum {WHILE}"), False),
         (died("SIGSEGV"), died("SIGILL"), False),
         (died("SIGSEGV", "compile"), died("SIGABRT", "compile"), False),
         (wrong(), wrong(max_abs_error=0.2), False),

@@ -237,3 +237,11 @@ def test_arrays_saved_one_after_another_are_refused():
         np.save(file, RAMP)
     with pytest.raises(UsageError, match="more than one array"):
         read_tensors(Path("a.npy"))
+
+
+def test_a_transparent_key_in_16_bit_grey_is_put_on_a_ground():
+    values = np.where(INK, 300, 0).astype("uint16")
+    values[0, 0] = 9000
+    Image.fromarray(values).save("a.png", transparency=0)
+    (pixels,) = pixels_of("a.png")
+    assert (pixels[~INK] == 255).all()

@@ -133,3 +133,5 @@ def test_a_failure_that_comes_of_loading_a_pt2_says_so(tmp_path):
     (cell,) = cells_by_case(tmp_path / "run").values()
     assert (status, cell.status) == (1, "mismatch")
     assert "loading the program from a .pt2 file is the cause" in " ".join(output.split())
+    status, output = runparity("repro", "run", "--time-budget=0", "--out=bug.py", cwd=tmp_path)
+    assert (status, "it shows the failure" in output) == (0, True), output

@@ -4,6 +4,7 @@ import math
 import pytest
 
 from made_runs import MARKUP, cell, cli, inconclusive, run, saved, vector
+from runparity import Agreement
 from runparity._runs.diff import compare
 
 
@@ -279,3 +280,11 @@ def test_two_releases_of_a_runner_are_one_column(was, now):
 def test_a_release_that_both_runs_have_is_compared_with_itself():
     old, new = run(cell(runner="npu@1.0"), cell(status="crash")), run(cell(status="crash"))
     assert [(c.kind, c.runner) for c in compare(old, new).changes] == [("lost", "npu@1.0")]
+
+
+def test_a_fix_stays_one_when_its_figures_improve_too():
+    def with_top1(status, value):
+        figure = Agreement(name="top1", value=value, samples=1, predictions=1)
+        return cell(vectors=[vector(status=status)], agreement=[figure])
+
+    assert kinds(with_top1("mismatch", 0.0), with_top1("pass", 1.0)) == ["fix"]

@@ -1,7 +1,7 @@
 """What makes two failures the same one. Every command that compares failures asks here."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Protocol, Self
@@ -22,7 +22,7 @@ _INCIDENTAL = re.compile(
 )
 _OPERATOR = re.compile(r"aten(?:::|\.|_)+([a-z]\w*)|\b([a-z]\w*)\.(?:default|[A-Z]\w*)\b")
 # Export names values after the inputs and weights, which change as a graph shrinks.
-_VALUE = re.compile(r"\b(?:inputs|[pbc]_model)_[\w#]+|_#")
+_VALUE = re.compile(r"\b(?:inputs|[pbc])_[\w#]+|_#")
 # The names of inputs and weights, which their author or a release of runparity may change.
 _NAME = re.compile(r"inputs_#|[pbc]_[\w#]+")
 _TOKEN = re.compile(r"[A-Za-z_][\w#]*")
@@ -116,6 +116,11 @@ class Signature(BaseModel):
                 return False
         return self.status not in _WORDED or _is_reworded(self.wording, other.wording)
 
+    def repeats(self, other: Self) -> bool:
+        """Likewise, but no word has given way to another, which may be another cause."""
+        changes = _changes(self.wording, other.wording) if self.status in _WORDED else []
+        return self.resembles(other) and all(names >= min(lengths) for names, *lengths in changes)
+
     def is_part_of(self, whole: Self) -> bool:
         """The same failure in a part of the program: it says nothing that the whole did not."""
         if self.symptom != whole.symptom or self.status not in _WORDED:
@@ -158,13 +163,21 @@ def _is_reworded(one: str, other: str) -> bool:
     rests = [_EXCEPTIONS.sub("", text, count=1) for text in (one, other)]
     if one.removesuffix(rests[0]).split() != other.removesuffix(rests[1]).split():
         return False
-    own, theirs = (_TOKEN.findall(rest.lower()) for rest in rests)
-    common = 0
+    count = sum(len(_TOKEN.findall(rest)) for rest in rests)
+    lost = sum(
+        own + theirs - 2 * min(names, own, theirs) for names, own, theirs in _changes(*rests)
+    )
+    return count - lost >= _LIKE_WORDS * count
+
+
+def _changes(one: str, other: str) -> Iterator[tuple[int, int, int]]:
+    """For each stretch that differs: how many names it holds, and its words on either side."""
+    own, theirs = (_TOKEN.findall(text.lower()) for text in (one, other))
     for tag, start, end, first, last in SequenceMatcher(None, own, theirs).get_opcodes():
-        sides = own[start:end], theirs[first:last]
-        names = max(sum(bool(_NAME.fullmatch(word)) for word in side) for side in sides)
-        common += end - start if tag == "equal" else min(names, *map(len, sides))
-    return 2 * common >= _LIKE_WORDS * (len(own) + len(theirs))
+        if tag != "equal":
+            sides = own[start:end], theirs[first:last]
+            names = max(sum(bool(_NAME.fullmatch(word)) for word in side) for side in sides)
+            yield names, end - start, last - first
 
 
 @lru_cache(maxsize=4096)

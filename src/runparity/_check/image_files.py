@@ -9,7 +9,10 @@ import numpy as np
 
 from runparity._base.errors import UsageError, describe_exception
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm"),
+)
 # The value of white, by the first letter of Pillow's modes for grey of more than 8 bits.
 _WHITE = {"I": 65535, "F": 1}
 # The share of the range that the usual 12-bit sensor fills in a 16-bit file. It shows as black.
@@ -102,7 +105,10 @@ def _from_deep_grey(image: Any, file: Path, remarks: list[str]) -> Any:
         low, high = 0, white
         remarks.append(f"scaled from 0..{white} to 8 bits")
     levels = ((values - low) / (high - low)).clip(0, 1) * 255
-    return Image.fromarray(levels.round().astype(np.uint8))
+    grey = Image.fromarray(levels.round().astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
 
 
 def _require_upper_bits_suffice(stored: Any, file: Path) -> None:
@@ -123,6 +129,7 @@ def _opaque(image: Any, remarks: list[str]) -> Any:
 
     low, high = image.getchannel("A").getextrema()
     if low == high:
+        remarks += [] if high else ["wholly transparent, so its hidden colours were taken"]
         return image.convert("RGB")
     grounds = {
         colour: Image.alpha_composite(Image.new("RGBA", image.size, colour), image).convert("RGB")

@@ -18,6 +18,8 @@ from runparity._check.source import Source, function_in
 from runparity._check.tensor_files import TENSOR_SUFFIXES, read_tensors, tensor_of
 from runparity._check.text_files import describes_data
 
+_MOST_NAMED = 8
+
 
 class Samples:
     """Each pass reads them again. After the first, the model's notes say what was read."""
@@ -99,8 +101,14 @@ class Samples:
 
 
 def _some(names: Sequence[str], noun: str) -> str:
-    some = f"the {noun}" if len(names) == 1 else f"{counted(len(names), noun)}, such as"
-    return f"{some} {names[0]}"
+    """One of each suffix, so that a README does not stand for images that were left out."""
+    shown = list({Path(name).suffix.lower(): name for name in reversed(names)}.values())
+    listed = ", ".join(sorted(shown)[:_MOST_NAMED])
+    return (
+        f"the {noun} {listed}"
+        if len(names) == 1
+        else f"{counted(len(names), noun)}, such as {listed}"
+    )
 
 
 def _total_of_batches(source: Source, rows: Sequence[int]) -> str:

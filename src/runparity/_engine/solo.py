@@ -51,7 +51,7 @@ def evaluate_alone(subject: Subject, column: Column, rules: Rules, attempt: Atte
         second = _Evaluation(fresh, column, rules, Attempt(attempt.seconds, attempt.stop_at)).run()
         if second.cell.status == "pass":
             first.cell.message += f"\n{_RELOADING}"
-            return _noting(first, _RELOADING)
+            return first
     if first.cell.status not in _NOT_TAKEN or (strict := subject.strict) is None:
         return first
     if isinstance(strict, Invalid):

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from runparity._api.cases import Case, Vector
+from runparity._api.cases import Case, Provenance, Vector
 from runparity._api.tolerance import Tolerance
 from runparity._graph.graph import Branch, Graph, Ref
 from runparity._graph.namespace import Namespace
@@ -40,7 +40,7 @@ class Interpreter(torch.nn.Module):
         return self.body(*(getattr(self, name) for name in self.weight_names.values()), *inputs)
 
 
-def as_case(graph: Graph, tolerance: Tolerance | None = None) -> Case:
+def as_case(graph: Graph, tolerance: Tolerance | None = None, is_reloaded: bool = False) -> Case:
     vectors = [
         Vector(name, calls=[tuple(call.values()) for call in calls], category=category)
         for name, category, calls in graph.samples
@@ -50,4 +50,6 @@ def as_case(graph: Graph, tolerance: Tolerance | None = None) -> Case:
         {axis: dimension(min=least, max=most) for axis, (least, most) in axes.items()} or None
         for axes in (graph.dynamic.get(name, {}) for name in graph.inputs)
     )
-    return Case(Interpreter(graph), vectors, shapes if graph.is_dynamic else None, tolerance)
+    provenance = Provenance(is_reloaded=is_reloaded)
+    dynamic = shapes if graph.is_dynamic else None
+    return Case(Interpreter(graph), vectors, dynamic, tolerance, provenance=provenance)

@@ -128,7 +128,8 @@ def _findings(old: Cell, new: Cell) -> Iterator[Finding]:
             yield "lost", f"now {new.execution}"
         if new.flaky and not old.flaky:
             yield "changed", "its results now vary"
-    if moves := [*agreement_changes(old, new), *sweep_changes(old, new)]:
+    moves = [*agreement_changes(old, new), *sweep_changes(old, new)]
+    if moves and _transition(old, new) != "fix":
         is_worse = any(worse for worse, _ in moves) and not new.failed
         yield "drift" if is_worse else "changed", "; ".join(words for _, words in moves)
     if new.vectors:

@@ -124,7 +124,7 @@ def _has_same_message(was: Failure, now: Failure) -> bool:
         Signature.of(VectorResult(name="", status=now.status or "error", message=message))
         for message in (old, new)
     )
-    return before.resembles(after)
+    return before.repeats(after)
 
 
 def _size_differences(was: Failure, now: Failure) -> Iterator[Difference]:

@@ -234,7 +234,8 @@ class Inquiry:
         fed = (value for s in graph.samples for call in s.calls for value in call.values())
         weights = (weight.tensor for weight in graph.weights.values())
         mark = digest_of([repr(graph.steps), graph.outputs, *weights, *fed])
-        build = functools.partial(as_case, graph, self.subject.case.tolerance)
+        case = self.subject.case
+        build = functools.partial(as_case, graph, case.tolerance, case.provenance.is_reloaded)
         return self.target.job.variant(build, mark, self._pinned_recipes)
 
     @property

@@ -70,6 +70,7 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
         "gone": GONE,
         "strict": ", strict=True" if cell.strict_export else "",
         "writes_inputs": [i for i, name in enumerate(graph.inputs) if name in graph.written],
+        "is_reloaded": inquiry.subject.case.provenance.is_reloaded,
         "overwrites": cell.kind == "overwritten-input",
     }
     if worst and worst.worst and cell.status == "mismatch" and not facts["overwrites"]:
@@ -84,6 +85,7 @@ def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
         else:
             facts |= _scatter(expected, trial.actual[step][output], literals)
     imports = [f"import {name}\n" for name in ("sys", "torch", *literals.imports(graph))]
+    imports += ["import io\n"] if facts["is_reloaded"] else []
     imports += ["from importlib.metadata import distributions\n", *_IMPORT.findall(build)]
     ordered = sorted({*imports}, key=lambda line: (not _is_standard(line), line[0] == "f", line))
     facts["imports"] = ["".join(filter(_is_standard, ordered))]
