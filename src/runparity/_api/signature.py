@@ -25,6 +25,7 @@ _OPERATOR = re.compile(r"aten(?:::|\.|_)+([a-z]\w*)|\b([a-z]\w*)\.(?:default|[A-
 _VALUE = re.compile(r"\b(?:inputs|[pbc])_[\w#]+|_#")
 # The names of inputs and weights, which their author or a release of runparity may change.
 _NAME = re.compile(r"inputs_#|[pbc]_[\w#]+")
+_OVERLOAD = re.compile(r"\baten(?:::|\.|_)+[\w#]+(?:\.\w+)?")
 _TOKEN = re.compile(r"[A-Za-z_][\w#]*")
 _EXCEPTIONS = re.compile(r"(?:\w*(?:Error|Exception): *)*")
 # What no rewording changes: a status code, a dtype, and the last part of a quoted name.
@@ -172,7 +173,8 @@ def _is_reworded(one: str, other: str) -> bool:
 
 def _changes(one: str, other: str) -> Iterator[tuple[int, int, int]]:
     """For each stretch that differs: how many names it holds, and its words on either side."""
-    own, theirs = (_TOKEN.findall(text.lower()) for text in (one, other))
+    # Operators are compared apart, without their overloads.
+    own, theirs = (_TOKEN.findall(_OVERLOAD.sub("aten", text.lower())) for text in (one, other))
     for tag, start, end, first, last in SequenceMatcher(None, own, theirs).get_opcodes():
         if tag != "equal":
             sides = own[start:end], theirs[first:last]
