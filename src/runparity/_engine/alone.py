@@ -33,7 +33,7 @@ def evaluate_alone(bench: Bench, attempt: Attempt) -> Outcome:
         second = _run(replace(bench, subject=fresh), bench.new_attempt())
         if second.outcome.cell.status == "pass":
             cell.message += f"\n{_RELOADING}"
-            return _noting(first, _RELOADING).analyse()
+            return first.analyse()
     return (_strictly(first, attempt) if cell.status in _NOT_TAKEN else first).analyse()
 
 
