@@ -1,6 +1,5 @@
-"""Runs variants through the engine. They execute in this process, which saves hours."""
+"""Has the engine judge each variant of a model, with and without --layers."""
 
-import contextlib
 import functools
 import tempfile
 from collections.abc import Hashable, Iterator, Sequence
@@ -11,17 +10,18 @@ from runparity import Cell
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
 from runparity._engine.settings import EngineSettings
-from runparity._workers.column import Build, Column, Response
+from runparity._engine.subject import Subject
+from runparity._jobs import oracle_for
+from runparity._models.layers import Layers
 from runparity._workers.specs import RunnerSpec
 
+from . import runner
 from .alone import fails_alone
 from .models import Model, deployed
 from .variant import Variant
 
-_SPEC = RunnerSpec(name="variant", selector="variant", target="runparity.runners.pytorch:Eager")
 
-
-class Trial(NamedTuple):
+class VariantResult(NamedTuple):
     """`default` is the cell without --layers, and `layers` that with it."""
 
     label: str
@@ -41,57 +41,45 @@ class Trial(NamedTuple):
         return statuses <= {"pass", "mismatch"} and (self.layers.failed or is_excused)
 
 
-class _Here(Column):
-    variant: type[Variant]
-    only: Hashable | None
-
-    @contextlib.contextmanager
-    def compiled(self, parcel, attempt, recipes=()):
-        with tempfile.TemporaryDirectory() as folder:
-            yield Build(Path(folder), "", False, parcel)
-
-    def execute(self, artifact, vectors, attempt):
-        instances = (self.variant(artifact.compile_input.make(), self.only) for _ in vectors)
-        return [
-            Response([instance(*call) for call in calls])
-            for instance, calls in zip(instances, vectors, strict=True)
-        ]
-
-
-class _Engine(Engine):
-    @functools.cached_property
-    def here(self) -> _Here:
-        return _Here(_SPEC, self._pool, None, self.settings)
-
-    def column(self, spec):
-        return self.here
-
-
-def trials(model: Model, form: str, variants: Sequence[type[Variant]]) -> Iterator[Trial]:
-    job = Job("deep", model.name, form, functools.partial(deployed, model, form))
-    with _Engine(EngineSettings(cache_size=0, cell_timeout=3600)) as engine:
+def trials(model: Model, form: str, variants: Sequence[type[Variant]]) -> Iterator[VariantResult]:
+    job, with_layers = _job(model, form, layers=False), _job(model, form, layers=True)
+    with (
+        tempfile.TemporaryDirectory() as store,
+        Engine(EngineSettings(cell_timeout=3600)) as engine,
+    ):
+        target = f"{runner.__file__}:Varied"
+        spec = RunnerSpec(
+            name="variant", selector="variant", target=target, options={"store": store}
+        )
+        engine.warm_up([spec])
         subject = engine.subject(job)
         for variant in variants:
-            engine.here.variant = variant
-            places: dict[str, Hashable | None] = {"": None}
-            if not variant.is_honest:
-                scout = variant(subject.exported, only="nowhere")
-                scout(*subject.vectors[0].calls[0])
-                layers = list(scout.layers)
-                places = {", in all layers": None} if layers else {}
-                places |= {", in one layer": layers[len(layers) // 2]} if layers[1:] else {}
-            for where, engine.here.only in places.items():
-                engine.settings.layers = False
-                outcome = engine.evaluate(job, _SPEC)
-                cell = outcome.cell
-                if not cell.layers:
-                    engine.settings.layers = True
-                    cell = engine.evaluate(job, _SPEC).cell
-                is_same = all(layer.own.runtime_db == float("inf") for layer in cell.layers)
-                is_same &= all(vector.max_abs_error == 0 for vector in cell.vectors)
+            for where, only in _places(variant, subject).items():
+                runner.choose(Path(store), variant, only)
+                default = engine.evaluate(job, spec).cell
+                cell = default if default.layers else engine.evaluate(with_layers, spec).cell
+                is_same = bool(cell.vectors) and all(v.max_abs_error == 0 for v in cell.vectors)
+                is_same &= all(layer.own.runtime_db == float("inf") for layer in cell.layers)
                 label = f"{model.name} {form}: {variant.name}{where}"
                 is_missed = cell.status == "pass" and not (variant.is_honest or is_same)
                 is_too_small = is_missed and not fails_alone(
-                    variant, engine.here.only, subject, engine.rules(subject, _SPEC)
+                    variant, only, subject, engine.rules(subject, spec)
                 )
-                yield Trial(label, variant, outcome.cell, cell, is_same, is_too_small)
+                yield VariantResult(label, variant, default, cell, is_same, is_too_small)
+
+
+def _job(model: Model, form: str, *, layers: bool) -> Job:
+    build = functools.partial(deployed, model, form)
+    analysis = functools.partial(Layers, is_asked=layers, places_failures=True)
+    return Job("deep", model.name, form, build, oracle=oracle_for, analyses=[analysis])
+
+
+def _places(variant: type[Variant], subject: Subject) -> dict[str, Hashable | None]:
+    """Where a fault is planted, by the end of its label."""
+    if variant.is_honest:
+        return {"": None}
+    scout = variant(subject.exported, only="nowhere")
+    scout(*subject.vectors[0].calls[0])
+    layers = list(scout.layers)
+    places: dict[str, Hashable | None] = {", in all layers": None} if layers else {}
+    return places | ({", in one layer": layers[len(layers) // 2]} if layers[1:] else {})

@@ -30,8 +30,8 @@ class Reach:
         if row not in self.fired:
             job, passes = job_for(row), []
             with contextlib.suppress(Failure):
-                parcel = self.engine.subject(job).compile_input
-                passes = self.column.passes(parcel, self.engine.new_attempt())
+                program = self.engine.subject(job).compile_input
+                passes = self.column.compiler.passes(program, self.engine.new_attempt())
             self.engine.release([job])
             self.known |= dict.fromkeys(each.name for each in passes)
             self.fired[row] = {each.name for each in passes if each.changed}
