@@ -31,7 +31,6 @@ class Varied(Runner):
     """Programs stay in the folder `store`, so that the cache copies no weights."""
 
     name = "variant"
-    packages = ("torch",)
 
     def __init__(self, store: str) -> None:
         self.store = Path(store)
