@@ -21,7 +21,7 @@ PROBLEMS = [*elementwise.PROBLEMS, *reductions.PROBLEMS, *graphs.PROBLEMS]
 
 
 @dataclass
-class Trial:
+class VariantVerdict:
     label: str
     variant: Variant
     expected: list
@@ -64,7 +64,7 @@ def _rules():
     return load_policy(None).rules("calibration/any-native", [], "any", None)
 
 
-def trials(problem, seeds) -> Iterator[Trial]:
+def trials(problem, seeds) -> Iterator[VariantVerdict]:
     def instance(function):
         return Flat(function() if problem.calls > 1 else function)
 
@@ -87,4 +87,4 @@ def trials(problem, seeds) -> Iterator[Trial]:
                 actual = [module(*inputs) for inputs in calls]
                 verdict = judge("", "ordinary", references[key], actual, _rules(), declared)
                 label = f"{problem.name}: {variant.name}, {str(dtype).removeprefix('torch.')}"
-                yield Trial(label, variant, references[key], actual, verdict)
+                yield VariantVerdict(label, variant, references[key], actual, verdict)

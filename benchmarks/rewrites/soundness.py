@@ -13,6 +13,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from runparity._api.records import Declarations
+from runparity._base.text import first_line
 from runparity._engine.engine import Engine
 from runparity._fuzz.cases import row_of
 from runparity._fuzz.generator import Generator
@@ -87,12 +88,11 @@ def measure(graphs, seed, first_round=0):
             for name, result in results:
                 judged[name] += 1
                 if result.status != "pass":
-                    said = result.message.partition("\n")[0][:200]
+                    said = first_line(result.message)
                     print(f"{job.case}, {name}: {result.status}: {said}", flush=True)
                     print(f"  from {', '.join(made.history)}", flush=True)
-                alarms += [(job.case, name)] * (
-                    result.status not in ("pass", "inconclusive", "invalid")
-                )
+                if result.status not in ("pass", "inconclusive", "invalid"):
+                    alarms.append((job.case, name))
             engine.release([job])
     return statuses, judged, alarms
 

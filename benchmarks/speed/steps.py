@@ -1,21 +1,18 @@
 """What the speed benchmark times."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
-
-from measure import Cost, measure
 
 from runparity import load_run
 from runparity._cases.suites import find_rows
 from runparity._setup.config import load_config
+
+from .measure import Cost, measure
 
 HERE = Path(__file__).parent.resolve()
 SAMPLE_ROWS = 300
@@ -79,30 +76,6 @@ def sample() -> list[str]:
     return [rows[index * len(rows) // SAMPLE_ROWS].id for index in range(SAMPLE_ROWS)]
 
 
-def plain_results(folder: Path) -> dict[str, dict[str, Any]]:
-    return {
-        f"{result['row']}-{runner}": result
-        for runner in RUNNERS
-        for result in map(json.loads, (folder / f"{runner}.jsonl").read_text().splitlines())
-    }
-
-
-def _plain(side: Side) -> Cost:
-    total, rows = Cost(0, 0, [], "", 0), side.folder / "rows.txt"
-    rows.write_text("\n".join(sample()))
-    for runner in RUNNERS:
-        results, done = side.folder / f"{runner}.jsonl", set()
-        results.unlink(missing_ok=True)
-        while len(done) < SAMPLE_ROWS:
-            cost = side.python(HERE / "plain_loop.py", runner, rows, results, OMP_NUM_THREADS="1")
-            total.wall, total.cpu = total.wall + cost.wall, total.cpu + cost.cpu
-            before, lines = done, results.read_text().splitlines() if results.exists() else []
-            done = {json.loads(line)["row"] for line in lines}
-            if done == before:
-                sys.exit(cost.output)
-    return total
-
-
 def _sample(side: Side, name: str, cache: str, *options: str) -> Cost:
     """The step that a cache is named for starts it empty."""
     cells = [f"{row}-{runner}" for row in sample() for runner in RUNNERS]
@@ -114,11 +87,11 @@ def _sample(side: Side, name: str, cache: str, *options: str) -> Cost:
     return _finished(cost, side.folder / name, cells)
 
 
-def _whole(side: Side, name: str, *options: str, shards: int = 1) -> Cost:
+def _whole(side: Side, name: str, shards: int = 1) -> Cost:
     """All of the suite on two cores, or the first of several shards."""
     side.empty(name)
-    command = ["runparity", "run", "ops", f"--out={name}", "--overwrite", "-n2", *options]
-    command += [f"--shard=1/{shards}"] * (shards > 1)
+    command = ["runparity", "run", "ops", f"--out={name}", "--overwrite", "-n2"]
+    command += [f"--shard=1/{shards}"] if shards > 1 else []
     cells = [f"{row.id}-{runner}" for row in find_rows(["ops"])[0][::shards] for runner in RUNNERS]
     return _finished(side.python("-m", *command, cache=name), side.folder / name, cells)
 
@@ -144,16 +117,6 @@ def _collect(side: Side) -> Cost:
     return side.python("-m", *command, *runners)
 
 
-def _peer(side: Side, flow: str) -> Cost:
-    operators = distribution("executorch").locate_file("executorch/backends/test/suite/operators")
-    plugins = ["-ppeer_sample", "-pno:cacheprovider", "-pno:logging"]
-    # A .venv in the clone would otherwise put the suite under our own pytest settings.
-    settings = [f"-c{os.devnull}", f"--rootdir={operators}", "--import-mode=importlib"]
-    confcut = f"--confcutdir={operators}/.."
-    command = ["pytest", *plugins, *settings, confcut, f"-mflow_{flow}", "-q", "--tb=no"]
-    return side.python("-m", *command, operators, OMP_NUM_THREADS="1")
-
-
 Step = Callable[[Side], Cost]
 
 
@@ -167,7 +130,7 @@ def _median(step: Step) -> Step:
 
 
 MAIN: dict[str, Step] = {
-    "plain": _plain,
+    "solo": lambda side: _sample(side, "solo", "solo", "--solo"),
     "cold": lambda side: _sample(side, "cold", "cold"),
     "warm": _median(lambda side: _sample(side, "warm", "cold")),
     "no-baseline": lambda side: _sample(side, "no-baseline", "no-baseline", "--no-baseline"),
@@ -181,11 +144,6 @@ STEPS: dict[str, Step] = {
     **MAIN,
     "whole": lambda side: _whole(side, "whole"),
     "quarter": lambda side: _whole(side, "quarter", shards=4),
-    "whole-solo": lambda side: _whole(side, "whole-solo", "--solo"),
-    "peer-portable": lambda side: _peer(side, "portable"),
-    "peer-xnnpack": lambda side: _peer(side, "xnnpack"),
 }
 # They do not depend on which runparity is timed.
-YARDSTICKS = ("plain", "export", "peer-portable", "peer-xnnpack")
-# Like the plain loop they keep one core busy, and together they take about as long as it.
-BESIDE_THE_LOOP = ("cold", "no-baseline")
+YARDSTICKS = ("export",)

@@ -1,6 +1,7 @@
 """Hunters as processes on xdist's gateways, here or on other hosts."""
 
 import contextlib
+import functools
 import os
 import signal
 import traceback
@@ -75,22 +76,13 @@ def serve(channel: Any) -> None:
 def _hunter(briefing: Briefing) -> Iterator[Callable[[Request], Reply]]:
     import_export()
     from runparity._engine.engine import Engine
-    from runparity._fuzz.generator import Generator
     from runparity._fuzz.hunter import Hunter
 
     pool = Pool()
     with Engine(briefing.engine, pool) as engine:
-        hunters: list[Any] = []
-
-        def answer(request: Request) -> Reply:
-            """Made here, where a wrong suite is an answer and no death."""
-            if not hunters:
-                engine.warm_up(briefing.runners.values())
-                hunters.append(Hunter(briefing, Generator(briefing.lineage), engine, pool))
-            reply: Reply = hunters[0].answer(request)
-            return reply
-
-        yield answer
+        # Made at the first request, where a wrong suite is an answer and no death.
+        hunter = functools.cache(lambda: Hunter(briefing, engine, pool))
+        yield lambda request: hunter().answer(request)
 
 
 def _open(group: Any, spec: str) -> Any:

@@ -4,24 +4,17 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Protocol
 
 from runparity._api.defects import Defect
-from runparity._api.records import Cell, Environment, Run
+from runparity._api.records import Cell, Run
 from runparity._fuzz.experience import Experience
 from runparity._fuzz.gateways import Course
-from runparity._fuzz.messages import Briefing, Catch, Deliver, Examine, Reply, Screen
+from runparity._fuzz.keeping import RunKeeper
+from runparity._fuzz.messages import Briefing, Deliver, Examine, Reply, Screen
 from runparity._runs.defects.naming import name_defects
 
 # A runner that gives nothing else for so many graphs is not going to.
 _MOST_WITHOUT_VERDICT = 40
-
-
-class Keeper(Protocol):
-    run: Run
-
-    def add(self, catch: Catch, environment: Environment | None) -> None: ...
-    def add_files(self, cell: Cell, files: dict[str, bytes]) -> None: ...
 
 
 def new_defects(run: Run) -> list[Defect]:
@@ -35,17 +28,13 @@ class Hunt:
     def __init__(
         self,
         briefing: Briefing,
-        keeper: Keeper,
+        keeper: RunKeeper,
         is_over: Callable[[], bool],
-        shard: tuple[int, int] = (1, 1),
-        on_new: Callable[[Defect], None] | None = None,
+        shard: tuple[int, int],
+        on_new: Callable[[Defect], None],
     ) -> None:
-        self._briefing, self._keeper, self._is_over, self._on_new = (
-            briefing,
-            keeper,
-            is_over,
-            on_new,
-        )
+        self._briefing, self._keeper = briefing, keeper
+        self._is_over, self._on_new = is_over, on_new
         self._rounds = {name: itertools.count(shard[0] - 1, shard[1]) for name in briefing.runners}
         self._experience = {name: Experience() for name in briefing.runners}
         self._seconds = dict.fromkeys(briefing.runners, 0.0)
@@ -68,8 +57,8 @@ class Hunt:
             for number in screened.left:
                 reply = yield Examine(runner=runner, number=number, met=self._errors[runner])
                 self._take(reply)
-                for cell in (catch.cell for catch in reply.catches if catch.cell.reduced):
-                    yield from self._deliver(cell)
+                for catch in reply.catches:
+                    yield from self._deliver(catch.cell)
                 if self._is_over():
                     return
             if self._without_verdict[runner] >= _MOST_WITHOUT_VERDICT:
@@ -93,7 +82,7 @@ class Hunt:
 
     def _deliver(self, cell: Cell) -> Course:
         """Only the first cell of a new defect gets files."""
-        if self._on_new is None or cell.reduced is None:
+        if cell.reduced is None:
             return
         run = self._keeper.run
         failed = [each for each in run.cells if each.failed and each.runner == cell.runner]

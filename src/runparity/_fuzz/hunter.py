@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Protocol
 
 from runparity._api.records import Cell
 from runparity._engine.engine import Engine
@@ -12,7 +11,7 @@ from runparity._fuzz.anatomy import traits
 from runparity._fuzz.cases import row_of, tags_of
 from runparity._fuzz.experience import Experience
 from runparity._fuzz.finding import Finding
-from runparity._fuzz.generator import Generated
+from runparity._fuzz.generator import Generated, Generator
 from runparity._fuzz.messages import Briefing, Catch, Examine, Reply, Request, Screen
 from runparity._runs.defects.failures import failures_of, parse_calls
 from runparity._runs.defects.recognition import Recogniser
@@ -29,15 +28,11 @@ _CHOSEN_A_ROUND = 20
 _KNOWN, _INVALID = "would meet a known defect", "did not export"
 
 
-class Source(Protocol):
-    def round(self, round: int) -> Iterable[Generated]: ...
-    def make(self, number: int) -> Generated | None: ...
-    def notes(self) -> list[str]: ...
-
-
 class Hunter:
-    def __init__(self, briefing: Briefing, source: Source, engine: Engine, pool: Pool) -> None:
-        self._briefing, self._source, self._engine, self._pool = briefing, source, engine, pool
+    def __init__(self, briefing: Briefing, engine: Engine, pool: Pool) -> None:
+        self._briefing, self._engine, self._pool = briefing, engine, pool
+        engine.warm_up(briefing.runners.values())
+        self._generator = Generator(briefing.lineage)
         self._targets: dict[int, Target] = {}
         self._finding: Finding | None = None
 
@@ -55,7 +50,7 @@ class Hunter:
         self._targets, self._finding, dropped = {}, None, Counter[str]()
         column = engine.column(spec)
         recogniser = Recogniser(self._briefing.catalogue, spec.name, column.environment)
-        waiting = {made.number: made for made in self._source.round(request.round)}
+        waiting = {made.number: made for made in self._generator.round(request.round)}
         for made in _best_first(waiting, request.experience):
             target = self._target(made, spec)
             if reason := self._objection(target.job, recogniser):
@@ -73,7 +68,7 @@ class Hunter:
             catches=catches,
             left=list(numbers.values()),
             dropped=dropped,
-            notes=self._source.notes(),
+            notes=self._generator.notes(),
         )
 
     def _objection(self, job: Job, recogniser: Recogniser) -> str:
@@ -87,7 +82,7 @@ class Hunter:
         spec, self._finding = self._briefing.runners[request.runner], None
         if request.number not in self._targets:
             # The process that chose it has died since.
-            if (made := self._source.make(request.number)) is None:
+            if (made := self._generator.make(request.number)) is None:
                 return Reply()
             self._target(made, spec)
         target = self._targets[request.number]

@@ -1,19 +1,15 @@
 """The figures of docs/performance.md. Each step keeps its result in the folder."""
 
 import argparse
-import itertools
 import json
 import sys
 from dataclasses import asdict
-from multiprocessing import Process
 from pathlib import Path
-from statistics import fmean
-from typing import Any
-
-from measure import Cost
-from steps import BESIDE_THE_LOOP, MAIN, RUNNERS, STEPS, YARDSTICKS, Side, plain_results
 
 from runparity import load_run
+
+from .measure import Cost
+from .steps import MAIN, STEPS, YARDSTICKS, Side
 
 
 def stored(folder: Path) -> dict[str, Cost]:
@@ -27,37 +23,15 @@ def report(folder: Path, other: Side | None) -> None:
         print(f"{step:14}{cost}")
         if other and step in others:
             print(f"{other.folder.name:>12}  {others[step]}: {others[step].wall / cost.wall:.2f}x")
-        for line in cost.output.splitlines():
-            if line.startswith("peer:"):
-                print(" ", line)
     if {"one-case", "export"} <= costs.keys():
         print(f"one-case: {costs['one-case'].wall / costs['export'].wall:.2f}x a bare export")
-    if "plain" in costs:
-        report_gains(folder, costs)
-    if {"whole", "whole-solo"} <= costs.keys():
-        compare(statuses(folder / "whole-solo"), folder / "whole", "those alone")
+    for step in ("cold", "no-baseline", "warm"):
+        if {"solo", step} <= costs.keys():
+            print(f"{step}: {costs['solo'].wall / costs[step].wall:.2f}x as fast as with --solo")
+            compare(statuses(folder / "solo"), folder / step, "those alone")
     if other:
         for step in {"whole", "quarter"} & costs.keys() & others.keys():
             compare(statuses(other.folder / step), folder / step, other.folder.name)
-
-
-def report_gains(folder: Path, costs: dict[str, Cost]) -> None:
-    results = plain_results(folder)
-    for step in (s for s in ("cold", "no-baseline", "warm") if s in costs):
-        print(f"{step}: {costs['plain'].wall / costs[step].wall:.2f}x as fast as the loop")
-        compare({cell: result["status"] for cell, result in results.items()}, folder / step, "it")
-    if "cold" in costs:
-        report_runners(results, folder / "cold")
-
-
-def report_runners(plain: dict[str, dict[str, Any]], cold: Path) -> None:
-    """Mean seconds of a cell, in the plain loop and in the cold run."""
-    cells = load_run(cold).cells
-    for runner, packed in itertools.product(RUNNERS, (True, False)):
-        if own := [cell for cell in cells if (cell.runner, cell.packed) == (runner, packed)]:
-            loop = fmean(plain[cell.id]["seconds"] for cell in own)
-            how, run = "packed" if packed else "alone", fmean(cell.seconds for cell in own)
-            print(f"{runner:20}{len(own):4} {how:7}{loop:6.2f} s in the loop{run:6.2f} s cold")
 
 
 def statuses(run: Path) -> dict[str, str]:
@@ -84,7 +58,7 @@ def take(steps: list[str], own: Side, other: Side | None) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("steps", nargs="*", help=f"of: {' '.join(STEPS)}; or report, to run none")
     parser.add_argument("--against", metavar="COMMIT", help="also time each step at this commit")
@@ -95,15 +69,6 @@ def main() -> None:
     own.folder.mkdir(parents=True, exist_ok=True)
     other = given.against and Side.at_commit(own.folder / given.against, given.against)
     steps = [step for step in given.steps or MAIN if step != "report"]
-    beside = [step for step in steps if step in BESIDE_THE_LOOP] if "plain" in steps else []
-    if beside:
-        loop = Process(target=take, args=(["plain"], own, other))
-        loop.start()
-        take(beside, own, other)
-        loop.join()
-        if loop.exitcode:
-            sys.exit(loop.exitcode)
-        steps = [step for step in steps if step not in (*beside, "plain")]
     take(steps, own, other)
     report(own.folder, other)
 

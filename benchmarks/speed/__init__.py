@@ -1,0 +1,1 @@
+"""The one benchmark that times runparity: python -m benchmarks.speed"""
