@@ -8,9 +8,9 @@ from torch.export import Dim
 
 from runparity._base.imports import import_file
 from runparity._check.cases import declare
+from runparity._check.dry_run import try_model
 from runparity._check.request import Request
 from runparity._check.source import parse_source
-from runparity._check.trial import try_model
 
 
 def outputs(subject, index=0):

@@ -10,9 +10,9 @@ import torch
 from harness import ROOT, runparity
 from runparity import UsageError, load_run
 from runparity._cases.suites import declares_cases
+from runparity._check.dry_run import try_model
 from runparity._check.request import Request
 from runparity._check.source import parse_source
-from runparity._check.trial import try_model
 from runparity._engine.subject import Subject
 from runparity._setup.options import RunOptions
 from runparity._triage.target import find_target

@@ -13,10 +13,10 @@ from made_runs import cell, vector
 from runparity import Rng
 from runparity._api.records import Reduction
 from runparity._engine.subject import Subject
-from runparity._fuzz.anatomy import tidied, traits, values_of, values_or_flaw
 from runparity._fuzz.cases import row_of
 from runparity._fuzz.experience import Experience, traits_of
 from runparity._fuzz.generator import Generator
+from runparity._fuzz.graph_facts import tidied, traits, values_of, values_or_flaw
 from runparity._fuzz.messages import Lineage
 from runparity._fuzz.splicing import spliced
 from runparity._fuzz.variations import VARIATIONS, with_sizes

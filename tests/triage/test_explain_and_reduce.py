@@ -22,7 +22,7 @@ from runparity._runs.secrets import Secrets
 from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import resolve_runner
-from runparity._triage import answers, deliver
+from runparity._triage import answers, reproductions
 from runparity._triage.inquiry import Inquiry
 from runparity._triage.script import Check, check_script
 from runparity._triage.target import find_target
@@ -65,7 +65,7 @@ def call(workers, monkeypatch, tmp_path):
 @pytest.fixture
 def write_script(call, monkeypatch):
     """Without the command's own run of the script, which would import torch again."""
-    monkeypatch.setattr(deliver, "check_script", lambda *_: Check(1, True, ""))
+    monkeypatch.setattr(reproductions, "check_script", lambda *_: Check(1, True, ""))
     return lambda name: call("repro", name, "--time-budget", "0", "--json")
 
 
@@ -346,7 +346,7 @@ def in_process(monkeypatch):
                 said = exit_of(str(path))
             return Check(int(bool(said)), bool(said), said or "no difference")
 
-        monkeypatch.setattr(deliver, "check_script", check)
+        monkeypatch.setattr(reproductions, "check_script", check)
 
     return install
 

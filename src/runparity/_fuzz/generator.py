@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
-from runparity._fuzz.anatomy import Values, tidied, values_of
+from runparity._fuzz.graph_facts import Values, tidied, values_of
 from runparity._fuzz.messages import Lineage
+from runparity._fuzz.parents import Parent, Parents
 from runparity._fuzz.splicing import spliced
-from runparity._fuzz.stock import Parent, Stock
 from runparity._fuzz.variations import VARIATIONS
 from runparity._graph.graph import Graph
 from runparity._workers.attempt import Failure
@@ -34,10 +34,10 @@ class Generated:
 
 class Generator:
     def __init__(self, lineage: Lineage) -> None:
-        self.seed, self._stock = lineage.seed, Stock(lineage)
+        self.seed, self._parents = lineage.seed, Parents(lineage)
 
     def notes(self) -> list[str]:
-        return [f"{name} was not hunted: {flaw}" for name, flaw in self._stock.left_out.items()]
+        return [f"{name} was not hunted: {flaw}" for name, flaw in self._parents.left_out.items()]
 
     def round(self, round: int) -> Iterator[Generated]:
         numbers = range(round * GRAPHS_A_ROUND, (round + 1) * GRAPHS_A_ROUND)
@@ -45,7 +45,7 @@ class Generator:
 
     def make(self, number: int) -> Generated | None:
         """None if no change gave a fair test, or one took PyTorch down."""
-        hosts, guests = self._stock.parents(number // GRAPHS_A_ROUND)
+        hosts, guests = self._parents.of_round(number // GRAPHS_A_ROUND)
         if not hosts:
             return None
         rng, host = Random(f"{self.seed}/{number}"), hosts[number % len(hosts)]

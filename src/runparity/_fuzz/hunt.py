@@ -9,8 +9,8 @@ from runparity._api.defects import Defect
 from runparity._api.records import Cell, Run
 from runparity._fuzz.experience import Experience
 from runparity._fuzz.gateways import Course
-from runparity._fuzz.keeping import RunKeeper
 from runparity._fuzz.messages import Briefing, Deliver, Examine, Reply, Screen
+from runparity._fuzz.run_writer import RunWriter
 from runparity._runs.defects.naming import name_defects
 
 # A runner that gives nothing else for so many graphs is not going to.
@@ -28,12 +28,12 @@ class Hunt:
     def __init__(
         self,
         briefing: Briefing,
-        keeper: RunKeeper,
+        writer: RunWriter,
         is_over: Callable[[], bool],
         shard: tuple[int, int],
         on_new: Callable[[Defect], None],
     ) -> None:
-        self._briefing, self._keeper = briefing, keeper
+        self._briefing, self._writer = briefing, writer
         self._is_over, self._on_new = is_over, on_new
         self._rounds = {name: itertools.count(shard[0] - 1, shard[1]) for name in briefing.runners}
         self._experience = {name: Experience() for name in briefing.runners}
@@ -52,7 +52,7 @@ class Hunt:
             round, experience = next(self._rounds[runner]), self._experience[runner]
             screened = yield Screen(runner=runner, round=round, experience=experience)
             self._take(screened)
-            notes = self._keeper.run.notes
+            notes = self._writer.run.notes
             notes += [note for note in screened.notes if note not in notes]
             for number in screened.left:
                 reply = yield Examine(runner=runner, number=number, met=self._errors[runner])
@@ -72,7 +72,7 @@ class Hunt:
         self.dropped.update(reply.dropped)
         for catch in reply.catches:
             cell = catch.cell
-            self._keeper.add(catch, reply.environment)
+            self._writer.add(catch, reply.environment)
             self._experience[cell.runner].learn(cell)
             self._without_verdict[cell.runner] += 1
             if cell.has_verdict:
@@ -84,7 +84,7 @@ class Hunt:
         """Only the first cell of a new defect gets files."""
         if cell.reduced is None:
             return
-        run = self._keeper.run
+        run = self._writer.run
         failed = [each for each in run.cells if each.failed and each.runner == cell.runner]
         part = Run(cells=failed, environments=run.environments)
         name_defects(part, self._briefing.catalogue)
@@ -96,6 +96,6 @@ class Hunt:
         reply = yield Deliver()
         cell.notes += reply.notes
         cell.reduced.script_shows = reply.script_shows
-        self._keeper.add_files(cell, reply.files)
+        self._writer.add_files(cell, reply.files)
         if not reply.files:
             self._delivered.discard(cell.id)

@@ -7,11 +7,11 @@ from runparity._api.records import Cell
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
 from runparity._engine.outcome import Outcome
-from runparity._fuzz.anatomy import traits
 from runparity._fuzz.cases import row_of, tags_of
 from runparity._fuzz.experience import Experience
-from runparity._fuzz.finding import Finding
+from runparity._fuzz.failed_graph import FailedGraph
 from runparity._fuzz.generator import Generated, Generator
+from runparity._fuzz.graph_facts import traits
 from runparity._fuzz.messages import Briefing, Catch, Examine, Reply, Request, Screen
 from runparity._runs.defects.failures import failures_of, parse_calls
 from runparity._runs.defects.recognition import Recogniser
@@ -34,20 +34,20 @@ class Hunter:
         engine.warm_up(briefing.runners.values())
         self._generator = Generator(briefing.lineage)
         self._targets: dict[int, Target] = {}
-        self._finding: Finding | None = None
+        self._failed: FailedGraph | None = None
 
     def answer(self, request: Request) -> Reply:
         if isinstance(request, Screen):
             return self._screen(request)
         if isinstance(request, Examine):
             return self._examine(request)
-        return self._finding.deliver() if self._finding else Reply()
+        return self._failed.deliver() if self._failed else Reply()
 
     def _screen(self, request: Screen) -> Reply:
         spec, engine = self._briefing.runners[request.runner], self._engine
         require_available(spec, self._pool)
         engine.release(target.job for target in self._targets.values())
-        self._targets, self._finding, dropped = {}, None, Counter[str]()
+        self._targets, self._failed, dropped = {}, None, Counter[str]()
         column = engine.column(spec)
         recogniser = Recogniser(self._briefing.catalogue, spec.name, column.environment)
         waiting = {made.number: made for made in self._generator.round(request.round)}
@@ -79,7 +79,7 @@ class Hunter:
         return _KNOWN if recogniser.foresees(parse_calls(calls)) else ""
 
     def _examine(self, request: Examine) -> Reply:
-        spec, self._finding = self._briefing.runners[request.runner], None
+        spec, self._failed = self._briefing.runners[request.runner], None
         if request.number not in self._targets:
             # The process that chose it has died since.
             if (made := self._generator.make(request.number)) is None:
@@ -100,7 +100,7 @@ class Hunter:
         catalogue = self._briefing.catalogue
         inquiry = Inquiry(self._engine, self._pool, spec, target, catalogue, outcome)
         if outcome.cell.status != "error" or not _is_familiar(outcome.cell, inquiry, met):
-            self._finding = Finding.of(inquiry)
+            self._failed = FailedGraph.of(inquiry)
 
     def _target(self, made: Generated, spec: RunnerSpec) -> Target:
         lineage = self._briefing.lineage

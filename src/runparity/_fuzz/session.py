@@ -14,8 +14,8 @@ from runparity._base.text import counted, show
 from runparity._fuzz import folder
 from runparity._fuzz.gateways import lead
 from runparity._fuzz.hunt import Hunt, new_defects
-from runparity._fuzz.keeping import RunKeeper
 from runparity._fuzz.messages import Briefing, Lineage
+from runparity._fuzz.run_writer import RunWriter
 from runparity._runs.journal import now
 from runparity._runs.output import Output
 from runparity._setup.config import load_config
@@ -44,8 +44,8 @@ def fuzz(options: RunOptions, seed: int, gateways: Sequence[str]) -> int:
         digest = hashlib.sha256(plan.encode()).hexdigest()[:16]
         run.shard = Shard(index=shard[0], count=shard[1], plan=digest)
     display = HuntDisplay(seed, options.time_budget)
-    keeper = RunKeeper(run, output, briefing, display.advance)
-    hunt = Hunt(briefing, keeper, lambda: time.monotonic() > stop_at, shard or (1, 1), display.tell)
+    writer = RunWriter(run, output, briefing, display.advance)
+    hunt = Hunt(briefing, writer, lambda: time.monotonic() > stop_at, shard or (1, 1), display.tell)
     is_cut_short = True
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -57,7 +57,7 @@ def fuzz(options: RunOptions, seed: int, gateways: Sequence[str]) -> int:
     finally:
         dropped = hunt.dropped.most_common()
         run.notes += [f"{counted(n, 'graph')} {why}, and did not run" for why, n in dropped]
-        keeper.finish(is_cut_short=is_cut_short)
+        writer.finish(is_cut_short=is_cut_short)
     show(summarise_hunt(run, new_defects(run), output.folder))
     if new_defects(run):
         return NEW_DEFECT

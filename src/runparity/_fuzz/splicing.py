@@ -6,7 +6,7 @@ from random import Random
 import torch
 from torch import Tensor
 
-from runparity._fuzz.anatomy import Values, namespace_of, open_values, refilled
+from runparity._fuzz.graph_facts import Values, namespace_of, open_values, refilled
 from runparity._fuzz.variations import call, inserted, with_sizes
 from runparity._graph.graph import Graph, Ref, Step
 from runparity._graph.namespace import Namespace

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from runparity._base.torch_internals import schema
-from runparity._fuzz.anatomy import (
+from runparity._fuzz.graph_facts import (
     MOST_ELEMENTS,
     Values,
     name_of,

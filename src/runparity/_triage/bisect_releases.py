@@ -38,7 +38,7 @@ class Search:
 
 
 @dataclass
-class Finding:
+class BisectResult:
     """`selector` names the runner, without a release of the package."""
 
     target: Target
@@ -70,7 +70,7 @@ def _rehearse(engine: Engine, job: Job) -> None:
 
 def bisect_releases(
     target: Target, search: Search, pool: Pool, say: Callable[[str], None]
-) -> Finding:
+) -> BisectResult:
     old, new = sorted(search.ends)
     if old == new:
         raise UsageError(f"both ends are {old}. Give two releases.")
@@ -107,7 +107,9 @@ def bisect_releases(
     with uncached_engine(target, pool) as engine:
         bisection = Bisection(old, new, look, search.repeats)
         verdict = bisection.run(between)
-    return Finding(target, search, selector, releases.package, releases.is_main, bisection, verdict)
+    return BisectResult(
+        target, search, selector, releases.package, releases.is_main, bisection, verdict
+    )
 
 
 def _releases_of(target: Target, search: Search, pool: Pool) -> tuple[Releases, str]:

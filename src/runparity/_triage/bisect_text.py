@@ -11,13 +11,13 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from runparity._base.text import printable
-from runparity._triage.bisect_releases import Finding
+from runparity._triage.bisect_releases import BisectResult
 from runparity._triage.bisect_sighting import Sighting
 
 _MAX_MESSAGE_LINES = 12
 
 
-def as_json(found: Finding) -> dict[str, Any]:
+def as_json(found: BisectResult) -> dict[str, Any]:
     search = found.bisection
     last, first = map(str, search.bounds()) if search.candidates else (None, None)
     return {
@@ -38,13 +38,13 @@ def as_json(found: Finding) -> dict[str, Any]:
     }
 
 
-def as_text(found: Finding) -> str:
+def as_text(found: BisectResult) -> str:
     if not found.bisection.candidates:
         return printable(summary(found))
     return printable(f"{summary(found)}\n\nTo file upstream:\n\n{report(found)}")
 
 
-def summary(found: Finding) -> str:
+def summary(found: BisectResult) -> str:
     search, package = found.bisection, found.package
     if found.verdict == "ends-agree":
         return (
@@ -68,11 +68,11 @@ def summary(found: Finding) -> str:
     return f"{text} The outcome is flaky on {flaky}." if flaky else text
 
 
-def report(found: Finding) -> str:
+def report(found: BisectResult) -> str:
     return "\n\n".join(_paragraphs(found))
 
 
-def _release(found: Finding, version: Version) -> dict[str, Any]:
+def _release(found: BisectResult, version: Version) -> dict[str, Any]:
     sighting = found.bisection.sightings[version]
     cell = sighting.cell if sighting.is_steady else None
     return {
@@ -86,19 +86,19 @@ def _release(found: Finding, version: Version) -> dict[str, Any]:
     }
 
 
-def _sides(found: Finding) -> tuple[Sighting, Sighting]:
+def _sides(found: BisectResult) -> tuple[Sighting, Sighting]:
     last, first = found.bisection.bounds()
     return found.bisection.sightings[last], found.bisection.sightings[first]
 
 
-def _change(found: Finding) -> str:
+def _change(found: BisectResult) -> str:
     before, after = (sighting.cell for sighting in _sides(found))
     if before.failed == after.failed:
         return "change"
     return "regression" if after.failed else "fix"
 
 
-def _paragraphs(found: Finding) -> Iterator[str]:
+def _paragraphs(found: BisectResult) -> Iterator[str]:
     search, row, (before, after) = found.bisection, found.target.row, _sides(found)
     last, first = search.bounds()
     failed, version = (after, first) if after.cell.failed else (before, last)
@@ -129,7 +129,7 @@ def _failure(sighting: Sighting) -> Iterator[str]:
         yield f"expected  {element.expected!r}\nactual    {element.actual!r}"
 
 
-def _table(found: Finding) -> Iterator[str]:
+def _table(found: BisectResult) -> Iterator[str]:
     yield f"| {found.package} | Outcome |\n|---|---|"
     for version, sighting in sorted(found.bisection.sightings.items()):
         if found.bisection.side(version) == "skipped":
@@ -139,7 +139,7 @@ def _table(found: Finding) -> Iterator[str]:
         yield f"| {version} | {outcome} |"
 
 
-def _facts(found: Finding, failed: Sighting) -> Iterator[str]:
+def _facts(found: BisectResult, failed: Sighting) -> Iterator[str]:
     cell, environment = failed.cell, failed.environment
     before, after = (sighting.environment.versions for sighting in _sides(found))
     others = [name for name in after | before if canonicalize_name(name) != found.package]
@@ -159,7 +159,7 @@ def _facts(found: Finding, failed: Sighting) -> Iterator[str]:
     yield from (f"- {name}: {value}" for name, value in facts.items() if value)
 
 
-def _source(found: Finding) -> str:
+def _source(found: BisectResult) -> str:
     row = found.target.row
     try:
         source = textwrap.dedent(inspect.getsource(row.definition.function)).strip()
@@ -169,14 +169,14 @@ def _source(found: Finding) -> str:
     return f"# Called with {arguments}\n{source}" if arguments else source
 
 
-def _search_words(found: Finding) -> Iterator[str]:
+def _search_words(found: BisectResult) -> Iterator[str]:
     yield from ("--old", str(found.bisection.old), "--new", str(found.bisection.new))
     yield from ("--package", found.package) if found.search.package else ()
     yield from (word for link in found.search.find_links for word in ("--find-links", link))
     yield from ["--pre"] * found.search.pre
 
 
-def _command(found: Finding, verb: str, runner: str, *more: str) -> str:
+def _command(found: BisectResult, verb: str, runner: str, *more: str) -> str:
     row = found.target.row
     words = ["runparity", verb, row.source, "--case", row.case, "--dtype", row.dtype]
     return shlex.join([*words, "--runner", runner, *more, *found.target.judging_words()])

@@ -16,7 +16,7 @@ from runparity._runs.folders import writing_to
 from runparity._runs.public import without_places
 from runparity._setup.options import RunOptions
 from runparity._triage.answers import look_into
-from runparity._triage.deliver import NEEDS_REAL_VALUES, write_repro
+from runparity._triage.reproductions import NEEDS_REAL_VALUES, write_repro
 
 _SECONDS_EACH = 60.0
 _MOST_CELLS = 20

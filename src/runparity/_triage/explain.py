@@ -8,9 +8,9 @@ from runparity._api.records import Cell, VectorResult
 from runparity._api.vocabulary import KINDS, STATUSES
 from runparity._graph.cutting import ancestors, cut, exposed, forgetting, shown_as
 from runparity._graph.graph import Graph, Step
-from runparity._triage.guilt import guilty_passes
-from runparity._triage.inquiry import Inquiry, Trial
-from runparity._triage.leads import find_lead
+from runparity._triage.failing_part import find_failing_part
+from runparity._triage.guilty_passes import guilty_passes
+from runparity._triage.inquiry import GraphTrial, Inquiry
 from runparity._workers.attempt import Failure
 
 Cause = Literal["operator", "combination", "accumulation", "state", "boundary"]
@@ -37,7 +37,7 @@ class Explanation:
 
 
 def explain(inquiry: Inquiry) -> Explanation:
-    lead = find_lead(inquiry)
+    lead = find_failing_part(inquiry)
     if lead and len(lead.graph.operators) == 1:
         (step,) = lead.graph.operators
         found = Explanation("operator", step, lead.cell.worst_vector, [step], "sampling")
@@ -45,7 +45,7 @@ def explain(inquiry: Inquiry) -> Explanation:
     return _searched(inquiry, lead)
 
 
-def _searched(inquiry: Inquiry, lead: Trial | None) -> Explanation:
+def _searched(inquiry: Inquiry, lead: GraphTrial | None) -> Explanation:
     cell = inquiry.sought
     is_plain = lead is None and len(inquiry.forms) == 1
     start = None if is_plain else lead or inquiry.plainest()
@@ -85,7 +85,7 @@ class _Search:
         suspects = [step for step in self.graph.operators if step.name in named]
         return next(filter(None, map(self._alone, suspects[:_MAX_HINTS])), None)
 
-    def by_forgetting(self, failing: Trial) -> Explanation | None:
+    def by_forgetting(self, failing: GraphTrial) -> Explanation | None:
         """Whether PyTorch gives the runtime's answer when a buffer loses what was written to it."""
         graph, buffers = self.graph, self._buffers
         for lost in [*([name] for name in buffers[:_MAX_BUFFERS]), *[buffers] * (len(buffers) > 1)]:
@@ -145,7 +145,9 @@ class _Search:
         found = self._alone(culprit) or self._in_company(steps[:length], evidence)
         return replace(found, layers=[layers[key] for key in sorted(layers)])
 
-    def _among(self, bad: Sequence[tuple[Step, VectorResult]], shown: Trial) -> Explanation | None:
+    def _among(
+        self, bad: Sequence[tuple[Step, VectorResult]], shown: GraphTrial
+    ) -> Explanation | None:
         """`bad` are the steps whose results are wrong and reach a wrong output."""
         first, verdict = bad[0]
         # Lost precision upstream must not take the blame for a plainly wrong answer.
@@ -188,7 +190,7 @@ class _Search:
         self.inquiry.smallest = self._failing.get(tuple(step.name for step in steps[-count:]))
         return Explanation("combination", steps[-1], verdict, steps[-count:])
 
-    def _is_right_for_what_it_got(self, step: Step, shown: Trial) -> bool:
+    def _is_right_for_what_it_got(self, step: Step, shown: GraphTrial) -> bool:
         """Judge the step's result against PyTorch's for the runtime's own intermediates."""
         part = cut(self.graph, [step])
         calls = [dict(zip(shown.graph.outputs, call, strict=True)) for call in shown.actual]
@@ -207,7 +209,7 @@ class _Search:
             return False
         return all(v.status == "pass" for v in self.inquiry.verdicts(trial).values())
 
-    def _attempt(self, steps: Sequence[Step]) -> Trial:
+    def _attempt(self, steps: Sequence[Step]) -> GraphTrial:
         self.inquiry.progress(
             f"Trying {steps[0].name}" + (f" to {steps[-1].name}" if steps[1:] else " alone")
         )

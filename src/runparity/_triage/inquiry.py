@@ -45,7 +45,7 @@ _MANY_BYTES = 2**23
 
 
 @dataclass
-class Trial:
+class GraphTrial:
     """How a graph fared. `expected` and `actual` are the last sample's, by call and output."""
 
     graph: Graph
@@ -160,7 +160,7 @@ class Inquiry:
         )
         return list(plainer_forms(graph, worst.step))
 
-    def plainest(self) -> Trial:
+    def plainest(self) -> GraphTrial:
         """The first of the forms that still fails."""
         for graph in self.forms:
             if self.fails_alike((trial := self.attempt(graph)).cell):
@@ -196,11 +196,11 @@ class Inquiry:
                 return column.compiler.passes(program, self.engine.new_attempt(), self.cell.recipe)
         return []
 
-    def attempt(self, graph: Graph, without: Sequence[str] = ()) -> Trial:
+    def attempt(self, graph: Graph, without: Sequence[str] = ()) -> GraphTrial:
         """`without` are passes to leave out."""
         self.trials += 1
         with self._job(graph, without=without) as job:
-            return Trial.of(graph, self.engine.evaluate(job, self.spec))
+            return GraphTrial.of(graph, self.engine.evaluate(job, self.spec))
 
     def not_passing_together(self, graphs: Sequence[Graph]) -> list[Graph]:
         """Leaves out those that pass in a pack, where the runner takes packs."""
@@ -216,14 +216,14 @@ class Inquiry:
             passed = {each.cell.case for each in self.engine.evaluate_packed(jobs, self.spec)}
         return [graph for graph, job in zip(graphs, jobs, strict=True) if job.case not in passed]
 
-    def unexecuted(self, graph: Graph, actual: Sequence[Sequence[torch.Tensor]]) -> Trial:
+    def unexecuted(self, graph: Graph, actual: Sequence[Sequence[torch.Tensor]]) -> GraphTrial:
         """Pair outputs that the runtime gave elsewhere with this graph's references."""
         with self._job(graph) as job:
             subject = self.engine.subject(job)
             expected = subject.expected(subject.vectors[-1], self.outcome.environment.declarations)
-            return Trial(graph, self.cell, expected, actual)
+            return GraphTrial(graph, self.cell, expected, actual)
 
-    def verdicts(self, trial: Trial) -> dict[str, VectorResult]:
+    def verdicts(self, trial: GraphTrial) -> dict[str, VectorResult]:
         """The judge's word on each output by itself; nothing if the outputs cannot be matched."""
         names, sample = trial.graph.outputs, trial.graph.samples[-1]
         if not trial.actual or any(len(call) != len(names) for call in trial.actual):

@@ -9,8 +9,8 @@ from runparity._graph import shrinking
 from runparity._graph.cutting import cut
 from runparity._graph.drawing import with_drawn_values
 from runparity._graph.graph import Graph
-from runparity._triage.inquiry import Inquiry, Trial
-from runparity._triage.leads import find_lead
+from runparity._triage.failing_part import find_failing_part
+from runparity._triage.inquiry import GraphTrial, Inquiry
 
 # Each costs a compile, and a failure that needs the real values pays for them all.
 _DRAWS = 6
@@ -20,11 +20,11 @@ class _OutOfTime(Exception):
     pass
 
 
-def reduce(inquiry: Inquiry, seconds: float, hides_values: bool) -> tuple[list[Trial], bool]:
+def reduce(inquiry: Inquiry, seconds: float, hides_values: bool) -> tuple[list[GraphTrial], bool]:
     """Return the failures found, the smallest last, and whether the search came to its end."""
     if not seconds:
         inquiry.evaluate_again()
-    start = (find_lead(inquiry) if seconds else None) or inquiry.plainest()
+    start = (find_failing_part(inquiry) if seconds else None) or inquiry.plainest()
     search = Shrinker(inquiry, start, inquiry.fails_alike)
     # While the tensors are large, a draw is likeliest to have a value that the failure needs.
     drawing = [search.draw_values] if hides_values else []
@@ -32,7 +32,7 @@ def reduce(inquiry: Inquiry, seconds: float, hides_values: bool) -> tuple[list[T
     return search.history, is_finished
 
 
-def drawn(inquiry: Inquiry, trial: Trial) -> Trial | None:
+def drawn(inquiry: Inquiry, trial: GraphTrial) -> GraphTrial | None:
     """The same failure on drawn values, if it comes with any."""
     search = Shrinker(inquiry, trial, inquiry.fails_alike)
     search.draw_values()
@@ -42,12 +42,12 @@ def drawn(inquiry: Inquiry, trial: Trial) -> Trial | None:
 class Shrinker:
     """`history` has the trials for which `fails` holds, each made from the one before."""
 
-    def __init__(self, inquiry: Inquiry, start: Trial, fails: Callable[[Cell], bool]) -> None:
+    def __init__(self, inquiry: Inquiry, start: GraphTrial, fails: Callable[[Cell], bool]) -> None:
         self.inquiry, self.history, self._fails = inquiry, [start], fails
         self._tried: set[tuple[str, ...]] = set()
 
     @property
-    def best(self) -> Trial:
+    def best(self) -> GraphTrial:
         return self.history[-1]
 
     def within(self, seconds: float, *stages: Callable[[], None]) -> bool:

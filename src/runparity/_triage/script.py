@@ -21,7 +21,7 @@ from runparity._graph.literals import Literals
 from runparity._judge.expected import Expected
 from runparity._runs.public import without_places
 from runparity._triage.case_file import failure_comments
-from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.inquiry import GraphTrial, Inquiry
 from runparity._triage.runner_calls import CANNOT_TELL, RunnerCalls
 from runparity._workers.attempt import Failure
 
@@ -46,7 +46,7 @@ class Check(NamedTuple):
     last_words: str
 
 
-def write_script(inquiry: Inquiry, trial: Trial, literals: Literals) -> Script:
+def write_script(inquiry: Inquiry, trial: GraphTrial, literals: Literals) -> Script:
     graph, cell = trial.graph, trial.cell
     # The bare calls execute on this machine, which would not show a device's defect.
     bare = None if inquiry.spec.device else _bare_calls(inquiry, trial)
@@ -127,7 +127,7 @@ def check_script(path: Path, inquiry: Inquiry, runner: RunnerCalls | None = None
     return Check(done.returncode, is_inside and not is_slip, last_words)
 
 
-def _bare_calls(inquiry: Inquiry, trial: Trial) -> str | None:
+def _bare_calls(inquiry: Inquiry, trial: GraphTrial) -> str | None:
     graph, attempt = trial.graph, inquiry.engine.new_attempt()
     dtypes = {
         spell_dtype(value.dtype)

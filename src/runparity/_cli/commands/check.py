@@ -64,8 +64,8 @@ def command(
     and the exit status are those of `runparity run`.
     """
     from runparity._api.tasks import Requirement
+    from runparity._check.artifact_columns import artifact_columns, batch_size, likeness
     from runparity._check.case_file import case_text, placed, require_room
-    from runparity._check.columns import artifact_columns, batch_size, likeness
     from runparity._check.request import Request
     from runparity._check.source import parse_source
     from runparity._cli.session import PytestOptions, run_session
@@ -108,7 +108,7 @@ def command(
         require_room(output, text)
     if output.earlier is None:
         click.echo(f"Loading and exporting {source.name} ...", err=True)
-        from runparity._check.trial import try_model
+        from runparity._check.dry_run import try_model
 
         seconds = max(options.cell_timeout, CELL_TIMEOUT)
         found = list(columns.values())

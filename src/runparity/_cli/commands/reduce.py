@@ -27,7 +27,7 @@ def command(
     fails in the same way.
     """
     from runparity._triage.answers import answer, check_destination
-    from runparity._triage.deliver import write_reduced
+    from runparity._triage.reproductions import write_reduced
 
     check_destination(out, overwrite)
     answer(

@@ -27,7 +27,7 @@ def command(
     failure here.
     """
     from runparity._triage.answers import answer, check_destination
-    from runparity._triage.deliver import write_repro
+    from runparity._triage.reproductions import write_repro
 
     check_destination(out, overwrite)
     answer(

@@ -13,7 +13,7 @@ from runparity._cases.building import build_case
 from runparity._cases.flatten import Arguments
 from runparity._cases.suites import Row, find_rows
 from runparity._engine.blame import Invalid, blaming
-from runparity._fuzz.anatomy import Values, tidied, values_or_flaw
+from runparity._fuzz.graph_facts import Values, tidied, values_or_flaw
 from runparity._fuzz.messages import Lineage
 from runparity._graph.graph import Graph
 from runparity._graph.reading import read_graph
@@ -32,7 +32,7 @@ class Parent(NamedTuple):
     values: Values
 
 
-class Stock:
+class Parents:
     """Exporting a row costs more than making a graph, so a round has only a few parents."""
 
     def __init__(self, lineage: Lineage) -> None:
@@ -46,7 +46,7 @@ class Stock:
         # The hosts that cannot be varied, each with the reason.
         self.left_out: dict[str, str] = {}
 
-    def parents(self, round: int) -> tuple[list[Parent], list[Parent]]:
+    def of_round(self, round: int) -> tuple[list[Parent], list[Parent]]:
         """Those that a graph may start from, and those that may be spliced in."""
         drawn = [row for rows, count in self._sources for row in _dealt(rows, count, round)]
         guests = [each for each in map(self._parent, drawn) if isinstance(each, Parent)]

@@ -12,9 +12,9 @@ from runparity._graph.literals import Literals
 from runparity._jobs import job_for
 from runparity._runs.public import without_places
 from runparity._triage.answers import Answer
+from runparity._triage.candidates import Candidate, last_confirmed
 from runparity._triage.case_file import case_file, failure_comments
-from runparity._triage.confirming import Candidate, last_confirmed
-from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.inquiry import GraphTrial, Inquiry
 from runparity._triage.reduce import drawn, reduce, size_of
 from runparity._triage.runner_calls import CANNOT_TELL
 from runparity._triage.script import Check, check_script, write_script
@@ -32,7 +32,7 @@ _VALUES: dict[Values, list[str]] = {
     "shipped": [],
 }
 
-Writer = Callable[[Inquiry, Path, Trial], Candidate]
+Writer = Callable[[Inquiry, Path, GraphTrial], Candidate]
 
 
 def write_reduced(inquiry: Inquiry, out: Path, seconds: float, real_values: bool) -> Answer:
@@ -61,11 +61,11 @@ def write_repro(inquiry: Inquiry, out: Path, seconds: float, real_values: bool) 
 
 
 def choose(
-    inquiry: Inquiry, out: Path, trials: Sequence[Trial], hides_values: bool, writer: Writer
+    inquiry: Inquiry, out: Path, trials: Sequence[GraphTrial], hides_values: bool, writer: Writer
 ) -> Candidate | None:
     """What to write of a reduction's trials. None if that would give the case's values away."""
 
-    def tried(trial: Trial) -> Candidate | None:
+    def tried(trial: GraphTrial) -> Candidate | None:
         fit = drawn(inquiry, trial) if hides_values else trial
         return writer(inquiry, out, fit) if fit else None
 
@@ -73,7 +73,7 @@ def choose(
     return smallest and last_confirmed(smallest, trials[:-1], tried)
 
 
-def tried_script(inquiry: Inquiry, out: Path, trial: Trial) -> Candidate:
+def tried_script(inquiry: Inquiry, out: Path, trial: GraphTrial) -> Candidate:
     literals = Literals(out)
     text, runner = write_script(inquiry, trial, literals)
     candidate = Candidate(trial, literals, text, facts={"standalone": runner is None})
@@ -89,12 +89,12 @@ def tried_script(inquiry: Inquiry, out: Path, trial: Trial) -> Candidate:
     return candidate
 
 
-def case_text(inquiry: Inquiry, trial: Trial, literals: Literals) -> str:
+def case_text(inquiry: Inquiry, trial: GraphTrial, literals: Literals) -> str:
     comments = failure_comments(trial.cell, inquiry.outcome.environment)
     return case_file(trial.graph, literals, inquiry.subject, inquiry.cell, comments)
 
 
-def _tried_case(inquiry: Inquiry, out: Path, trial: Trial) -> Candidate:
+def _tried_case(inquiry: Inquiry, out: Path, trial: GraphTrial) -> Candidate:
     literals = Literals(out)
     text = case_text(inquiry, trial, literals)
     # A copy, since a file is imported only once, and never as part of a folder's suite.
@@ -131,7 +131,7 @@ def _deliver(
     return found, facts, lines + _size_warning(trial, files)
 
 
-def _summary(inquiry: Inquiry, trial: Trial) -> tuple[dict[str, Any], list[str]]:
+def _summary(inquiry: Inquiry, trial: GraphTrial) -> tuple[dict[str, Any], list[str]]:
     before, after = size_of(inquiry.forms[-1]), size_of(trial.graph)
     ops = [step.op for step in trial.graph.operators]
 
@@ -146,7 +146,7 @@ def _summary(inquiry: Inquiry, trial: Trial) -> tuple[dict[str, Any], list[str]]
     return {"before": before, "after": after, "ops": ops, "reduced_message": message}, lines
 
 
-def _size_warning(trial: Trial, files: Sequence[Path]) -> list[str]:
+def _size_warning(trial: GraphTrial, files: Sequence[Path]) -> list[str]:
     count, size = len(trial.graph.operators), sum(file.stat().st_size for file in files)
     if count <= _FEW_OPERATORS and size <= _FEW_BYTES:
         return []

@@ -10,10 +10,10 @@ from runparity._base.errors import UsageError
 from runparity._fuzz.folder import CASE_FILE, SCRIPT
 from runparity._fuzz.messages import Reply
 from runparity._graph.literals import Literals
-from runparity._triage.deliver import NEEDS_REAL_VALUES, case_text, choose, tried_script
-from runparity._triage.guilt import guilty_passes
-from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.guilty_passes import guilty_passes
+from runparity._triage.inquiry import GraphTrial, Inquiry
 from runparity._triage.reduce import Shrinker, drawn
+from runparity._triage.reproductions import NEEDS_REAL_VALUES, case_text, choose, tried_script
 from runparity._triage.runner_calls import CANNOT_TELL
 from runparity._triage.sharing import values_of
 
@@ -21,15 +21,15 @@ _SECONDS_FOR_OPERATORS = 45.0
 _SECONDS_FOR_TENSORS = 5.0
 
 
-class Finding:
-    def __init__(self, inquiry: Inquiry, history: list[Trial]) -> None:
+class FailedGraph:
+    def __init__(self, inquiry: Inquiry, history: list[GraphTrial]) -> None:
         self._inquiry, self._history = inquiry, history
 
     @classmethod
-    def of(cls, inquiry: Inquiry) -> Finding | None:
+    def of(cls, inquiry: Inquiry) -> FailedGraph | None:
         """Sets the cell's `reduced`. None if the failure does not come again."""
         cell, (graph, *others) = inquiry.cell, inquiry.forms
-        start = None if others else Trial.of(graph, inquiry.outcome)
+        start = None if others else GraphTrial.of(graph, inquiry.outcome)
         with contextlib.suppress(UsageError):
             start = start or inquiry.plainest()
         if start is None:

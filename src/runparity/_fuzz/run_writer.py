@@ -11,7 +11,7 @@ from runparity._runs.output import Output
 from runparity._runs.store import save_run, write_reports
 
 
-class RunKeeper:
+class RunWriter:
     """The folder is untouched until the first cell, so a wrong call loses nothing."""
 
     def __init__(

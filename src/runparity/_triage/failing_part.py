@@ -15,17 +15,17 @@ from runparity._graph.parts import Partition, kind
 from runparity._graph.sampling import distinct_operators
 from runparity._graph.shrinking import cropped
 from runparity._runs.defects.failures import failures_of
-from runparity._triage.inquiry import Inquiry, Trial
+from runparity._triage.inquiry import GraphTrial, Inquiry
 
 _BLOCK = re.compile(r"(.*?\.)?\d+(?=\.|$)")
 _MOST_SUSPECTS = 8
 
 
-def find_lead(inquiry: Inquiry) -> Trial | None:
+def find_failing_part(inquiry: Inquiry) -> GraphTrial | None:
     """A small part that fails as the cell does. From then on, its failure is what is sought."""
     if not (inquiry.is_large and inquiry.cell.vectors) or inquiry.faulty_layer:
         return None
-    for trial in _Leads(inquiry).trials():
+    for trial in _Parts(inquiry).trials():
         if _is_alike(trial.cell, inquiry):
             inquiry.sought = inquiry.smallest = trial.cell
             return trial
@@ -33,11 +33,11 @@ def find_lead(inquiry: Inquiry) -> Trial | None:
     return None
 
 
-class _Leads:
+class _Parts:
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry, self._graph = inquiry, inquiry.forms[0]
 
-    def trials(self) -> Iterator[Trial]:
+    def trials(self) -> Iterator[GraphTrial]:
         yield from self._wrong_layer()
         self._inquiry.progress("Collecting each distinct operator")
         singles = distinct_operators(self._graph)
@@ -49,7 +49,7 @@ class _Leads:
             self._inquiry.progress(f"Trying {name}: {counted(len(steps), 'operator')}")
             yield self._inquiry.attempt(cut(self._graph, steps))
 
-    def _wrong_layer(self) -> Iterator[Trial]:
+    def _wrong_layer(self) -> Iterator[GraphTrial]:
         layers = self._inquiry.cell.layers
         wrong = [layer for layer in layers if layer.status == "mismatch"]
         # Lost precision upstream must not take the blame for a plainly wrong answer.
@@ -67,7 +67,7 @@ class _Leads:
         is_known = any(base_name(c.op) == kind(step) and c.dtypes[0] in dtypes for c in calls)
         return is_known or step.name in cell.how.nodes or kind(step) in cell.how.operators
 
-    def _in_packs(self, singles: Sequence[Graph]) -> Iterator[Trial]:
+    def _in_packs(self, singles: Sequence[Graph]) -> Iterator[GraphTrial]:
         self._inquiry.progress(f"Trying {counted(len(singles), 'distinct operator')}, made small")
         pairs = [(single, self._small(single)) for single in singles]
         left = self._inquiry.not_passing_together([small for _, small in pairs])
@@ -76,7 +76,7 @@ class _Leads:
         for number, (single, small) in enumerate(pairs, 1):
             yield from self._alone(single, small, f"{number} of {len(pairs)}")
 
-    def _alone(self, single: Graph, small: Graph, why: str) -> Iterator[Trial]:
+    def _alone(self, single: Graph, small: Graph, why: str) -> Iterator[GraphTrial]:
         self._inquiry.progress(f"Trying {single.operators[-1].op} alone: {why}")
         trial = self._inquiry.attempt(small)
         # A wrong value counts only if the operator gives one at the model's own size too.

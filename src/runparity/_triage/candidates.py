@@ -9,7 +9,7 @@ from typing import Any
 from runparity._base.errors import UsageError
 from runparity._graph.literals import Literals
 from runparity._graph.source import comment
-from runparity._triage.inquiry import Trial
+from runparity._triage.inquiry import GraphTrial
 from runparity._triage.runner_calls import CANNOT_TELL
 from runparity._triage.script import GONE, Check
 
@@ -18,7 +18,7 @@ from runparity._triage.script import GONE, Check
 class Candidate:
     """A trial as a file, and what that did when it was run."""
 
-    trial: Trial
+    trial: GraphTrial
     literals: Literals
     text: str
     check: Check = field(default=Check(None, False, "its run was interrupted"))
@@ -45,14 +45,16 @@ class Candidate:
 
 
 def last_confirmed(
-    smallest: Candidate, earlier: Sequence[Trial], tried: Callable[[Trial], Candidate | None]
+    smallest: Candidate,
+    earlier: Sequence[GraphTrial],
+    tried: Callable[[GraphTrial], Candidate | None],
 ) -> Candidate:
     """Or else `smallest`. Running a file is slow, so the earlier trials are searched by halves."""
     if smallest.check.reproduces or smallest.check.exit_status == CANNOT_TELL:
         return smallest
     best = smallest
 
-    def is_too_small(trial: Trial) -> bool:
+    def is_too_small(trial: GraphTrial) -> bool:
         nonlocal best
         try:
             candidate = tried(trial)
