@@ -5,12 +5,11 @@ from __future__ import annotations
 import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Misfit, Pass, Runner
+from runparity import Artifact, Contents, Misfit, Pass, Runner, kit
 from runparity.kit import one_of
 
 from ._weights import COMPRESSIONS
@@ -62,8 +61,6 @@ class _CoreML(Runner):
         from . import _boundary, _convert, _package  # noqa: F401
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        from runparity.kit.programs import quantisation_notes
-
         from ._boundary import Boundary
         from ._convert import compress, convert, prepare
         from ._loss import loss_note
@@ -75,7 +72,7 @@ class _CoreML(Runner):
         with leaving_out(self.without):
             model = convert(prepared, package, TARGET, in_fp16=self.compute_dtype == "float16")
         mil = read_package(package)
-        notes = [*quantisation_notes(program, prepared), *mil.notes()]
+        notes = [*kit.programs.quantisation_notes(program, prepared), *mil.notes()]
         if self.compression:
             compress(model, package, self.compression, prepared)
             original, mil = mil, read_package(package)
@@ -85,11 +82,9 @@ class _CoreML(Runner):
         self.record(folder, notes=notes, operators=mil.lowered_ops())
 
     def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
-        from ._passes import watching
+        from ._passes import watched
 
-        with watching() as log, suppress(Exception):
-            self.compile(program, folder)
-        return log
+        return watched(lambda: self.compile(program, folder))
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import computes_in_half, read
@@ -211,7 +206,7 @@ class _Native(_CoreML):
         place = "cpu" if self.device == "cpu" else "unknown"
         operators = [operator._replace(device=place) for operator in mil.lowered_ops()]
         note = f"no compute plan, so placement is unknown: {problem}"
-        self.record(folder, notes=[note] * (place != "cpu"), operators=operators)
+        self.record(folder, notes=[] if place == "cpu" else [note], operators=operators)
 
 
 class CoreMLCpu(_Native):

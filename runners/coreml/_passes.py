@@ -1,13 +1,15 @@
 """Watching coremltools' graph passes, and leaving some out. Only triage does either."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 from unittest import mock
 
 from coremltools.converters.mil.mil.passes.graph_pass import AbstractGraphPass
 
 from runparity import Pass
+
+from .._pass_log import PassLog
 
 # Without these there is no valid program, or none of the precision that was asked for.
 _REQUIRED = (
@@ -29,27 +31,26 @@ def leaving_out(names: Collection[str]) -> contextlib.AbstractContextManager[obj
     return mock.patch.object(AbstractGraphPass, "__call__", unless_named)
 
 
-@contextlib.contextmanager
-def watching() -> Iterator[list[Pass]]:
-    log: list[Pass] = []
+def watched(compile: Callable[[], None]) -> list[Pass]:
+    log = PassLog(_wiring, lambda name: not name.startswith(_REQUIRED))
     run = AbstractGraphPass.__call__
 
-    def watched(graph_pass: Any, program: Any) -> None:
-        name, before = str(graph_pass), _wiring(program)
-        log.append(Pass(name, True, not name.startswith(_REQUIRED)))
+    def logged(graph_pass: Any, program: Any) -> None:
+        end = log.begin(str(graph_pass), program)
         run(graph_pass, program)
-        # `before` keeps its objects alive, so no id is used again.
-        log[-1] = log[-1]._replace(changed=[*map(id, _wiring(program))] != [*map(id, before)])
+        end(program)
 
-    with mock.patch.object(AbstractGraphPass, "__call__", watched):
-        yield log
+    with mock.patch.object(AbstractGraphPass, "__call__", logged):
+        return log.of(compile)
 
 
 def _wiring(program: Any) -> list[Any]:
+    """By identity. Each object is kept beside its id, so that no other can take that."""
+
     def walk(block: Any) -> Iterator[Any]:
         for operation in block.operations:
             yield from (operation, *operation.get_flattened_inputs())
             for inner in operation.blocks:
                 yield from walk(inner)
 
-    return [each for function in program.functions.values() for each in walk(function)]
+    return [(id(each), each) for function in program.functions.values() for each in walk(function)]

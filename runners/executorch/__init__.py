@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from types import MappingProxyType
@@ -95,12 +94,10 @@ class Portable(Runner):
         self.record(folder, notes=notes, operators=operators)
 
     def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
-        from ._passes import watching
+        from ._passes import watched
 
         own = [type(each).__name__ for each in self.transform_passes()]
-        with watching(own) as log, suppress(Exception):
-            self.compile(program, folder)
-        return log
+        return watched(lambda: self.compile(program, folder), own)
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import read

@@ -1,7 +1,7 @@
 """Watching ExecuTorch's passes, and leaving some out. Only triage does either."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 from unittest import mock
 
@@ -9,6 +9,8 @@ from torch.fx import GraphModule, map_arg
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
 from runparity import Pass
+
+from .._pass_log import PassLog
 
 # The others lower the program, and there is none without them.
 _OPTIONAL = (
@@ -30,22 +32,18 @@ def leaving_out(names: Collection[str]) -> contextlib.AbstractContextManager[obj
     return mock.patch.object(PassBase, "__call__", unless_named)
 
 
-@contextlib.contextmanager
-def watching(transforms: Collection[str]) -> Iterator[list[Pass]]:
-    log: list[Pass] = []
-    run = PassBase.__call__
+def watched(compile: Callable[[], None], transforms: Collection[str]) -> list[Pass]:
+    # Most passes say that they changed the graph, whatever they did.
+    log, run = PassLog(_wiring, lambda name: name in (*_OPTIONAL, *transforms)), PassBase.__call__
 
-    def watched(step: PassBase, module: GraphModule) -> PassResult | None:
-        name, before, at = type(step).__name__, _wiring(module), len(log)
-        log.append(Pass(name, True, name in (*_OPTIONAL, *transforms)))
+    def logged(step: PassBase, module: GraphModule) -> PassResult | None:
+        end = log.begin(type(step).__name__, module)
         result = run(step, module)
-        # Most passes say that they changed the graph, whatever they did.
-        after = _wiring(result.graph_module if result else module)
-        log[at] = log[at]._replace(changed=after != before)
+        end(result.graph_module if result else module)
         return result
 
-    with mock.patch.object(PassBase, "__call__", watched):
-        yield log
+    with mock.patch.object(PassBase, "__call__", logged):
+        return log.of(compile)
 
 
 def _wiring(module: GraphModule) -> list[Any]:

@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, CannotExecute, Contents, Pass, UsageError
+from runparity import Artifact, CannotExecute, Contents, Pass, UsageError, kit
 from runparity.kit import flag_list, variables
 
+from .._pass_log import NOT_BUILT
 from ..devices import Attachable, Device
 from ._tool import RunModule
 
@@ -32,7 +33,6 @@ AARCH64 = (
     "--iree-llvmcpu-target-cpu=generic",
 )
 VULKAN = ("--iree-hal-target-device=vulkan",)
-_O3 = "--iree-opt-level=O3"
 # By default float64 is demoted, and float64 inputs are then misread without an error.
 _KEEP_FLOAT64 = "--iree-input-demote-f64-to-f32=false"
 
@@ -51,15 +51,26 @@ class IreeCpu(Attachable):
     packs = True
     flushes_subnormals = True
     formats = (".vmfb",)
+    target: Sequence[str] = HOST_CPU
+    # Ahead of the user's own.
+    flags: Sequence[str] = ()
+    driver = "local-sync"
+    uses_run_module = False
 
     def __init__(
         self,
-        target: Sequence[str] = HOST_CPU,
+        target: Sequence[str] | None = None,
         flags: Sequence[str] = (),
-        driver: str = "local-sync",
+        driver: str | None = None,
         runtime: str | None = None,
     ) -> None:
-        given = [*flag_list("target", target), *flag_list("flags", flags), _KEEP_FLOAT64]
+        target, driver = self.target if target is None else target, driver or self.driver
+        given = [
+            *flag_list("target", target),
+            *self.flags,
+            *flag_list("flags", flags),
+            _KEEP_FLOAT64,
+        ]
         # A user's setting of the float64 flag comes first, and replaces ours.
         if any(flag.startswith(_KEEP_FLOAT64.partition("=")[0]) for flag in given[:-1]):
             given.pop()
@@ -72,7 +83,7 @@ class IreeCpu(Attachable):
         self.flags = given
         self.driver = driver
         self.runtime = runtime
-        if runtime:
+        if runtime or self.uses_run_module:
             self.attach({})
 
     def attach(self, device: Mapping[str, Any]) -> None:
@@ -113,11 +124,9 @@ class IreeCpu(Attachable):
             from . import _runtime  # noqa: F401
 
     def preload(self) -> None:
-        from runparity.kit.programs import aten_decompositions
-
         from . import _compile, _from_torch, _runtime  # noqa: F401
 
-        aten_decompositions()
+        kit.programs.aten_decompositions()
 
     def to_mlir(self, program: torch.export.ExportedProgram) -> Source:
         from ._from_torch import to_mlir
@@ -138,7 +147,9 @@ class IreeCpu(Attachable):
     def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
         from ._passes import watched
 
-        return watched(self.to_mlir(program), self.flags)
+        with suppress(*NOT_BUILT):
+            return watched(self.to_mlir(program), self.flags)
+        return []
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import read
@@ -157,11 +168,11 @@ class IreeCpu(Attachable):
         self._mark_state(program, folder)
 
     def _mark_state(self, program: torch.export.ExportedProgram, folder: Path) -> None:
-        from runparity.kit.programs import mutated_buffers, mutates
-
         from ._artifact import STATEFUL
 
-        if self.attached and (mutates(program) or mutated_buffers(program)):
+        if self.attached and (
+            kit.programs.mutates(program) or kit.programs.mutated_buffers(program)
+        ):
             (folder / STATEFUL).touch()
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
@@ -179,15 +190,7 @@ class IreeCpuO3(IreeCpu):
 
     name = "iree-cpu-o3"
     cache_key = IreeCpu.cache_key
-
-    def __init__(
-        self,
-        target: Sequence[str] = HOST_CPU,
-        flags: Sequence[str] = (),
-        driver: str = "local-sync",
-        runtime: str | None = None,
-    ) -> None:
-        super().__init__(target, [_O3, *flag_list("flags", flags)], driver, runtime)
+    flags = ("--iree-opt-level=O3",)
 
 
 class IreeAarch64(IreeCpu):
@@ -195,16 +198,7 @@ class IreeAarch64(IreeCpu):
 
     name = "iree-aarch64"
     cache_key = IreeCpu.cache_key
-
-    def __init__(
-        self,
-        target: Sequence[str] = AARCH64,
-        flags: Sequence[str] = (),
-        driver: str = "local-sync",
-        runtime: str | None = None,
-    ) -> None:
-        super().__init__(target, flags, driver, runtime)
-        self.attach({})
+    target, uses_run_module = AARCH64, True
 
 
 class IreeVulkan(IreeCpu):
@@ -212,16 +206,7 @@ class IreeVulkan(IreeCpu):
 
     name = "iree-vulkan"
     cache_key = IreeCpu.cache_key
-
-    def __init__(
-        self,
-        target: Sequence[str] = VULKAN,
-        flags: Sequence[str] = (),
-        driver: str = "vulkan",
-        runtime: str | None = None,
-    ) -> None:
-        super().__init__(target, flags, driver, runtime)
-        self.attach({})
+    target, driver, uses_run_module = VULKAN, "vulkan", True
 
 
 class IreeOnnx(IreeCpu):
@@ -235,9 +220,9 @@ class IreeOnnx(IreeCpu):
 
     def __init__(
         self,
-        target: Sequence[str] = HOST_CPU,
+        target: Sequence[str] | None = None,
         flags: Sequence[str] = (),
-        driver: str = "local-sync",
+        driver: str | None = None,
         opset: int = 18,
         runtime: str | None = None,
     ) -> None:

@@ -6,12 +6,11 @@ import os
 import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Misfit, Pass, Runner, UsageError
+from runparity import Artifact, Contents, Misfit, Pass, Runner, UsageError, kit
 from runparity.kit import compiler_version, one_of
 
 from ..devices import FETCH, Attachable, local_record, machine_name, with_gpu
@@ -43,17 +42,21 @@ class TvmLlvm(Attachable):
     packages = ("apache-tvm", "apache-tvm-ffi")
     packs = True
     formats = (".so", ".dylib")
+    target: str | Mapping[str, Any] = "llvm"
+    linker: str | None = None
     pipeline = "default"
+    is_cross_compiled = False
 
     def __init__(
         self,
-        target: str | Mapping[str, Any] = "llvm",
+        target: str | Mapping[str, Any] | None = None,
         flags: Mapping[str, Any] | None = None,
         linker: str | None = None,
         device: str = "cpu",
         pipeline: str | None = None,
         transforms: Sequence[str] = (),
     ) -> None:
+        target = self.target if target is None else target
         if not isinstance(target, str | Mapping) or (isinstance(target, str) and " -" in target):
             raise UsageError(
                 f'option target is {target!r}. Give a name or a table: {{kind = "llvm", '
@@ -63,10 +66,12 @@ class TvmLlvm(Attachable):
             raise UsageError(f"option flags is {flags!r}. Give a table of PassContext settings.")
         self.target = target if isinstance(target, str) else dict(target)
         self.flags = dict(flags or {})
-        self.linker = linker
+        self.linker = self.linker if linker is None else linker
         self.device = device
         self.pipeline = one_of("pipeline", pipeline or self.pipeline, ("default", "fused"))
         self.transforms = transforms.split() if isinstance(transforms, str) else list(transforms)
+        if self.is_cross_compiled:
+            self.attach({})
 
     def unavailable(self) -> str | None:
         if self._compiler() or Runner.unavailable(self):
@@ -111,11 +116,9 @@ class TvmLlvm(Attachable):
             from . import _over_rpc  # noqa: F401
 
     def preload(self) -> None:
-        from runparity.kit.programs import aten_decompositions
-
         from . import _compile, _runtime  # noqa: F401
 
-        aten_decompositions()
+        kit.programs.aten_decompositions()
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         from ._compile import link, to_relax
@@ -126,12 +129,12 @@ class TvmLlvm(Attachable):
 
     def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
         from ._compile import to_relax
-        from ._passes import watcher
+        from ._passes import watched
 
-        log: list[Pass] = []
-        with suppress(Exception):
-            self._build(to_relax(program)[0], instruments=[watcher(log, self.transforms)])
-        return log
+        return watched(
+            lambda watcher: self._build(to_relax(program)[0], instruments=[watcher]),
+            self.transforms,
+        )
 
     def _build(self, module: Any, **context: Any) -> Any:
         from ._compile import build
@@ -181,13 +184,11 @@ class TvmLlvm(Attachable):
 
     def _call_on_device(self, built: Path, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """Each call has a VM of its own: the front end gives a program no state to keep."""
-        from runparity.kit import to_numpy, write_back
-
         request = encode(self._target, self._link.name_of(built), inputs)
         tensors = decode(*self._link.execute(built, request, self.deadline))
         count = len(tensors) - len(inputs)
         for tensor, seen in zip(inputs, tensors[count:], strict=True):
-            write_back(tensor, to_numpy(seen))
+            kit.write_back(tensor, kit.to_numpy(seen))
         return tensors[:count]
 
     def _compiler(self) -> str | None:
@@ -226,18 +227,7 @@ class TvmAarch64(TvmLlvm):
 
     name = "tvm-aarch64"
     cache_key = TvmLlvm.cache_key
-
-    def __init__(
-        self,
-        target: str | Mapping[str, Any] = _AARCH64,
-        flags: Mapping[str, Any] | None = None,
-        linker: str | None = _AARCH64_LINKER,
-        device: str = "cpu",
-        pipeline: str | None = None,
-        transforms: Sequence[str] = (),
-    ) -> None:
-        super().__init__(target, flags, linker, device, pipeline, transforms)
-        self.attach({})
+    target, linker, is_cross_compiled = _AARCH64, _AARCH64_LINKER, True
 
 
 def library(folder: Path) -> Path:

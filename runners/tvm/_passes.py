@@ -1,6 +1,6 @@
 """Watching TVM's passes. Only triage does."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import tvm
@@ -8,23 +8,23 @@ from tvm_ffi import structural_hash
 
 from runparity import Pass
 
+from .._pass_log import PassLog
+
 # The others lower the program, and there is none without them.
 _OPTIONAL = ("FoldConstant", "FuseOps", "RewriteDataflowReshape", "StaticPlanBlockMemory")
 
 
-def watcher(log: list[Pass], transforms: Collection[str]) -> Any:
-    """An instrument for a PassContext, which fills the log."""
-    # Passes run others: for each that has begun, its place in the log and what it was given.
-    begun: list[tuple[int, int]] = []
+def watched(build: Callable[[Any], object], transforms: Collection[str]) -> list[Pass]:
+    """`build` takes an instrument for its PassContext."""
+    log = PassLog(structural_hash, lambda name: name in (*_OPTIONAL, *transforms))
+    # Passes run others.
+    ends = []
 
     class Watcher:
         def run_before_pass(self, module: Any, info: Any) -> None:
-            name = str(info.name)
-            begun.append((len(log), structural_hash(module)))
-            log.append(Pass(name, True, name in (*_OPTIONAL, *transforms)))
+            ends.append(log.begin(str(info.name), module))
 
         def run_after_pass(self, module: Any, info: Any) -> None:
-            at, before = begun.pop()
-            log[at] = log[at]._replace(changed=structural_hash(module) != before)
+            ends.pop()(module)
 
-    return tvm.instrument.pass_instrument(Watcher)()
+    return log.of(lambda: build(tvm.instrument.pass_instrument(Watcher)()))

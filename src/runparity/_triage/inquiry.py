@@ -12,9 +12,9 @@ import torch
 
 from runparity._api.records import Cell, VectorResult
 from runparity._api.runner import Pass
-from runparity._base.errors import UsageError
+from runparity._base.errors import HarnessFault, UsageError
 from runparity._base.tensors import digest_of
-from runparity._base.text import printable
+from runparity._base.text import first_line, printable
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
 from runparity._engine.outcome import Outcome
@@ -190,11 +190,21 @@ class Inquiry:
     def passes(self, graph: Graph) -> list[Pass]:
         """Those that the runner tells of. A compiler that dies or refuses tells of none."""
         column = self.engine.column(self.spec)
-        with self._job(graph) as job, contextlib.suppress(Failure):
-            if column.description.tells_passes:
+        if not column.description.tells_passes:
+            return []
+        try:
+            with self._job(graph) as job:
                 program = self.engine.subject(job).compile_input
                 return column.compiler.passes(program, self.engine.new_attempt(), self.cell.recipe)
-        return []
+        except Failure as failure:
+            said = first_line(failure.message)
+            if failure.status in ("error", "incomplete") and said != first_line(
+                self.sought.message
+            ):
+                raise HarnessFault(
+                    f"runner {self.spec.name} cannot list its passes: {said}"
+                ) from None
+            return []
 
     def attempt(self, graph: Graph, without: Sequence[str] = ()) -> GraphTrial:
         """`without` are passes to leave out."""
