@@ -80,15 +80,13 @@ class Eager(Runner):
     def _on_device(self, function: Callable[..., Any]) -> Callable[..., Sequence[torch.Tensor]]:
         import torch
 
-        from runparity.kit import to_numpy, write_back
-
         def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
             with torch.no_grad(), explained():
                 moved = [tensor.to(self.device) for tensor in inputs]
                 outputs = function(*moved)
             for tensor, seen in zip(inputs, moved, strict=True):
                 if seen is not tensor:
-                    write_back(tensor, to_numpy(seen.cpu()))
+                    kit.write_back(tensor, kit.to_numpy(seen.cpu()))
             # Copied, since an output may be a view of a buffer that the next call changes.
             return [tensor.to("cpu", copy=True) for tensor in outputs]
 
@@ -143,8 +141,7 @@ def _examples(program: torch.export.ExportedProgram) -> tuple[torch.Tensor, ...]
     """Inductor wants example inputs, and reads only their shapes, strides and dtypes."""
     import torch
 
-    names = program.graph_signature.user_inputs
-    fakes = [n.meta["val"] for n in program.graph.find_nodes(op="placeholder") if n.name in names]
+    fakes = [node.meta["val"] for node in kit.programs.user_inputs(program)]
 
     def hints(sizes: Sequence[Any]) -> list[int]:
         return [size if isinstance(size, int) else size.node.hint for size in sizes]

@@ -12,6 +12,7 @@ from torch.fx import Node
 
 from runparity import Unsupported
 from runparity.kit import ToolchainError
+from runparity.kit.programs import user_inputs
 from runparity.kit.torch_internals import OpOverload
 
 _REFUSAL = re.compile(
@@ -39,9 +40,9 @@ class ConversionError(ToolchainError):
 
 def check_input_types(program: ExportedProgram) -> None:
     """Refuse by coremltools' own table, before decomposing. It would raise a bare KeyError."""
-    names = set(program.graph_signature.user_inputs)
-    inputs = [node for node in program.graph.nodes if node.name in names]
-    dtypes = {node: getattr(node.meta.get("val"), "dtype", torch.float32) for node in inputs}
+    dtypes = {
+        node: getattr(node.meta.get("val"), "dtype", torch.float32) for node in user_inputs(program)
+    }
     refused = {
         node: dtype for node, dtype in dtypes.items() if dtype not in TORCH_DTYPE_TO_MIL_DTYPE
     }

@@ -1,7 +1,7 @@
 """Executing a native program on a device that has a POSIX shell, and saying what that device is."""
 
 from ._attached import Attachable
-from ._device import Device
+from ._device import Device, last_line
 from ._facts import PROBE, Facts, is_software, local_record, machine_name, with_gpu
 from ._remote import Remote, Tool, died_of
 from ._shell import Result
@@ -18,6 +18,7 @@ __all__ = [
     "Tool",
     "died_of",
     "is_software",
+    "last_line",
     "local_record",
     "machine_name",
     "wheel_file",

@@ -54,8 +54,8 @@ def read(artifact: Artifact) -> Reading:
     is_split = artifact.weights or any(_is_external(value.val) for value in plan.values)
     contents = Contents(
         plan.name,
-        list(map(_port, inputs, _names(plan))),
-        list(map(_port, outputs)),
+        list(map(port_of, inputs, _names(plan))),
+        list(map(port_of, outputs)),
         artifact.require_weights(".ptd") if is_split else None,
     )
     strided = [i for i, tensor in enumerate(inputs) if [*tensor.dim_order] == _CHANNELS_LAST]
@@ -88,7 +88,7 @@ def _names(plan: Any) -> list[str]:
     return [""] * (len(plan.inputs) - len(names)) + names
 
 
-def _port(tensor: Any, name: str = "") -> Port:
+def port_of(tensor: Any, name: str = "") -> Port:
     is_static = tensor.shape_dynamism == schema.TensorShapeDynamism.STATIC
     shape = [size if is_static else None for size in tensor.sizes]
     return Port(name, spell_dtype(get_scalar_type(tensor.scalar_type)), shape)

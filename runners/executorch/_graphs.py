@@ -11,7 +11,7 @@ from torch.fx import GraphModule, Node
 
 from runparity import LoweredOp
 from runparity.kit import dependent_outputs, origins
-from runparity.kit.programs import calls, user_outputs
+from runparity.kit.programs import calls, user_inputs, user_outputs
 from runparity.kit.torch_internals import schema_if_any
 
 _DELEGATE = "delegate"
@@ -79,9 +79,7 @@ def _delegate_of(node: Any) -> ExportedProgram | None:
 def _steps(module: GraphModule, *, delegated: bool) -> Iterator[_Step]:
     for node in module.graph.nodes:
         if inner := _delegate_of(node):
-            names = inner.graph_signature.user_inputs
-            inputs = [n for n in inner.graph.find_nodes(op="placeholder") if n.name in names]
-            for argument, placeholder in zip(node.args[1:], inputs, strict=False):
+            for argument, placeholder in zip(node.args[1:], user_inputs(inner), strict=False):
                 yield None, True, [argument], placeholder
             yield from _steps(inner.graph_module, delegated=True)
             results = user_outputs(inner)

@@ -79,12 +79,7 @@ def lower(
 
 def pack_inputs(program: ExportedProgram) -> bool:
     """Declare inputs in the layout that the runtime will be given. Say whether any changed."""
-    names = program.graph_signature.user_inputs
-    strided = [
-        node
-        for node in program.graph.find_nodes(op="placeholder")
-        if node.name in names and not is_accepted_layout(node.meta["val"])
-    ]
+    strided = [n for n in programs.user_inputs(program) if not is_accepted_layout(n.meta["val"])]
     for node in strided:
         with node.meta["val"].fake_mode:
             node.meta["val"] = node.meta["val"].contiguous()

@@ -4,19 +4,18 @@ import json
 from pathlib import Path
 from typing import Any
 
-import torch
 from executorch import exir
 from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
 from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
 from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.schema import DelegateCall, Tensor
-from executorch.exir.tensor import get_scalar_type
 from torch.export import ExportedProgram
 
-from runparity import Artifact, Contents, LoweredOp, Misfit, Port, Unsupported
-from runparity.kit import DECLINES, explained, failure, label, origins, programs, spell_dtype
+from runparity import Artifact, Contents, LoweredOp, Misfit, Unsupported
+from runparity.kit import DECLINES, explained, failure, label, origins, programs
 
-from ._graphs import lowered_operators, operator_name
+from ._adopt import port_of
+from ._graphs import kernel_name, lowered_operators, operator_name
 from ._lower import pack_inputs
 from ._tosa_model import PLAN
 
@@ -64,7 +63,7 @@ def read(artifact: Artifact) -> Contents:
     _, plan = _method(artifact)
     if problem := _obstacle(plan):
         raise Misfit(f"{problem}.")
-    sides = ([_port(plan.values[i].val) for i in side] for side in (plan.inputs, plan.outputs))
+    sides = ([port_of(plan.values[i].val) for i in side] for side in (plan.inputs, plan.outputs))
     return Contents(plan.name, next(sides), next(sides))
 
 
@@ -79,7 +78,7 @@ def _method(artifact: Artifact) -> tuple[Any, Any]:
 
 
 def _obstacle(plan: Any) -> str:
-    others = {f"{op.name}.{op.overload}".rstrip(".") for op in plan.operators}
+    others = set(map(kernel_name, plan.operators))
     if others := others | {each.id for each in plan.delegates if each.id != _BACKEND}:
         return f"{_NO_CPU}, and not {', '.join(sorted(others))}"
     calls = [step.instr_args for step in plan.chains[0].instructions]
@@ -97,15 +96,10 @@ def _unpack(built: Any, plan: Any, folder: Path) -> None:
         (folder / f"{number}.tosa").write_bytes(data)
     calls = [step.instr_args for step in plan.chains[0].instructions]
     tensors = {
-        index: [_port(value.val).dtype, list(value.val.sizes), list(value.val.dim_order)]
+        index: [port_of(value.val).dtype, list(value.val.sizes), list(value.val.dim_order)]
         for index, value in enumerate(plan.values)
         if isinstance(value.val, Tensor)
     }
     steps = [[f"{call.delegate_index}.tosa", list(call.args)] for call in calls]
     facts = {"inputs": plan.inputs, "outputs": plan.outputs, "steps": steps, "tensors": tensors}
     (folder / PLAN).write_text(json.dumps(facts))
-
-
-def _port(tensor: Any) -> Port:
-    dtype: torch.dtype = get_scalar_type(tensor.scalar_type)
-    return Port("", spell_dtype(dtype), list(tensor.sizes))

@@ -46,8 +46,7 @@ def _tidied(cause: str) -> str:
 
 
 def _dynamic_shapes(program: ExportedProgram) -> tuple[dict[int, Any], ...]:
-    names = program.graph_signature.user_inputs
-    values = (n.meta["val"] for n in program.graph.find_nodes(op="placeholder") if n.name in names)
+    values = (node.meta["val"] for node in programs.user_inputs(program))
     return tuple(
         {axis: Dim.DYNAMIC for axis, size in enumerate(value.shape) if not isinstance(size, int)}
         for value in values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,8 @@ class OnnxRuntimeCpu(Runner):
         self.provider_options = dict(provider_options or {})
         if self.provider != CPU:
             # Other providers come in builds with names of their own, such as onnxruntime-gpu.
-            self.packages = (_installed_build(), *self.packages[1:])
+            builds = packages_distributions().get("onnxruntime", ["onnxruntime"])
+            self.packages = (builds[0], *self.packages[1:])
 
     def unavailable(self) -> str | None:
         if (reason := super().unavailable()) or self.provider == CPU:
@@ -92,9 +94,3 @@ class OnnxRuntimeCpu(Runner):
         from ._session import instance, open_session
 
         return instance(open_session(folder / _MODEL, self.provider, self.provider_options))
-
-
-def _installed_build() -> str:
-    from importlib.metadata import packages_distributions
-
-    return packages_distributions().get("onnxruntime", ["onnxruntime"])[0]

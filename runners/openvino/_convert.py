@@ -27,7 +27,8 @@ def convert(
 ) -> tuple[list[str], list[LoweredOp]]:
     """Write the IR. Return notes on what that took, and its operators."""
     label(programs.calls(program.graph_module))
-    notes = ["OpenVINO holds buffers as constants"] * _writes_buffers(program)
+    writes_buffers = program.graph_signature.buffers and programs.mutates(program)
+    notes = ["OpenVINO holds buffers as constants"] if writes_buffers else []
     with explained():
         if decomposed:
             given, table = program, programs.core_decompositions(program)
@@ -45,10 +46,6 @@ def convert(
         taken = [i for i, name in enumerate(names) if any(name in p.names for p in model.inputs)]
         file.with_name(TAKEN).write_text(json.dumps(taken))
     return notes, _operators(model)
-
-
-def _writes_buffers(program: ExportedProgram) -> bool:
-    return bool(program.graph_signature.buffers) and programs.mutates(program)
 
 
 def _unconverted(program: ExportedProgram, report: str) -> Exception:

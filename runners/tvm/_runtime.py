@@ -14,6 +14,7 @@ from runparity import CannotExecute, Misfit
 from runparity.kit import explained, from_numpy, to_numpy, write_back
 from runparity.kit.torch_internals import native_library
 
+from ..devices import last_line
 from ._failures import shorten
 
 _ELF_MACHINE = slice(18, 20)
@@ -57,7 +58,7 @@ class Instance:
                 result = self._machine[self._function or "main"](*buffers, *self._weights)
             except (RuntimeError, ValueError, TypeError) as error:
                 if self._function and "loc=param[" in str(error):
-                    raise Misfit(f"it takes other inputs: {_last_line(error)}") from None
+                    raise Misfit(f"it takes other inputs: {last_line(str(error))}") from None
                 raise
             results = [result] if isinstance(result, tvm.runtime.Tensor) else result
             outputs = [from_numpy(output.numpy()) for output in results]
@@ -79,10 +80,6 @@ class Instance:
                 )
             names = sorted(weights, key=lambda name: int(re.sub(r"\D", "", name)))
         return [weights[name] for name in names]
-
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2]
 
 
 def _is_foreign(library: Path) -> bool:

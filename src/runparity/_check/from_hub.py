@@ -9,13 +9,13 @@ import torch
 from runparity._api.cases import Provenance
 from runparity._base.errors import UsageError, describe_exception
 from runparity._base.tensors import HALF_DTYPES
+from runparity._base.text import first_line
 from runparity._base.torch_internals import pytree
 from runparity._check.hub_inputs import inputs_like, takes
 from runparity._check.hub_loading import load_network, require_whole
 from runparity._check.media import HubMedia
 from runparity._check.model import Model, Tensors, widening
 
-_MAX_PROBLEM = 300
 _STATES = ("last_hidden_state", "pooler_output")
 
 
@@ -73,7 +73,7 @@ def _results(
             with torch.no_grad():
                 result = module.model(**example, **module.fixed)
         except Exception as error:
-            problem = describe_exception(error).partition("\n")[0][:_MAX_PROBLEM]
+            problem = first_line(describe_exception(error))
             raise UsageError(
                 f"hf:{place} fails in PyTorch on {' and '.join(example)} alone: {problem}\n"
                 "Give it as FILE.py:function, with the inputs that it needs."

@@ -17,6 +17,7 @@ from runparity._api.rng import Rng
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, describe_exception
 from runparity._base.tensors import HALF_DTYPES
+from runparity._base.text import first_line
 from runparity._base.torch_internals import QUANTISED_OPERATORS, programs_in, pytree
 from runparity._check.model import Model, Size, Slot, cast_weights, widening
 
@@ -29,7 +30,6 @@ _PROVIDERS = {
     b"transformers.modeling_outputs.": "transformers.modeling_outputs",
 }
 _DTYPE_CHECK = torch.ops.aten._assert_tensor_metadata.default
-_MAX_PROBLEM = 300
 
 
 def import_providers(path: Path) -> None:
@@ -52,13 +52,15 @@ def import_providers(path: Path) -> None:
 def load(path: Path, dtype: torch.dtype | None) -> Model:
     import_providers(path)
     try:
-        programs = _read(path)
+        # torch.export.load hides why an archive fails.
+        with path.open("rb") as file:
+            programs = programs_in(file)
         program = programs.get("model") or next(iter(programs.values()))
     except Exception as error:
         cause = error
         while isinstance(cause.__cause__, Exception):
             cause = cause.__cause__
-        problem = describe_exception(cause).partition("\n")[0][:_MAX_PROBLEM]
+        problem = first_line(describe_exception(cause))
         raise UsageError(
             f"torch {torch.__version__} cannot load {path}: {problem}\n{_EXPECTED} If it has "
             "operators or types of your own, load it in a function and give FILE.py:function."
@@ -122,12 +124,6 @@ class _Flattened(torch.nn.Module):
     def forward(self, *tensors: torch.Tensor) -> Any:
         args, kwargs = self.arguments(tensors)
         return self.program(*args, **kwargs)
-
-
-def _read(path: Path) -> dict[str, ExportedProgram]:
-    """torch.export.load hides why an archive fails."""
-    with path.open("rb") as file:
-        return programs_in(file)
 
 
 def _example(program: ExportedProgram, declared: list[Any]) -> list[Any]:

@@ -67,11 +67,10 @@ def _resolve(selector: str, config: Config, pool: Pool, newest: bool = False) ->
         own = {"selector": f"{spec.selector}={artifact}", "artifact": artifact}
         return spec.model_copy(update=own)
     spec, version = locate_runner(selector, config)
-    if not spec.name:
-        spec = spec.model_copy(update={"name": pool.describe(spec).name})
+    spec = with_name(spec, pool)
     if version is None:
         return _with_managed(_at_newest(spec, pool) if newest else spec, pool)
-    spec = _with_managed(at_release(spec, version, pool), pool)
+    spec = _with_managed(_at_release(spec, version, pool), pool)
     if _split_version(selector)[1] is None:
         return spec
     named = {"name": f"{spec.name}@{version}", "selector": f"{spec.selector}@{version}"}
@@ -91,7 +90,11 @@ def locate_runner(selector: str, config: Config) -> tuple[RunnerSpec, Version | 
     return RunnerSpec(name="", selector=selector, target=_target(selector, Path())), version
 
 
-def at_release(spec: RunnerSpec, version: Version, pool: Pool) -> RunnerSpec:
+def with_name(spec: RunnerSpec, pool: Pool) -> RunnerSpec:
+    return spec.model_copy(update={"name": spec.name or pool.describe(spec).name})
+
+
+def _at_release(spec: RunnerSpec, version: Version, pool: Pool) -> RunnerSpec:
     packages = pool.describe(spec).packages
     if not packages:
         raise UsageError(

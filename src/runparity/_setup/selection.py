@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from _pytest.mark.expression import Expression
+
 from runparity._base.errors import UsageError, describe_exception, unknown
 from runparity._base.imports import import_export
 from runparity._base.plugins import is_shipped
@@ -36,8 +38,6 @@ def select_rows(
 
 def matches_keyword(expression: str, names: Iterable[str]) -> bool:
     """pytest's -k, outside pytest: each word is looked for in any of the names."""
-    from _pytest.mark.expression import Expression
-
     lowered = [name.lower() for name in names]
 
     def matches(word: str, /, **_: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from runparity._api.parts import Accuracy, Layer
+from runparity._api.parts import Layer
 from runparity._api.records import Cell
 from runparity._base.text import columns, printable
 
@@ -32,7 +32,7 @@ def layer_table(layers: Sequence[Layer]) -> list[Text]:
         (side, field)
         for side in ("own", "total")
         for field in _FIGURES
-        if any(getattr(_side(layer, side), field) is not None for layer in layers)
+        if any(getattr(getattr(layer, side), field) is not None for layer in layers)
     ]
     table: list[list[Text | str]] = [
         ["", "", "", "allowance", *(f"{side} dB:" for side, _ in shown)],
@@ -41,16 +41,12 @@ def layer_table(layers: Sequence[Layer]) -> list[Text]:
     for layer in layers:
         style = {"pass": "green", "mismatch": "bold red"}.get(layer.status, "magenta")
         used = "-" if layer.allowance_used is None else f"{layer.allowance_used:.2g}"
-        figures = (_db(getattr(_side(layer, side), field)) for side, field in shown)
+        figures = (_db(getattr(getattr(layer, side), field)) for side, field in shown)
         names = printable(layer.name), printable(layer.module)
         table.append([*names, Text(layer.status, style), used, *figures])
     legend = "own: on PyTorch's inputs to the layer"
     legend += "; total: with the error that it inherits" * any(s == "total" for s, _ in shown)
     return [*columns(table), Text(legend, "dim")]
-
-
-def _side(layer: Layer, side: str) -> Accuracy:
-    return layer.own if side == "own" else layer.total
 
 
 def _db(figure: float | None, unit: str = "") -> str:

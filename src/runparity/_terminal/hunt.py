@@ -11,7 +11,7 @@ from rich.text import Text
 
 from runparity._api.defects import Defect
 from runparity._api.records import Cell, Reduction, Run
-from runparity._base.text import columns, counted, printable
+from runparity._base.text import columns, counted, first_line, printable
 
 _SECONDS_BETWEEN_LINES = 30
 _LONGEST = 160
@@ -50,7 +50,7 @@ def summarise_hunt(run: Run, new: Sequence[Defect], folder: Path) -> Iterator[Te
         yield from (Text(), *columns(_tallies(run)), Text())
     yield from (Text(printable(note)) for note in run.notes)
     unjudged = Counter(
-        c.message.partition("\n")[0]
+        first_line(c.message)
         for c in run.cells
         if c.status in ("compiled", "incomplete", "skipped")
     )

@@ -6,7 +6,7 @@ from runparity._api.records import Cell
 from runparity._api.vocabulary import FAILURES, KINDS
 from runparity._base.errors import UsageError, unknown
 from runparity._setup.config import load_config
-from runparity._setup.runners import locate_runner
+from runparity._setup.runners import locate_runner, with_name
 from runparity._triage.bisect_releases import uncached_engine
 from runparity._triage.bisect_sighting import Sighting, is_same
 from runparity._triage.target import Target
@@ -34,8 +34,7 @@ def git_step(target: Target, symptom: str | None, repeats: int, pool: Pool) -> R
     sighting = Sighting()
     with uncached_engine(target, pool) as engine:
         try:
-            spec = spec.model_copy(update={"name": spec.name or pool.describe(spec).name})
-            sighting.evaluate(engine, target.job, spec, repeats)
+            sighting.evaluate(engine, target.job, with_name(spec, pool), repeats)
         except UsageError as error:  # This commit's toolchain may not even import.
             sighting.problem = str(error)
     if not sighting.is_steady:

@@ -9,13 +9,12 @@ from packaging.version import Version
 from runparity._api.records import Declarations
 from runparity._base.errors import UsageError
 from runparity._base.files import full_disk
-from runparity._base.imports import import_export
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
 from runparity._setup.config import load_config
 from runparity._setup.releases.install import Releases
 from runparity._setup.releases.pip import InstallError
-from runparity._setup.runners import locate_runner
+from runparity._setup.runners import locate_runner, with_name
 from runparity._setup.settings import engine_settings
 from runparity._triage.bisect import Bisection, Verdict
 from runparity._triage.bisect_sighting import Sighting
@@ -55,7 +54,6 @@ def uncached_engine(target: Target, pool: Pool) -> Engine:
     options = replace(target.options, no_cache=True, repeat=None)
     engine = Engine(engine_settings(options, load_config(options.config)), pool)
     # The search itself stays in this process, where an interrupted install can clean up.
-    import_export()
     guarded(lambda: _rehearse(engine, target.job))
     return engine
 
@@ -81,10 +79,7 @@ def bisect_releases(
         was_steady = bool(sighting.cells) and sighting.is_steady
         try:
             if version not in specs:
-                spec = releases.runner_at(version)
-                specs[version] = spec.model_copy(
-                    update={"name": spec.name or pool.describe(spec).name}
-                )
+                specs[version] = with_name(releases.runner_at(version), pool)
             sighting.evaluate(engine, target.job, specs[version], times)
         except InstallError as error:
             if full_disk(error):  # No fault of this release, and the next would fare no better.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from runparity._api.records import Cell, Environment
+from runparity._base.text import first_line
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
 from runparity._workers.specs import RunnerSpec
@@ -40,21 +41,17 @@ class Sighting:
             self.cells.append(outcome.cell)
             self.environment = outcome.environment
             if outcome.cell.status in _NO_VERDICT:
-                self.problem = f"{outcome.cell.status}: {headline(outcome.cell)}"
+                self.problem = f"{outcome.cell.status}: {first_line(outcome.cell.message)}"
 
     def __str__(self) -> str:
         if self.problem:
             return self.problem
         if self.flaky:
             return f"flaky: {', then '.join(str(cell.how) for cell in self.cells)}"
-        return ": ".join(filter(None, [str(self.cell.how), headline(self.cell)]))
+        return ": ".join(filter(None, [str(self.cell.how), first_line(self.cell.message)]))
 
 
 def is_same(one: Cell, other: Cell) -> bool:
     """One symptom, on a common vector, and for a refusal in similar words."""
     failed = [{v.name for v in cell.vectors if v.status == cell.status} for cell in (one, other)]
     return one.how.resembles(other.how) and not (all(failed) and failed[0].isdisjoint(failed[1]))
-
-
-def headline(cell: Cell) -> str:
-    return cell.message.partition("\n")[0][:300]

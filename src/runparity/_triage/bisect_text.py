@@ -1,7 +1,6 @@
 """A bisection's answer: as JSON, in a sentence, and as a report to file upstream."""
 
 import inspect
-import re
 import shlex
 import textwrap
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from packaging.version import Version
 from runparity._base.text import printable
 from runparity._triage.bisect_releases import BisectResult
 from runparity._triage.bisect_sighting import Sighting
+from runparity._triage.markdown import code, fenced
 
 _MAX_MESSAGE_LINES = 12
 
@@ -103,22 +103,22 @@ def _paragraphs(found: BisectResult) -> Iterator[str]:
     last, first = search.bounds()
     failed, version = (after, first) if after.cell.failed else (before, last)
     when = f"in {first}" if found.verdict == "found" else f"after {last}, by {first}"
-    yield f"### {_change(found).capitalize()} in {found.package} {when}: {_code(row.case)}"
+    yield f"### {_change(found).capitalize()} in {found.package} {when}: {code(row.case)}"
     yield (
         f"Against PyTorch on the CPU, the case below gives **{before.cell.how}** with "
         f"{found.package} {last} and **{after.cell.how}** with {first}. Both got the "
         f"same inputs and weights. Evaluations of each: {len(after.cells)}."
     )
-    yield _block("\n".join(_failure(failed)), "text")
+    yield fenced("\n".join(_failure(failed)), "text")
     yield "\n".join(_table(found))
     if source := _source(found):
-        yield _block(source, "python")
+        yield fenced(source, "python")
     yield "\n".join(_facts(found, failed))
     yield "To repeat the search with runparity:"
-    yield _block(_command(found, "bisect", found.selector, *_search_words(found)), "sh")
+    yield fenced(_command(found, "bisect", found.selector, *_search_words(found)), "sh")
     if found.is_main and failed.environment.version and not found.search.find_links:
         yield "To write a script that needs only torch and the toolchain:"
-        yield _block(_command(found, "repro", f"{found.selector}@{version}"), "sh")
+        yield fenced(_command(found, "repro", f"{found.selector}@{version}"), "sh")
 
 
 def _failure(sighting: Sighting) -> Iterator[str]:
@@ -133,7 +133,7 @@ def _table(found: BisectResult) -> Iterator[str]:
     yield f"| {found.package} | Outcome |\n|---|---|"
     for version, sighting in sorted(found.bisection.sightings.items()):
         if found.bisection.side(version) == "skipped":
-            outcome = "not judged: " + _code(" ".join(str(sighting).split())).replace("|", "\\|")
+            outcome = "not judged: " + code(" ".join(str(sighting).split())).replace("|", "\\|")
         else:
             outcome = str(sighting.cell.how)
         yield f"| {version} | {outcome} |"
@@ -149,9 +149,9 @@ def _facts(found: BisectResult, failed: Sighting) -> Iterator[str]:
     )
     recipe = f", recipe {cell.recipe}" if cell.recipe else ""
     facts = {
-        "Operators": ", ".join(map(_code, cell.ops)),
+        "Operators": ", ".join(map(code, cell.ops)),
         "Runner": f"{cell.runner}{recipe}, {cell.execution} execution, dtype {cell.dtype}",
-        "Settings": ", ".join(_code(f"{k}={v}") for k, v in environment.details.items()),
+        "Settings": ", ".join(code(f"{k}={v}") for k, v in environment.details.items()),
         "Changed with it": ", ".join(changes),
         "The same on both sides": ", ".join(f"{n} {after[n]}" for n in others if n not in moved),
         "Hardware": ", ".join(v for v in environment.hardware.values() if isinstance(v, str)),
@@ -173,23 +173,10 @@ def _search_words(found: BisectResult) -> Iterator[str]:
     yield from ("--old", str(found.bisection.old), "--new", str(found.bisection.new))
     yield from ("--package", found.package) if found.search.package else ()
     yield from (word for link in found.search.find_links for word in ("--find-links", link))
-    yield from ["--pre"] * found.search.pre
+    yield from ["--pre"] if found.search.pre else []
 
 
 def _command(found: BisectResult, verb: str, runner: str, *more: str) -> str:
     row = found.target.row
     words = ["runparity", verb, row.source, "--case", row.case, "--dtype", row.dtype]
     return shlex.join([*words, "--runner", runner, *more, *found.target.judging_words()])
-
-
-def _fence(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    fence, pad = _fence(text, 1), " " * ("`" in text)
-    return f"{fence}{pad}{text}{pad}{fence}"
-
-
-def _block(text: str, language: str) -> str:
-    return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from runparity._api.cases import CATEGORIES, Previous
 from runparity._api.records import Cell, Environment
+from runparity._base.text import first_line
 from runparity._engine.subject import Subject
 from runparity._graph.graph import Graph, Sample
 from runparity._graph.literals import Literals
@@ -21,8 +22,6 @@ from runparity._graph.source import (
     model_class,
 )
 from runparity._runs.public import without_places
-
-_MAX_HEADLINE = 300
 
 
 def _case_expression(graph: Graph, spell: Spell, subject: Subject) -> str:
@@ -70,7 +69,7 @@ def case_file(
 
 
 def failure_comments(cell: Cell, environment: Environment) -> list[str]:
-    headline = without_places(cell.message.partition("\n")[0], environment)[:_MAX_HEADLINE]
+    headline = first_line(without_places(cell.message, environment))
     how = "" if cell.execution == "native" else f", {cell.execution}"
     return [comment(f"On {cell.runner}{how}: {cell.how}."), comment(headline)]
 

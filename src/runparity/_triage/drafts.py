@@ -16,6 +16,7 @@ from runparity._runs.folders import writing_to
 from runparity._runs.public import without_places
 from runparity._setup.options import RunOptions
 from runparity._triage.answers import look_into
+from runparity._triage.markdown import fenced
 from runparity._triage.reproductions import NEEDS_REAL_VALUES, write_repro
 
 _SECONDS_EACH = 60.0
@@ -114,23 +115,18 @@ def _report(
         "# " + re.sub(r"[<>\[\]@]", lambda mark: f"&#{ord(mark[0])};", " ".join(title.split())),
         *(f"**{caution}**" for caution, holds in cautions.items() if holds),
         "## What happens",
-        _fenced(f"{', '.join(dict.fromkeys(facts['ops']))}\n{facts['reduced_message']}"),
+        fenced(f"{', '.join(dict.fromkeys(facts['ops']))}\n{facts['reduced_message']}".strip()),
         "## To reproduce",
-        _fenced(text, "python") if len(text) <= _LONGEST_INLINE else f"Run `{script.name}`.",
+        fenced(text.strip(), "python") if len(text) <= _LONGEST_INLINE else f"Run `{script.name}`.",
         *(f"It reads its tensors from `{name}`, so attach that." for name in data[1:]),
         *(["Its values are drawn at random."] if facts["values"] == "drawn" else []),
         "## Environment",
-        _fenced("\n".join([*setting, *map(str, filter(None, hardware))])),
+        fenced("\n".join([*setting, *map(str, filter(None, hardware))])),
     ]
     if ids:
         parts.append(f"## Cells of runparity that show it: {len(ids):,}")
-        parts.append(_fenced("\n".join(ids[:_MOST_CELLS])))
+        parts.append(fenced("\n".join(ids[:_MOST_CELLS])))
     return printable("\n\n".join(parts)) + "\n"
-
-
-def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.strip()}\n{fence}"
 
 
 def _say(text: str) -> None:

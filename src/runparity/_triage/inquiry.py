@@ -165,11 +165,10 @@ class Inquiry:
         for graph in self.forms:
             if self.fails_alike((trial := self.attempt(graph)).cell):
                 return trial
-        headline = trial.cell.message.partition("\n")[0]
         raise UsageError(
             f"{self.cell.id} is {self.cell.how}, but its exported graph, run by itself, is "
             f"{trial.cell.how}, so it cannot be taken apart. See whether the cell is flaky with "
-            f"`runparity run --repeat 5`. {headline}".strip()
+            f"`runparity run --repeat 5`. {first_line(trial.cell.message)}".strip()
         )
 
     def fails_alike(self, cell: Cell) -> bool:
@@ -259,7 +258,7 @@ class Inquiry:
     @property
     def _pinned_recipes(self) -> list[str]:
         """A part of the graph might compile with an earlier recipe, and so miss the fault."""
-        return [self.cell.recipe] * (self.cell.retried and self.cell.stage != "compile")
+        return [self.cell.recipe] if self.cell.retried and self.cell.stage != "compile" else []
 
     @contextlib.contextmanager
     def _job(self, graph: Graph, suffix: str = "", without: Sequence[str] = ()) -> Iterator[Job]:

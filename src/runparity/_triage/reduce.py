@@ -127,11 +127,8 @@ class Shrinker:
                 trial.is_drawn = self.best.is_drawn
                 self.history.append(trial)
                 self.inquiry.smallest = trial.cell
-                self.inquiry.progress(
-                    "Still fails: operators {operators}, elements {elements}".format(
-                        **size_of(graph)
-                    )
-                )
+                size = ", ".join(f"{name} {count}" for name, count in size_of(graph).items())
+                self.inquiry.progress(f"Still fails: {size}")
                 return True
             self._check_clock()
         return False

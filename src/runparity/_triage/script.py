@@ -31,13 +31,6 @@ _IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
 _SLIP = re.compile(r"(?:NameError|ImportError|ModuleNotFoundError): (.+)")
 
 
-class Script(NamedTuple):
-    """`runner` is what it imports, if it does not call the toolchain itself."""
-
-    text: str
-    runner: RunnerCalls | None
-
-
 class Check(NamedTuple):
     """What the script did here. `last_words` is the last line that it printed."""
 
@@ -46,7 +39,10 @@ class Check(NamedTuple):
     last_words: str
 
 
-def write_script(inquiry: Inquiry, trial: GraphTrial, literals: Literals) -> Script:
+def write_script(
+    inquiry: Inquiry, trial: GraphTrial, literals: Literals
+) -> tuple[str, RunnerCalls | None]:
+    """Also give the runner that it imports, if it does not call the toolchain itself."""
     graph, cell = trial.graph, trial.cell
     # The bare calls execute on this machine, which would not show a device's defect.
     bare = None if inquiry.spec.device else _bare_calls(inquiry, trial)
@@ -93,7 +89,7 @@ def write_script(inquiry: Inquiry, trial: GraphTrial, literals: Literals) -> Scr
     text = resources.files(__package__).joinpath("script.py.in").read_text(encoding="utf-8")
     template = jinja2.Template(text, trim_blocks=True, lstrip_blocks=True)
     text = template.render(prelude=literals.prelude(), **facts) + "\n"
-    return Script(text, None if bare else runner)
+    return text, None if bare else runner
 
 
 def check_script(path: Path, inquiry: Inquiry, runner: RunnerCalls | None = None) -> Check:

@@ -41,14 +41,15 @@ def mutates(program: ExportedProgram) -> bool:
     return bool(in_place_nodes(program))
 
 
-def user_output_positions(program: ExportedProgram) -> list[int]:
-    specs = program.graph_signature.output_specs
-    return [index for index, spec in enumerate(specs) if spec.kind == OutputKind.USER_OUTPUT]
+def user_inputs(program: ExportedProgram) -> list[Node]:
+    names = program.graph_signature.user_inputs
+    return [node for node in program.graph.find_nodes(op="placeholder") if node.name in names]
 
 
 def user_outputs(program: ExportedProgram) -> list[Node]:
     results: Any = program.graph.output_node().args[0]
-    return [results[index] for index in user_output_positions(program)]
+    specs = zip(results, program.graph_signature.output_specs, strict=True)
+    return [result for result, spec in specs if spec.kind == OutputKind.USER_OUTPUT]
 
 
 def output_dtypes(program: ExportedProgram) -> list[str]:

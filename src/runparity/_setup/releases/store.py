@@ -19,6 +19,7 @@ from packaging.utils import canonicalize_version
 from packaging.version import Version
 from pydantic import BaseModel
 
+from runparity._base.files import sha256_of
 from runparity._service.overlay import MANIFEST, SUFFIX
 from runparity._setup.releases.companions import is_met
 from runparity._setup.releases.pip import InstallError, Pip, Wheel
@@ -127,12 +128,7 @@ def _was_rebuilt(wheel: Wheel, pip: Pip) -> bool:
     files = [file for file in offered if file.is_file()]
     if not files and wheel.folder and Path(wheel.folder, wheel.file).is_file():
         files = [Path(wheel.folder, wheel.file)]
-    return bool(files and wheel.sha256) and wheel.sha256 not in map(_sha256, files)
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return bool(files and wheel.sha256) and wheel.sha256 not in map(sha256_of, files)
 
 
 @contextlib.contextmanager
