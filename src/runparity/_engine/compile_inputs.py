@@ -16,7 +16,7 @@ from runparity._service.registration import address_of
 from runparity._workers.compile_input import CompileInput
 
 _TORCH_NAMESPACES = {"aten", "prim", "prims", "higher_order"}
-_TORCH_MODULES = {"quantized_decomposed": QUANTISED_OPERATORS}
+_TORCH_MODULES = {"quantized_decomposed": QUANTISED_OPERATORS, "export": "torch.export.custom_ops"}
 
 
 def compile_input_of(
