@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 # Compiling all that is installed takes minutes, so Python caches only what is imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: matrix test lint types install
+.PHONY: matrix test lint types docs install
 
 matrix: $(INSTALLED)
 	$(BIN)/runparity run smoke -n 2
@@ -21,6 +21,9 @@ lint: $(INSTALLED)
 
 types: $(INSTALLED)
 	$(BIN)/mypy
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
 
 install: $(INSTALLED)
 
