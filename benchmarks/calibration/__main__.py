@@ -1,4 +1,4 @@
-"""Prints the table in docs/tolerances.md: python -m benchmarks.calibration [SEEDS]"""
+"""Prints the table in docs/results.md: python -m benchmarks.calibration [SEEDS]"""
 
 import sys
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Prints the counts in docs/deep-models.md."""
+"""Prints the counts in docs/results.md."""
 
 import argparse
 import os

@@ -8,9 +8,9 @@ ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml
 ORDER += ("onnxruntime", "openvino", "coreai", "litert", "tosa")
 OPENING = """# Findings
 
-The [catalogue](defects.md#the-catalogue) has {count} defects and gaps, on the releases in
-[constraints.txt](../constraints.txt) and an x86-64 CPU. One that two toolchains share counts for
-each. `python benchmarks/findings/page.py` writes this page from it.
+The [catalogue](reference/configuration.md#catalogues) has {count} defects and gaps, on
+the releases in [constraints.txt](../constraints.txt) and an x86-64 CPU. One that two toolchains
+share counts for each. `python benchmarks/findings/page.py` writes this page from it.
 
 The {confirmed} with an example or a script were confirmed with the toolchain's own API, without
 runparity. The others were seen only through runparity. {reported} link to an upstream report that a
@@ -27,8 +27,8 @@ the same in channels_last, and `fill` a constant one. `K` and `W` make parameter
 do. `B` makes a buffer, with which the second call counts. `q`, `dq` and `qdq` quantise to int8 by a
 scale, dequantise, or do both. Of several results, the last counts. A signal's name means that the
 process or its compiler died.
-★ marks those that reach the [`models` suite](models.md). [The baselines](../references/baselines)
-hold every failing cell."""
+★ marks those that reach the [`models` suite](reference/suites.md#models).
+[The baselines](../references/baselines) hold every failing cell."""
 
 
 def toolchains():

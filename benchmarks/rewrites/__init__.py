@@ -1,1 +1,1 @@
-"""The figures of docs/rewrites.md and docs/fuzzing.md."""
+"""The figures of docs/results.md on rewrites and hunts."""

@@ -1,4 +1,4 @@
-"""The figures of docs/performance.md. Each step keeps its result in the folder."""
+"""The figures of docs/results.md. Each step keeps its result in the folder."""
 
 import argparse
 import json

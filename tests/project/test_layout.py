@@ -60,7 +60,7 @@ def test_only_one_file_uses_the_private_names_of_torch():
 
 
 def test_every_name_of_the_kit_loads_and_is_documented():
-    page = (ROOT / "docs/writing-a-runner.md").read_text()
+    page = (ROOT / "docs/reference/python-api.md").read_text()
     for name in kit.__all__:
         assert getattr(kit, name) is not None
         assert re.search(rf"`(kit\.)?{name}\b", page), name
