@@ -1,5 +1,6 @@
 import pytest
 
+from runparity._base.imports import import_export
 from runparity._engine.engine import Engine
 from runparity._engine.settings import EngineSettings
 from runparity._workers.pool import Pool
@@ -10,6 +11,12 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RUNPARITY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    """As in the engine. More would spin on the core of the other pytest worker."""
+    import_export()
 
 
 class _SharedPool(Pool):

@@ -17,7 +17,6 @@ from .problems import (
     computed_in,
     faulty,
     honest,
-    imprecise,
     in_order,
     normal,
     products,
@@ -132,8 +131,9 @@ PROBLEMS = [
             honest("correctly rounded", computed_in(F64, mlp)),
             honest("in order", mlp_with(matmul=lambda a, b: in_order(products(a, b)).to(a.dtype))),
             honest("float16, declared", computed_in(F16, mlp), [F32], compute_dtype="float16"),
-            imprecise("TF32", mlp_with(matmul=lambda a, b: tf32(a) @ tf32(b)), [F32]),
-            imprecise("bfloat16 inside", computed_in(BF16, mlp), [F32, F16]),
+            # In a model, lost digits cannot be told from other weights.
+            faulty("TF32", mlp_with(matmul=lambda a, b: tf32(a) @ tf32(b)), [F32]),
+            faulty("bfloat16 inside", computed_in(BF16, mlp), [F32, F16]),
             faulty(
                 "tanh GELU", mlp_with(activation=lambda x: F.gelu(x, approximate="tanh")), [F32]
             ),

@@ -11,8 +11,11 @@ from runparity import Rng, VectorResult
 from runparity._api.cases import feed
 from runparity._api.records import Declarations
 from runparity._judge.compare import judge
-from runparity._judge.error_model.expect import expect
+from runparity._judge.error_model.formats import Arithmetic
+from runparity._judge.error_model.reruns import Reruns
 from runparity._judge.policy import load_policy
+from runparity._judge.references import Referee
+from runparity._judge.sampling.references import RUNS
 
 from . import elementwise, graphs, reductions
 from .problems import Variant
@@ -52,11 +55,20 @@ class Flat(torch.nn.Module):
         return list(result) if isinstance(result, tuple) else [result]
 
 
-def expected_of(make_module, program, calls, is_ordinary=True, **declares):
+def expected_of(
+    make_module,
+    program,
+    calls,
+    is_ordinary=True,
+    compute_dtype=None,
+    flushes_subnormals=False,
+    runs=RUNS[-1],
+):
     """The references of some calls, without an engine."""
     eager = list(feed(calls, partial(call, make_module())))
-    purpose = {"is_ordinary": is_ordinary, "is_users_model": True}
-    return expect(eager, make_module, program, calls, **purpose, **declares)
+    narrowest = getattr(torch, compute_dtype) if compute_dtype else None
+    arithmetic = Arithmetic(narrowest, flushes_subnormals, not is_ordinary)
+    return Referee().expect(eager, Reruns(make_module, program, calls), arithmetic, runs)
 
 
 @cache

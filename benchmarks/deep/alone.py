@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 
 import torch
+from runparity._judge.error_model.expect import expect
 from torch.fx import Node, map_arg
 
 from runparity._api.records import Declarations
 from runparity._engine.subject import Subject
 from runparity._judge.compare import judge
-from runparity._judge.error_model.expect import expect
 from runparity._judge.policy import Rules
 
 from .variant import Variant

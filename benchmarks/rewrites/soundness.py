@@ -20,6 +20,7 @@ from runparity._fuzz.generator import Generator
 from runparity._fuzz.session import brief
 from runparity._jobs import job_for
 from runparity._judge.compare import judge
+from runparity._judge.sampling.references import RUNS
 from runparity._setup.options import RunOptions
 from runparity._workers.pool import Pool
 
@@ -55,7 +56,7 @@ VARIANTS = [*first_variants.VARIANTS, *second_honest.HONEST, CorrectlyRounded]
 def verdicts_of_variants(subject, rules):
     """Of those that change a bit of the answer, and can run the graph."""
     vector, declared = subject.vectors[0], Declarations()
-    expected = subject.expected(vector, declared)
+    expected = subject.expected(vector, declared, RUNS[-1])
     eager = [reference.eager for call in expected for reference in call]
     for variant in (each for each in VARIANTS if each.is_honest):
         try:

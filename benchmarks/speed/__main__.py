@@ -25,6 +25,9 @@ def report(folder: Path, other: Side | None) -> None:
             print(f"{other.folder.name:>12}  {others[step]}: {others[step].wall / cost.wall:.2f}x")
     if {"one-case", "export"} <= costs.keys():
         print(f"one-case: {costs['one-case'].wall / costs['export'].wall:.2f}x a bare export")
+    for step in (step for step in costs if step.startswith("check-")):
+        if bare := costs.get(f"bare-{step.split('-')[1]}"):
+            print(f"{step}: {costs[step].cpu / bare.cpu:.2f}x the CPU time of the owner's script")
     for step in ("cold", "no-baseline", "warm"):
         if {"solo", step} <= costs.keys():
             print(f"{step}: {costs['solo'].wall / costs[step].wall:.2f}x as fast as with --solo")
@@ -52,7 +55,7 @@ def take(steps: list[str], own: Side, other: Side | None) -> None:
     for step in steps:
         for side in [own, other] if other and step not in YARDSTICKS else [own]:
             cost = STEPS[step](side)
-            if cost.exit_code not in (0, 1):
+            if cost.exit_code not in ((0,) if step.startswith(("bare-", "check-")) else (0, 1)):
                 sys.exit(cost.output)
             (side.folder / f"{step}.json").write_text(json.dumps(asdict(cost)))
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from runparity import load_run
@@ -13,8 +14,10 @@ from runparity._cases.suites import find_rows
 from runparity._setup.config import load_config
 
 from .measure import Cost, measure
+from .owner import GPT2, PROMPT, TOKENS
 
 HERE = Path(__file__).parent.resolve()
+OWNER = HERE / "owner.py"
 SAMPLE_ROWS = 300
 REPEATS = 3
 RUNNERS = load_config().default_runners
@@ -117,6 +120,31 @@ def _collect(side: Side) -> Cost:
     return side.python("-m", *command, *runners)
 
 
+def _compare(side: Side, samples: int) -> Cost:
+    """It also makes the files that are checked."""
+    if not (side.folder / "second.onnx").exists():
+        side.python(OWNER, "export")
+    return side.python(OWNER, "compare", "first.onnx", SAMPLES=str(samples))
+
+
+def _check(side: Side, samples: int, *arguments: str, is_cold: bool = True) -> Cost:
+    if is_cold:
+        side.empty("check")
+    command = ["-m", "runparity", "check", *arguments, "--out=checked", "--overwrite"]
+    return side.python(*command, cache="check", SAMPLES=str(samples))
+
+
+def _check_file(side: Side, samples: int, file: str = "first.onnx") -> Cost:
+    """The second file finds the cache that the first has left."""
+    arguments = [f"{OWNER}:resnet18", f"--inputs={OWNER}:images", f"--artifact={file}"]
+    return _check(side, samples, *arguments, is_cold=file == "first.onnx")
+
+
+def _check_generation(side: Side) -> Cost:
+    arguments = [f"--prompt={PROMPT}", f"--generate={TOKENS}", "--runner=executorch-xnnpack"]
+    return _check(side, 1, f"hf:{GPT2}", *arguments)
+
+
 Step = Callable[[Side], Cost]
 
 
@@ -142,8 +170,13 @@ MAIN: dict[str, Step] = {
 }
 STEPS: dict[str, Step] = {
     **MAIN,
+    **{f"bare-{n}": partial(_compare, samples=n) for n in (1, 32, 1000)},
+    **{f"check-{n}": partial(_check_file, samples=n) for n in (1, 32, 1000)},
+    "check-1000-again": lambda side: _check_file(side, 1000, "second.onnx"),
+    "bare-gpt2": lambda side: side.python(OWNER, "generate"),
+    "check-gpt2": _check_generation,
     "whole": lambda side: _whole(side, "whole"),
     "quarter": lambda side: _whole(side, "quarter", shards=4),
 }
 # They do not depend on which runparity is timed.
-YARDSTICKS = ("export",)
+YARDSTICKS = ("export", *(step for step in STEPS if step.startswith("bare-")))

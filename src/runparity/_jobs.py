@@ -15,8 +15,8 @@ from runparity._models.cost import CostAnalysis
 from runparity._models.float32_advice import Float32Advice
 from runparity._models.free_running import FreeRunning
 from runparity._models.hypotheses import Hypotheses
+from runparity._models.kept_references import CachingOracle
 from runparity._models.layers import Layers
-from runparity._models.screening import Screened
 from runparity._models.task_figures import TaskFigures, has_task
 from runparity._sweeps.oracle import Swept
 
@@ -25,7 +25,12 @@ GENERATED = "generated"
 
 
 def job_for(
-    row: Row, *, layers: bool = False, advises: bool = False, places_failures: bool = True
+    row: Row,
+    *,
+    layers: bool = False,
+    advises: bool = False,
+    places_failures: bool = True,
+    cache_size: int = 0,
 ) -> Job:
     """`layers` is the option --layers. `advises` adds what only a run reports to its user."""
     # Each sees what those before it have added.
@@ -47,13 +52,15 @@ def job_for(
         place=row.place,
         source=row.source,
         tags=row.definition.tags,
-        oracle=functools.partial(oracle_for, is_users_model=is_users_model, screens=not layers),
+        oracle=functools.partial(oracle_for, is_users_model=is_users_model, cache_size=cache_size),
         analyses=analyses,
         origin=row if row.module else None,
     )
 
 
-def oracle_for(case: Case, *, is_users_model: bool = True, screens: bool = False) -> Oracle:
+def oracle_for(case: Case, *, is_users_model: bool = True, cache_size: int = 0) -> Oracle:
     if isinstance(case.vectors, Sweep):
         return Swept(case.vectors)
-    return (Screened if screens and has_task(case) else Oracle)(is_users_model=is_users_model)
+    if cache_size and has_task(case):
+        return CachingOracle(cache_size, is_users_model=is_users_model)
+    return Oracle(is_users_model=is_users_model)

@@ -90,7 +90,7 @@ def test_a_profile_needs_neither_its_suite_nor_this_pytorchs_references(lab, tmp
     status, output = lab("profile", "freeze", outline)
     assert status == 0, output
     (tmp_path / "mine.py").unlink()
-    monkeypatch.delattr("runparity._judge.error_model.expect.expect")
+    monkeypatch.delattr("runparity._judge.references.Referee.expect")
 
     profile, bundle = tmp_path / "awkward-v1", tmp_path / "out"
     status, output = lab.certify(profile, bundle)

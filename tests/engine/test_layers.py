@@ -80,7 +80,7 @@ def as_a_class():
     return (lambda x: model(x).argmax(-1)), X
 
 
-@pytest.mark.parametrize(("build", "gain"), [(in_half, 1.003), (as_a_class, 1.0001)])
+@pytest.mark.parametrize(("build", "gain"), [(in_half, 1.001), (as_a_class, 1.0001)])
 def test_a_fault_that_the_outputs_hide_fails_by_default(make_engine, build, gain):
     cell = make_engine().evaluate(job_of(build), spec_of(FAULTY, width=40, gain=gain)).cell
     assert (cell.status, cell.marks) == ("mismatch", ["by-layers"])
@@ -186,7 +186,7 @@ def test_layers_do_not_vouch_for_a_whole_that_no_honest_run_comes_near(make_engi
     cell = engine.evaluate(job, spec_of(f"{BETWEEN}:NormInPlace")).cell
     assert (cell.status, set(statuses(cell).values())) == ("mismatch", {"pass"})
     cell = engine.evaluate(job, spec_of(EAGER)).cell
-    assert (cell.status, cell.marks) == ("pass", ["by-layers"])
+    assert (cell.status, cell.marks) == ("pass", [])
 
 
 class Masked(Net):

@@ -1,4 +1,4 @@
-"""Behind many open choices allowances say nothing, and the whole is held to what honest runs do."""
+"""A model whose rankings and thresholds may fall either way is still judged."""
 
 import copy
 from functools import cache
@@ -71,14 +71,13 @@ def honest_answers(model, x):
 @pytest.mark.parametrize("gate", [top_three, top_one, threshold, quantised])
 def test_garbage_fails_and_honest_runs_do_not(gate):
     model, x, expected = judged(gate)
-    assert "mismatch" not in {verdict(expected, y).status for y in honest_answers(model, x)}
+    assert {verdict(expected, y).status for y in honest_answers(model, x)} == {"pass"}
     assert verdict(expected, with_a_lost_residual(model, x)).status == "mismatch"
 
 
-def test_the_message_gives_the_distance_and_a_chosen_tolerance_still_counts():
+def test_nan_fails_and_a_chosen_tolerance_still_counts():
     model, x, expected = judged(top_three)
     garbage = with_a_lost_residual(model, x)
-    assert "further from float64 than any honest run" in verdict(expected, garbage).message
     assert verdict(expected, garbage * torch.nan).kind == "special-values"
     assert verdict(expected, garbage, tolerance=Tolerance("x", atol=99)).status == "inconclusive"
 
@@ -87,7 +86,7 @@ def test_classes_are_held_to_the_number_that_honest_runs_change():
     model, x = mixtures(top_three)
     expected = reference(lambda x: model(x).argmax(-1), x)
     statuses = {verdict(expected, y.argmax(-1)).status for y in honest_answers(model, x)}
-    assert statuses == {"inconclusive"}
+    assert statuses == {"pass"}
     assert verdict(expected, model(x).argmin(-1)).status == "mismatch"
 
 
@@ -95,9 +94,9 @@ def test_exact_ties_may_all_fall_the_other_way():
     weight, x, keys = Rng(0).normal(16, 16), Rng(1).normal(8, 16), torch.zeros(8)
 
     def picked(x, index):
-        return (x @ weight @ weight)[index]
+        return (x @ weight @ weight @ weight)[index]
 
     expected = reference(lambda x, keys: picked(x, keys.topk(2).indices), x, keys)
-    assert expected[0][0].reach
+    assert expected[0][0].runs
     for first in range(7):
         assert verdict(expected, picked(x, [first + 1, first])).status != "mismatch"

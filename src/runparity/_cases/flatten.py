@@ -136,7 +136,8 @@ class Flat(torch.nn.Module):
         versions = [tensor._version for tensor in watched]
         args, kwargs = self.arguments.unflatten(tensors)
         function = self.model if self.method == "__call__" else getattr(self.model, self.method)
-        buffers = [(m._buffers, *item) for m in self.modules() for item in m._buffers.items()]
+        modules = self.modules() if torch.compiler.is_exporting() else []
+        buffers = [(m._buffers, *item) for m in modules for item in m._buffers.items()]
         outputs = list(self._tensors(function(*args, **kwargs)))
         written = [tensors[i] for i in mutated if not any(tensors[i] is y for y in outputs)]
         if torch.compiler.is_exporting():

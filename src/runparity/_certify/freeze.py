@@ -27,6 +27,7 @@ from runparity._jobs import job_for
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
 from runparity._judge.policy import load_policy
+from runparity._judge.sampling.references import RUNS
 from runparity._judge.sweep import STRETCH
 from runparity._runs import ownership
 from runparity._runs.folders import writing_to
@@ -153,7 +154,7 @@ class _Freezer:
             ],
             references=[
                 [self._reference(coarsened(e) if is_swept else e, is_swept) for e in call]
-                for call in subject.expected(vector, declared)
+                for call in subject.expected(vector, declared, RUNS[-1])
             ],
         )
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import re
 from collections.abc import Iterator, Sequence
@@ -41,6 +42,8 @@ _CAST_CURE = (
     "that holds them, or take a `dtype` argument and cast them."
 )
 _MAX_PROBLEM = 500
+# Enough to show a wrong call. The run itself takes each sample to PyTorch.
+_TRIED_SAMPLES = 8
 
 
 def try_model(
@@ -72,14 +75,15 @@ def _try(
             for found in artifacts:
                 input_order(found, subject)
             vectors = (vector for group in subject.groups() for vector in group)
-            blank = [v.name for v in vectors if _is_blank(_run_repeatably(subject, v, source))]
+            tried = itertools.islice(vectors, _TRIED_SAMPLES)
+            blank = [v.name for v in tried if _is_blank(_run_repeatably(subject, v, source))]
     except Failure as invalid:
         problem = invalid.message.removeprefix(f"{job.title}: ")
         if invalid.details and loaded:
             problem = _explain(problem, invalid, loaded[0], request)
         raise UsageError(problem) from None
     _require_cast(subject, loaded[0], source)
-    more = f" So do {len(blank) - 1:,} more." * (len(blank) > 1)
+    more = f" So do {len(blank) - 1:,} more of the first samples." if blank[1:] else ""
     # The parts of a model read the same samples.
     is_first = part in ("", *request.parts[:1])
     notes = loaded[0].notes if request.inputs and is_first else []

@@ -1,5 +1,6 @@
 """Evaluating a cell with an artifact of its own."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,12 +89,14 @@ def _run(bench: Bench, attempt: Attempt) -> Evaluation:
 
 def _execute(evaluation: Evaluation, build: Build, attempt: Attempt) -> None:
     bench = evaluation.bench
-    for group in bench.subject.groups():
-        vectors = list(filter(evaluation.evaluator.wants, group))
-        with attempt.on_the_clock():
-            responses = bench.execute(build, [vector.calls for vector in vectors], attempt)
-        for vector, response in zip(vectors, responses, strict=True):
-            evaluation.add(vector, response, build)
+    shares = bench.subject.shares_instance
+    with bench.column.executor.sharing(build, attempt) if shares else contextlib.nullcontext():
+        for group in bench.subject.groups():
+            vectors = list(filter(evaluation.evaluator.wants, group))
+            with attempt.on_the_clock():
+                responses = bench.execute(build, [vector.calls for vector in vectors], attempt)
+            for vector, response in zip(vectors, responses, strict=True):
+                evaluation.add(vector, response, build)
     notes, operators = read_facts(build.folder)
     attempt.note(*notes)
     evaluation.finish(operators)

@@ -14,6 +14,7 @@ from runparity._engine.subject import Subject
 from runparity._judge.compare import judge
 from runparity._judge.expected import References
 from runparity._judge.policy import Rules
+from runparity._judge.sampling.references import more_runs
 from runparity._workers.attempt import Attempt
 from runparity._workers.column import Column
 from runparity._workers.compiler import Build
@@ -46,9 +47,18 @@ class Bench:
     ) -> VectorResult:
         return judge(vector.name, vector.category, expected, outputs, self.rules, self.declared)
 
+    def verdict(
+        self, vector: FlatVector, outputs: Sequence[Sequence[Tensor]]
+    ) -> tuple[VectorResult, References]:
+        """With the references that settle it. A doubtful answer of a model needs better ones."""
+        expected = self.subject.expected(vector, self.declared)
+        while runs := more_runs(expected, result := self.judge(vector, expected, outputs)):
+            expected = self.subject.expected(vector, self.declared, runs)
+        return result, expected
+
 
 class Answer(NamedTuple):
-    """What the runner made of one vector. `expected` is empty if that was not worked out."""
+    """What the runner made of one vector."""
 
     vector: FlatVector
     response: Response

@@ -35,8 +35,8 @@ class Evaluator:
 
     def add(self, vector: FlatVector, response: Response) -> Answer | None:
         """Return what the analyses are to see, if anything."""
-        expected = self.subject.expected(vector, self.bench.declared)
-        result = self._judge(vector, response, expected)
+        result, expected = self.bench.verdict(vector, response.outputs)
+        result = self._completed(result, vector, response, expected)
         if found := self.bench.column.description.artifact:
             excuse_runtime(result, found, self.subject, self.bench.column.environment.hardware)
         if result.status == "mismatch":
@@ -44,14 +44,11 @@ class Evaluator:
         self.results.append(result)
         if response.failure:
             self.failures[vector.name] = response.failure
-        self.keep(response, expected)
-        eager = [[reference.eager for reference in call] for call in expected]
-        return Answer(vector, response, result, eager, expected)
-
-    def keep(self, response: Response, expected: References) -> None:
         if not self.subject.is_streamed:
             self.responses.append(response)
             self.references.append(expected)
+        eager = [[reference.eager for reference in call] for call in expected]
+        return Answer(vector, response, result, eager, expected)
 
     def finish(self) -> Addition | None:
         """After the last vector: complete `results`, and return its own addition to the cell."""
@@ -68,11 +65,13 @@ class Evaluator:
                 "export",
             )
 
-    def _judge(self, vector: FlatVector, response: Response, expected: References) -> VectorResult:
+    def _completed(
+        self, result: VectorResult, vector: FlatVector, response: Response, expected: References
+    ) -> VectorResult:
+        """With what the response holds besides outputs."""
         failure, calls = response.failure, len(vector.calls)
         if failure and not response.outputs:
             return failed_vector(vector, failure, step=0)
-        result = self.bench.judge(vector, expected, response.outputs)
         result.step = result.step if calls > 1 else None
         if result.kind not in (None, "structure"):
             result.non_finite_errors = sum(
@@ -98,8 +97,7 @@ class Evaluator:
 
 def export_fault(bench: Bench, vector: FlatVector) -> str | None:
     """How the exported graph, run in PyTorch, differs from the module."""
-    expected = bench.subject.expected(vector, bench.declared)
-    own = bench.judge(vector, expected, bench.subject.run_exported(vector))
+    own, _ = bench.verdict(vector, bench.subject.run_exported(vector))
     is_wrong = own.status == "mismatch"
     return f"vector {vector.name!r}, in PyTorch itself: {own.message}" if is_wrong else None
 

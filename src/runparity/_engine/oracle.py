@@ -10,8 +10,10 @@ import torch
 from runparity._api.cases import Previous, with_previous
 from runparity._api.records import Declarations
 from runparity._cases.flatten import Call, FlatVector, like_example
-from runparity._judge.error_model.expect import expect
+from runparity._judge.error_model.formats import Arithmetic
+from runparity._judge.error_model.reruns import Reruns
 from runparity._judge.expected import References
+from runparity._judge.references import Referee
 
 # By call.
 Outputs = list[list[torch.Tensor]]
@@ -25,6 +27,10 @@ class Question(NamedTuple):
     run_eager: Callable[[], Outputs]
     make_module: Callable[[], torch.nn.Module]
     program: torch.export.ExportedProgram
+    # Of its graph and weights, unless it has operators whose code is not known.
+    digest: str | None
+    # How many runs to sample, if it is a model.
+    runs: int
 
 
 class Oracle:
@@ -37,7 +43,7 @@ class Oracle:
 
     def __init__(self, *, is_users_model: bool = False) -> None:
         """A user's model has to fit its runner's precision. A part or a test of one need not."""
-        self._is_users_model = is_users_model
+        self.is_users_model, self._referee = is_users_model, Referee()
 
     def check(self, example: FlatVector, run: Callable[[Call], list[torch.Tensor]]) -> None:
         """Before export: raise UsageError if it cannot answer for the case."""
@@ -54,16 +60,12 @@ class Oracle:
         return [calls[0], *(tuple(fed(call, earlier, calls[0])) for call, earlier in later)]
 
     def expect(self, question: Question, declared: Declarations) -> References:
-        return expect(
-            question.run_eager(),
-            question.make_module,
-            question.program,
-            question.vector.calls,
-            compute_dtype=declared.compute_dtype,
-            flushes_subnormals=declared.flushes_subnormals,
-            is_ordinary=question.vector.category == "ordinary" and not self.width,
-            is_users_model=self._is_users_model,
-        )
+        vector, dtype = question.vector, declared.compute_dtype
+        must_fit = self.is_users_model and vector.category == "ordinary" and not self.width
+        narrowest = getattr(torch, dtype) if dtype else None
+        arithmetic = Arithmetic(narrowest, declared.flushes_subnormals, not must_fit)
+        reruns = Reruns(question.make_module, question.program, vector.calls)
+        return self._referee.expect(question.run_eager(), reruns, arithmetic, question.runs)
 
 
 def fed(call: Call, earlier: Sequence[torch.Tensor], first: Call) -> list[torch.Tensor]:

@@ -24,6 +24,7 @@ from runparity._cases.building import build_case
 from runparity._cases.calls import describe_calls
 from runparity._cases.export import export, inference
 from runparity._cases.flatten import Arguments, Call, Flat, FlatVector
+from runparity._cases.instances import fresh_copy, state_in
 from runparity._cases.programs import graph_facts, operators, state_of
 from runparity._cases.strictness import is_same_graph, may_differ
 from runparity._engine.blame import Invalid, blaming
@@ -31,12 +32,11 @@ from runparity._engine.compile_inputs import compile_input_of
 from runparity._engine.job import Job
 from runparity._engine.oracle import Outputs, Question
 from runparity._judge.expected import References
+from runparity._judge.sampling.references import RUNS
 from runparity._workers.attempt import NO_VECTOR
 from runparity._workers.compile_input import CompileInput
 
 _Kept = TypeVar("_Kept")
-
-_SHARED_PARAMETER_ELEMENTS = 2**18
 
 
 class Heading(NamedTuple):
@@ -69,6 +69,7 @@ class Subject:
         self.headings = list({heading.name: heading for heading in chosen}.values())
         if not self.headings:
             raise Invalid("skipped", f"{NO_VECTOR} {' or '.join(categories)}.")
+        self._stateless: torch.nn.Module | None = None
         self._try_eager()
         self.is_strict = False
         self.notes = list(self.case.notes)
@@ -155,30 +156,34 @@ class Subject:
         return _once(self._kept_by_vector, (vector.name, key), make)
 
     def make_module(self, model: Callable[..., Any] | None = None) -> torch.nn.Module:
-        """A fresh instance. Large weights are shared with it, since modules only read them."""
-        module = Flat(model or self.case.module, self.arguments)
-        shared: dict[int, Any] = {
-            id(weight): torch.nn.Parameter(weight.detach(), weight.requires_grad)
-            for weight in module.parameters()
-            if type(weight) is torch.nn.Parameter and weight.numel() > _SHARED_PARAMETER_ELEMENTS
-        }
-        # deepcopy refuses a tensor that autograd computed, such as weight_norm's.
-        for value in (value for part in module.modules() for value in vars(part).values()):
-            if isinstance(value, torch.Tensor) and not value.is_leaf:
-                shared[id(value)] = value.detach().clone()
-        return copy.deepcopy(module, shared)
+        """An instance in its first state, which must not be altered unless `model` is given."""
+        if self._stateless and not model:
+            return self._stateless
+        return fresh_copy(Flat(model or self.case.module, self.arguments))
 
-    def expected(self, vector: FlatVector, declared: Declarations) -> References:
-        key = declared.compute_dtype, declared.flushes_subnormals
-        return self.keep_for(vector, key, lambda: self.refer(vector, declared))
+    @property
+    def shares_instance(self) -> bool:
+        """Whether the vectors are samples of a model without state, so that one load will do."""
+        return self._stateless is not None
 
-    def refer(self, vector: FlatVector, declared: Declarations) -> References:
+    def expected(
+        self, vector: FlatVector, declared: Declarations, runs: int = RUNS[0]
+    ) -> References:
+        key = declared.compute_dtype, declared.flushes_subnormals, runs
+        return self.keep_for(vector, key, lambda: self.refer(vector, declared, runs))
+
+    def refer(self, vector: FlatVector, declared: Declarations, runs: int = RUNS[0]) -> References:
         """Ask the oracle, and keep nothing."""
         generator = torch.get_rng_state()
         versions = [tensor._version for tensor in self._state]
         run_eager = functools.partial(self.run_eager, vector)
-        question = Question(vector, run_eager, self.make_module, self.exported)
-        with self._running(vector):
+        if runs > RUNS[0]:
+            eager = [[each.eager for each in call] for call in self.expected(vector, declared)]
+            run_eager = functools.partial(list, eager)
+        question = Question(
+            vector, run_eager, self.make_module, self.exported, self.compile_input.digest, runs
+        )
+        with self._running(vector, runs):
             try:
                 with inference():
                     references = self.oracle.expect(question, declared)
@@ -287,7 +292,11 @@ class Subject:
         """Before export, which would take the blame, and fill the module's caches with fakes."""
         with self._running(self.example):
             self.oracle.check(self.example, lambda call: _make_calls(self.make_module(), [call])[0])
-        (outputs,) = self.run_eager(dataclasses.replace(self.example, calls=self.example.calls[:1]))
+            module = self.make_module()
+            has_samples = len(self.headings) > 1 and (self.is_streamed or self.case.task)
+            before = state_in(module) if has_samples and not self.oracle.width else None
+            (outputs,) = _make_calls(self.oracle.reference(module), self.example.calls[:1])
+            self._stateless = module if before and before == state_in(module) else None
         forms = [(output.is_floating_point(), output.numel() == 1) for output in outputs[:2]]
         if self.case.decode and forms != [(True, False), (False, True)]:
             with self.blaming("reference", "the case fails"):
@@ -312,8 +321,9 @@ class Subject:
                     f"vector {vector.name!r} lies outside dynamic_shapes: {error}"
                 ) from None
 
-    def _running(self, vector: FlatVector) -> AbstractContextManager[None]:
-        return self.blaming("reference", f"PyTorch fails on vector {vector.name!r}")
+    def _running(self, vector: FlatVector, runs: int = 1) -> AbstractContextManager[None]:
+        what = f"PyTorch fails on vector {vector.name!r}"
+        return blaming(self.job, self.seconds * runs, "reference", what)
 
     def blaming(self, stage: Stage, what: str) -> AbstractContextManager[None]:
         return blaming(self.job, self.seconds, stage, what)

@@ -13,10 +13,11 @@ from runparity._graph.graph import Graph, Ref, Step, branches
 _PRODUCTS = """
     linear bilinear matmul mm bmm addmm baddbmm mv addmv einsum convolution _convolution conv1d
     conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d scaled_dot_product_attention
-    lstm gru rnn_tanh rnn_relu embedding embedding_bag
+    embedding embedding_bag
 """
 _NORMS = "layer_norm native_layer_norm group_norm native_group_norm rms_norm instance_norm"
-PRODUCTS, NORMS = frozenset(_PRODUCTS.split()), frozenset(_NORMS.split())
+RECURRENT = frozenset(["lstm", "gru", "rnn_tanh", "rnn_relu"])
+PRODUCTS, NORMS = frozenset(_PRODUCTS.split()) | RECURRENT, frozenset(_NORMS.split())
 # A module that has one of these is a norm or a pool, spelled out.
 _REDUCTIONS = frozenset(["mean", "sum", "var", "var_mean", "linalg_vector_norm", "softmax"])
 

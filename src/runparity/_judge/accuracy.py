@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
 from runparity._api.parts import Accuracy
 from runparity._base.dtypes import spell_dtype
 from runparity._judge.expected import Expected
+from runparity._judge.findings import PIECE
 
 
 def accuracy(
@@ -45,16 +46,20 @@ def as_narrowed(expected: Sequence[Expected]) -> list[Tensor] | None:
     return answers if is_narrowed else None
 
 
+def _in_pieces(tensor: Tensor) -> Iterator[Tensor]:
+    return (piece.double() for piece in tensor.reshape(-1).split(PIECE))
+
+
 def snr(signal: Sequence[Tensor] | None, noisy: Sequence[Tensor] | None) -> float | None:
     """In dB, over the floating tensors. A lost finite value makes it minus infinity."""
     power = noise = 0.0
     for clean, other in zip(signal or (), noisy or (), strict=False):
         if clean.is_floating_point() and other.is_floating_point() and clean.shape == other.shape:
-            clean, other = clean.double(), other.double()
-            finite = clean.isfinite()
-            power += clean[finite].square().sum().item()
-            gaps = (clean[finite] - other[finite]).nan_to_num(math.inf, math.inf, math.inf)
-            noise += gaps.square().sum().item()
+            for own, got in zip(*map(_in_pieces, (clean, other)), strict=True):
+                finite = own.isfinite()
+                power += own[finite].square().sum().item()
+                gaps = (own[finite] - got[finite]).nan_to_num(math.inf, math.inf, math.inf)
+                noise += gaps.square().sum().item()
     if not power or math.isinf(power):
         return None
     if math.isinf(noise) or not noise:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from runparity._api.task_records import Agreement
 from runparity._api.tasks import SHARES, TASKS, is_better_lower
+from runparity._judge.findings import PIECE
 
 _Z = 1.96
 _FEWEST_FOR_A_SPREAD = 10
@@ -48,13 +49,10 @@ class Meter:
         for own, other in _first_floats(expected, actual):
             for figure in self._figures_of(own):
                 rows = self._rows(figure, own, counted), self._rows(figure, other, counted)
-                # Where PyTorch itself has no answer, there is nothing to agree with.
-                has_answer = ~rows[0].isnan().any(1) & rows[0].amax(1).isfinite()
-                self._unanswered[figure] += int((~has_answer).sum())
-                wanted, got = (each[has_answer] for each in rows)
-                terms.setdefault(figure, []).append(_TERMS[figure](wanted, got))
-                if figure == "top1":
-                    self.choices.update(wanted.argmax(1).tolist())
+                for pieces in zip(
+                    *(t.split(max(1, PIECE // t.shape[1])) for t in rows), strict=True
+                ):
+                    terms.setdefault(figure, []).append(self._terms(figure, *pieces))
         for figure, pairs in terms.items():
             totals, weights = (torch.cat(side) for side in zip(*pairs, strict=True))
             if len(totals):
@@ -63,6 +61,16 @@ class Meter:
 
     def figures(self) -> list[Agreement]:
         return [self._figure(name, shares) for name, shares in self._shares.items()]
+
+    def _terms(self, figure: str, wanted: Tensor, got: Tensor) -> tuple[Tensor, Tensor]:
+        # Where PyTorch itself has no answer, there is nothing to agree with.
+        has_answer = wanted.amax(1).isfinite()
+        if not has_answer.all():
+            self._unanswered[figure] += int((~has_answer).sum())
+            wanted, got = wanted[has_answer], got[has_answer]
+        if figure == "top1":
+            self.choices.update(wanted.argmax(1).tolist())
+        return _TERMS[figure](wanted, got)
 
     def _figures_of(self, output: Tensor) -> list[str]:
         classes = output.shape[-1] if output.dim() else 1
@@ -73,7 +81,8 @@ class Meter:
 
     def _rows(self, figure: str, output: Tensor, counted: Tensor | None) -> Tensor:
         """One row for each prediction."""
-        output = torch.atleast_2d(output.detach()).double()
+        output = torch.atleast_2d(output.detach())
+        output = output.float() if output.itemsize == 1 else output
         kept = torch.ones(output.shape[:-1], dtype=torch.bool)
         if counted is not None and counted.shape != kept.shape[: counted.dim()]:
             counted = counted.reshape(len(counted), -1).any(1)
@@ -81,10 +90,12 @@ class Meter:
             kept &= counted.reshape(*counted.shape, *[1] * (kept.dim() - counted.dim()))
         if figure not in ("cosine", "snr"):
             return output[kept]
-        output = output.masked_fill(~kept[..., None], 0.0)
+        if not kept.all():
+            output = output.masked_fill(~kept[..., None], 0.0)
         if figure == "cosine" and self._task == "embedding" and output.dim() == 3:
-            output = output.sum(1)
-        return output.flatten(1)[kept.reshape(len(kept), -1).any(1)]
+            output = output.sum(1, dtype=torch.float64)
+        has_tokens = kept.reshape(len(kept), -1).any(1)
+        return output.flatten(1) if has_tokens.all() else output.flatten(1)[has_tokens]
 
     def _figure(self, name: str, shares: Sequence[_Share]) -> Agreement:
         told = _decibels if name == "snr" else float
@@ -128,21 +139,33 @@ def _top5(own: Tensor, other: Tensor) -> Tensor:
     return _top1(own, other) | (as_high.sum(1) <= _FIVE)
 
 
+def _sums(terms: Callable[[Tensor, Tensor], Tensor], own: Tensor, other: Tensor) -> Tensor:
+    """Along each row, which may be a whole large output."""
+    pieces = zip(own.split(PIECE, 1), other.split(PIECE, 1), strict=True)
+    return torch.stack([terms(a.double(), b.double()).sum(1) for a, b in pieces]).sum(0)
+
+
 def _cosine(own: Tensor, other: Tensor) -> Tensor:
-    cosine = ((own * other).sum(1) / (own.norm(dim=1) * other.norm(dim=1))).nan_to_num(0.0)
-    return torch.where((own == other).all(1), 1.0, cosine.clamp(-1, 1))
+    lengths = _sums(torch.mul, own, own).sqrt() * _sums(torch.mul, other, other).sqrt()
+    cosine = (_sums(torch.mul, own, other) / lengths).nan_to_num(0.0)
+    return torch.where(_sums(torch.ne, own, other) == 0, 1.0, cosine.clamp(-1, 1))
 
 
 def divergence(own: Tensor, other: Tensor) -> Tensor:
     """KL, for each row of logits."""
-    wanted, got = own.log_softmax(1), other.log_softmax(1)
+    wanted, got = own.double().log_softmax(1), other.double().log_softmax(1)
     terms = torch.where(wanted > -math.inf, wanted.exp() * (wanted - got), 0.0)
     return terms.sum(1).nan_to_num(math.inf, math.inf, math.inf).clamp(min=0)
 
 
 def _noise_and_power(own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    gaps = torch.where(own == other, 0.0, own - other).nan_to_num(math.inf, math.inf, math.inf)
-    return gaps.square().sum(1), own.nan_to_num(0.0, 0.0, 0.0).square().sum(1)
+    def noise(a: Tensor, b: Tensor) -> Tensor:
+        return torch.where(a == b, 0.0, a - b).nan_to_num(math.inf, math.inf, math.inf).square()
+
+    def power(a: Tensor, _: Tensor) -> Tensor:
+        return a.nan_to_num(0.0, 0.0, 0.0).square()
+
+    return _sums(noise, own, other), _sums(power, own, other)
 
 
 _Terms = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]

@@ -147,7 +147,7 @@ class Stretch:
     def _try_other_answers(self) -> None:
         output, actual = self.output, self.actual
         self.used[same(actual, self.exact)] = 0.0
-        if output.exact is not None:
+        if output.exact is not None or output.noise is not None:
             limit = output.largest
             overflows = np.isinf(actual) & (np.sign(actual) * self.exact + self.allowance > limit)
             self.used[(overflows & np.isfinite(self.exact)) | self.is_open] = 0.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
@@ -16,7 +17,6 @@ from runparity._judge.findings import Finding
 from runparity._judge.floats import compare_floats
 from runparity._judge.integers import compare_integers
 from runparity._judge.policy import Rules
-from runparity._judge.whole import hold_to_reach
 
 
 def judge(
@@ -47,12 +47,14 @@ def judge(
 def compare(reference: Expected, answer: torch.Tensor, rules: Rules, category: Category) -> Finding:
     """One output, which has the right dtype and shape."""
     answer = answer.detach()
+    if reference.runs and reference.step and not answer.is_floating_point():
+        # A model's codes are amounts.
+        reference, answer = replace(reference, eager=reference.eager.float()), answer.float()
     if answer.is_floating_point() or answer.is_complex():
         finding = compare_floats(reference, answer, rules)
     else:
         is_derived = rules.method == "derived"
         finding = compare_integers(reference if is_derived else Expected(reference.eager), answer)
-    hold_to_reach(finding, reference, answer, rules)
     if category == "special" and finding.kind == "values" and reference.noise is None:
         # In an index, a mask or an ordering, a mishandled NaN shows as a finite value.
         finding.kind = "special-values"

@@ -10,7 +10,7 @@ import torch
 from runparity._api.vocabulary import Kind
 from runparity._base.dtypes import spell_dtype
 from runparity._judge.allowance import Output, Stretch
-from runparity._judge.findings import Array, dot
+from runparity._judge.findings import Array, count, dot
 from runparity._judge.statistics import rms
 
 _COARSEST_EPS = torch.finfo(torch.bfloat16).eps
@@ -22,6 +22,7 @@ _NEAR_MISS_IN_HALF = 4.0
 _PATTERN_ELEMENTS = (12, 128)
 _SMOOTH = 0.5
 _ALIGNED = 0.7
+_FEW_DIGITS = "the answer has no more digits than"
 
 
 def diagnose(sample: Stretch, worst: float) -> tuple[Kind, str]:
@@ -29,6 +30,10 @@ def diagnose(sample: Stretch, worst: float) -> tuple[Kind, str]:
     output, is_finite = sample.output, ~sample.is_special & np.isfinite(sample.exact)
     actual, exact, used = (a[is_finite] for a in (sample.actual, sample.exact, sample.used))
     is_wrong, eps = used > 1, output.format.eps
+    if output.expected.runs:
+        # A model mixes its errors, so that another weight looks just like a lost digit.
+        narrower = _narrower_type(actual, exact, sample.allowance[is_finite], eps)
+        return ("precision", f"{_FEW_DIGITS} {narrower}") if narrower else ("values", "")
     if not is_wrong.any():
         return ("precision" if worst <= _near_miss(eps) else "values"), ""
     if not actual[is_wrong].any() and np.abs(exact[is_wrong]).max() < output.format.tiny:
@@ -37,8 +42,10 @@ def diagnose(sample: Stretch, worst: float) -> tuple[Kind, str]:
             "only subnormal results are lost, and the runner does not declare flushing",
         )
     if narrower := _narrower_type(actual, exact, sample.allowance[is_finite], eps):
-        return "precision", f"the answer has no more digits than {narrower}"
+        return "precision", f"{_FEW_DIGITS} {narrower}"
     is_short = _saturates(actual[is_wrong], exact[is_wrong], output.expected.terms * eps)
+    # An accumulator would not spare all the other sums.
+    is_short &= count(is_wrong) > 1 or used.size < _PATTERN_ELEMENTS[0]
     if is_short or _is_inflated(actual, exact, output.expected.divisor_terms * eps):
         return "precision", "a long sum falls short, as in a half-precision accumulator"
     return _by_pattern(actual - exact, exact, used, worst, output)

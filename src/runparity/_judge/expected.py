@@ -68,10 +68,17 @@ class Expected:
     is_coarse: bool = False
     # Whether no element's allowance is narrow enough to show a plainly wrong answer.
     is_vague: bool = False
-    # Where allowances are loose: the norm of each element's worst error in several honest runs.
-    reach: float | None = None
     # The value that spoils this output if it overflows the runner's precision, which is no excuse.
     overflow: str = ""
+
+    # Of a model: how many sampled runs these figures are from. `noise` is then around `eager`.
+    runs: int = 0
+    # The RMS of error over noise that the worst of them has.
+    worst_score: float = 0.0
+    # How many labels may be none of the `outcomes`, which the runs gave.
+    strays: int = 0
+    # Whether a ranking or a threshold may fall the other way in a further run.
+    has_choices: bool = False
 
     # Where PyTorch's answer is one of many, or overflowed: another one is not known to be wrong.
     unsure: Tensor | None = None

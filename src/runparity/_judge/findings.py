@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,10 @@ from runparity._api.vocabulary import Kind
 
 Array = npt.NDArray[Any]
 SAMPLES = 5
+# A stretch fits the processor's cache, and is sample enough for the statistics.
+STRETCH = 2**15
+# Of a large output, so many elements at a time are widened to float64.
+PIECE = 2**20
 
 
 @dataclass
@@ -56,6 +61,14 @@ def dot(a: Array, b: Array) -> np.float64:
     """Without BLAS, whose threads would spin on the cores of other workers."""
     product: np.float64 = np.einsum("i,i", a, b)
     return product
+
+
+def sample_of(size: int) -> slice:
+    """About a stretch of a flat output, from every row and column whatever the shape."""
+    step = max(1, math.ceil(size / STRETCH))
+    while math.gcd(step, size) > 1:
+        step += 1
+    return slice(None, None, step)
 
 
 def position(flat: int, shape: tuple[int, ...]) -> list[int]:

@@ -13,14 +13,22 @@ from runparity._judge.allowance import Output, Stretch, same
 from runparity._judge.diagnosis import diagnose
 from runparity._judge.evidence import Evidence
 from runparity._judge.expected import Expected
-from runparity._judge.findings import SAMPLES, Array, Finding, count, dot, largest, position
+from runparity._judge.findings import (
+    SAMPLES,
+    STRETCH,
+    Array,
+    Finding,
+    count,
+    dot,
+    largest,
+    position,
+    sample_of,
+)
 from runparity._judge.policy import Rules
 from runparity._judge.statistics import overall
 from runparity._judge.ties import Flips
 from runparity._judge.ulps import ulp
 
-# A stretch fits the processor's cache, and is sample enough for the statistics.
-_STRETCH = 2**15
 _SAME_STEP = 0.25
 _NOTES = {
     "disputed": "eager and float64 disagree past the cap on {} elements: "
@@ -51,13 +59,13 @@ class _Comparison:
         output, finding, size = self.output, self.finding, self.output.actual.size
         if not size:
             return finding
-        for start in range(0, size, _STRETCH):
-            sample = output.stretch(slice(start, start + _STRETCH))
+        for start in range(0, size, STRETCH):
+            sample = output.stretch(slice(start, start + STRETCH))
             self._measure(sample)
             self._count(sample)
             self._collect(sample, start)
-        if size > _STRETCH:
-            sample = output.stretch(slice(None, None, _coprime_step(size)))
+        if size > STRETCH:
+            sample = output.stretch(sample_of(size))
         self._conclude(sample)
         self.examples.sort(key=lambda example: example[0], reverse=True)
         finding.examples = [element for _, element in self.examples[: 1 + SAMPLES]]
@@ -101,7 +109,7 @@ class _Comparison:
         if not (is_finite := np.isfinite(stretch.eager)).all():
             counts["overflow"] += count(~is_finite & (np.abs(exact) <= self.output.largest))
         counts["disputed"] += count(stretch.is_disputed & is_finite)
-        if self.output.exact is None and not exact.all():
+        if self.output.exact is None and self.output.noise is None and not exact.all():
             flipped = np.signbit(stretch.actual) != np.signbit(exact)
             counts["zeros"] += count(flipped & (exact == 0) & (stretch.actual == 0))
 
@@ -158,7 +166,8 @@ class _Comparison:
             excess = overall(sample)
             finding.allowance_used = max(finding.allowance_used, excess.used)
             if excess.used > 1:
-                finding.kind, finding.explanation = "precision", excess.explanation
+                finding.kind = "values" if self.output.expected.runs else "precision"
+                finding.explanation = excess.explanation
         elif finding.kind is not None:
             self.examples = [example for example in self.examples if example[0][1] > 1]
 
@@ -169,11 +178,3 @@ def _norm(values: Array) -> float:
         return math.sqrt(squares)
     scale = float(np.abs(values).max())
     return scale * _norm(values / scale)
-
-
-def _coprime_step(size: int) -> int:
-    """A step that visits every row and column, whatever the shape."""
-    step = math.ceil(size / _STRETCH)
-    while math.gcd(step, size) > 1:
-        step += 1
-    return step

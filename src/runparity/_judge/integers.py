@@ -24,6 +24,8 @@ def compare_integers(expected: Expected, answer: torch.Tensor) -> Finding:
     if not differs.any():
         return finding
     is_wrong = differs & ~_is_open(expected, answer)
+    if count(is_wrong) <= expected.strays:
+        is_wrong[:] = False
     if accepted := int(differs.sum() - is_wrong.sum()):
         finding.notes.append(f"{accepted} of {eager.size} elements differ within a tie or a step")
     if expected.unsure is not None:
@@ -105,6 +107,8 @@ def _bias(expected: Expected, actual: Array) -> str:
 
 def untested(expected: Expected) -> int:
     """How many elements prove nothing, if that is too many, and otherwise 0."""
+    if expected.strays and expected.strays * 2 >= expected.eager.numel():
+        return expected.eager.numel()
     if expected.slack is None or not expected.eager.numel():
         return 0
     if expected.keys is not None and expected.key_radius is not None:

@@ -38,6 +38,8 @@ class _Scores:
 
 def overall(stretch: Stretch) -> Excess:
     """The worse of the RMS error and the bias, against limits that PyTorch itself always meets."""
+    if stretch.output.expected.runs:
+        return _against_runs(stretch)
     answers = [a for a in (stretch.actual, stretch.eager, stretch.as_declared) if a is not None]
     actual, *references = ((answer - stretch.exact) / stretch.noise for answer in answers)
     counted = np.isfinite(actual) & ~stretch.is_disputed
@@ -63,6 +65,17 @@ def overall(stretch: Stretch) -> Excess:
         count = min(count, np.unique(np.abs(exact)).size)
         excess = _bias(scores, limits, count) or _spread(scores, limits, count)
     return excess
+
+
+def _against_runs(stretch: Stretch) -> Excess:
+    """Also how many values flip, where each may."""
+    errors = np.maximum(np.abs(stretch.actual - stretch.exact) - stretch.slack, 0.0)
+    scores = np.where(stretch.used > 0, errors / stretch.noise, 0.0)
+    output = stretch.output
+    score = rms(np.minimum(np.nan_to_num(scores), output.limits.deviations))
+    ratio = score / output.expected.worst_score if output.expected.worst_score else 0.0
+    text = f"the RMS error is {ratio:.3g} times that of the worst honest run"
+    return Excess(ratio / output.limits.rms, f"{text} (limit {output.limits.rms:.3g})")
 
 
 def rms(values: Array) -> float:

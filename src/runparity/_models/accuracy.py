@@ -15,7 +15,7 @@ class AccuracyAnalysis(Analysis):
         self._parts: dict[str, AccuracyPart] = {}
 
     def see(self, answer: Answer, build: Build) -> None:
-        if not (answer.has_values and answer.expected):
+        if not answer.has_values:
             return
         eager, actual = (
             [output for call in side for output in call]

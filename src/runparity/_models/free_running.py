@@ -24,7 +24,7 @@ class FreeRunning(Analysis):
         self._parts: dict[str, SequencePart] = {}
 
     def see(self, answer: Answer, build: Build) -> None:
-        decode = self.subject.case.decode if answer.has_values and answer.expected else None
+        decode = self.subject.case.decode if answer.has_values else None
         calls, free, part = answer.vector.free_calls, answer.response, SequencePart()
         if calls and (decode or answer.verdict.status in ("pass", "inconclusive")):
             (free,) = self.bench.execute(build, [calls])
@@ -52,7 +52,7 @@ class FreeRunning(Analysis):
             return decode(tokens[:known]) + "".join(f"<{t}>" for t in tokens[known : known + 1])
 
         pairs = zip(logits, led, strict=False)
-        kl = [divergence(wanted.double(), call[0].double()).item() for wanted, call in pairs]
+        kl = [divergence(wanted, call[0]).item() for wanted, call in pairs]
         found = Generation(expected=text(own), actual=text(other), tokens=len(other), kl=kl)
         at = next((i for i, (a, b) in enumerate(zip(own, other, strict=False)) if a != b), None)
         if at is not None:

@@ -50,7 +50,7 @@ class HalfModel:
         return type(self._own(self._module).get_submodule(name)).__name__
 
     def promoted(self, names: Sequence[str]) -> torch.nn.Module:
-        holder = self._subject.make_module()
+        holder = self._subject.make_module(self._module)
         if "" in names:
             keep_in_float32(holder, self._original, ["model"], self.half)
         module: torch.nn.Module = holder.get_submodule("model")

@@ -24,6 +24,7 @@ from runparity._models.unquantised import float_program
 from runparity._workers.attempt import Failure
 
 _Values = Mapping[str, Tensor]
+_PASS = VectorResult(name="", status="pass")
 
 
 @dataclass
@@ -50,6 +51,12 @@ class LayerTrial:
         self.narrowed.update(zip(part.outputs, as_narrowed(expected) or (), strict=False))
         if verdict.status == "mismatch" and self.first_fault is None:
             self.first_fault = part
+
+    def forget_values(self) -> None:
+        """Keep what a ruling on its vector needs."""
+        self.moment = Moment(self.moment.sample._replace(calls=[]), self.moment.call)
+        self.actual, self.narrowed = {}, {}
+        self.verdicts = {n: _PASS if v.status == "pass" else v for n, v in self.verdicts.items()}
 
     def _is_wrong(self, part: Part) -> bool:
         return self.verdicts[part.name].status == "mismatch"

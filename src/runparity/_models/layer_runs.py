@@ -8,35 +8,52 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from runparity._api.records import Cell, VectorResult
+from runparity._api.records import Cell, Declarations, VectorResult
 from runparity._base.dtypes import HALVES, spell_dtype
 from runparity._base.tensors import digest_of
+from runparity._cases.flatten import FlatVector
 from runparity._engine.analysis import Bench
-from runparity._engine.oracle import Oracle
+from runparity._engine.oracle import Oracle, Question
 from runparity._engine.outcome import Outcome
 from runparity._engine.subject import Subject
 from runparity._graph.assembling import Moment, in_a_chain, moments, side_by_side
-from runparity._graph.graph import Graph
+from runparity._graph.graph import Graph, Sample, branches
 from runparity._graph.module import as_case
-from runparity._graph.parts import Part, Partition
+from runparity._graph.parts import RECURRENT, Part, Partition, kind
 from runparity._graph.reading import graph_of
 from runparity._judge.compare import judge
+from runparity._judge.expected import Expected, References
 from runparity._models.layer_figures import LayerTrial
 from runparity._workers.attempt import Failure
 
 # The outputs of one program. The judge holds several float64 copies of each.
 _PROGRAM_ELEMENTS = 2**24
-# The layers' values in all the moments that are tried.
-_ALL_ELEMENTS = 2**25
+# The layers' values in the moments that are held at once.
+_BATCH_ELEMENTS = 2**25
 # A program with fewer inputs than this stays exported, for the next runner.
 _KEPT_ELEMENTS = 2**22
-# The weights times the moments, since each moment costs a pass over all of them.
-_ALL_WEIGHTS = 2**29
-_MOST_MOMENTS = 32
-# Each form of moment needs a compile of its own.
+# Within one vector. Each form of moment needs a compile of its own.
 _MOST_FORMS = 4
 
+# Of the noise of a layer's average element. So much more in every element adds 3% to the total.
+_NEGLIGIBLE = 0.25
+
 WrongLayers = list[tuple[Part, VectorResult]]
+
+
+class _LayerOracle(Oracle):
+    """A value may overflow in a layer, or be wrong and negligible, and do the whole no harm."""
+
+    def expect(self, question: Question, declared: Declarations) -> References:
+        return [list(map(_at_its_scale, call)) for call in super().expect(question, declared)]
+
+
+def _at_its_scale(expected: Expected) -> Expected:
+    """What comes next adds the elements up, and cannot tell which of them an error was in."""
+    if expected.noise is None or not expected.eager.is_floating_point():
+        return expected
+    typical = expected.noise.nan_to_num(0.0, 0.0).mean().item()
+    return replace(expected, noise=expected.noise.clamp(min=typical * _NEGLIGIBLE))
 
 
 @dataclass
@@ -47,24 +64,15 @@ class LayerRuns:
     cell: Cell
 
     def partition(self, *, by_module: bool = False) -> Partition:
-        subject, cell = self.bench.subject, self.cell
-        worst = cell.worst_vector
-        assert worst is not None
-        vectors = (vector for group in subject.groups() for vector in group)
-        if cell.failed:
-            vectors = (vector for vector in vectors if vector.name == worst.name)
-        chosen = list(itertools.islice(vectors, _MOST_MOMENTS))
-        # Those that prove nothing as a whole come first.
-        open_ones = {v.name for v in cell.vectors if v.status == cell.status}
-        chosen.sort(key=lambda vector: vector.name not in open_ones)
+        subject = self.bench.subject
         with subject.blaming("export", "PyTorch cannot make the program functional"):
             program = subject.keep("functional", lambda: subject.exported.run_decompositions({}))
-        return Partition(graph_of(program, chosen), by_module=by_module)
+        return Partition(graph_of(program, [next(self._vectors())]), by_module=by_module)
 
     def trials(self, partition: Partition, only: Container[str] = ()) -> list[LayerTrial]:
         """With `only`, of the parts that begin with one of those steps."""
         trials: list[LayerTrial] = []
-        for given in self._moments(partition) if partition.parts else ():
+        for given in self._batches(partition) if partition.parts else ():
             own = [LayerTrial(moment) for moment in given]
             every = partition.with_bare_operators(self._halves(given[0]))
             chosen = (part for part in every if not only or part.steps[0].name in only)
@@ -74,6 +82,10 @@ class LayerRuns:
                     outcome = self.bench.evaluate(program)
                 self._share_out(outcome, parts, own)
             trials += own
+            # Only one trial is shown: the first with a fault, or else the first.
+            shown = trials[0], next((trial for trial in trials if trial.first_fault), None)
+            for trial in (trial for trial in own if not any(trial is each for each in shown)):
+                trial.forget_values()
         return trials
 
     def chain(self, partition: Partition, moment: Moment) -> list[torch.Tensor]:
@@ -103,27 +115,40 @@ class LayerRuns:
             ] + finer
         return {step.origin.module: verdict for part, verdict in wrong for step in part.steps}
 
-    def _moments(self, partition: Partition) -> list[list[Moment]]:
-        """As many as there is room for, by form. State can carry a fault to a later call."""
+    def _vectors(self) -> Iterator[FlatVector]:
+        """All of them, or only the worst of a cell that has failed."""
+        worst = self.cell.worst_vector if self.cell.failed else None
+        every = (vector for group in self.bench.subject.groups() for vector in group)
+        return (vector for vector in every if worst is None or vector.name == worst.name)
+
+    def _moments(self, partition: Partition, vector: FlatVector) -> Iterator[Moment]:
+        every = moments(partition, Sample.of(vector, list(partition.graph.inputs)))
         worst = self.cell.worst_vector
-        every: Iterator[Moment] = (
-            m for sample in partition.graph.samples for m in moments(partition, sample)
-        )
         if worst and self.cell.failed:
-            every = _leading_up_to(worst.step or 0, every, _MOST_MOMENTS if partition.state else 1)
+            last = worst.step or 0
+            # State can carry a fault to a later call.
+            every = itertools.islice(every, 0 if partition.state else last, last + 1)
+        forms: set[str] = set()
+        while True:
+            with self.bench.subject.blaming("reference", "PyTorch fails on the exported program"):
+                if (moment := next(every, None)) is None:
+                    return
+            if moment.form in forms or len(forms) < _MOST_FORMS:
+                forms.add(moment.form)
+                yield moment
+
+    def _batches(self, partition: Partition) -> Iterator[list[Moment]]:
+        """Each has moments of one form."""
         forms: dict[str, list[Moment]] = {}
-        room, count = _ALL_ELEMENTS, _MOST_MOMENTS
-        if self.cell.status != "inconclusive":
-            weights = sum(weight.tensor.numel() for weight in partition.graph.weights.values())
-            count = min(count, max(2, _ALL_WEIGHTS // max(weights, 1)))
-        with self.bench.subject.blaming("reference", "PyTorch fails on the exported program"):
-            for moment in itertools.islice(every, count):
-                room -= sum(tensor.numel() for tensor in moment.tensors.values())
-                if room < 0 and forms:
-                    break
-                if moment.form in forms or len(forms) < _MOST_FORMS:
-                    forms.setdefault(moment.form, []).append(moment)
-        return list(forms.values())
+        held = 0
+        for moment in (m for vector in self._vectors() for m in self._moments(partition, vector)):
+            size = sum(tensor.numel() for tensor in moment.tensors.values())
+            if held + size > _BATCH_ELEMENTS:
+                yield from forms.values()
+                forms, held = {}, 0
+            forms.setdefault(moment.form, []).append(moment)
+            held += size
+        yield from forms.values()
 
     def _halves(self, moment: Moment) -> set[str]:
         is_narrowed = self.bench.declared.compute_dtype in HALVES
@@ -159,8 +184,7 @@ class LayerRuns:
         calls = [(moment.sample.name, moment.call) for moment in given]
         mark = f"{whole.job.mark} layers {name} {graph.outputs} {calls} {later}"
         job = whole.job.variant(functools.partial(as_case, graph), digest_of([mark]), later)
-        # A value may overflow in a layer, and do the whole no harm.
-        job = replace(job, oracle=lambda case: Oracle())
+        job = replace(job, oracle=lambda case: _LayerOracle())
         prepare = functools.partial(Subject, job, whole.seconds)
         if sum(t.numel() for moment in given for t in moment.tensors.values()) <= _KEPT_ELEMENTS:
             yield whole.keep(mark, prepare)
@@ -181,22 +205,13 @@ def wrong_layers(partition: Partition, trials: Sequence[LayerTrial]) -> WrongLay
     return found
 
 
-def _leading_up_to(call: int, every: Iterator[Moment], count: int) -> Iterator[Moment]:
-    """That call's moment, and then those of the first calls."""
-    earlier: list[Moment] = []
-    for moment in every:
-        if moment.call == call:
-            yield from (moment, *earlier)
-            return
-        if len(earlier) < count - 1:
-            earlier.append(moment)
-
-
 def _in_programs(parts: Iterable[Part], moment: Moment) -> Iterator[list[Part]]:
     group: list[Part] = []
     room = _PROGRAM_ELEMENTS
     for part in parts:
         size = sum(moment.tensors[name].numel() for name in (part.whole or part).outputs)
+        if any(kind(step) in RECURRENT or branches(step) for step in part.steps):
+            size = _PROGRAM_ELEMENTS  # It may be a model by itself, and the others are not.
         if group and size > room:
             yield group
             group, room = [], _PROGRAM_ELEMENTS

@@ -71,7 +71,7 @@ class Layers(Analysis):
             return Addition(notes=[note], log=failure.details)
 
     def _is_wanted(self, cell: Cell) -> bool:
-        if not (cell.vectors and all(v.screened or v.status in _JUDGED for v in cell.vectors)):
+        if not (cell.vectors and all(v.status in _JUDGED for v in cell.vectors)):
             return False
         if cell.failed and not self._places_failures:
             return False

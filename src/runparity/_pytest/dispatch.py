@@ -39,8 +39,9 @@ class Dispatcher:
             batches.setdefault(numbers[item.row.id], []).append(item)
         self._batch_of = {item: batch for batch in batches.values() for item in batch}
         self._items = {item.name: item for item in items}
+        layers, size = settings.options.layers, settings.engine.cache_size
         self._job = functools.cache(
-            functools.partial(job_for, layers=settings.options.layers, advises=True)
+            functools.partial(job_for, layers=layers, advises=True, cache_size=size)
         )
         self._batch: list[CellItem] = []
         self._previous: CellItem | None = None

@@ -83,7 +83,7 @@ class Evaluation:
                 engine.stop_at = self._stop_at
                 yield Dispatcher(items, engine, baseline, settings, workers).evaluate
 
-        self._guard = Guard(start, self._stop_at, self._pool.abandon)
+        self._guard = Guard(start, self._stop_at, self._pool.abandon, settings.engine.memory_limit)
         for item in items:
             item.evaluate = self._evaluate
 

@@ -25,6 +25,7 @@ from runparity._graph.module import as_case
 from runparity._graph.reading import read_graph
 from runparity._judge.compare import judge
 from runparity._judge.expected import Expected
+from runparity._judge.sampling.references import RUNS
 from runparity._models.layers import LayerFindings
 from runparity._runs.defects.catalogue import Catalogue, KnownDefect
 from runparity._runs.defects.failures import failures_of
@@ -229,7 +230,8 @@ class Inquiry:
         """Pair outputs that the runtime gave elsewhere with this graph's references."""
         with self._job(graph) as job:
             subject = self.engine.subject(job)
-            expected = subject.expected(subject.vectors[-1], self.outcome.environment.declarations)
+            declared = self.outcome.environment.declarations
+            expected = subject.expected(subject.vectors[-1], declared, RUNS[-1])
             return GraphTrial(graph, self.cell, expected, actual)
 
     def verdicts(self, trial: GraphTrial) -> dict[str, VectorResult]:

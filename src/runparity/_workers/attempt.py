@@ -15,6 +15,11 @@ _LOG_HEAD_BYTES = 64 * 2**10
 _LOG_TAIL_BYTES = 192 * 2**10
 
 
+def over_memory_cap(limit: int) -> str:
+    cure = "If it needs more, raise --memory-limit."
+    return f"stopped at the memory cap of {limit / 2**30:.3g} GiB. {cure}"
+
+
 @dataclass(eq=False)
 class Failure(Exception):
     """Why a cell or a vector has no outputs to judge. A `lasting` one may be cached."""

@@ -43,7 +43,8 @@ class Column:
             {key: host_hardware()[key] for key in ("cpu", "features", "platform")},
         )
         own_cache = cache if described.fingerprint else None
-        self.compiler = Compiler(self._start, pool, described, own_cache, identity)
+        start = functools.partial(self._start, compiles=not described.artifact)
+        self.compiler = Compiler(start, pool, described, own_cache, identity)
         start = functools.partial(self._start, compiles=not described.preloads_runtime)
         self.executor = Executor(start, described, self._device)
 

@@ -48,6 +48,9 @@ class Executor:
         self._start, self._description, self._device = start, description, device
         self._slot = Slot(self._start_ready)
         self._pattern: int | None = None
+        # The build whose instance may stay loaded, and the worker in which it is.
+        self._shared: Build | None = None
+        self._holder: Worker | None = None
 
     def execute(self, build: Build, feeds: Sequence[Feed], attempt: Attempt) -> list[Response]:
         """Run each feed's calls on a fresh instance. A crash costs only its own response."""
@@ -64,6 +67,16 @@ class Executor:
             for failure in late:
                 failure.status, failure.message = "incomplete", silence
         return responses
+
+    @contextlib.contextmanager
+    def sharing(self, build: Build, attempt: Attempt) -> Iterator[None]:
+        """Within this, the build's feeds share an instance for as long as none fails."""
+        self._shared = build
+        try:
+            yield
+        finally:
+            self._shared = None
+            self._unload(attempt)
 
     def time(self, build: Build, inputs: Sequence[Tensor], attempt: Attempt) -> Timing:
         """In a worker of its own, so that the memory is this artifact's. Raises Failure."""
@@ -121,6 +134,11 @@ class Executor:
             load()
         return worker
 
+    def _unload(self, attempt: Attempt) -> None:
+        holder, self._holder = self._holder, None
+        if holder and holder.alive:
+            holder.ask(attempt, "unload")
+
     def _execute(self, build: Build, feed: Feed, attempt: Attempt) -> Response:
         response = Response()
         stage: Stage = "load"
@@ -129,14 +147,16 @@ class Executor:
         except Failure as failure:
             return Response(failure=Failure(failure.status, f"not run: {failure}", "run"))
         try:
-            worker = self._load(build, attempt)
-            stage = "run"
+            if not (self._holder and self._holder.alive and build is self._shared):
+                self._holder = self._load(build, attempt)
+            stage, stays = "run", False
             try:
                 while (inputs := feed(response.outputs)) is not None:
-                    _call(worker, build, inputs, response, attempt)
+                    _call(self._holder, build, inputs, response, attempt)
+                stays = build is self._shared
             finally:
-                if worker.alive:
-                    worker.ask(attempt, "unload")
+                if not stays:
+                    self._unload(attempt)
         except Failure as failure:
             if isinstance(failure, Death) and self._slot.served_others(attempt):
                 raise

@@ -15,12 +15,14 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
+import psutil
+
 from runparity._api.vocabulary import Stage
 from runparity._base.errors import HarnessFault
 from runparity._base.progress import progress_to, report_progress
 from runparity._service.failures import describe_exit
 from runparity._service.family import end_with_parent, flush_output
-from runparity._workers.attempt import BUDGET_SPENT, Failure
+from runparity._workers.attempt import BUDGET_SPENT, Failure, over_memory_cap
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -36,7 +38,7 @@ _fatal: dict[str, Failure] = {}
 
 
 class Lost(HarnessFault):
-    """The child died outside any case's code."""
+    """The child died outside any case's code, or took too much memory."""
 
 
 class _Progress(NamedTuple):
@@ -72,7 +74,9 @@ class Guard(Generic[Request, Reply]):
         start: Callable[[], contextlib.AbstractContextManager[Callable[[Request], Reply]]],
         stop_at: float = math.inf,
         after_fork: Callable[[], None] = lambda: None,
+        memory_limit: int | None = None,
     ) -> None:
+        self._memory_limit = memory_limit
         self._start, self._stop_at, self._after_fork = start, stop_at, after_fork
         self._child: tuple[int, Connection, mmap.mmap] | None = None
 
@@ -114,9 +118,16 @@ class Guard(Generic[Request, Reply]):
     def _wait(self, pipe: Connection, board: mmap.mmap) -> bool:
         """Until there is something to read, or a step in PyTorch is overdue."""
         while not pipe.poll(_POLL_SECONDS):
+            self._check_memory()
             if (step := _read(board)) and time.monotonic() > min(step[-1], self._stop_at):
                 return True
         return False
+
+    def _check_memory(self) -> None:
+        assert self._child is not None
+        limit = self._memory_limit
+        if limit and psutil.Process(self._child[0]).memory_info().rss > limit:
+            raise Lost(f"runparity's own process, which runs PyTorch, {over_memory_cap(limit)}")
 
     def _bury(self, is_late: bool) -> None:
         assert self._child is not None

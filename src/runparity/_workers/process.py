@@ -24,7 +24,7 @@ from runparity._base.plugins import registered
 from runparity._service import boot
 from runparity._service.channel import Channel, Received
 from runparity._service.failures import describe_exit
-from runparity._workers.attempt import Attempt, Death, Failure
+from runparity._workers.attempt import Attempt, Death, Failure, over_memory_cap
 
 STARTUP_SECONDS = 600
 _WATCH_SECONDS = 0.2
@@ -225,11 +225,7 @@ class Worker:
                 # A child that has forked and not yet run its program only shares the worker's.
                 used += child.memory_info().rss * (child.cmdline() != self._process.cmdline())
         if self.memory_limit and used > self.memory_limit:
-            raise Death(
-                "timeout",
-                f"stopped at the memory cap of {self.memory_limit / 2**30:.3g} GiB. "
-                "If it needs more, raise --memory-limit.",
-            )
+            raise Death("timeout", over_memory_cap(self.memory_limit))
 
     def _drain(self, chunks: int) -> None:
         with contextlib.suppress(BlockingIOError):

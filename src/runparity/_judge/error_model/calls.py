@@ -15,6 +15,8 @@ from runparity._base.torch_internals import schema
 from runparity._judge.error_model.estimates import Estimate, distance
 from runparity._judge.error_model.formats import Format, is_inexact, widened
 
+_SEQUENCES = (list, tuple)
+
 
 class Refusal(Exception):
     """PyTorch raised on the arguments that a rule gave an operator."""
@@ -167,15 +169,45 @@ def argument_names(operator: Any) -> list[str]:
     return [argument.name for argument in schema(operator).arguments]
 
 
+@cache
+def without_mutation(func: Any) -> Any:
+    """The operator that returns what an in-place or out= one writes."""
+    name, names = func.overloadpacket.__name__, [n for n in argument_names(func) if n != "out"]
+    if not schema(func).is_mutable or not (name.endswith("_") or "out" in argument_names(func)):
+        return None
+    packet = getattr(getattr(torch.ops, func.namespace), name.removesuffix("_"), None)
+    overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    kinds = [str(a.type) for a in schema(func).arguments if a.name != "out"]
+    for overload in overloads:
+        if (
+            argument_names(overload) == names
+            and [str(a.type) for a in schema(overload).arguments] == kinds
+        ):
+            return overload
+    return None
+
+
+def written_by(func: Any, arguments: dict[str, Any]) -> list[Tensor]:
+    """What an operator changes on the side. Batch norm's schema does not own up to it."""
+    names = ["running_mean", "running_var"] if arguments.get("training") else []
+    if schema(func).is_mutable:
+        names = [a.name for a in schema(func).arguments if a.alias_info and a.alias_info.is_write]
+    return tensors_of([arguments.get(name) for name in names])
+
+
 def stored_as(number: float, dtype: torch.dtype) -> float:
     stored = torch.tensor(number, dtype=torch.float64).to(dtype).item()
     return stored if math.isfinite(stored) else number
 
 
 def tensors_of(result: Any) -> list[Tensor]:
-    if isinstance(result, list | tuple):
-        return [tensor for item in result for tensor in tensors_of(item)]
-    return [result] if isinstance(result, Tensor) else []
+    found: list[Tensor] = []
+    for item in result if isinstance(result, _SEQUENCES) else [result]:
+        if isinstance(item, _SEQUENCES):
+            found += tensors_of(item)
+        elif type(item) is not int and isinstance(item, Tensor):  # Sizes are many, and this is hot.
+            found.append(item)
+    return found
 
 
 def _estimates(values: Any) -> Iterator[Estimate]:

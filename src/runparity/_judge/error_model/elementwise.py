@@ -20,7 +20,6 @@ from runparity._judge.error_model.estimates import (
 )
 from runparity._judge.error_model.formats import ROUNDING, Format, is_inexact
 from runparity._judge.error_model.library import ACCURACY, EXACT, POLES, SPECIAL_FUNCTION, Accuracy
-from runparity._judge.error_model.steering import steered
 
 # Past these arguments a function has saturated, or its range reduction is simply poor.
 _REDUCED_RANGE = 128.0
@@ -68,10 +67,7 @@ def _mul(call: Call) -> list[Estimate]:
 def _add(call: Call) -> list[Estimate]:
     first, second = ("other", "self") if call.name == "rsub" else ("self", "other")
     a, b = number(call, first), _product(call, second, "alpha")
-    total = add(a, b if call.name == "add" else b.scaled(-1))
-    if a.noise is not None and b.noise is not None and a.value.shape == b.value.shape:
-        total = steered(total, call)  # A residual connection.
-    total = total.rounded(call.form)
+    total = add(a, b if call.name == "add" else b.scaled(-1)).rounded(call.form)
     total.addends = torch.maximum(
         *(x.value.abs() if x.addends is None else x.addends for x in (a, b))
     )
@@ -112,9 +108,7 @@ def function(call: Call) -> list[Estimate]:
     form, accuracy = call.form, _accuracy(call)
     call = _in_floats(call)
     x = call.operands[0]
-    if ulps := accuracy.argument[form.is_half]:
-        reduction = x.value.abs().clamp_(max=_REDUCED_RANGE).mul_(ulps * form.ulp)
-        x.slack = x.blurred(slack=reduction).slack
+    x.slack = x.blurred(slack=error_of_argument(accuracy, x.value, form)).slack
     estimate = _beside_poles(_through(call), call).rounded(form, accuracy.result[form.is_half])
     if call.name in _DIVISIONS and isinstance(divisor := call[POLES[call.name]], Estimate):
         estimate.history = History(divisor_terms=divisor.history.terms)
@@ -199,8 +193,23 @@ def _absolute_error(call: Call, accuracy: Accuracy, value: Tensor) -> Tensor | N
         # TOSA builds it from exp(y * log(x)).
         size = value.abs()
         return size * size.log().abs() * (form.ulp * (0.5 if form.is_half else 2))
+    return absolute_error(accuracy, call.operands[0].value, value, form)
+
+
+def error_of_argument(accuracy: Accuracy, x: Tensor, form: Format) -> Tensor | None:
+    ulps = accuracy.argument[form.is_half]
+    return x.abs().clamp_(max=_REDUCED_RANGE).mul_(ulps * form.ulp) if ulps else None
+
+
+def error_of_gate(x: Tensor, error: float) -> Tensor:
+    """Of the argument times a function that errs by so much."""
+    return x.abs().clamp(max=_SATURATED) * error
+
+
+def absolute_error(accuracy: Accuracy, x: Tensor, value: Tensor, form: Format) -> Tensor | None:
+    """What a function may lose besides its ULPs of the result."""
     if ulps := accuracy.of_argument[form.is_half]:
-        return call.operands[0].value.abs().clamp_(max=_SATURATED).mul_(ulps * form.ulp)
+        return error_of_gate(x, ulps * form.ulp)
     if ulps := accuracy.of_one[form.is_half]:
         # It must not swallow a small result, nor excuse a tensor in which all are small.
         size = value.abs().nan_to_num_(posinf=0.0)
@@ -280,3 +289,4 @@ RULES: dict[str, Rule] = {
     "addcmul": _addcmul,
     "nan_to_num": _nan_to_num,
 }
+EXACT_OPERATORS = {name for name, rule in RULES.items() if rule in (exact, _clamp, _nan_to_num)}

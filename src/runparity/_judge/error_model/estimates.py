@@ -35,9 +35,6 @@ class History:
     is_from_integers: bool = False
     # Whether so few biases were rounded to integers that all their errors may point one way.
     may_lean: bool = False
-    has_half_products: bool = False
-    # Whether adding in order may have drifted far, which PyTorch's blocked sums do not show.
-    has_drift: bool = False
 
     @property
     def has_jumps(self) -> bool:
@@ -55,8 +52,6 @@ class History:
             any(h.has_choices for h in listed),
             any(h.is_from_integers for h in listed),
             any(h.may_lean for h in listed),
-            any(h.has_half_products for h in listed),
-            any(h.has_drift for h in listed),
         )
 
 

@@ -16,7 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from runparity._base.torch_internals import pytree, schema
 from runparity._judge.error_model.calls import named_arguments, tensors_of
 from runparity._judge.error_model.estimates import Estimate
-from runparity._judge.error_model.reruns import Rerun, Variation
+from runparity._judge.error_model.reruns import Reruns, Variation
 from runparity._judge.error_model.rules import only_copies
 from runparity._judge.expected import ANY_SIGN, ANY_VALUE
 
@@ -29,7 +29,7 @@ _LARGEST = torch.finfo(torch.float64).max
 
 
 def unsure(
-    estimates: Sequence[Sequence[Estimate]], rerun: Rerun, seen: Collection[str]
+    estimates: Sequence[Sequence[Estimate]], rerun: Reruns, seen: Collection[str]
 ) -> list[list[Tensor | None]]:
     """By call and output. `seen` has the decompositions that the module calls, and OVERFLOW."""
     variations: list[Variation] = [_Saturating()] if OVERFLOW in seen else []

@@ -6,7 +6,7 @@ import bisect
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from runparity._base.dtypes import spell_dtype
 from runparity._base.torch_internals import pytree, schema
 from runparity._judge.error_model.calls import tensors_of
 from runparity._judge.error_model.formats import Arithmetic, Format
-from runparity._judge.error_model.reruns import Rerun, Variation
+from runparity._judge.error_model.reruns import Reruns, Variation
 from runparity._judge.expected import Expected
 
 # Their results are whatever the memory held.
@@ -26,7 +26,7 @@ _UNINITIALISED = "empty"
 
 
 def with_overflows(
-    references: Sequence[Sequence[Expected]], rerun: Rerun, arithmetic: Arithmetic
+    references: Sequence[Sequence[Expected]], rerun: Reruns, arithmetic: Arithmetic
 ) -> list[list[Expected]]:
     """By call and output, each with the first overflow that changes it.
 
@@ -64,13 +64,7 @@ class _Overflowing(Variation):
         self._layers = [""]
 
     def begin(self, module: torch.nn.Module) -> None:
-        def leave(*_: object) -> None:
-            self._layers.pop()
-
-        for path, layer in module.named_modules():
-            if not isinstance(layer, torch.jit.ScriptModule):
-                layer.register_forward_pre_hook(functools.partial(self._enter_layer, _own(path)))
-                layer.register_forward_hook(leave)
+        self._module = module
         for path, weight in (*module.named_parameters(), *module.named_buffers()):
             self._name(weight, f"the weight {_own(path)}")
 
@@ -80,9 +74,15 @@ class _Overflowing(Variation):
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        # A fused attention would hide its scores.
-        with sdpa_kernel(SDPBackend.MATH), self:
-            yield
+        with ExitStack() as hooks:
+            for path, layer in self._module.named_modules():
+                if not isinstance(layer, torch.jit.ScriptModule):
+                    enter = functools.partial(self._enter_layer, _own(path))
+                    hooks.enter_context(layer.register_forward_pre_hook(enter))
+                    hooks.enter_context(layer.register_forward_hook(self._leave_layer))
+            # A fused attention would hide its scores.
+            with sdpa_kernel(SDPBackend.MATH), self:
+                yield
 
     def vary(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name, layer = func.overloadpacket.__name__, self._layers[-1]
@@ -107,6 +107,9 @@ class _Overflowing(Variation):
 
     def _enter_layer(self, path: str, *_: object) -> None:
         self._layers.append(path)
+
+    def _leave_layer(self, *_: object) -> None:
+        self._layers.pop()
 
     def _name(self, tensor: Tensor, name: str) -> None:
         if _is_dense_float(tensor) and type(tensor.data) is Tensor:

@@ -97,8 +97,12 @@ def _interpolate(call: Call) -> list[Estimate | None]:
 
 def _grid_sample(call: Call) -> list[Estimate | None]:
     grid, form = call["grid"], call.form
-    # Coordinates on a coarse binary lattice are scaled without rounding.
+    # Coordinates on a coarse binary lattice are scaled without rounding, given enough digits.
+    sizes = torch.tensor(call["input"].value.shape[:1:-1])
+    scaled = (grid.value + 1) * (sizes - 1 if call["align_corners"] else sizes)
     is_rounded = (grid.value * 64).frac() != 0
+    for step in (grid.value + 1, scaled, scaled - 1):
+        is_rounded |= step.to(form.digits) != step
     reach = grid.edge_radius + (grid.value.abs() + 1) * is_rounded * (2 * form.ulp)
     call = call.with_arguments(grid=grid.value)
     (estimate,) = _interpolate(call)

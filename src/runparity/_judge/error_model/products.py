@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,6 @@ from torch import Tensor
 from runparity._judge.error_model.calls import Call, Rule
 from runparity._judge.error_model.estimates import Estimate, History, hypot
 from runparity._judge.error_model.formats import ROUNDING, Format
-from runparity._judge.error_model.steering import steered
 from runparity._judge.error_model.sums import IN_ORDER, drift, half_terms, repetition
 
 _FACTORS = {
@@ -27,7 +27,6 @@ _FACTORS = {
 }
 _OPEN = 1e120
 _MANY_BIASES = 32
-_FAR_DRIFT = 64
 _FEW_ROWS = 64
 _BLOCK_ELEMENTS = 2**17
 
@@ -41,6 +40,15 @@ class _Product:
     # The terms of a few of the sums, one sum a row.
     sample: Tensor
     gain: float = 1.0
+
+
+def terms_of(name: str, arguments: dict[str, Any]) -> int:
+    """How many a product adds up for each element."""
+    if name in _FACTORS:
+        return int(arguments[_FACTORS[name][0]].shape[-1])
+    shape = arguments["weight"].shape
+    channels = shape[0] // arguments["groups"] if arguments["transposed"] else shape[1]
+    return int(channels * shape[2:].numel())
 
 
 def _matrix_product(call: Call) -> list[Estimate]:
@@ -61,9 +69,7 @@ def _convolution(call: Call) -> list[Estimate]:
     def apply(a: Tensor, b: Tensor) -> Tensor:
         return call.with_arguments(input=a, weight=b, bias=None).run()[0]
 
-    count = weight.value[0].numel()
-    if call["transposed"]:
-        count = weight.value[:, 0].numel() // call["groups"]
+    count = terms_of(call.name, {**call.arguments, "weight": weight.value})
     window = x.value[0].flatten()
     window = window.repeat(math.ceil(count / len(window)))[:count]
     spatial = [1] * (x.value.dim() - 2)
@@ -77,15 +83,13 @@ def _estimate(call: Call, product: _Product) -> Estimate:
     value, count = call.run()[0], product.sample.shape[-1]
     size = _root(product, a.value, b.value, form)
     history = History.merged(operand.history for operand in call.operands)
-    inherited = steered(_inherited(product, value, size, form, history), call)
+    inherited = _inherited(product, value, size, form, history)
     # Every sum that takes in an uncertain row shares that row's errors.
     sources = [x.value.numel() / count for x in (a, b) if x.noise is not None]
     history = History(max(1.0, min(sources, default=math.inf)), count, history.depth + 1)
-    history = replace(history, has_half_products=form.is_half)
     if a.grid and b.grid and product.bias is not None:
         history = replace(history, may_lean=product.bias.value.unique().numel() < _MANY_BIASES)
     own = _own_error(product, value, size, form)
-    history = replace(history, has_drift=own.history.has_drift)
     return replace(inherited.blurred(own.noise, own.slack), history=history).rounded(form)
 
 
@@ -129,8 +133,6 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
     is_average = product.apply is torch.matmul and weights.dim() == 3 and weights.min() >= 0
     if is_average and (shares := repetition(weights, accumulator)) is not None:
         own = own.blurred(slack=(weights @ product.b.value.abs()) * shares * product.gain)
-        is_far = not form.is_half and bool(shares.max() > _FAR_DRIFT * accumulator.unit)
-        own = replace(own, history=History(has_drift=is_far))
     if product.a.grid and product.b.grid:
         # An integer kernel rounds the bias to a unit of its sum, and may round that sum twice.
         unit = product.a.grid.step * product.b.grid.step * (1 if product.bias is None else 1.5)

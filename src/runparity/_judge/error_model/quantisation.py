@@ -25,6 +25,18 @@ def scales_of(name: str, arguments: dict[str, object]) -> object:
     return arguments["scale" if name.endswith("per_tensor") else "scales"]
 
 
+def is_quantiser(name: str) -> bool:
+    return name == "round" or name.startswith(("quantize_per", "fake_quantize_", "_fake_quantize_"))
+
+
+def step_of(name: str, arguments: dict[str, object], data: Tensor) -> Tensor | float:
+    """Of a quantiser, in a shape that broadcasts to the data's."""
+    if name == "round":
+        return 1.0
+    scales = torch.as_tensor(arguments.get("scale", arguments.get("scales")))
+    return scales.reshape(()) if scales.numel() == 1 else spread(name, arguments, scales, data)
+
+
 def spread(name: str, arguments: dict[str, object], parameter: Tensor, data: Tensor) -> Tensor:
     """Scales or zero points, in a shape that broadcasts to the data's."""
     axis = arguments.get("axis")

@@ -6,23 +6,19 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.overrides import TorchFunctionMode
 
-from runparity._base.tensors import HALF_DTYPES
-from runparity._base.torch_internals import schema
 from runparity._judge.error_model.calls import (
     Call,
     NoFloat64Form,
     Refusal,
-    argument_names,
     named_arguments,
     tensors_of,
+    without_mutation,
+    written_by,
 )
 from runparity._judge.error_model.estimates import Estimate, History, distance
 from runparity._judge.error_model.formats import Arithmetic, Format, is_inexact, widened
@@ -34,7 +30,6 @@ from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies, rule_fo
 from runparity._judge.error_model.shadows import Shadows
 
 _UNREPLAYED_ULPS = 8
-_MANY_SCORES = 2**20
 # Their schema says that they write to an operand, which they do only in training.
 _LEAKY_AT_INFERENCE = {
     torch.ops.aten.rrelu_with_noise.default: torch.ops.aten.leaky_relu.default,
@@ -48,21 +43,23 @@ class Replay(Variation):
     Its tensors are rounded as the runner declared, which makes them one honest answer.
     """
 
-    def __init__(self, arithmetic: Arithmetic) -> None:
+    takes_composites_apart = True
+
+    def __init__(self, arithmetic: Arithmetic, *, remembers_weights: bool) -> None:
         super().__init__()
-        self.arithmetic = arithmetic
+        self.arithmetic, self._remembers_weights = arithmetic, remembers_weights
         self.shadows = Shadows(arithmetic)
         self.unreplayed: set[str] = set()
         # What `freedoms` has to look into.
         self.freedoms: set[str] = set()
-        # Of all that was computed, since an exact output such as a token has none of its own.
-        self.history = History()
-        self.within: torch.dtype | None = None
         self._fault: Exception | None = None
+
+    def begin(self, module: torch.nn.Module) -> None:
+        self.shadows.remember(module.parameters() if self._remembers_weights else ())
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with _Composites(self), self:
+        with super().active():
             yield
         if self._fault:
             raise self._fault  # The module caught it, and went on.
@@ -74,7 +71,7 @@ class Replay(Variation):
         if func in _LEAKY_AT_INFERENCE and not arguments.get("training"):
             slope = (arguments.get("lower", 1 / 8) + arguments.get("upper", 1 / 3)) / 2
             return self.vary(_LEAKY_AT_INFERENCE[func], (args[0], slope), {})
-        if (pure := _without_mutation(func)) is None:
+        if (pure := without_mutation(func)) is None:
             return self._apply(func, arguments)
         target = arguments.pop("out") if "out" in arguments else args[0]
         result = self._apply(pure, arguments)
@@ -93,7 +90,7 @@ class Replay(Variation):
         is_exact = copies and name != "_to_copy" and not any(map(self.shadows.has, inputs))
         if is_exact or any(not tensor.numel() for tensor in inputs if not copies):
             return func(**arguments)
-        held, written = arguments, _written(func, arguments)
+        held, written = arguments, written_by(func, arguments)
         read = self._read_before_writing if written else self.shadows.read
         # Read once, so that rules can tell a tensor that is given twice, as in x != x.
         by_id = {id(tensor): read(tensor) for tensor in inputs}
@@ -168,7 +165,6 @@ class Replay(Variation):
         estimate = replace(
             estimate, history=History.merged((history, estimate.history)), stored=None
         )
-        self.history = History.merged((self.history, estimate.history))
         if result.is_floating_point():
             estimate = estimate.confined(form)
             if form.flushes or form.digits != result.dtype:
@@ -181,82 +177,6 @@ class Replay(Variation):
                     lost / 2 if estimate.noise is None else estimate.noise.fmax(lost / 2)
                 )
         self.shadows.create(result, _shaped(estimate, result))
-
-
-class _Composites(TorchFunctionMode):
-    """Notes when a half-precision call widens inside, as attention and RMS norm do."""
-
-    def __init__(self, replay: Replay) -> None:
-        super().__init__()
-        self._replay = replay
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        values = [*args, *kwargs.values()]
-        dtypes = {tensor.dtype for tensor in tensors_of(values) if tensor.is_floating_point()}
-        dtypes |= {value for value in values if isinstance(value, torch.dtype)}
-        self._replay.within = next((half for half in HALF_DTYPES if dtypes == {half}), None)
-        name = getattr(func, "__name__", "")
-        # The fused kernels of these would hide their steps.
-        if "attention" in name:
-            with sdpa_kernel(SDPBackend.MATH):
-                is_plain = name.startswith("scaled_dot_product_attention")
-                return (_attend_by_head if is_plain else func)(*args, **kwargs)
-        if "lstm" in name:
-            with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-                return func(*args, **kwargs)
-        return func(*args, **kwargs)
-
-
-def _attend_by_head(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    *rest: Any,
-    **named: Any,
-) -> Tensor:
-    """Long sequences go one head at a time, which bounds the memory that the estimates take."""
-    attend = torch.nn.functional.scaled_dot_product_attention
-    if query.dim() < 3 or query.shape[:-1].numel() * key.shape[-2] < _MANY_SCORES:
-        return attend(query, key, value, attn_mask, *rest, **named)
-    heads = query.shape[-3]
-
-    def part(tensor: Any, head: int) -> Any:
-        if tensor is None or tensor.dim() < 3:
-            return tensor
-        return tensor.narrow(-3, head * tensor.shape[-3] // heads, 1)
-
-    parts = ([part(t, head) for t in (query, key, value, attn_mask)] for head in range(heads))
-    return torch.cat([attend(*tensors, *rest, **named) for tensors in parts], -3)
-
-
-@cache
-def _without_mutation(func: Any) -> Any:
-    """The operator that returns what an in-place or out= one writes."""
-    name, names = func.overloadpacket.__name__, [n for n in argument_names(func) if n != "out"]
-    if not schema(func).is_mutable or not (name.endswith("_") or "out" in argument_names(func)):
-        return None
-    packet = getattr(getattr(torch.ops, func.namespace), name.removesuffix("_"), None)
-    overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
-    kinds = [str(a.type) for a in schema(func).arguments if a.name != "out"]
-    for overload in overloads:
-        if (
-            argument_names(overload) == names
-            and [str(a.type) for a in schema(overload).arguments] == kinds
-        ):
-            return overload
-    return None
-
-
-def _written(func: Any, arguments: dict[str, Any]) -> list[Tensor]:
-    """What an operator changes on the side. Batch norm's schema does not own up to it."""
-    names = ["running_mean", "running_var"] if arguments.get("training") else []
-    if schema(func).is_mutable:
-        names = [a.name for a in schema(func).arguments if a.alias_info and a.alias_info.is_write]
-    return tensors_of([arguments.get(name) for name in names])
 
 
 def _each(value: Any, convert: Callable[[Tensor], Any]) -> Any:

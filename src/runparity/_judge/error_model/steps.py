@@ -205,6 +205,8 @@ def _is_special(call: Call) -> list[Estimate]:
 
 
 _STEPS = "floor ceil trunc frac sign sgn signbit heaviside threshold hardshrink bucketize"
+# Those with floating results that jump.
+JUMPING = {*_STEPS.split(), "floor_divide", "fmod", "remainder"}
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys((*_STEPS.split(), "nextafter", "searchsorted"), step),

@@ -102,14 +102,19 @@ def repetition(terms: Tensor, accumulator: Format) -> Tensor | None:
     A term rounds as the one before it did if the two differ by less than a unit of the sum. So it
     is in attention over a long silence.
     """
-    if terms.shape[-1] < _REPETITION_FROM_TERMS or terms.numel() <= _DRIFT_ELEMENTS:
+    return repeated_share(terms, accumulator.unit) if terms.numel() > _DRIFT_ELEMENTS else None
+
+
+def repeated_share(terms: Tensor, unit: float) -> Tensor | None:
+    """For each row, the share of its sum that is lost if each repeated term loses that unit."""
+    if terms.shape[-1] < _REPETITION_FROM_TERMS:
         return None
     sizes = terms.abs()
     size = sizes.sum(-1, keepdim=True)
-    unit = size * accumulator.unit
-    lost = torch.minimum(sizes[..., 1:], unit).mul_(terms.diff().abs_() < unit)
+    units = size * unit
+    lost = torch.minimum(sizes[..., 1:], units).mul_(terms.diff().abs_() < units)
     shares = (lost.sum(-1, keepdim=True) / size).nan_to_num_(0.0, 0.0)
-    return shares if (shares > accumulator.unit).any() else None
+    return shares if (shares > unit).any() else None
 
 
 def _summand(call: Call) -> Estimate:
