@@ -1,11 +1,14 @@
 """Many samples of a model: each gets the same test, and little is done twice."""
 
 import pytest
+import torch
 from torch import nn
 
 from harness import job_of, spec_of
+from judge.verdicts import reference, verdict
 from runparity import Case, Rng, Vector
 from runparity._judge.references import Referee
+from runparity._models.layer_runs import _at_its_scale
 
 RUNNER = """
 import torch
@@ -98,3 +101,12 @@ def test_pytorchs_side_is_kept_for_the_same_weights_and_samples(evaluate, monkey
         assert evaluate(count=5, cache_size=2**30, **options).status == "pass"
         counts.append(len(asked))
     assert counts == [5, 0, 1, 5]
+
+
+@pytest.mark.parametrize(("error", "status"), [(0.2, "pass"), (0.35, "mismatch")])
+def test_a_layers_tiny_element_may_err_by_a_share_of_its_typical_rounding(error, status):
+    ((expected,),) = reference(torch.exp, torch.linspace(-20, 0, 64))
+    answer = expected.eager.clone()
+    answer[0] += 6 * error * expected.noise.mean()
+    assert verdict([[expected]], answer).status == "mismatch"
+    assert verdict([[_at_its_scale(expected)]], answer).status == status

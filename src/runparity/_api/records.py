@@ -72,7 +72,7 @@ class _VectorVerdict(Record):
     allowance_used: Figure | None = None
     defect: str = Field(default="", description="The id of the one that this failure shows.")
     screened: bool = Field(
-        default=False, description="Whether it was only compared with samples judged in full."
+        default=False, description="In a run of 0.1.0: it was only compared with other samples."
     )
     by_parts: bool = Field(default=False, description="Whether its layers gave the verdict.")
     layer: str | None = Field(default=None, description="The one that the errors are from, if any.")

@@ -42,7 +42,7 @@ class RunOptions:
     tolerances: str | None = _option("POLICY", "A policy's file, or a built-in policy's name.")
     config: str | None = _option("FILE", "Use this file as runparity.toml.")
     cell_timeout: float | None = _option("SECONDS", "A cell's deadline. Default: 300.", float)
-    memory_limit: str | None = _option("SIZE", "A worker's cap. Default: half the memory.")
+    memory_limit: str | None = _option("SIZE", "Each process's cap. Workers' default: half of RAM.")
     time_budget: float | None = _option("SECONDS", "Stop in good order after this long.", float)
     repeat: int | None = _option("N", "Run each cell N times, and mark those that vary.", int)
     layers: bool = _switch("Also judge each layer on PyTorch's inputs, even if the whole passes.")

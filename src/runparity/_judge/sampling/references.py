@@ -65,7 +65,10 @@ def sampled(
     for output, answer in answers(0, 0.0) if arithmetic.compute_dtype else ():
         output.as_declared = answer.clone()
     references = [
-        [replace(o.expected(arithmetic), runs=runs, has_choices=survey.has_choices) for o in call]
+        [
+            replace(o.expected(arithmetic, runs), runs=runs, has_choices=survey.has_choices)
+            for o in call
+        ]
         for call in outputs
     ]
     return _with_doubts(references, reruns, survey)
@@ -96,10 +99,11 @@ class _Output:
             self._turned = self._turned or Amounts(self.eager)
             self._turned.add(answer)
 
-    def expected(self, arithmetic: Arithmetic) -> Expected:
+    def expected(self, arithmetic: Arithmetic, runs: int) -> Expected:
         eager, as_declared = self.eager, self.as_declared
         if self._plain is None:
-            return Expected(eager, as_declared=as_declared, **of_labels(eager, self._labels))
+            labels = of_labels(eager, self._labels, is_final=runs == RUNS[-1])
+            return Expected(eager, as_declared=as_declared, **labels)
         groups = [group for group in (self._plain, self._turned) if group and group.runs]
         if not groups:
             return Expected(eager)

@@ -108,7 +108,7 @@ def _binades(values: Tensor) -> Tensor:
     return (sizes.double().view(torch.int64) >> 52) & (_BINADES - 1)
 
 
-def of_labels(eager: Tensor, answers: list[Tensor]) -> dict[str, Any]:
+def of_labels(eager: Tensor, answers: list[Tensor], *, is_final: bool) -> dict[str, Any]:
     """For indices, tokens and masks: the values that honest runs give, and how many others may be.
 
     That is as many as one run has that no other run has.
@@ -118,5 +118,7 @@ def of_labels(eager: Tensor, answers: list[Tensor]) -> dict[str, Any]:
         return {}
     seen = torch.stack([eager, *answers])
     strays = max(int(((seen == answer).sum(0) == 1).sum()) for answer in answers)
+    if strays < _ENOUGH_ERRORS and not is_final:
+        strays = 0  # More runs can tell just which few may differ.
     radius = torch.zeros((), dtype=torch.float64).expand(seen.shape)
     return {"outcomes": seen, "outcome_radius": radius, "strays": int(strays * HEADROOM)}
