@@ -210,7 +210,8 @@ class Compiler:
                 f"the runner got a saved and reloaded export, since in its worker {reason}"
             )
             return False
-        if program.registration:
+        # Only a program with operators of its own has no digest.
+        if program.digest is None:
             self._slot.spend()
         if has_other_torch:
             attempt.note(f"exported again under torch {self._description.versions['torch']}")
