@@ -2,40 +2,39 @@
 
 import argparse
 import os
+import sys
+import time
 import warnings
-from collections import Counter
 from collections.abc import Iterator
-from typing import TextIO
+from pathlib import Path
 
 from .models import MODELS
-from .runner import AUTHORS, VARIANTS
-from .score import VariantResult, trials
+from .runner import VARIANTS
+from .score import new_engine, trials
+from .summary import summary
+from .trial import Trial
+
+_RUNTIMES = ("onnxruntime-cpu", "openvino-cpu")
+_NAMES = {name for m in MODELS for form in m.forms for name in (m.name, f"{m.name}:{form}")}
 
 
-def results(chosen: list[str]) -> Iterator[VariantResult]:
-    for model, form in ((each, form) for each in MODELS for form in each.forms):
-        if not chosen or {model.name, f"{model.name}:{form}"}.intersection(chosen):
-            yield from trials(model, form, list(VARIANTS.values()))
-
-
-def main(chosen: list[str], statuses: TextIO) -> None:
+def run(chosen: list[str], statuses: str) -> Iterator[Trial]:
     warnings.simplefilter("ignore")
-    totals: Counter[tuple[str, str, str]] = Counter()
-    for trial in results(chosen):
-        found = f"{trial.default.status}, with --layers {trial.layers.status}"
-        print(trial.label, found, sep="\t", file=statuses, flush=True)
-        if trial.changes_nothing and not trial.variant.is_honest:
-            continue
-        author = next(name for name, own in AUTHORS.items() if trial.variant in own)
-        kind = "honest" if trial.variant.is_honest else "faulty"
-        kind = "too small" if trial.is_too_small else kind
-        totals[author, kind, "runs"] += 1
-        for mode, cell in (("default", trial.default), ("--layers", trial.layers)):
-            totals[author, kind, f"{mode}: {cell.status}"] += 1
-        verdict = kind if trial.is_right else "WRONG"
-        print(verdict, trial.label, found, trial.layers.message[:200], sep="\t", flush=True)
-    for key, count in sorted(totals.items()):
-        print(*key, count, sep="\t")
+    with new_engine() as engine, open(statuses, "w", encoding="utf-8") as file:
+        for model, form in ((each, form) for each in MODELS for form in each.forms):
+            if chosen and {model.name, f"{model.name}:{form}"}.isdisjoint(chosen):
+                continue
+            started = time.monotonic()
+            for trial in trials(engine, model, form, list(VARIANTS.values()), _RUNTIMES):
+                print(trial.line(), file=file, flush=True)
+                yield trial
+            print(f"{model.name}:{form} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+
+def read(files: list[Path]) -> Iterator[Trial]:
+    """Of two lines with one label, the later counts."""
+    lines = (line for file in files for line in file.read_text("utf-8").splitlines())
+    yield from {trial.label: trial for trial in map(Trial.from_line, lines)}.values()
 
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.deep", description=__doc__)
@@ -44,8 +43,14 @@ parser.add_argument(
     "--statuses",
     default=os.devnull,
     metavar="FILE",
-    help="write each trial's label and statuses there, to compare two commits with diff",
+    help="write a line for each trial: its label, group and kind, its status without and with "
+    "--layers, its mark, and a missed fault's excess error in the whole and in its operator",
+)
+parser.add_argument(
+    "--summary", nargs="+", type=Path, metavar="FILE", help="run nothing, and count such files"
 )
 given = parser.parse_args()
-with open(given.statuses, "w", encoding="utf-8") as file:
-    main(given.chosen, file)
+if unknown := set(given.chosen) - _NAMES:
+    parser.error(f"there is no {min(unknown)}. Choose from: {', '.join(sorted(_NAMES))}")
+found = read(given.summary) if given.summary else run(given.chosen, given.statuses)
+print(*summary(list(found)), sep="\n")

@@ -4,7 +4,8 @@ import torch
 
 from .variant import Variant
 
-_WEIGHTED = {"linear": (0, 1, 2), "conv1d": (0, 1, 2), "conv2d": (0, 1, 2), "addmm": (1, 2, 0)}
+_WEIGHTED = dict.fromkeys(("linear", "conv1d", "conv2d", "conv_transpose1d"), (0, 1, 2))
+_WEIGHTED["addmm"] = (1, 2, 0)
 _ROUNDING = {*_WEIGHTED, "layer_norm", "batch_norm", "gelu", "scaled_dot_product_attention"}
 
 
@@ -30,7 +31,7 @@ def _product(node, op, args, kwargs, x, weight, bias):
 def _blocks(node, op, args, kwargs, size):
     """The products of `size` input channels at a time, without the bias."""
     x, weight, _ = _operands(op, args)
-    axes = {"linear": (-1, 1), "addmm": (-1, 0)}.get(op, (1, 1))
+    axes = {"linear": (-1, 1), "addmm": (-1, 0), "conv_transpose1d": (1, 0)}.get(op, (1, 1))
     if x.shape[axes[0]] != weight.shape[axes[1]]:
         return [_product(node, op, args, kwargs, x, weight, None)]
     pairs = zip(x.split(size, axes[0]), weight.split(size, axes[1]), strict=True)

@@ -11,11 +11,13 @@ from torch.export import ExportedProgram
 from runparity import Runner
 from runparity._service.programs import content_digest
 
-from . import first_variants, second_variants
+from . import first_variants, second_variants, third_variants
 from .variant import Variant
 
-AUTHORS = {"first": first_variants.VARIANTS, "second": second_variants.VARIANTS}
-VARIANTS = {variant.name: variant for own in AUTHORS.values() for variant in own}
+_AUTHORS = {"first": first_variants, "second": second_variants, "third": third_variants}
+AUTHOR = {variant: name for name, own in _AUTHORS.items() for variant in own.VARIANTS}
+VARIANTS = {variant.name: variant for variant in AUTHOR}
+HONEST = [variant for variant in AUTHOR if variant.is_honest]
 _CHOICE = "choice.pickle"
 _POINTER = "program.txt"
 

@@ -1,85 +1,109 @@
-"""Has the engine judge each variant of a model, with and without --layers."""
+"""Has the engine judge each variant and runtime on a model, with and without --layers."""
 
 import functools
+import sys
 import tempfile
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import closing
+from importlib.metadata import entry_points
 from pathlib import Path
-from typing import NamedTuple
 
-from runparity import Cell
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
 from runparity._engine.settings import EngineSettings
-from runparity._engine.subject import Subject
 from runparity._jobs import oracle_for
 from runparity._models.layers import Layers
 from runparity._workers.specs import RunnerSpec
 
 from . import runner
-from .alone import fails_alone
+from .float64 import Yardstick
 from .models import Model, deployed
+from .places import places
+from .trial import RUNTIMES, Trial
 from .variant import Variant
 
-
-class VariantResult(NamedTuple):
-    """`default` is the cell without --layers, and `layers` that with it."""
-
-    label: str
-    variant: type[Variant]
-    default: Cell
-    layers: Cell
-    changes_nothing: bool
-    # Whether the fault passes even as a single operator.
-    is_too_small: bool
-
-    @property
-    def is_right(self) -> bool:
-        if self.variant.is_honest:
-            return self.default.status == self.layers.status == "pass"
-        is_excused = self.changes_nothing or self.is_too_small
-        statuses = {self.default.status, self.layers.status}
-        return statuses <= {"pass", "mismatch"} and (self.layers.failed or is_excused)
+_FORMS_FOR_RUNTIMES = ("float32", "float16")
 
 
-def trials(model: Model, form: str, variants: Sequence[type[Variant]]) -> Iterator[VariantResult]:
-    job, with_layers = _job(model, form, layers=False), _job(model, form, layers=True)
-    with (
-        tempfile.TemporaryDirectory() as store,
-        Engine(EngineSettings(cell_timeout=3600)) as engine,
-    ):
-        target = f"{runner.__file__}:Varied"
-        spec = RunnerSpec(
-            name="variant", selector="variant", target=target, options={"store": store}
-        )
-        engine.warm_up([spec])
-        subject = engine.subject(job)
+def new_engine() -> Engine:
+    return Engine(EngineSettings(cell_timeout=3600))
+
+
+def trials(
+    engine: Engine,
+    model: Model,
+    form: str,
+    variants: Sequence[type[Variant]],
+    runtimes: Sequence[str] = (),
+) -> Iterator[Trial]:
+    with closing(_Scorer(engine, model, form)) as scorer:
+        yield from scorer.variants(variants)
+        if form in _FORMS_FOR_RUNTIMES:
+            yield from map(scorer.runtime, runtimes)
+
+
+class _Scorer:
+    """One job serves with and without --layers, so that PyTorch's side is worked out once."""
+
+    def __init__(self, engine: Engine, model: Model, form: str) -> None:
+        self._engine, self._model, self._prefix = engine, model, f"{model.name} {form}: "
+        self._asks_for_layers = False
+        build = functools.partial(deployed, model, form)
+        self._job = Job("deep", model.name, form, build, oracle=oracle_for, analyses=[self._layers])
+        self._store = tempfile.TemporaryDirectory()
+        target, options = f"{runner.__file__}:Varied", {"store": self._store.name}
+        self._spec = RunnerSpec(name="variant", selector="variant", target=target, options=options)
+
+    def close(self) -> None:
+        self._engine.column(self._spec).close()
+        self._engine.release([self._job])
+        self._store.cleanup()
+
+    def variants(self, variants: Sequence[type[Variant]]) -> Iterator[Trial]:
+        self._engine.warm_up([self._spec])
+        subject = self._engine.subject(self._job)
+        program, vectors = subject.exported, [vector.calls for vector in subject.vectors]
+        yardstick = Yardstick(program, vectors, runner.HONEST)
         for variant in variants:
-            for where, only in _places(variant, subject).items():
-                runner.choose(Path(store), variant, only)
-                default = engine.evaluate(job, spec).cell
-                cell = default if default.layers else engine.evaluate(with_layers, spec).cell
-                is_same = bool(cell.vectors) and all(v.max_abs_error == 0 for v in cell.vectors)
-                is_same &= all(layer.own.runtime_db == float("inf") for layer in cell.layers)
-                label = f"{model.name} {form}: {variant.name}{where}"
-                is_missed = cell.status == "pass" and not (variant.is_honest or is_same)
-                is_too_small = is_missed and not fails_alone(
-                    variant, only, subject, engine.rules(subject, spec)
-                )
-                yield VariantResult(label, variant, default, cell, is_same, is_too_small)
+            if variant.is_honest:
+                is_eager = yardstick.is_eager(variant)
+                yield self._unchanged(variant) if is_eager else self._variant(variant)
+                continue
+            chosen = places(variant, program, vectors, is_large=self._model.is_pretrained)
+            for where, only in chosen.items():
+                trial = self._variant(variant, where, only)
+                if trial.default == "mismatch":
+                    yield trial
+                elif excess := yardstick.excess(variant, only):
+                    yield trial._replace(excess=excess)
+                else:
+                    yield self._unchanged(variant, where)
 
+    def runtime(self, name: str) -> Trial:
+        target = entry_points(group="runparity.runners")[name].value
+        spec = RunnerSpec(name=name, selector=name, target=target)
+        return self._judged(Trial(self._prefix + name, RUNTIMES, is_honest=True), spec)
 
-def _job(model: Model, form: str, *, layers: bool) -> Job:
-    build = functools.partial(deployed, model, form)
-    analysis = functools.partial(Layers, is_asked=layers, places_failures=True)
-    return Job("deep", model.name, form, build, oracle=oracle_for, analyses=[analysis])
+    def _unchanged(self, variant: type[Variant], where: str = "") -> Trial:
+        return Trial(self._prefix + variant.name + where, runner.AUTHOR[variant], variant.is_honest)
 
+    def _variant(
+        self, variant: type[Variant], where: str = "", only: Hashable | None = None
+    ) -> Trial:
+        runner.choose(Path(self._store.name), variant, only)
+        return self._judged(self._unchanged(variant, where), self._spec)
 
-def _places(variant: type[Variant], subject: Subject) -> dict[str, Hashable | None]:
-    """Where a fault is planted, by the end of its label."""
-    if variant.is_honest:
-        return {"": None}
-    scout = variant(subject.exported, only="nowhere")
-    scout(*subject.vectors[0].calls[0])
-    layers = list(scout.layers)
-    places: dict[str, Hashable | None] = {", in all layers": None} if layers else {}
-    return places | ({", in one layer": layers[len(layers) // 2]} if layers[1:] else {})
+    def _judged(self, trial: Trial, spec: RunnerSpec) -> Trial:
+        self._asks_for_layers = False
+        cell = default = self._engine.evaluate(self._job, spec).cell
+        if not (default.failed or default.layers):
+            self._asks_for_layers = True
+            cell = self._engine.evaluate(self._job, spec).cell
+        if trial.is_honest and cell.status != "pass":
+            print(trial.label, cell.message[:400], sep="\t", file=sys.stderr)
+        is_by_layers = "by-layers" in default.marks
+        return trial._replace(default=default.status, layers=cell.status, is_by_layers=is_by_layers)
+
+    def _layers(self, bench) -> Layers:
+        """Where the whole fails they would only name a place, and hide that it had failed."""
+        return Layers(bench, is_asked=self._asks_for_layers, places_failures=False)

@@ -76,9 +76,9 @@ class IntegerKernels(Variant):
     name = "integer kernels"
     is_honest = True
 
-    def __call__(self, *inputs):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
         self.sums: dict[Node, tuple[torch.Tensor, torch.Tensor]] = {}
-        return super().__call__(*inputs)
 
     def compute(self, node, op, args, kwargs):
         result = None
@@ -135,9 +135,8 @@ class IntegerKernels(Variant):
         return (_requantise(sums, sum_scale / scale) + zero).clamp(low, high).to(dtype)
 
 
-def tiled_attention(given: dict[str, Any], tile: int, rescales: bool = True) -> torch.Tensor:
-    """Online softmax in base two, over tiles of keys, with float32 sums."""
-    dtype = given["query"].dtype
+def attention_scores(given: dict[str, Any]) -> tuple[torch.Tensor, torch.Tensor]:
+    """The masked scores, and the values that they weigh, in float32."""
     q, k, v = (given[name].float() for name in ("query", "key", "value"))
     if given["enable_gqa"]:
         k, v = (each.repeat_interleave(q.shape[-3] // each.shape[-3], -3) for each in (k, v))
@@ -147,6 +146,13 @@ def tiled_attention(given: dict[str, Any], tile: int, rescales: bool = True) -> 
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
     if mask is not None:
         scores = scores.where(mask, -math.inf) if mask.dtype == torch.bool else scores + mask
+    return scores, v
+
+
+def tiled_attention(given: dict[str, Any], tile: int, rescales: bool = True) -> torch.Tensor:
+    """Online softmax in base two, over tiles of keys, with float32 sums."""
+    dtype = given["query"].dtype
+    scores, v = attention_scores(given)
     peak = torch.full_like(scores[..., :1], torch.finfo(torch.float32).min)
     total = mixed = torch.zeros_like(peak)
     for part, values in zip(scores.split(tile, -1), v.split(tile, -2), strict=True):
@@ -242,9 +248,9 @@ class WideIntermediates(Variant):
     _PRODUCTS = ("linear", "conv2d", "addmm")
     _FUSED = ("add", "mul", "pow", "relu", "hardtanh", "gelu", "tanh", "layer_norm", "batch_norm")
 
-    def __call__(self, *inputs):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
         self.wide: dict[Node, torch.Tensor] = {}
-        return super().__call__(*inputs)
 
     def compute(self, node, op, args, kwargs):
         base = op_of(node)

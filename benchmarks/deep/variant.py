@@ -1,10 +1,15 @@
 """How a variant is written: another way to execute an exported program, honest or faulty."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar
 
 import torch
 from torch.export import ExportedProgram
+
+# By vector, call and input.
+Vectors = Sequence[Sequence[Sequence[torch.Tensor]]]
+# By output, and then by call through all the vectors.
+Outputs = list[tuple[torch.Tensor, ...]]
 
 
 class Variant(torch.fx.Interpreter):
@@ -17,6 +22,8 @@ class Variant(torch.fx.Interpreter):
 
     name: ClassVar[str]
     is_honest: ClassVar[bool] = False
+    # Such a fault's marks are activations, and it gets one that only the last vector has.
+    strikes_last_vector: ClassVar[bool] = False
 
     def __init__(self, program: ExportedProgram, only: Hashable | None = None) -> None:
         super().__init__(program.graph_module, garbage_collect_values=False)
@@ -65,3 +72,14 @@ class Variant(torch.fx.Interpreter):
             mark = (tuple(mark.shape), tuple(sample.tolist()))
         self.layers[mark] = None
         return self.only is None or mark == self.only
+
+
+def outputs_of(
+    load: Callable[[ExportedProgram], Variant], program: ExportedProgram, vectors: Vectors
+) -> Outputs:
+    """Each vector has an instance of its own, as in the engine."""
+    by_call = []
+    for calls in vectors:
+        instance = load(program)
+        by_call += [instance(*call) for call in calls]
+    return list(zip(*by_call, strict=True))
