@@ -80,9 +80,12 @@ class _Scorer:
                     yield self._unchanged(variant, where)
 
     def runtime(self, name: str) -> Trial:
+        trial = Trial(self._prefix + name, RUNTIMES, is_honest=True)
+        if any(vector.calls[1:] for vector in self._engine.subject(self._job).vectors):
+            # Both lose writes to buffers, so their mismatch would be no false alarm.
+            return trial._replace(default="unsupported", layers="unsupported")
         target = entry_points(group="runparity.runners")[name].value
-        spec = RunnerSpec(name=name, selector=name, target=target)
-        return self._judged(Trial(self._prefix + name, RUNTIMES, is_honest=True), spec)
+        return self._judged(trial, RunnerSpec(name=name, selector=name, target=target))
 
     def _unchanged(self, variant: type[Variant], where: str = "") -> Trial:
         return Trial(self._prefix + variant.name + where, runner.AUTHOR[variant], variant.is_honest)
