@@ -23,6 +23,8 @@ class Model(NamedTuple):
 
 
 _FLOATS = ("float32", "float16", "bfloat16")
+# For the large models. On a CPU, float16 takes several times as long.
+_FAST_FLOATS = ("float32", "bfloat16")
 MODELS = [
     Model("resnet", convolutional.resnet, (*_FLOATS, "pt2e-static")),
     Model("mobilenet", convolutional.mobilenet, (*_FLOATS, "pt2e-static")),
@@ -35,9 +37,9 @@ MODELS = [
     Model("experts", sequential.mixture_of_experts, _FLOATS),
     Model("state-space", sequential.state_space, _FLOATS),
     Model("minilm", pretrained.minilm, (*_FLOATS, "pt2e-dynamic", "8da8w"), True),
-    Model("distilgpt2", pretrained.distilgpt2, _FLOATS, True),
-    Model("resnet-50", pretrained.resnet50, (*_FLOATS, "pt2e-static"), True),
-    Model("whisper-tiny", pretrained.short_whisper, (*_FLOATS, "8da8w"), True),
+    Model("distilgpt2", pretrained.distilgpt2, _FAST_FLOATS, True),
+    Model("resnet-50", pretrained.resnet50, (*_FAST_FLOATS, "pt2e-static"), True),
+    Model("whisper-tiny", pretrained.short_whisper, _FAST_FLOATS, True),
     Model("whisper-silence", pretrained.whisper_on_silence, ("float32",), True),
 ]
 
