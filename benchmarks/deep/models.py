@@ -39,7 +39,7 @@ MODELS = [
     Model("minilm", pretrained.minilm, (*_FLOATS, "pt2e-dynamic", "8da8w"), True),
     Model("distilgpt2", pretrained.distilgpt2, _FAST_FLOATS, True),
     Model("resnet-50", pretrained.resnet50, (*_FAST_FLOATS, "pt2e-static"), True),
-    Model("whisper-tiny", pretrained.short_whisper, _FAST_FLOATS, True),
+    Model("whisper-tiny", pretrained.short_whisper, _FLOATS, True),
     Model("whisper-silence", pretrained.whisper_on_silence, ("float32",), True),
 ]
 
