@@ -89,7 +89,7 @@ def test_equal_values_err_alike_and_exact_results_not_at_all():
 
 def test_nearly_every_rounded_result_is_moved():
     x = Rng(0).uniform(2**16, low=1.0, high=2.0)
-    unmoved = torch.stack([disturbed(torch.tanh, x, seed) == x.tanh() for seed in range(6)]).all(0)
+    unmoved = torch.stack([disturbed(torch.exp2, x, seed) == x.exp2() for seed in range(6)]).all(0)
     assert unmoved.float().mean() < 0.01
 
 
@@ -190,6 +190,13 @@ def test_a_gate_far_below_zero_may_lose_a_result_that_no_model_would_miss():
     wide = deep(X.double()) * 8
     by_tanh = wide * (1 + (wide / 2).tanh().float()) / 2
     assert verdict(reference(model, X), by_tanh.float()).status == "pass"
+
+
+def test_a_saturated_function_need_not_be_exact():
+    def model(x):
+        return (deep(x) * 1e6).tanh()
+
+    assert verdict(reference(model, X), model(X) * (1 + 2**-21)).status == "pass"
 
 
 def test_a_runtime_that_skips_pytorchs_overflow_is_not_blamed():

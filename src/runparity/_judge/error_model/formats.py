@@ -89,6 +89,10 @@ def is_inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
+def is_dense_float(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point() and value.layout == torch.strided
+
+
 def widened(tensor: Tensor) -> Tensor:
     if not is_inexact(tensor.dtype):
         return tensor

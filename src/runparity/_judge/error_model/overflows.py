@@ -17,7 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from runparity._base.dtypes import spell_dtype
 from runparity._base.torch_internals import pytree, schema
 from runparity._judge.error_model.calls import tensors_of
-from runparity._judge.error_model.formats import Arithmetic, Format
+from runparity._judge.error_model.formats import Arithmetic, Format, is_dense_float
 from runparity._judge.error_model.reruns import Reruns, Variation
 from runparity._judge.expected import Expected
 
@@ -92,13 +92,13 @@ class _Overflowing(Variation):
         def held(value: Any) -> Any:
             if isinstance(value, float):
                 return self._held_number(value, place)
-            if not _is_dense_float(value) or (is_writing and value is args[0]):
+            if not is_dense_float(value) or (is_writing and value is args[0]):
                 return value
             known = self._names.get(value.untyped_storage())
             return self._held(value, known or f"a constant that {name} reads{place}")
 
         output = func(*pytree.tree_map(held, args), **pytree.tree_map(held, kwargs))
-        for result in filter(_is_dense_float, tensors_of(output)):
+        for result in filter(is_dense_float, tensors_of(output)):
             if _UNINITIALISED in name:
                 result.zero_()
             elif (kept := self._held(result, f"the result of {name}{place}")) is not result:
@@ -112,7 +112,7 @@ class _Overflowing(Variation):
         self._layers.pop()
 
     def _name(self, tensor: Tensor, name: str) -> None:
-        if _is_dense_float(tensor) and type(tensor.data) is Tensor:
+        if is_dense_float(tensor) and type(tensor.data) is Tensor:
             self._names[tensor.untyped_storage()] = name
 
     def _held_number(self, number: float, place: str) -> float:
@@ -140,10 +140,6 @@ class _Overflowing(Variation):
             f"{form.largest:.5g}). Bring it into that range, or compute in a wider dtype"
         )
         return len(self.overflows) <= self._count
-
-
-def _is_dense_float(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point() and value.layout == torch.strided
 
 
 def _own(path: str) -> str:

@@ -5,25 +5,34 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from runparity._judge.error_model import elementwise, products, quantisation, selections, steps
+from runparity._judge.error_model import elementwise, products, quantisation
 from runparity._judge.error_model.calls import (
     named_arguments,
     tensors_of,
     without_mutation,
     written_by,
 )
-from runparity._judge.error_model.formats import Arithmetic, Format, is_inexact
-from runparity._judge.error_model.library import ACCURACY, SPECIAL_FUNCTION, Accuracy
+from runparity._judge.error_model.formats import Arithmetic, Format, is_dense_float, is_inexact
+from runparity._judge.error_model.library import Accuracy
 from runparity._judge.error_model.reruns import ByStorage, Variation
-from runparity._judge.error_model.rules import AT_ITS_WORD, only_copies
-from runparity._judge.error_model.sums import IN_ORDER, repeated_share
+from runparity._judge.error_model.sums import IN_ORDER
 from runparity._judge.sampling.draws import Draws
+from runparity._judge.sampling.operators import (
+    SOFTMAXES,
+    accuracy_of,
+    drift_of,
+    has_open_ties,
+    is_exact,
+    is_whole,
+    name_of,
+    result_dtype,
+    terms_of,
+)
 
 # How far a value is moved before it is quantised, in steps. One code in 13 then flips, which adds
 # about as much noise as quantising did. Two honest runs differ by no more, however their flips
@@ -33,10 +42,6 @@ _DITHER = 0.15
 _UNIFORM = math.sqrt(3)
 # A library's bound is for its worst input, and about three deviations of its errors.
 _OF_BOUND = _UNIFORM / 3
-_SOFTMAXES = ("_softmax", "_safe_softmax", "_log_softmax")
-_SUMS = (*_SOFTMAXES, "sum", "mean", "cumsum", "var", "var_mean", "std", "linalg_vector_norm")
-_SQUARE = ("pow", 2)
-_ARITHMETIC = ("add", "sub", "rsub", "mul", "addcmul", "_to_copy", "arange")
 
 
 class Disturbance(Variation):
@@ -57,13 +62,13 @@ class Disturbance(Variation):
             self._live.set(tensor, True)
 
     def vary(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        name, arguments = _name(func), named_arguments(func, args, kwargs)
+        name, arguments = name_of(func), named_arguments(func, args, kwargs)
         is_live = any(map(self._live.get, tensors_of(list(arguments.values()))))
         if is_live and self._strength and quantisation.is_quantiser(name):
             output = func(self._dithered(func, arguments), *args[1:], **kwargs)
-        elif is_live and self._strength and _has_open_ties(name, arguments):
+        elif is_live and self._strength and has_open_ties(name, arguments):
             output = self._ranked_in_any_order(func, arguments)
-        elif _is_exact(name, arguments):
+        elif is_exact(name, arguments):
             output = func(*args, **kwargs)
         elif pure := without_mutation(func):
             output = arguments.pop("out") if "out" in arguments else args[0]
@@ -81,7 +86,7 @@ class Disturbance(Variation):
         x, *_ = arguments.values()
         if not x.is_floating_point() or arguments.get("decimals"):
             return x  # type: ignore[no-any-return]
-        step = quantisation.step_of(_name(func), arguments, x)
+        step = quantisation.step_of(name_of(func), arguments, x)
         moved: Tensor = (x + self._draws.independent(x.shape) * (_DITHER * step)).to(x.dtype)
         return x.copy_(moved) if without_mutation(func) else moved
 
@@ -93,16 +98,16 @@ class Disturbance(Variation):
 
     def _compute(self, func: Any, arguments: dict[str, Any]) -> Any:
         """In float32 or wider, and then rounded to the dtype that PyTorch would give."""
-        name, dtype = _name(func), _result_dtype(func, arguments)
+        name, dtype = name_of(func), result_dtype(func, arguments)
         if dtype is None:
             return func(**arguments)
         form = self._arithmetic.format(dtype, self.within)
         is_widened = dtype.itemsize < 4 and func.namespace == "aten"
         held = {k: self._held(v, form, is_widened) for k, v in arguments.items()}
-        accuracy, terms = _accuracy(func, arguments), _terms(name, arguments)
+        accuracy, terms = accuracy_of(func, arguments), terms_of(name, arguments)
         growth = IN_ORDER * math.sqrt(terms) * form.accumulator.unit if terms > 1 else 0.0
         for key, value in arguments.items() if self._strength and func.namespace == "aten" else ():
-            if _is_dense_float(value) and self._live.get(value):
+            if is_dense_float(value) and self._live.get(value):
                 held[key] = self._operand(name, key, held[key], form, accuracy, growth)
         output = func(**held)
         results = tensors_of(output)
@@ -116,7 +121,7 @@ class Disturbance(Variation):
             return [self._held(item, form, is_widened) for item in value]
         if is_widened and isinstance(value, torch.dtype) and value.is_floating_point:
             return torch.float32
-        if not _is_dense_float(value):
+        if not is_dense_float(value):
             return value
         if form.narrowed:
             value = form.rounded(value)
@@ -129,9 +134,9 @@ class Disturbance(Variation):
         if accuracy:
             error = elementwise.error_of_argument(accuracy, x, form)
             return x if error is None else self._draws.moved(x, _OF_BOUND, form, error)
-        if _is_whole(x):
+        if is_whole(x):
             return x  # Masks, counts and codes are added exactly.
-        share = form.unit + growth * (name not in _SOFTMAXES and "norm" not in name)
+        share = form.unit + growth * (name not in SOFTMAXES and "norm" not in name)
         moved = self._draws.moved(x, share * _UNIFORM, form)
         if name in products.RULES and key in ("self", "mat1", "batch1", "input"):
             # Weights that are rounded anew, as when a norm is folded in, err alike everywhere.
@@ -150,122 +155,28 @@ class Disturbance(Variation):
     ) -> None:
         if result.is_complex():
             result, accuracy = torch.view_as_real(result.resolve_conj()), None
-        share, sizes = form.unit + growth * _UNIFORM, None
+        share = form.unit + growth * _UNIFORM
         if accuracy:
             share += accuracy.result[form.is_half] * form.ulp * _OF_BOUND
             x = next(iter(tensors_of(list(arguments.values()))), result)
             if (error := elementwise.absolute_error(accuracy, x, result, form)) is not None:
                 # Far from zero such formulas lose all of a result that no model would miss.
                 error = error + elementwise.error_of_gate(x, form.accumulator.ulp)
-                share, sizes = _OF_BOUND, error.add(result.abs(), alpha=share / _OF_BOUND)
-        if (drift := _drift(name, arguments, result, form)) is not None:
+                error.add_(result.abs(), alpha=share / _OF_BOUND)
+                # They also miss the exact value at which the function saturates.
+                self._draws.move_by_argument(result, x, _OF_BOUND, form, error)
+                return
+        if (drift := drift_of(name, arguments, result, form)) is not None:
             # Rows that repeat one another drift alike, and a later average does not hide that.
             shape = [len(result), 1, result.shape[-1]] if name == "bmm" else []
             result.mul_(1 + drift * self._draws.independent(shape) * self._strength)
-        self._draws.move_inexact(result, share, form, sizes)
+        self._draws.move_inexact(result, share, form)
 
     def _rounded(self, result: Tensor, form: Format, dtype: torch.dtype) -> Tensor:
-        if not _is_dense_float(result):
+        if not is_dense_float(result):
             return result
         if self._saturates and form.largest < torch.finfo(result.dtype).max and not form.narrowed:
             result = torch.where(result.isinf(), result, result.clamp(-form.largest, form.largest))
         if form.flushes or form.digits != dtype:
             result = result.copy_(form.rounded(result))
         return result.to(dtype)
-
-
-@cache
-def _name(func: Any) -> str:
-    name: str = func.overloadpacket.__name__
-    return name.removesuffix("_")
-
-
-def _is_dense_float(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point() and value.layout == torch.strided
-
-
-def _is_whole(x: Tensor) -> bool:
-    # Its ends nearly always settle that.
-    return not x.numel() or not (x[(-1,) * x.dim()].item() % 1 or x.frac().any())
-
-
-def _has_open_ties(name: str, arguments: dict[str, Any]) -> bool:
-    is_ranking = name in ("sort", "topk") and not arguments.get("stable")
-    return is_ranking and arguments["self"].dim() > 0 and "values" not in arguments
-
-
-def _is_exact(name: str, arguments: dict[str, Any]) -> bool:
-    if name == "_to_copy":
-        source, target = arguments["self"].dtype, arguments.get("dtype")
-        return not (target and target.is_floating_point and target.itemsize < source.itemsize)
-    if name == "div":
-        return arguments.get("rounding_mode") is not None
-    if name in selections.MOVES:
-        return only_copies(name, arguments)
-    rounds_nothing = (AT_ITS_WORD, elementwise.EXACT_OPERATORS, selections.RULES, steps.RULES)
-    return any(name in names for names in rounds_nothing) or name.startswith(
-        ("quantize_", "fake_quantize_", "_fake_quantize_", "choose_qparams")
-    )
-
-
-def _result_dtype(func: Any, arguments: dict[str, Any]) -> torch.dtype | None:
-    """Of the floating results, if there may be any."""
-    if dtype := arguments.get("dtype") or arguments.get("out_dtype"):
-        return dtype if is_inexact(dtype) else None
-    given = [t for t in tensors_of(list(arguments.values())) if is_inexact(t.dtype)]
-    if not given or _name(func).startswith("dequantize_"):
-        return torch.float32
-    if torch.Tag.pointwise not in func.tags:
-        return given[0].dtype
-    dtypes = {t.dtype for t in given if t.dim()} or {t.dtype for t in given}
-    dtype = dtypes.pop()
-    return torch.promote_types(dtype, dtypes.pop()) if dtypes else dtype
-
-
-def _accuracy(func: Any, arguments: dict[str, Any]) -> Accuracy | None:
-    """Of an operator that works element by element."""
-    name = _name(func)
-    if name in _ARITHMETIC or "dequantize" in name or (name, arguments.get("exponent")) == _SQUARE:
-        return Accuracy((0, 0))
-    return ACCURACY.get(name, SPECIAL_FUNCTION if torch.Tag.pointwise in func.tags else None)
-
-
-def _terms(name: str, arguments: dict[str, Any]) -> int:
-    """How long its sums are."""
-    if name in products.RULES:
-        return products.terms_of(name, arguments)
-    if name == "native_layer_norm":
-        return math.prod(arguments["normalized_shape"])
-    if name == "native_group_norm":
-        return int(arguments["C"] * arguments["HxW"] // arguments["group"])
-    if name.startswith("avg_pool"):
-        return math.prod(arguments["kernel_size"])
-    return math.prod(arguments["self"].shape[axis] for axis in _summed_axes(name, arguments))
-
-
-def _summed_axes(name: str, arguments: dict[str, Any]) -> list[int]:
-    if name not in _SUMS or not (rank := arguments["self"].dim()):
-        return []
-    axes = arguments.get("dim")
-    return sorted(a % rank for a in ([axes] if isinstance(axes, int) else axes or range(rank)))
-
-
-def _drift(name: str, arguments: dict[str, Any], result: Tensor, form: Format) -> Tensor | None:
-    """By what share adding in order may miss each sum, because its terms repeat."""
-    # On average, a partial sum is half of the total.
-    unit = form.accumulator.unit / 2
-    if name == "bmm":
-        weights = arguments["self"]
-        shares = repeated_share(weights, unit) if weights[-1, -1].min() >= 0 else None
-        return shares
-    axes = _summed_axes(name, arguments)
-    if not axes or name not in ("_softmax", "_safe_softmax", "sum", "mean", "cumsum"):
-        return None
-    terms = result if "softmax" in name else arguments["self"]
-    if not terms.is_floating_point() or _is_whole(terms):
-        return None
-    last = list(range(-len(axes), 0))
-    if (shares := repeated_share(terms.movedim(axes, last).flatten(last[0]), unit)) is None:
-        return None
-    shares = shares.reshape([1 if a in axes else size for a, size in enumerate(terms.shape)])
-    return shares if shares.dim() == result.dim() else shares.reshape(result.shape)

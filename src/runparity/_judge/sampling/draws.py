@@ -31,13 +31,19 @@ class Draws:
         """Each element by up to that share of its size, or of `sizes`."""
         return self._add(x, self._hashed(x), share, form, sizes, out=None)
 
-    def move_inexact(self, x: Tensor, share: float, form: Format, sizes: Tensor | None) -> None:
-        """Likewise, but in place, and only the elements that the format has to round."""
+    def move_by_argument(
+        self, x: Tensor, argument: Tensor, share: float, form: Format, sizes: Tensor
+    ) -> None:
+        """Likewise, but in place, and alike for the results of equal arguments."""
+        self._add(x, self._hashed(argument.to(x.dtype)), share, form, sizes, out=x)
+
+    def move_inexact(self, x: Tensor, share: float, form: Format) -> None:
+        """In place, and only the elements that the format has to round."""
         if x.itemsize > form.digits.itemsize:
             draws = self._hashed(x).mul_(x != x.to(form.digits))
         else:
             draws = self._hashed(x, last_bits=_TELLING_BITS if x.itemsize > 2 else 16)
-        self._add(x, draws, share, form, sizes, out=x)
+        self._add(x, draws, share, form, None, out=x)
 
     def _hashed(self, x: Tensor, last_bits: int = 0) -> Tensor:
         """Spread over the range of an integer of the same size."""
