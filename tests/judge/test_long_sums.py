@@ -63,3 +63,11 @@ def test_a_short_sum_that_nearly_cancels_proves_nothing_either():
     assert (
         verdict(reference(lambda x: (x * 1.5).sum(), x), (x * 1.5).sum()).status == "inconclusive"
     )
+
+
+def test_an_average_may_stray_far_before_its_terms_cancel():
+    weights = Rng(0).uniform(1, 256, 1500).softmax(-1)
+    values = torch.linspace(-1, 1, 1500)[:, None] * Rng(1).uniform(1, 1, 32, low=1.0, high=2.0)
+    expected = reference(torch.bmm, weights, values)
+    assert verdict(expected, in_order(weights[..., None, :] * values.mT[:, None])).status == "pass"
+    assert verdict(expected, weights @ values + 1e-5).status == "mismatch"

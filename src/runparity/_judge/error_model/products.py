@@ -13,7 +13,7 @@ from torch import Tensor
 from runparity._judge.error_model.calls import Call, Rule
 from runparity._judge.error_model.estimates import Estimate, History, hypot
 from runparity._judge.error_model.formats import ROUNDING, Format
-from runparity._judge.error_model.sums import IN_ORDER, drift, half_terms, repetition
+from runparity._judge.error_model.sums import IN_ORDER, LONG, drift, half_terms, repetition
 
 _FACTORS = {
     "mm": ("self", "mat2"),
@@ -116,7 +116,10 @@ def _inherited(
 
 def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> Estimate:
     count, accumulator = product.sample.shape[-1], form.accumulator
-    growth, partial = math.sqrt(count), value.abs()
+    growth, partial, weights = math.sqrt(count), value.abs(), product.a.value
+    is_average = product.apply is torch.matmul and weights.dim() == 3 and weights.min() >= 0
+    if is_average and count >= LONG and not form.is_half:
+        partial = partial.maximum(_midway(weights, product.b.value) * product.gain)
     if product.bias is not None:
         partial += product.bias.value.abs()
     noise = (size * (1 + growth / 2)).add_(partial, alpha=IN_ORDER * growth).mul_(accumulator.unit)
@@ -129,8 +132,6 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
         own = own.blurred(hypot(bias.noise, partial * (ROUNDING * form.unit)), bias.slack)
     if share := drift(product.sample, accumulator):
         own = own.blurred(slack=torch.maximum(size * growth, partial) * share)
-    weights = product.a.value
-    is_average = product.apply is torch.matmul and weights.dim() == 3 and weights.min() >= 0
     if is_average and (shares := repetition(weights, accumulator)) is not None:
         own = own.blurred(slack=(weights @ product.b.value.abs()) * shares * product.gain)
     if product.a.grid and product.b.grid:
@@ -145,6 +146,15 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
         is_open = may_overflow & (value.abs() < size * growth / 2)
         own = own.blurred(slack=torch.zeros_like(size).masked_fill_(is_open, math.inf))
     return own
+
+
+def _midway(weights: Tensor, values: Tensor) -> Tensor:
+    """The size of the sums after half of their terms.
+
+    Values that change slowly along a sequence can take a sum far from where it ends.
+    """
+    half = weights.shape[-1] // 2
+    return (weights[..., :half] @ values[:, :half]).abs_()
 
 
 def _root(product: _Product, a: Tensor, b: Tensor, form: Format) -> Tensor:

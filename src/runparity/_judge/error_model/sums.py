@@ -17,7 +17,8 @@ from runparity._judge.error_model.formats import Format
 # Adding K like-signed terms in order errs by about this * sqrt(K) roundings of the total.
 IN_ORDER = 0.3
 _DRIFT_FROM_TERMS = 48
-_REPETITION_FROM_TERMS = 256
+# From so many terms on, their order and their repetitions matter.
+LONG = 256
 _DRIFT_ELEMENTS = 2**15
 
 
@@ -107,7 +108,7 @@ def repetition(terms: Tensor, accumulator: Format) -> Tensor | None:
 
 def repeated_share(terms: Tensor, unit: float) -> Tensor | None:
     """For each row, the share of its sum that is lost if each repeated term loses that unit."""
-    if terms.shape[-1] < _REPETITION_FROM_TERMS:
+    if terms.shape[-1] < LONG:
         return None
     sizes = terms.abs()
     size = sizes.sum(-1, keepdim=True)
