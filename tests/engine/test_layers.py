@@ -123,6 +123,14 @@ def test_a_fault_that_the_whole_hides_fails_by_layers(make_engine):
     assert cell.worst_vector.snr_db == pytest.approx(0, abs=0.01)
 
 
+def test_a_small_program_with_a_quantised_weight_keeps_its_mismatch(make_engine):
+    def build():
+        return by_token().module.head, Rng(1).normal(4, 56)
+
+    cell = make_engine().evaluate(job_of(build), spec_of(FAULTY, width=24, gain=2)).cell
+    assert cell.status == "mismatch"
+
+
 def test_a_runtime_of_zeros_fails_a_deep_quantised_model(make_engine):
     cell = make_engine().evaluate(job_of(by_token), spec_of(FAULTY, width=24, gain=0)).cell
     assert (cell.status, cell.kind, cell.marks) == ("mismatch", "values", [])

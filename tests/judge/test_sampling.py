@@ -146,6 +146,17 @@ def test_rare_flips_pass_wherever_they_are_and_many_fail():
     assert (result.status, result.kind, result.wrong_elements) == ("mismatch", "values", 0)
 
 
+def test_a_code_that_no_run_has_moved_may_take_one_step():
+    def saturated(x):
+        return fake_quantised(deep(x).abs() * 1e3 + 100)
+
+    expected, (first, *others) = reference(saturated, X[:1]), torch.eye(32)
+    answer = saturated(X[:1]) - 0.1 * first
+    assert verdict(expected, answer).status == "pass"
+    assert verdict(expected, answer - 0.1 * first).status == "mismatch"
+    assert verdict(expected, answer - 0.1 * sum(others[:3])).status == "mismatch"
+
+
 def test_a_models_codes_are_amounts():
     def codes(x):
         return OPS.quantize_per_tensor(fake_quantised(x @ A) @ B, 0.05, 0, -128, 127, torch.int8)

@@ -14,7 +14,13 @@ from torch.fx import Interpreter, Node
 
 from runparity._api.parts import HypothesisPart, KernelsPart
 from runparity._base.dtypes import spell_dtype
-from runparity._base.torch_internals import OpOverload, TorchDispatchMode, pytree, schema_if_any
+from runparity._base.torch_internals import (
+    OpOverload,
+    TorchDispatchMode,
+    is_traceable_wrapper_subclass,
+    pytree,
+    schema_if_any,
+)
 from runparity._cases.calls import optional_arguments
 from runparity._cases.export import inference
 from runparity._cases.flatten import FlatVector
@@ -199,7 +205,10 @@ def _run(
     program = subject.exported
     given = [*state_of(program), *(value for value in vector.calls[0] if isinstance(value, Tensor))]
     with subject.blaming("reference", "PyTorch fails"), contextlib.suppress(_Refused), inference():
-        inputs = [change(tensor.detach().clone()) for tensor in given]
+        # A quantised weight has few operators, and none of these faults is in it.
+        inputs = [
+            t if is_traceable_wrapper_subclass(t) else change(t.detach().clone()) for t in given
+        ]
         results = _Ignoring(program.graph_module, ignored).run(*inputs, enable_io_processing=False)
         return [result for result in pytree.tree_leaves(results) if isinstance(result, Tensor)]
     return None

@@ -87,7 +87,7 @@ class Disturbance(Variation):
         if not x.is_floating_point() or arguments.get("decimals"):
             return x  # type: ignore[no-any-return]
         step = quantisation.step_of(name_of(func), arguments, x)
-        moved: Tensor = (x + self._draws.independent(x.shape) * (_DITHER * step)).to(x.dtype)
+        moved: Tensor = (x + self._draws.by_value(x.float()) * (_DITHER * step)).to(x.dtype)
         return x.copy_(moved) if without_mutation(func) else moved
 
     def _ranked_in_any_order(self, func: Any, arguments: dict[str, Any]) -> tuple[Tensor, Tensor]:

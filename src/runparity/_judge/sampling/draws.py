@@ -27,6 +27,10 @@ class Draws:
         """Between -1 and 1."""
         return torch.empty(tuple(shape)).uniform_(-1, 1, generator=self._generator)
 
+    def by_value(self, x: Tensor) -> Tensor:
+        """Between -1 and 1, and equal for equal elements."""
+        return self._hashed(x).div_(2 ** (8 * x.itemsize - 1))
+
     def moved(self, x: Tensor, share: float, form: Format, sizes: Tensor | None = None) -> Tensor:
         """Each element by up to that share of its size, or of `sizes`."""
         return self._add(x, self._hashed(x), share, form, sizes, out=None)

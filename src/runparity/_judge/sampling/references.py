@@ -79,7 +79,7 @@ class _Output:
         self.eager, self._step = eager, trace.step
         self.as_declared: Tensor | None = None
         is_amount = (is_inexact(eager.dtype) or trace.step) and eager.numel()
-        self._plain = Amounts(eager) if is_amount else None
+        self._plain = Amounts(eager, trace.step) if is_amount else None
         self._turned: Amounts | None = None
         self._noise: Tensor | None = None
         self._labels: list[Tensor] = []

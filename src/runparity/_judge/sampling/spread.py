@@ -16,14 +16,17 @@ from runparity._judge.findings import PIECE, sample_of
 
 # A row or a channel is a group of its own once this many of its errors were seen.
 _ENOUGH_ERRORS = 16
+# The most deviations that an error of one step counts as. It then passes, and two steps do not.
+_ONE_STEP = 4.0
 _BINADES = 2**11
 
 
 class Amounts:
     """For floats, and for the codes that stand for them."""
 
-    def __init__(self, eager: Tensor) -> None:
-        self._eager, self.runs = eager, 0
+    def __init__(self, eager: Tensor, step: float = 0.0) -> None:
+        """`step` is the gap between the levels of a quantised output."""
+        self._eager, self._step, self.runs = eager, step, 0
         # Errors are squared in these units, so that float32 holds the squares.
         self._dtype = torch.float64 if eager.dtype.to_real() == torch.float64 else torch.float32
         sizes = self._sizes()
@@ -63,7 +66,8 @@ class Amounts:
         for means in slices:
             torch.minimum(pooled, means, out=pooled)
         torch.maximum(pooled.mul_(self.runs), self._squares, out=pooled)
-        return pooled.div_(self.runs).sqrt_().mul_(self._unit)
+        # Any code may take the next step, although no run has shown that.
+        return pooled.div_(self.runs).sqrt_().mul_(self._unit).clamp_(min=self._step / _ONE_STEP)
 
     def worst_score(self, noise: Tensor) -> float:
         """The largest RMS of error over noise that an honest run has, or that they lead one to."""
@@ -71,7 +75,8 @@ class Amounts:
         ratios = (errors.div(noise).nan_to_num_(0.0) for errors in self._samples)
         scores = [each.square_().mean().sqrt().item() for each in ratios]
         far = statistics.fmean(scores) + DEVIATIONS * statistics.pstdev(scores)
-        return max(*scores, far / HEADROOM)
+        one_flip = _ONE_STEP / math.sqrt(len(noise)) if self._step else 0.0
+        return max(*scores, far / HEADROOM, one_flip)
 
     def _sizes(self) -> Tensor:
         flat = self._eager.reshape(-1)[sample_of(self._eager.numel())]
