@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -40,6 +41,11 @@ class _Product:
     # The terms of a few of the sums, one sum a row.
     sample: Tensor
     gain: float = 1.0
+
+    @cached_property
+    def is_average(self) -> bool:
+        weights = self.a.value
+        return self.apply is torch.matmul and weights.dim() == 3 and bool(weights.min() >= 0)
 
 
 def terms_of(name: str, arguments: dict[str, Any]) -> int:
@@ -116,10 +122,7 @@ def _inherited(
 
 def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> Estimate:
     count, accumulator = product.sample.shape[-1], form.accumulator
-    growth, partial, weights = math.sqrt(count), value.abs(), product.a.value
-    is_average = product.apply is torch.matmul and weights.dim() == 3 and weights.min() >= 0
-    if is_average and count >= LONG and not form.is_half:
-        partial = partial.maximum(_midway(weights, product.b.value) * product.gain)
+    growth, partial = math.sqrt(count), _partial_sums(product, value, form)
     if product.bias is not None:
         partial += product.bias.value.abs()
     noise = (size * (1 + growth / 2)).add_(partial, alpha=IN_ORDER * growth).mul_(accumulator.unit)
@@ -132,7 +135,8 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
         own = own.blurred(hypot(bias.noise, partial * (ROUNDING * form.unit)), bias.slack)
     if share := drift(product.sample, accumulator):
         own = own.blurred(slack=torch.maximum(size * growth, partial) * share)
-    if is_average and (shares := repetition(weights, accumulator)) is not None:
+    weights = product.a.value
+    if product.is_average and (shares := repetition(weights, accumulator)) is not None:
         own = own.blurred(slack=(weights @ product.b.value.abs()) * shares * product.gain)
     if product.a.grid and product.b.grid:
         # An integer kernel rounds the bias to a unit of its sum, and may round that sum twice.
@@ -148,13 +152,13 @@ def _own_error(product: _Product, value: Tensor, size: Tensor, form: Format) -> 
     return own
 
 
-def _midway(weights: Tensor, values: Tensor) -> Tensor:
-    """The size of the sums after half of their terms.
-
-    Values that change slowly along a sequence can take a sum far from where it ends.
-    """
-    half = weights.shape[-1] // 2
-    return (weights[..., :half] @ values[:, :half]).abs_()
+def _partial_sums(product: _Product, value: Tensor, form: Format) -> Tensor:
+    """Their size. Values that change slowly along a sequence can take a sum far from its end."""
+    count = product.sample.shape[-1]
+    if count < LONG or form.is_half or not product.is_average:
+        return value.abs()
+    midway = product.a.value[..., : count // 2] @ product.b.value[:, : count // 2]
+    return value.abs().maximum(midway.abs_() * product.gain)
 
 
 def _root(product: _Product, a: Tensor, b: Tensor, form: Format) -> Tensor:
