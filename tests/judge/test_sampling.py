@@ -203,6 +203,14 @@ def test_a_gate_far_below_zero_may_lose_a_result_that_no_model_would_miss():
     assert verdict(reference(model, X), by_tanh.float()).status == "pass"
 
 
+@pytest.mark.parametrize("size", [1e-33, 1e30])
+def test_one_channel_may_be_of_any_size(size):
+    def model(x):
+        return deep(x) * torch.tensor([size] + [1.0] * 31, dtype=x.dtype)
+
+    assert verdict(reference(model, X), model(X.double()).float()).status == "pass"
+
+
 def test_a_saturated_function_need_not_be_exact():
     def model(x):
         return (deep(x) * 1e6).tanh()

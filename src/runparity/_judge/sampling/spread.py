@@ -48,8 +48,10 @@ class Amounts:
     def add(self, answer: Tensor) -> None:
         errors = self.errors(answer)
         self._samples.append(errors.view(-1)[sample_of(errors.numel())].clone())
-        self._moves += errors > 0
-        self._squares += errors.div_(self._unit).square_()
+        self._moves += (has_moved := errors > 0)
+        # A dead channel's errors are so small that their squares would vanish.
+        least = torch.finfo(self._dtype).tiny / torch.finfo(self._dtype).eps
+        self._squares += errors.div_(self._unit).square_().clamp_(min=least).mul_(has_moved)
         self.runs += 1
 
     def noise(self) -> Tensor:
