@@ -176,7 +176,7 @@ def test_another_torch_exports_again_with_the_same_weights(wheels, resolve, eval
 
 def test_the_same_torch_reads_the_saved_program(resolve, evaluate, toy):
     cell = evaluate(resolve(toy("Graph")), "other_weights_in_each_process").cell
-    assert (cell.status, cell.notes) == ("pass", [])
+    assert (cell.status, "got a saved and reloaded export" in cell.notes[0]) == ("pass", True)
 
 
 def test_a_host_without_the_release_runs_no_other(resolve, pool, toy, tmp_path):

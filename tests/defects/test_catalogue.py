@@ -93,7 +93,7 @@ def test_accept_names_the_defect_and_reports_keep_it_without_the_catalogue():
     defects_of(wrong("scaled", "add float32 alpha", "ordinary"))
     assert cli("merge", "run", "--out=merged").exit_code == 0
     assert cli("accept", "merged", "--baseline=b.toml").exit_code == 0
-    assert re.search('format = 2(?s:.*)defect = "npu-add-drops-alpha"', Path("b.toml").read_text())
+    assert re.search('format = 3(?s:.*)defect = "npu-add-drops-alpha"', Path("b.toml").read_text())
     Path("runparity.toml").unlink()
     assert "add drops alpha" in cli("defects", "merged").output
     assert load_run("merged").cells[0].defect == "npu-add-drops-alpha"

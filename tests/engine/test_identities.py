@@ -13,7 +13,8 @@ X = torch.arange(6.0).reshape(2, 3)
 
 
 def test_the_environment_states_the_adapter_and_the_limits(make_engine):
-    environment = make_engine(repeat=2, cell_timeout=9).column(spec_of(SCRIPTED)).environment
+    engine = make_engine(repeat=2, cell_timeout=9, job_options={"layers": False})
+    environment = engine.column(spec_of(SCRIPTED)).environment
     assert environment.adapter == "scripted.py:Scripted"
     limits = {"cell_timeout": 9, "memory_limit": None, "vectors": [], "repeat": 2}
     assert environment.limits == {**limits, "layers": False}

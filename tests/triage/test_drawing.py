@@ -9,6 +9,7 @@ from runparity._fuzz.cases import tags_of
 from runparity._fuzz.messages import Lineage
 from runparity._graph.drawing import with_drawn_values
 from runparity._graph.graph import Graph, Sample
+from runparity._triage.sharing import OF_SHIPPED_PARTS
 
 each_seed = pytest.mark.parametrize("seed", [0, 1])
 
@@ -44,4 +45,5 @@ def test_indices_signs_and_special_values_stay_what_they_were(seed):
     [("ops", [], True), ("ops", ["mine.py"], False), ("mine.py", [], False)],
 )
 def test_a_generated_graph_is_as_private_as_its_parents(source, hosts, is_public):
-    assert bool(tags_of(Lineage(seed=0, sources={source: {}}, hosts=hosts))) == is_public
+    tags = tags_of(Lineage(seed=0, sources={source: {}}, hosts=hosts))
+    assert (OF_SHIPPED_PARTS in tags) == is_public
