@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from harness import ROOT, cells_by_case, job_of, runparity
+from runparity import Case, Vector
 from runparity._base.plugins import registered
 from runparity._cases.suites import find_rows
 from runparity._engine.packs import can_pack
@@ -135,3 +136,16 @@ def test_a_failure_that_comes_of_loading_a_pt2_says_so(tmp_path):
     assert "loading the program from a .pt2 file is the cause" in " ".join(output.split())
     status, output = runparity("repro", "run", "--time-budget=0", "--out=bug.py", cwd=tmp_path)
     assert (status, "it shows the failure" in output) == (0, True), output
+
+
+def test_a_program_with_a_guard_on_its_sizes_can_be_called(make_engine):
+    def halves(rows):
+        return sum(rows.chunk(2))
+
+    def build():
+        sizes = ({0: torch.export.Dim.AUTO},)
+        return Case(halves, [Vector("ordinary", torch.ones(8, 3))], dynamic_shapes=sizes)
+
+    program = make_engine().subject(job_of(build)).exported
+    for each in (program, program.run_decompositions()):
+        assert each.module()(torch.ones(6, 3))[0].equal(torch.full((3, 3), 2.0))

@@ -70,7 +70,8 @@ def _restore_module_paths(program: ExportedProgram, held_at: str) -> None:
             kept = {key: (path, kind) for key, path, kind in entries if path is not None}
             node.meta[_STACK] = kept or dict([next(iter(stack.items()))])
     root, *others = program.module_call_graph
-    if root.signature is not None:
+    # Guards on dynamic sizes refer to the inputs by the names that they were traced with.
+    if root.signature is not None and not program.range_constraints:
         root.signature.forward_arg_names = list(map(str, program.graph_signature.user_inputs))
     for entry in others:
         entry.fqn = own(entry.fqn) or ""
