@@ -78,3 +78,9 @@ def test_a_requirement_as_people_type_it(written):
 def test_a_requirement_that_cannot_be_meant(written, words):
     with pytest.raises(UsageError, match=words):
         Requirement.parse(written)
+
+
+def test_one_number_has_no_cosine():
+    meter = Meter("any", ["cosine"], "reference")
+    meter.add("sample", [[torch.ones(4, 1)]], [[torch.full((4, 1), 9.0)]], None)
+    assert [figure.name for figure in meter.figures()] == ["snr"]

@@ -77,7 +77,10 @@ class Meter:
         is_plain = self._task != "any" or output.dim() == 2
         usual = [n for n in TASKS[self._task] if is_plain or n not in SHARES]
         fewest = {"top1": 2, "kl": 2, "top5": _FIVE + 1}
-        return [n for n in dict.fromkeys([*usual, *self._asked]) if classes >= fewest.get(n, 0)]
+        names = [n for n in dict.fromkeys([*usual, *self._asked]) if classes >= fewest.get(n, 0)]
+        # The cosine of two numbers tells only their signs.
+        is_one_number = torch.atleast_2d(output).shape[1:].numel() == 1
+        return [name for name in names if not (name == "cosine" and is_one_number)]
 
     def _rows(self, figure: str, output: Tensor, counted: Tensor | None) -> Tensor:
         """One row for each prediction."""

@@ -74,8 +74,11 @@ def _against_runs(stretch: Stretch) -> Excess:
     output = stretch.output
     score = rms(np.minimum(np.nan_to_num(scores), output.limits.deviations))
     ratio = score / output.expected.worst_score if output.expected.worst_score else 0.0
-    text = f"the RMS error is {ratio:.3g} times that of the worst honest run"
-    return Excess(ratio / output.limits.rms, f"{text} (limit {output.limits.rms:.3g})")
+    text = (
+        f"the output as a whole errs {ratio:.3g} times as much as the worst sampled run (limit "
+        f"{output.limits.rms:.3g}), although no element is beyond its own, wider allowance"
+    )
+    return Excess(ratio / output.limits.rms, text)
 
 
 def rms(values: Array) -> float:

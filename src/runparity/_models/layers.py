@@ -111,5 +111,8 @@ def _notes_on_a_file(cell: Cell) -> list[str]:
         "runparity's own build, leave out --artifact"
     )
     if cell.kind == "values" and all(vector.status == "mismatch" for vector in cell.vectors):
-        return ["every sample is wrong: see that the file has this model's weights", whole]
+        return [
+            "every sample is wrong: see that the file has this model's weights and settings",
+            whole,
+        ]
     return [whole]

@@ -23,7 +23,7 @@ _HELP = {
     "--artifact",
     metavar="FILE[,WEIGHTS][:METHOD]",
     multiple=True,
-    help="Run this very .pte, .vmfb, .so or .mlpackage, and compile nothing.",
+    help="Run this very file, such as a .onnx or .pte, and compile nothing.",
 )
 @click.option(
     "--inputs",
