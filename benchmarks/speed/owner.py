@@ -40,6 +40,7 @@ def export():
         torch.onnx.export(*resnet18(), file, opset_version=opset, external_data=False)
 
 
+@torch.no_grad()
 def compare(file):
     import onnxruntime
 
@@ -56,33 +57,34 @@ def generate():
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir import to_edge_transform_and_lower
     from executorch.runtime import Runtime
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-    from transformers.integrations.executorch import TorchExportableModuleForDecoderOnlyLM
+    from transformers import (
+        AutoModelForCausalLM,
+        AutoTokenizer,
+        GenerationConfig,
+        TorchExportableModuleWithStaticCache,
+    )
 
     ids = AutoTokenizer.from_pretrained(GPT2)(PROMPT, return_tensors="pt").input_ids
     length = ids.shape[1]
     network = AutoModelForCausalLM.from_pretrained(GPT2).eval()
     wanted = network.generate(ids, max_new_tokens=TOKENS, do_sample=False)[0, length:].tolist()
-    network.generation_config.cache_implementation = "static"
-    network.generation_config.cache_config = {"batch_size": 1, "max_cache_len": length + TOKENS}
     tokens, positions = torch.export.Dim.AUTO(max=length), torch.arange(length)
-    program = TorchExportableModuleForDecoderOnlyLM(network).export(
-        input_ids=ids,
-        cache_position=positions,
-        dynamic_shapes={"input_ids": {1: tokens}, "cache_position": {0: tokens}},
-        strict=False,
-    )
+    network.generation_config = GenerationConfig(use_cache=True, cache_implementation="static")
+    step = TorchExportableModuleWithStaticCache(network, 1, length + TOKENS)
+    inputs = {"input_ids": ids, "cache_position": positions}
+    shapes = {"input_ids": {1: tokens}, "cache_position": {0: tokens}}
+    with torch.no_grad():
+        program = torch.export.export(step, (), inputs, dynamic_shapes=shapes, strict=True)
     lowered = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
     loaded = Runtime.get().load_program(lowered.to_executorch().buffer)
     method, written = loaded.load_method("forward"), []
-    for step in range(TOKENS):
+    for number in range(TOKENS):
         ids = method.execute([ids, positions])[0][:, -1:].argmax(-1)
-        positions = torch.tensor([length + step])
+        positions = torch.tensor([length + number])
         written.append(ids.item())
     assert written == wanted
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    with torch.no_grad():
-        globals()[sys.argv[1]](*sys.argv[2:])
+    globals()[sys.argv[1]](*sys.argv[2:])
