@@ -13,6 +13,7 @@ from judge.test_quantised_steps import OPS, fake_quantised
 from judge.verdicts import reference, verdict
 from runparity import Rng
 from runparity._judge.error_model.formats import Arithmetic
+from runparity._judge.expected import is_coarse
 from runparity._judge.sampling.disturbance import Disturbance
 from runparity._judge.sampling.references import more_runs
 from runparity._judge.sampling.spread import Amounts
@@ -228,10 +229,15 @@ def test_a_runtime_that_skips_pytorchs_overflow_is_not_blamed():
     assert settled(normed, x, normed(x.float()).half())[0] != "mismatch"
 
 
-@pytest.mark.parametrize(("offset", "is_coarse"), [(100, False), (220, True)])
-def test_a_float32_model_is_coarse_only_if_its_noise_could_hide_a_fault(offset, is_coarse):
+@pytest.mark.parametrize(("offset", "wanted"), [(100, False), (220, True)])
+def test_a_float32_model_is_coarse_only_if_its_noise_could_hide_a_fault(offset, wanted):
     ((expected,),) = reference(lambda x: deep(x + offset - offset * 1.0), X / 2, runs=1)
-    assert expected.is_coarse == is_coarse
+    assert expected.is_coarse == wanted
+
+
+def test_one_noisy_call_among_several_calls_for_no_layers():
+    sharp, noisy = (reference(deep, x, runs=1)[0] for x in (X, X.half()))
+    assert [is_coarse([noisy, *[sharp] * count]) for count in range(3)] == [True, True, False]
 
 
 def test_a_token_hides_a_fault_only_without_its_logits():

@@ -96,5 +96,9 @@ References = list[list[Expected]]
 
 
 def is_coarse(references: References) -> bool:
-    """Whether a fault could hide below the noise of the whole."""
-    return any(expected.is_coarse for call in references for expected in call)
+    """Whether a fault could hide below the noise of the whole, in at least half of the calls.
+
+    A language model's logits all but cancel at an odd token, and its other calls still tell.
+    """
+    coarse = sum(any(expected.is_coarse for expected in call) for call in references)
+    return coarse > 0 and 2 * coarse >= len(references)
