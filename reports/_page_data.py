@@ -187,6 +187,7 @@ def _shown(cell: Cell) -> Cell:
 def _told(figure: Agreement) -> dict[str, object]:
     worst = [f"{name}: {figure.spell(value)}" for name, value in figure.worst]
     return {
+        "title": figure.title,
         "value": figure.spell(figure.value),
         "interval": figure.interval,
         "meaning": figure.meaning,

@@ -169,7 +169,7 @@ def _agreement(run: Run) -> Iterator[str]:
             f"{_code(gate)} {'met' if is_met else '**not met**'}"
             for gate, is_met in figure.requirements.items()
         )
-        names = map(_code, (cell.row, cell.runner, figure.name))
+        names = map(_code, (cell.row, cell.runner, figure.title))
         worst = _code(figure.worst[0][0]) if figure.worst else ""
         yield _row(*names, str(figure), ", ".join(gates), worst)
 

@@ -5,7 +5,7 @@ function agreementRow(found, told) {
     h("div", {}, signed(isMet ? "pass" : "wrong", `${gate} ${isMet ? "met" : "not met"}`)),
   );
   return [
-    [h("b", {}, found.name), h("div", {}, quiet(told.meaning))],
+    [h("b", {}, told.title), h("div", {}, quiet(told.meaning))],
     [told.value, gates],
     told.interval,
     told.worst.map((sample) => h("div", {}, sample)),

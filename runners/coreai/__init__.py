@@ -42,7 +42,10 @@ class CoreAiCpu(Runner):
     def inspect(self, artifact: Artifact) -> Contents:
         from ._runtime import read
 
-        return read(artifact)
+        contents = read(artifact)
+        if any(port.dtype == "float16" for port in contents.outputs or ()):
+            self.compute_dtype = "float16"
+        return contents
 
     def adopt(
         self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
@@ -50,7 +53,7 @@ class CoreAiCpu(Runner):
         from ._runtime import ASSET, describe_call
 
         shutil.copytree(artifact.path, folder / ASSET)
-        describe_call(folder, program.run_decompositions({}), artifact.method or "main")
+        describe_call(folder, program.run_decompositions({}), artifact.method or "main", True)
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._runtime import instance

@@ -26,7 +26,9 @@ _CALL = "call.json"
 _STATE = "state.safetensors"
 
 
-def describe_call(folder: Path, program: torch.export.ExportedProgram, function: str) -> None:
+def describe_call(
+    folder: Path, program: torch.export.ExportedProgram, function: str, is_adopted: bool = False
+) -> None:
     """Store what an asset forgets: the types before narrowing, and the buffers' first values."""
     returned = [node.name for node in programs.user_outputs(program)]
     new_values = program.graph_signature.user_inputs_to_mutate
@@ -41,6 +43,9 @@ def describe_call(folder: Path, program: torch.export.ExportedProgram, function:
         "places": [own.index(n) if n in own else len(own) + written[n] for n in returned],
         "written": sorted(written.values()),
     }
+    if is_adopted and not written:
+        # A user's own asset gives its own outputs, in its own types.
+        call |= {"outputs": [], "count": None}
     (folder / _CALL).write_text(json.dumps(call))
     held = {**program.constants, **program.state_dict}
     mutated = programs.mutated_buffers(program)
@@ -55,9 +60,9 @@ def read(artifact: Artifact) -> Contents:
     method = artifact.choose_method(model.function_names, "main")
     about = model.load_function(method).desc
     inputs = [_port(name, about.input_descriptor(name)) for name in about.input_names]
-    return Contents(
-        method, inputs, [_port(n, about.output_descriptor(n)) for n in about.output_names]
-    )
+    outputs = [_port(name, about.output_descriptor(name)) for name in about.output_names]
+    is_stateful = bool(about.state_names)
+    return Contents(method, inputs, outputs, methods=model.function_names, is_stateful=is_stateful)
 
 
 def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[torch.Tensor]]:
@@ -107,5 +112,5 @@ def _model(asset: Path) -> Any:
 
 
 def _port(name: str, about: Any) -> Port:
-    """A 32-bit type may stand for PyTorch's 64-bit one."""
-    return Port(name, None if about.dtype in ("int32", "float32") else about.dtype, about.shape)
+    sizes = [None if size is None or size < 0 else size for size in about.shape]
+    return Port(name, str(about.dtype), sizes)

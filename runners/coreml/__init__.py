@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from ._program import Arrays, Program
 
 PACKAGE = "model.mlpackage"
-# An empty file beside a user's own package, which may give float16 where the model has float32.
-_ADOPTED = "adopted"
 # The first target with state and fused attention, and the macOS release that runs it.
 TARGET = "iOS18"
 MINIMUM_MACOS = 15
@@ -105,13 +103,13 @@ class _CoreML(Runner):
 
         mil, boundary = read(artifact)[1], Boundary.of(program.run_decompositions({}))
         theirs, ours = [s.shape for s in mil.states], [list(b.shape) for b in boundary.buffers]
-        if theirs != ours:
+        if ours and theirs != ours:
             raise Misfit(f"its states have the shapes {theirs}, and the model's buffers {ours}.")
+        boundary = Boundary.of_package(mil, boundary.buffers)
         if self.execution == "native":
             shutil.copytree(artifact.path, folder / PACKAGE)
         mil.save(folder)
         boundary.save(folder)
-        (folder / _ADOPTED).touch()
         self.record(folder, notes=mil.notes(), operators=mil.lowered_ops())
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
@@ -120,8 +118,7 @@ class _CoreML(Runner):
 
         mil, boundary = Program.load(folder), Boundary.load(folder)
         predict = self._instantiate(folder, mil, boundary.initial_state(mil))
-        narrowed = {"float32": "float16"} if (folder / _ADOPTED).exists() else {}
-        return boundary.wrap(predict, mil, {**self.boundary_dtypes, **narrowed})
+        return boundary.wrap(predict, mil, self.boundary_dtypes)
 
     def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
         raise NotImplementedError

@@ -41,6 +41,12 @@ class Boundary:
         names = [name for name in program.graph_signature.buffers if name in mutated]
         return cls(outputs, [to_numpy(buffers[name]) for name in names])
 
+    @classmethod
+    def of_package(cls, mil: Program, buffers: Sequence[Array]) -> Boundary:
+        """A user's own gives its outputs as they are. Without buffers, its state is zeros."""
+        zeros = [np.zeros([size or 0 for size in state.shape], state.dtype) for state in mil.states]
+        return cls([(dtype, 1) for dtype in mil.output_dtypes()], buffers or zeros)
+
     def save(self, folder: Path) -> None:
         (folder / _OUTPUTS_FILE).write_text(json.dumps(self.outputs))
         save_file({str(i): array for i, array in enumerate(self.buffers)}, folder / _BUFFERS_FILE)

@@ -43,6 +43,11 @@ class Model:
                 "Install its macOS wheel for this Python, on a current macOS."
             )
         self._outputs = list(zip(mil.main.outputs, mil.output_dtypes(), strict=True))
+        features = ct.utils.load_spec(str(package)).description.input
+        images = {f.name: f.type.imageType for f in features if f.type.HasField("imageType")}
+        self._images = {
+            name: each.ColorSpace.Name(each.colorSpace) for name, each in images.items()
+        }
 
     def instance(self, first_state: Arrays) -> Predict:
         state = self._model.make_state() if first_state else None
@@ -53,7 +58,8 @@ class Model:
         def predict(feed: Arrays) -> list[Array]:
             lent = {name: _lent(array) for name, array in feed.items()}
             before = {name: array.tobytes() for name, array in lent.items()}
-            results = self._model.predict(dict(lent), state=state)
+            pictures = {name: _picture(lent[name], order) for name, order in self._images.items()}
+            results = self._model.predict({**lent, **pictures}, state=state)
             for name, array in lent.items():
                 if array.tobytes() != before[name]:
                     feed[name][...] = array
@@ -76,6 +82,16 @@ def _lent(array: Array) -> Array:
     """The bridge takes no fp16, and `predict` would widen that into an array that nobody keeps."""
     _LENT.append(array.astype(np.float32) if array.dtype == np.float16 else array)
     return _LENT[-1]
+
+
+def _picture(pixels: Array, order: str) -> Any:
+    """`predict` takes red first, and hands the program the channels in its own order."""
+    from PIL import Image
+
+    planes = pixels.reshape(-1, *pixels.shape[-2:])
+    planes = planes if order == "GRAYSCALE_FLOAT16" else planes.astype(np.uint8)
+    last = np.moveaxis(planes[::-1] if order == "BGR" else planes, 0, -1)
+    return Image.fromarray(np.ascontiguousarray(last if len(planes) > 1 else planes[0]))
 
 
 def _operations(block: Any) -> Iterator[Any]:

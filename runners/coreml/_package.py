@@ -40,9 +40,11 @@ class _Reader:
             for v in function.inputs
             if v.type.HasField("stateType")
         ]
+        functions = (each for each in self.spec.description.functions if each.name == name)
+        features = next(functions, self.spec.description).input
         size_ranges = {
             feature.name: [(size.lowerBound, size.upperBound) for size in sizes]
-            for feature in self.spec.description.input
+            for feature in features
             if (sizes := feature.type.multiArrayType.shapeRange.sizeRanges)
         }
         main = self._block(function.block_specializations[function.opset])._replace(inputs=inputs)

@@ -103,7 +103,7 @@ class Portable(Runner):
         from ._adopt import read
 
         reading = read(artifact)
-        suited = ""
+        suited, self.compute_dtype = "", reading.half_dtype or self.compute_dtype
         if "XnnpackBackend" in reading.delegates:
             suited, self.flushes_subnormals = Xnnpack.name, True
         if "CoreMLBackend" in reading.delegates:

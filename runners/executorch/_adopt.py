@@ -1,6 +1,7 @@
 """Reads a .pte file that somebody else built."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,10 +13,15 @@ from executorch.exir.tensor import get_scalar_type
 from runparity import Artifact, Contents, LoweredOp, Misfit, Port
 from runparity.kit import spell_dtype
 
+from ._delegates import delegated
 from ._graphs import kernel_name
 from ._runtime import MANIFEST, PROGRAM, WEIGHTS, has_backend, kernels
 
 _CHANNELS_LAST = [0, 2, 3, 1]
+_HALVES = {"bf16": "bfloat16", "fp16": "float16"}
+_BITS = re.compile(r"(?:^q[a-z]*int|embedding_)([248])(?:bit|$)")
+# The kernels by which a program writes to its buffers.
+_WRITING = ("aten::copy_", "llama::update_cache", "llama::sdpa_with_kv_cache")
 
 
 class Reading(NamedTuple):
@@ -24,13 +30,15 @@ class Reading(NamedTuple):
     kernels: list[str]
     # The inputs that it takes in that layout.
     channels_last: list[int]
+    half_dtype: str | None
 
 
 def read(artifact: Artifact) -> Reading:
     data = artifact.path.read_bytes()
     if data[4:6] != b"ET":
         raise Misfit("it is no ExecuTorch program. Expected what `write_to_file` writes.")
-    plans = {plan.name: plan for plan in deserialize_pte_binary(data).program.execution_plan}
+    file = deserialize_pte_binary(data)
+    plans = {plan.name: plan for plan in file.program.execution_plan}
     # The others only return a constant.
     computing = [name for name, plan in plans.items() if plan.inputs]
     plan = plans[artifact.choose_method(computing, "forward")]
@@ -43,7 +51,7 @@ def read(artifact: Artifact) -> Reading:
             "Check it on one that has it."
         )
     needed = sorted(map(kernel_name, plan.operators))
-    if lacking := sorted({*needed} - kernels()):
+    if lacking := sorted({*needed} - kernels(needed)):
         raise Misfit(
             f"it calls {', '.join(lacking)}, which the installed runtime lacks. Check it with a "
             "build of ExecuTorch that has the kernels of your app."
@@ -51,15 +59,30 @@ def read(artifact: Artifact) -> Reading:
     inputs, outputs = ([plan.values[i].val for i in side] for side in (plan.inputs, plan.outputs))
     if not all(isinstance(value, schema.Tensor) for value in (*inputs, *outputs)):
         raise Misfit("it takes or gives a value that is no tensor. Export it with tensors only.")
-    is_split = artifact.weights or any(_is_external(value.val) for value in plan.values)
+    inner = delegated(file.program, plan)
+    own_keys = {*file.named_data.pte_data} if file.named_data else set()
+    is_split = any(_is_external(value.val) for value in plan.values) or inner.keys - own_keys
+    is_stateful = any(name.startswith(_WRITING) for name in needed)
+    quantised = [name for name in needed if name.startswith("quantized_decomposed")]
+    widths = [
+        int(match[1]) for name in (*inner.weights, *quantised) if (match := _BITS.search(name))
+    ]
     contents = Contents(
         plan.name,
-        list(map(port_of, inputs, _names(plan))),
-        list(map(port_of, outputs)),
-        artifact.require_weights(".ptd") if is_split else None,
+        _as_tokens(list(map(port_of, inputs, _names(plan))), is_stateful),
+        list(map(port_of, outputs, _output_names(plan))),
+        artifact.require_weights(".ptd") if artifact.weights or is_split else None,
+        methods=computing,
+        bits=min(widths, default=8 if quantised else 0),
+        quantises_activations=any(name.startswith("q") for name in inner.activations)
+        or any("::quantize" in name for name in quantised),
+        is_stateful=is_stateful,
     )
+    types = {port_of(v.val).dtype for v in plan.values if isinstance(v.val, schema.Tensor)}
+    types |= {_HALVES.get(name) for name in inner.weights | inner.activations}
+    half = next((name for name in _HALVES.values() if name in types), None)
     strided = [i for i, tensor in enumerate(inputs) if [*tensor.dim_order] == _CHANNELS_LAST]
-    return Reading(contents, delegates, needed, strided)
+    return Reading(contents, delegates, needed, strided, half)
 
 
 def adopt(artifact: Artifact, folder: Path, expects_delegate: bool) -> list[LoweredOp]:
@@ -67,11 +90,12 @@ def adopt(artifact: Artifact, folder: Path, expects_delegate: bool) -> list[Lowe
     shutil.copyfile(artifact.path, folder / PROGRAM)
     if artifact.weights:
         shutil.copyfile(artifact.weights, folder / WEIGHTS)
-    manifest = {"origins": {}, "unbounded": False, "method": artifact.method}
-    (folder / MANIFEST).write_text(json.dumps({**manifest, "channels_last": reading.channels_last}))
+    manifest: dict[str, Any] = {"origins": {}, "unbounded": False, "method": artifact.method}
+    manifest |= {"channels_last": reading.channels_last, "kernels": reading.kernels}
+    (folder / MANIFEST).write_text(json.dumps(manifest))
     # The file does not say how many operators a delegate took, unless it took none.
-    delegated = False if expects_delegate and not reading.delegates else None
-    return [LoweredOp(name, [], delegated) for name in reading.kernels]
+    is_taken = False if expects_delegate and not reading.delegates else None
+    return [LoweredOp(name, [], is_taken) for name in reading.kernels]
 
 
 def _is_external(value: Any) -> bool:
@@ -88,7 +112,26 @@ def _names(plan: Any) -> list[str]:
     return [""] * (len(plan.inputs) - len(names)) + names
 
 
+def _output_names(plan: Any) -> list[str]:
+    """Those of a dict, or of a model's output from transformers."""
+    _, tree = json.loads(plan.container_meta_type.encoded_out_str)
+    is_flat = all(child["type"] is None for child in tree["children_spec"])
+    keys = json.loads(tree["context"]) if is_flat and str(tree["context"]).startswith("[") else []
+    return list(map(str, keys)) if len(keys) == len(plan.outputs) else [""] * len(plan.outputs)
+
+
+def _as_tokens(ports: list[Port], is_stateful: bool) -> list[Port]:
+    """ExecuTorch's language models take tokens and their positions, and name neither."""
+    forms = [(port.name, port.dtype, len(port.shape or ())) for port in ports]
+    if not (is_stateful and forms == [("", "int64", 2), ("", "int64", 1)]):
+        return ports
+    return [ports[0]._replace(name="input_ids"), ports[1]._replace(name="cache_position")]
+
+
 def port_of(tensor: Any, name: str = "") -> Port:
-    is_static = tensor.shape_dynamism == schema.TensorShapeDynamism.STATIC
-    shape = [size if is_static else None for size in tensor.sizes]
-    return Port(name, spell_dtype(get_scalar_type(tensor.scalar_type)), shape)
+    """Of a tensor whose sizes vary, the file has only the highest, and not which of them vary."""
+    dtype = spell_dtype(get_scalar_type(tensor.scalar_type))
+    if tensor.shape_dynamism == schema.TensorShapeDynamism.STATIC:
+        return Port(name, dtype, list(tensor.sizes))
+    sizes = [1 if size == 1 else None for size in tensor.sizes]
+    return Port(name, dtype, sizes, limits=[(0, size) for size in tensor.sizes])

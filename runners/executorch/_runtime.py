@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -23,7 +23,7 @@ PROGRAM = "model.pte"
 WEIGHTS = "weights.ptd"
 # For errors: the FX nodes behind each instruction, and whether a dynamic size has no bound.
 # For calls: the inputs that it writes to.
-# For a user's own file: its method, and the inputs that it takes channels last.
+# For a user's own file: its method, its kernels, and the inputs that it takes channels last.
 MANIFEST = "manifest.json"
 
 _REFUSALS = (
@@ -36,7 +36,10 @@ _NO_WEIGHTS = r"named.?data|data.?map|FlatTensor|external constant|constant data
 _LOG_LINE = re.compile(r"^\[(?!cpuinfo|threadpool)[\w.]+:\d+\] (?!arg \d+ with)(.+)", re.MULTILINE)
 
 
-def kernels() -> set[str]:
+def kernels(needed: Sequence[str] = ()) -> set[str]:
+    """Those for language models are registered only if they are needed, as that takes a while."""
+    if any(name.startswith("llama::") for name in needed):
+        import_module("executorch.extension.llm.custom_ops.custom_ops")
     return set(Runtime.get().operator_registry.operator_names)
 
 
@@ -58,6 +61,8 @@ class Instance:
     def __init__(self, folder: Path) -> None:
         _limit_threads()
         self._manifest = json.loads((folder / MANIFEST).read_text())
+        if "kernels" in self._manifest:
+            kernels(self._manifest["kernels"])
         self._bytes = (folder / PROGRAM).read_bytes()
         self._weights = (folder / WEIGHTS).read_bytes() if (folder / WEIGHTS).exists() else None
         try:

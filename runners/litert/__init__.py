@@ -41,17 +41,21 @@ class LiteRtCpu(Runner):
         self.record(folder, notes=convert(program, folder))
 
     def inspect(self, artifact: Artifact) -> Contents:
-        from ._runtime import read
+        from ._adopt import read
 
-        return read(artifact)
+        contents, self.compute_dtype = read(artifact)
+        return contents
 
     def adopt(
         self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
     ) -> None:
-        from ._runtime import MODEL, SIGNATURE, describe_call
+        from ._adopt import read
+        from ._runtime import MODEL, describe_file
 
         shutil.copyfile(artifact.path, folder / MODEL)
-        describe_call(folder, program, artifact.method or SIGNATURE)
+        contents, _ = read(artifact)
+        sides = [[port.name for port in side or ()] for side in (contents.inputs, contents.outputs)]
+        describe_file(folder, contents.method, sides)
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._runtime import instance

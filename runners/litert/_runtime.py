@@ -2,15 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from ai_edge_litert.interpreter import Interpreter
 
-from runparity import Artifact, Contents, Port
 from runparity.kit import DECLINES, array_instance, explained, programs
 
 MODEL = "model.tflite"
@@ -24,13 +22,9 @@ def describe_call(folder: Path, program: torch.export.ExportedProgram, signature
     (folder / _CALL).write_text(json.dumps(call))
 
 
-def read(artifact: Artifact) -> Contents:
-    interpreter = _interpreter(artifact.path)
-    method = artifact.choose_method(list(interpreter.get_signature_list()), SIGNATURE)
-    call = interpreter.get_signature_runner(method)
-    sides = call.get_input_details(), call.get_output_details()
-    inputs, outputs = ([_port(name, side[name]) for name in _in_order(side)] for side in sides)
-    return Contents(method, inputs, outputs)
+def describe_file(folder: Path, signature: str, sides: Sequence[Sequence[str]]) -> None:
+    """For a user's own file: the names of its inputs and of its outputs, in order."""
+    (folder / _CALL).write_text(json.dumps({"signature": signature, "sides": sides}))
 
 
 def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[torch.Tensor]]:
@@ -38,18 +32,36 @@ def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[to
     with explained(_REFUSALS, _without_numbers):
         interpreter = _interpreter(folder / MODEL)
         interpreter.allocate_tensors()
-        call = interpreter.get_signature_runner(about["signature"])
-    details = call.get_input_details()
-    # A user's file may have been converted with enable_x64.
-    taken = {np.dtype(each["dtype"]).name for each in details.values()}
-    narrowed = {wide: narrow for wide, narrow in carriers.items() if wide not in taken}
+        call = _caller(interpreter, about["signature"])
+    inputs, outputs = about.get("sides", (None, None))
 
     def predict(arrays: list[Any]) -> list[Any]:
         with explained(_REFUSALS, _without_numbers):
-            results = call(**dict(zip(_in_order(details), arrays, strict=True)))
-        return [results[name] for name in _in_order(results)]
+            names = inputs or _in_order(call.get_input_details())
+            results = call(**dict(zip(names, arrays, strict=True)))
+        return [results[name] for name in outputs or _in_order(results)]
 
-    return array_instance(predict, narrowed, about["outputs"])
+    if "sides" in about:
+        return array_instance(predict)
+    return array_instance(predict, carriers, about["outputs"])
+
+
+def _caller(interpreter: Any, signature: str) -> Any:
+    """A file without signatures is called by the names of its tensors."""
+
+    def call(**arrays: Any) -> dict[str, Any]:
+        places = {each["name"]: each["index"] for each in interpreter.get_input_details()}
+        for name, array in arrays.items():
+            interpreter.resize_tensor_input(places[name], array.shape)
+        interpreter.allocate_tensors()
+        for name, array in arrays.items():
+            interpreter.set_tensor(places[name], array)
+        interpreter.invoke()
+        return {
+            d["name"]: interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()
+        }
+
+    return interpreter.get_signature_runner(signature) if signature else call
 
 
 def _interpreter(file: Path) -> Any:
@@ -66,13 +78,6 @@ def _in_order(names: Mapping[str, Any]) -> list[str]:
     if all(re.fullmatch(r"(args|output)_\d+", name) for name in names):
         return sorted(names, key=lambda name: int(name.rpartition("_")[2]))
     return list(names)
-
-
-def _port(name: str, about: Mapping[str, Any]) -> Port:
-    """A 32-bit type may stand for PyTorch's 64-bit one."""
-    dtype = np.dtype(about["dtype"]).name
-    sizes = [None if size < 0 else int(size) for size in about["shape_signature"]]
-    return Port(name, None if dtype in ("int32", "float32") else dtype, sizes)
 
 
 def _without_numbers(cause: str) -> str:

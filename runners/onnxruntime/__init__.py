@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 CPU = "CPUExecutionProvider"
 _MODEL = "model.onnx"
+# An empty file beside a model that is to run as it is.
+UNOPTIMISED = "unoptimised"
 
 
 class OnnxRuntimeCpu(Runner):
@@ -77,18 +79,20 @@ class OnnxRuntimeCpu(Runner):
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import read
 
-        return read(artifact)
+        contents, self.compute_dtype = read(artifact)
+        return contents
 
     def adopt(
         self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
     ) -> None:
-        from ._adopt import weights_location
+        from ._adopt import OPTIMISATIONS, weight_files
 
         shutil.copyfile(artifact.path, folder / _MODEL)
-        if artifact.weights:
-            copy = folder / weights_location(artifact)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(artifact.weights, copy)
+        for location, file in weight_files(artifact).items():
+            (folder / location).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, folder / location)
+        if OPTIMISATIONS in self.without:
+            (folder / UNOPTIMISED).touch()
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._session import instance, open_session

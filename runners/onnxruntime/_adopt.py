@@ -1,47 +1,122 @@
 """Reads an .onnx file that somebody else built."""
 
-from pathlib import PurePath
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 from typing import Any
 
 import onnx
+from onnx import TensorProto, numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from runparity import Artifact, Contents, Misfit, Port
 
+OPTIMISATIONS = "graph optimisations"
+_HALVES = {TensorProto.BFLOAT16: "bfloat16", TensorProto.FLOAT16: "float16"}
+_NARROW = re.compile(r"(?:U?INT|FLOAT)([248])(?:E.*)?")
+_ROUNDS_ACTIVATIONS = re.compile(r"QuantizeLinear|DynamicQuantize.*|Q[A-Z].*|.*Integer.*")
+_HOLDS_WEIGHTS = re.compile(rf"{_ROUNDS_ACTIVATIONS.pattern}|DequantizeLinear|.*NBits|.*Quantized")
+# With this `accuracy_level`, MatMulNBits rounds its activations to int8.
+_INT8_LEVEL = 4
 
-def read(artifact: Artifact) -> Contents:
-    graph = _graph(artifact)
+
+def read(artifact: Artifact) -> tuple[Contents, str | None]:
+    """Also give the half-precision type in which it computes or keeps its weights, if any."""
+    graph = _graph(artifact.path)
     if not graph.output:
         raise ValueError("it has no graph")
-    weights = None
-    if location := weights_location(artifact):
-        weights = artifact.weights or artifact.path.parent / location
-        if not weights.is_file():
+    weights = list(weight_files(artifact, graph).values())
+    stored = {tensor.name: tensor for tensor in _tensors(graph)}
+    nodes = [node for each in _graphs(graph) for node in each.node]
+    scaled = {
+        node.input[0] if node.op_type == "DequantizeLinear" else node.output[0]: node
+        for node in graph.node
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear")
+    }
+    inputs, outputs = (
+        [_port(value, scaled.get(value.name), stored) for value in side]
+        for side in ([value for value in graph.input if value.name not in stored], graph.output)
+    )
+    contents = Contents(
+        artifact.choose_method([graph.name], graph.name),
+        inputs,
+        outputs,
+        next(iter(weights), None),
+        more_weights=weights[1:],
+        bits=min((bits for node in nodes for bits in _bits(node, stored)), default=0),
+        quantises_activations=any(map(_rounds_activations, nodes)),
+        optimisations=[OPTIMISATIONS],
+    )
+    types = {tensor.data_type for tensor in stored.values()}
+    types |= {_attribute(node, "to") for node in nodes if node.op_type == "Cast"}
+    types |= {value.type.tensor_type.elem_type for value in graph.input}
+    return contents, next((name for kind, name in _HALVES.items() if kind in types), None)
+
+
+def weight_files(artifact: Artifact, graph: Any = None) -> dict[str, Path]:
+    """Its separate weights, by the paths by which it refers to them."""
+    external = filter(uses_external_data, _tensors(graph or _graph(artifact.path)))
+    locations = sorted({str(ExternalDataInfo(tensor).location) for tensor in external})
+    files = {location: artifact.path.parent / location for location in locations}
+    if artifact.weights and len(files) == 1:
+        files = dict.fromkeys(files, artifact.weights)
+    for location, file in files.items():
+        if PurePath(location).is_absolute() or ".." in PurePath(location).parts:
+            raise Misfit(f"its weights are outside its folder, in {location}. Save it again.")
+        if not file.is_file():
             raise Misfit(f"its weights are in {location}, which is missing. Put that beside it.")
-    stored = {tensor.name for tensor in graph.initializer}
-    inputs = [_port(value) for value in graph.input if value.name not in stored]
-    method = artifact.choose_method([graph.name], graph.name)
-    return Contents(method, inputs, [_port(value) for value in graph.output], weights)
+    return files
 
 
-def weights_location(artifact: Artifact) -> str:
-    """The path by which the file refers to its separate weights, if it has any."""
-    external = filter(uses_external_data, _graph(artifact).initializer)
-    locations = {ExternalDataInfo(tensor).location for tensor in external}
-    if len(locations) > 1:
-        raise Misfit("its weights are in many files. Save it with all_tensors_to_one_file=True.")
-    location = str(next(iter(locations), ""))
-    if PurePath(location).is_absolute() or ".." in PurePath(location).parts:
-        raise Misfit(f"its weights are outside its folder, in {location}. Save it again.")
-    return location
+def _graph(path: Path) -> Any:
+    return onnx.load(path, "protobuf", load_external_data=False).graph
 
 
-def _graph(artifact: Artifact) -> Any:
-    return onnx.load(artifact.path, "protobuf", load_external_data=False).graph
+def _graphs(graph: Any) -> Iterator[Any]:
+    yield graph
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if attribute.HasField("g"):
+            yield from _graphs(attribute.g)
 
 
-def _port(value: Any) -> Port:
+def _tensors(graph: Any) -> Iterator[Any]:
+    for each in _graphs(graph):
+        yield from each.initializer
+        attributes = (attribute for node in each.node for attribute in node.attribute)
+        yield from (attribute.t for attribute in attributes if attribute.HasField("t"))
+
+
+def _attribute(node: Any, name: str) -> int:
+    return next((int(each.i) for each in node.attribute if each.name == name), 0)
+
+
+def _bits(node: Any, stored: dict[str, Any]) -> Iterator[int]:
+    if node.op_type == "MatMulBnb4":
+        yield 4
+    elif _HOLDS_WEIGHTS.fullmatch(node.op_type):
+        types = (stored[name].data_type for name in node.input if name in stored)
+        found = (_NARROW.fullmatch(TensorProto.DataType.Name(kind)) for kind in types)
+        yield from (_attribute(node, "bits") or int(match[1]) for match in found if match)
+
+
+def _rounds_activations(node: Any) -> bool:
+    is_rounding = bool(_ROUNDS_ACTIVATIONS.fullmatch(node.op_type))
+    return is_rounding or _attribute(node, "accuracy_level") == _INT8_LEVEL
+
+
+def _port(value: Any, quantiser: Any, stored: dict[str, Any]) -> Port:
     tensor = value.type.tensor_type
-    sizes = [size.dim_value if size.HasField("dim_value") else None for size in tensor.shape.dim]
+    if not tensor.elem_type:
+        raise Misfit(f"{value.name} is no tensor. Export it with tensors only.")
+    dims = tensor.shape.dim
+    # Some tools write a size that varies as -1, or as 0.
+    sizes = [size.dim_value if size.dim_value > 0 else None for size in dims]
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
-    return Port(value.name, dtype, sizes if tensor.HasField("shape") else None)
+    shape = sizes if tensor.HasField("shape") else None
+    port = Port(value.name, dtype, shape, [size.dim_param for size in dims])
+    if not (quantiser and all(name in stored for name in quantiser.input[1:])):
+        return port
+    scale, *zero = (
+        numpy_helper.to_array(stored[n]).astype(float).ravel() for n in quantiser.input[1:]
+    )
+    return port._replace(scale=scale.tolist(), offset=(-scale * zero[0]).tolist() if zero else ())

@@ -18,7 +18,7 @@ import torch
 
 from runparity.kit import DECLINES, array_instance, failure
 
-from . import CPU
+from . import CPU, UNOPTIMISED
 
 _REFUSALS = rf"{DECLINES}|NOT_IMPLEMENTED|Type 'tensor\(\w+\)' of input .* is invalid|CPU EP"
 _NODE = re.compile(r"\b(?:node_\w+|n\d+(?:_\d+)?)\b")
@@ -38,6 +38,8 @@ def open_session(
 ) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
+    if file.with_name(UNOPTIMISED).exists():
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     # An answer from the CPU would say nothing of the provider.
     if provider != CPU:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")

@@ -14,13 +14,16 @@ if TYPE_CHECKING:
     import torch
 
 _MODEL = "model.xml"
+# An empty file beside a model that is to run with OpenVINO's own defaults.
+_AS_USUAL = "as-usual"
 _PRECISIONS = {"f32": None, "f16": "float16", "bf16": "bfloat16"}
 
 
 class OpenVinoCpu(Runner):
     """`convert_model`, then `compile_model` for one device with `precision` as its hint.
 
-    By itself OpenVINO computes in bfloat16 on some CPUs, and in float16 on others.
+    By itself OpenVINO computes in bfloat16 on some CPUs, and in float16 on others. Without a
+    `precision`, a user's own file runs so, and what is compiled here runs in float32.
     """
 
     name = "openvino-cpu"
@@ -29,9 +32,10 @@ class OpenVinoCpu(Runner):
     packs = True
     formats = (".xml",)
 
-    def __init__(self, device: str = "CPU", precision: str = "f32") -> None:
+    def __init__(self, device: str = "CPU", precision: str | None = None) -> None:
         self.device = str(device).strip().upper()
-        self.precision = one_of("precision", precision, list(_PRECISIONS))
+        self.is_chosen = precision is not None
+        self.precision = one_of("precision", precision or "f32", list(_PRECISIONS))
         self.compute_dtype = _PRECISIONS[self.precision]
 
     def unavailable(self) -> str | None:
@@ -73,8 +77,21 @@ class OpenVinoCpu(Runner):
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import read
+        from ._runtime import usual_precision
 
         contents, has_half_weights = read(artifact)
+        if not self.is_chosen:
+            self.precision = usual_precision(self.device)
+            self.compute_dtype = _PRECISIONS[self.precision]
+            # By default it also rounds the activations that meet such weights.
+            rounds = contents.quantises_activations or bool(contents.bits)
+            contents = contents._replace(quantises_activations=rounds)
+        if self.compute_dtype and not self.is_chosen:
+            note = (
+                f"OpenVINO computes in {self.compute_dtype} here unless told otherwise, so the "
+                'file is run and judged so. For float32, give the runner precision = "f32"'
+            )
+            contents = contents._replace(notes=[note])
         self.compute_dtype = self.compute_dtype or ("float16" if has_half_weights else None)
         return contents
 
@@ -83,8 +100,11 @@ class OpenVinoCpu(Runner):
     ) -> None:
         shutil.copyfile(artifact.path, folder / _MODEL)
         shutil.copyfile(artifact.require_weights(".bin"), (folder / _MODEL).with_suffix(".bin"))
+        if not self.is_chosen:
+            (folder / _AS_USUAL).touch()
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._runtime import instance
 
-        return instance(folder / _MODEL, self.device, self.precision)
+        precision = None if (folder / _AS_USUAL).exists() else self.precision
+        return instance(folder / _MODEL, self.device, precision)

@@ -28,7 +28,11 @@ def core() -> Any:
     return ov.Core()
 
 
-def instance(file: Path, device: str, precision: str) -> Callable[..., list[torch.Tensor]]:
+def usual_precision(device: str) -> str:
+    return str(core().get_property(device, "INFERENCE_PRECISION_HINT").get_type_name())
+
+
+def instance(file: Path, device: str, precision: str | None) -> Callable[..., list[torch.Tensor]]:
     with _explained():
         request = _compiled(file, device, precision).create_infer_request()
     listing = file.with_name(TAKEN)
@@ -43,13 +47,11 @@ def instance(file: Path, device: str, precision: str) -> Callable[..., list[torc
 
 
 @functools.lru_cache(maxsize=1)
-def _compiled(file: Path, device: str, precision: str) -> Any:
+def _compiled(file: Path, device: str, precision: str | None) -> Any:
     """A cell's vectors share it. All state is in their requests."""
     # In its default mode it quantises the activations that meet 4- and 8-bit weights.
-    settings: dict[str, Any] = {
-        "INFERENCE_PRECISION_HINT": precision,
-        "EXECUTION_MODE_HINT": "ACCURACY",
-    }
+    exact = {"INFERENCE_PRECISION_HINT": precision, "EXECUTION_MODE_HINT": "ACCURACY"}
+    settings: dict[str, Any] = exact if precision else {}
     if device == "CPU":
         settings |= {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "ENABLE_CPU_PINNING": False}
     return core().compile_model(core().read_model(file), device, settings)

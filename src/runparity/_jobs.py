@@ -10,6 +10,8 @@ from runparity._cases.suites import Row
 from runparity._engine.analysis import Analysis, Bench
 from runparity._engine.job import Job
 from runparity._engine.oracle import Oracle
+from runparity._files.evaluator import evaluator_for
+from runparity._files.mistakes import Mistakes
 from runparity._models.accuracy import AccuracyAnalysis
 from runparity._models.cost import CostAnalysis
 from runparity._models.float32_advice import Float32Advice
@@ -36,6 +38,7 @@ def job_for(
     # Each sees what those before it have added.
     analyses: list[Callable[[Bench], Analysis]] = [
         FreeRunning,
+        Mistakes,
         functools.partial(Layers, is_asked=layers, places_failures=places_failures),
         TaskFigures,
         AccuracyAnalysis,
@@ -53,6 +56,7 @@ def job_for(
         source=row.source,
         tags=row.definition.tags,
         oracle=functools.partial(oracle_for, is_users_model=is_users_model, cache_size=cache_size),
+        evaluator=evaluator_for,
         analyses=analyses,
         origin=row if row.module else None,
     )

@@ -39,7 +39,7 @@ class Simulator:
     def _check_sizes(self, feed: Arrays) -> None:
         for name, ranges in self._program.size_ranges.items():
             for size, (lowest, highest) in zip(feed[name].shape, ranges, strict=True):
-                if not lowest <= size <= highest:
+                if size < lowest or 0 < highest < size:
                     raise CannotExecute(
                         f"the package takes sizes {lowest} to {highest} for input {name}, "
                         f"not {size}. Widen the case's dynamic shapes."

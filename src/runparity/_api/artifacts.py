@@ -15,8 +15,8 @@ class Artifact(NamedTuple):
     method: str | None = None
 
     def choose_method(self, found: Sequence[str], usual: str) -> str:
-        """The one that was named, or else the usual one, or else the only one."""
-        method = self.method or (found[0] if len(found) == 1 else usual)
+        """The one that was named, or else the usual one, or else the first."""
+        method = self.method or (usual if usual in found or not found else found[0])
         if method not in found:
             raise Misfit(
                 f"it has no method {method}, only {', '.join(found) or 'none'}. Name one, as in "
@@ -36,15 +36,44 @@ class Artifact(NamedTuple):
 
 
 class Port(NamedTuple):
-    """One input or output. Whatever the file does not say, or lets vary, is empty or None."""
+    """One input or output. Whatever the file does not say, or lets vary, is empty or None.
+
+    For sizes that vary, `axes` has each axis's name, and `limits` its lowest and highest size,
+    with 0 for a lowest that is not known.
+    `shapes` lists them all, if it takes only some. A stored number stands for itself times `scale`
+    plus `offset`, each given once or for every channel. An image takes only pixels, 0 to 255.
+    """
 
     name: str = ""
     dtype: str | None = None
     shape: Sequence[int | None] | None = None
+    axes: Sequence[str] = ()
+    limits: Sequence[tuple[int, int | None]] = ()
+    shapes: Sequence[Sequence[int]] = ()
+    scale: Sequence[float] = ()
+    offset: Sequence[float] = ()
+    is_image: bool = False
+
+    def takes(self, shape: Sequence[int]) -> bool:
+        if self.shapes:
+            return list(shape) in map(list, self.shapes)
+        if self.shape is None:
+            return True
+        fixed, limited = zip(self.shape, shape, strict=False), zip(self.limits, shape, strict=False)
+        return (
+            len(self.shape) == len(shape)
+            and all(wanted in (None, size) for wanted, size in fixed)
+            and all(low <= size <= (high or size) for (low, high), size in limited)
+        )
 
     def __str__(self) -> str:
-        sizes = ", ".join("?" if size is None else str(size) for size in self.shape or ())
-        form = (self.dtype or "") + f"[{sizes}]" * (self.shape is not None)
+        ranges = [f"{low}..{high or ''}" for low, high in self.limits]
+        sizes = [
+            ranges[axis] if size is None and ranges else "?" if size is None else str(size)
+            for axis, size in enumerate(self.shape or ())
+        ]
+        shape = " or ".join(str(list(each)) for each in self.shapes) or f"[{', '.join(sizes)}]"
+        form = (self.dtype or "") + ("" if self.shape is None else shape)
         return f"{self.name} {form}".strip() or "a tensor"
 
 
@@ -53,6 +82,11 @@ class Contents(NamedTuple):
 
     `weights` is the separate file that it will read, and `runner` one that suits the file better.
     `cpu_features` are those that its machine code needs, as /proc/cpuinfo names them.
+    `more_weights` are further files that it reads, and `methods` all that it has. If it is
+    quantised, `bits` is the width of its narrowest weights, and `quantises_activations` says
+    whether it rounds more than those. It `is_stateful` if a call depends on the calls before.
+    `optimisations` are those of the runtime, which `adopt` leaves out when `without` names them.
+    `notes` tell its owner how it is run.
     """
 
     method: str
@@ -61,6 +95,13 @@ class Contents(NamedTuple):
     weights: Path | None = None
     runner: str = ""
     cpu_features: Sequence[str] | None = ()
+    more_weights: Sequence[Path] = ()
+    methods: Sequence[str] = ()
+    bits: int = 0
+    quantises_activations: bool = False
+    is_stateful: bool = False
+    optimisations: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 class Misfit(UsageError):

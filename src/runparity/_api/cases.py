@@ -59,6 +59,8 @@ class Vector:
 
     # For the figures of a task: which rows, or which tokens of each row, are no padding.
     counted: Any = None
+    # Whether `check` made it to try a file at another size. It then counts in no figure.
+    is_further = False
 
     def __init__(
         self,
@@ -96,6 +98,13 @@ class Provenance:
     # Whether it comes from a .pt2 file, so that its owner's toolchain gets a reloaded program.
     is_reloaded: bool = False
     needs_strict_export: bool = False
+    # Whether it is held only against files. It then need not export, and takes any size.
+    is_eager: bool = False
+    # Which of those, as PATH:METHOD, if others are for other parts. And what --map says of them.
+    files: Sequence[str] = ()
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    # Whether it takes tokens and their positions, and gives the last logits and the next token.
+    is_step: bool = False
     # For the float32 advice: a line for the user, and what to do to the wrapper once modules in
     # it have been promoted.
     float32_caveat: str = ""

@@ -21,14 +21,15 @@ class Gate(NamedTuple):
 def unmet_gates(
     required: Sequence[str], figures: Sequence[Agreement], status: str, samples: int
 ) -> Iterator[Gate]:
-    measured = {figure.name: figure for figure in figures if figure.against == "reference"}
     for written in dict.fromkeys(required):
-        requirement = Requirement.parse(written)
-        figure = measured.get(requirement.figure)
-        if figure and not requirement.holds(figure.value):
-            found = f"{figure.name} is {figure.spell(figure.value)}"
+        gate = Requirement.parse(written)
+        measured = [f for f in figures if f.against == "reference" and f.answers(gate)]
+        doubts = (_doubt(gate.figure, figure, status, samples) for figure in measured or [None])
+        if missed := next((f for f in measured if not gate.holds(f.measured_for(gate))), None):
+            found = f"{missed.title} is {missed.spell(missed.measured_for(gate))}"
+            found += f" on {missed.worst[0][0]}" if gate.is_on_worst and missed.worst else ""
             yield Gate(written, "missed", f"the gate {written} is missed: {found}")
-        elif doubt := _doubt(requirement.figure, figure, status, samples):
+        elif doubt := next(filter(None, doubts), ""):
             yield Gate(written, "unmeasured", f"the gate {written} could not be measured: {doubt}")
 
 
@@ -37,7 +38,8 @@ def _doubt(name: str, figure: Agreement | None, status: str, samples: int) -> st
         return f"these outputs give no {name}"
     if figure is None:
         return f"the runner gave no outputs ({status})"
-    if figure.samples * 2 < samples:
+    # An image without a box on either side is measured too.
+    if figure.samples * 2 < samples and name != "boxes":
         return f"{name} rests on only {figure.samples:,} of {samples:,} samples"
     if figure.predictions < figure.unanswered:
         total = figure.predictions + figure.unanswered

@@ -117,7 +117,12 @@ class HypothesisPart(Record):
     hypothesis: str = Field(default="", description="A fault with which PyTorch gives this answer.")
 
 
-class VectorParts(HypothesisPart, SequencePart, AccuracyPart):
+class SamplePart(Record):
+    shapes: str = Field(default="", description="Of its inputs, if a user's file ran it.")
+    is_further: bool = Field(default=False, description="Made to try the file at another size.")
+
+
+class VectorParts(SamplePart, HypothesisPart, SequencePart, AccuracyPart):
     pass
 
 
@@ -150,5 +155,10 @@ class CostPart(Record):
     cost: Cost | None = Field(default=None, description="Of a user's model.")
 
 
-class CellParts(CostPart, KernelsPart, SweepPart, AdvicePart, TaskPart, LayersPart):
+class FilePart(Record):
+    fit: list[str] = Field(default_factory=list, description="What goes where in a user's file.")
+    quantised: str = Field(default="", description="How, if the file is and its model is not.")
+
+
+class CellParts(FilePart, CostPart, KernelsPart, SweepPart, AdvicePart, TaskPart, LayersPart):
     pass

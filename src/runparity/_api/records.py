@@ -28,7 +28,7 @@ from runparity._api.vocabulary import (
     Value,
 )
 
-FORMAT = 2
+FORMAT = 3
 # It runs the reference itself, so its pass does not vouch for a case.
 _CONTROL = "torch-eager"
 
@@ -193,6 +193,11 @@ class Cell(CellParts, _CellVerdict):
         return self.failed and (self.baseline != "known" or bool(self.missed_gates))
 
     @property
+    def samples(self) -> list[VectorResult]:
+        """Its vectors, apart from those that try a file at further sizes."""
+        return [vector for vector in self.vectors if not vector.is_further]
+
+    @property
     def missed_gates(self) -> list[Gate]:
         return self._gates("missed")
 
@@ -203,7 +208,7 @@ class Cell(CellParts, _CellVerdict):
     def _gates(self, outcome: str) -> list[Gate]:
         if not self.gates or self.status == "incomplete":
             return []
-        unmet = unmet_gates(self.gates, self.agreement, self.status, len(self.vectors))
+        unmet = unmet_gates(self.gates, self.agreement, self.status, len(self.samples))
         return [gate for gate in unmet if gate.outcome == outcome]
 
     @property

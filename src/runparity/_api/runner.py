@@ -136,7 +136,11 @@ class Runner:
     def adopt(
         self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
     ) -> None:
-        """In place of `compile`: put that file into folder, for `load`. `program` is the model."""
+        """In place of `compile`: put that file into folder, for `load`.
+
+        Its instance then takes and gives the file's own tensors, as `inspect` listed them.
+        `program` has the model's inputs, outputs and state, but perhaps not its operators.
+        """
         raise NotImplementedError
 
     def attach(self, device: Mapping[str, Any]) -> None:

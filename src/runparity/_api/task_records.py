@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from runparity._api.tasks import FIGURES, SHARES
+from runparity._api.tasks import FIGURES, SHARES, Requirement
 from runparity._api.vocabulary import Figure, Record, Status
 
-_MOST_DIGITS = 7
+_MOST_DIGITS = 6
 _CAUSES = {
     "model": "the model is a cause: PyTorch's own answer is spoilt in half precision",
     "runtime": "the runtime is a cause: it is less accurate than half precision allows",
@@ -19,7 +19,8 @@ _CAUSES = {
 class Agreement(Record):
     """One figure of the model's task, over all its vectors. `low` to `high` is a 95% interval."""
 
-    name: str = Field(description="top1, top5, cosine, kl or snr.")
+    name: str = Field(description="top1, top5, cosine, kl, snr or boxes.")
+    output: str = Field(default="", description="Its name or number, if the model has several.")
     against: Literal["reference", "float"] = "reference"
     value: Figure
     low: Figure | None = None
@@ -37,11 +38,21 @@ class Agreement(Record):
         if self.name == "kl":
             return f"{value:.2g}"
         digits = min(math.ceil(-math.log10(1 - value)) + 1, 16) if value < 1 else 0
-        if self.name == "cosine" and digits > _MOST_DIGITS:
-            return f"1 - {1 - value:.0e}"
+        if self.name == "cosine" and digits > _MOST_DIGITS + 1:
+            return f">0.{'9' * _MOST_DIGITS}"
         if self.name in SHARES:
             return f"{value:.{max(digits - 2, 0 if value in (0, 1) else 1)}%}"
         return f"{value:.{digits and max(digits, 3)}f}"
+
+    def answers(self, gate: Requirement) -> bool:
+        return self.name == gate.figure and gate.output in ("", self.output)
+
+    def measured_for(self, gate: Requirement) -> float:
+        return self.worst[0][1] if gate.is_on_worst and self.worst else self.value
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}[{self.output}]" if self.output else self.name
 
     @property
     def meaning(self) -> str:
@@ -49,9 +60,10 @@ class Agreement(Record):
 
     @property
     def interval(self) -> str:
-        if self.low is None or self.high is None or self.low == self.high:
+        if self.low is None or self.high is None:
             return ""
-        return f"{self.spell(self.low)} to {self.spell(self.high)}"
+        low, high = self.spell(self.low), self.spell(self.high)
+        return "" if low == high else f"{low} to {high}"
 
     def __str__(self) -> str:
         return self.spell(self.value) + f" ({self.interval})" * bool(self.interval)

@@ -1,7 +1,9 @@
 """Exporting a case, the same way in every process."""
 
 import contextlib
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
+from io import StringIO
 
 import torch
 from torch.export import ExportedProgram
@@ -41,6 +43,28 @@ def export(
             held_at = f"model.{case.provenance.wraps}".rstrip(".")
             restore_names(program, held_at, case.provenance.inputs or arguments.names(case.module))
             return program
+
+
+def outline(example: Call, outputs: Sequence[tuple[torch.dtype, torch.Size]]) -> ExportedProgram:
+    """A program that has only the inputs and outputs of another, and gives zeros."""
+
+    class Outline(torch.nn.Module):
+        def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            return tuple(torch.zeros(shape, dtype=dtype) for dtype, shape in outputs)
+
+    return torch.export.export(Outline(), example)
+
+
+@contextlib.contextmanager
+def without_dumps() -> Iterator[None]:
+    """A failing export prints its partial graph and a traceback."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with contextlib.redirect_stdout(StringIO()), contextlib.redirect_stderr(StringIO()):
+            yield
+    finally:
+        logging.disable(before)
 
 
 def _resolve_lazy_signs(program: ExportedProgram) -> None:

@@ -29,6 +29,16 @@ class FlatVector:
     counted: torch.Tensor | None = None
     # If `calls` have PyTorch's outputs in place of Previous: the calls as the case gives them.
     free_calls: list[Call] | None = None
+    is_further: bool = False
+
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        """Those of the first call."""
+        return [value for value in self.calls[0] if isinstance(value, torch.Tensor)]
+
+    @property
+    def shapes(self) -> list[list[int]]:
+        return [list(tensor.shape) for tensor in self.tensors]
 
 
 class Arguments:
@@ -40,6 +50,8 @@ class Arguments:
         self.positions = [i for i, leaf in enumerate(self.leaves) if isinstance(leaf, torch.Tensor)]
         self.mutated: set[int] = set()
         self.computed_numbers: dict[int, torch.dtype] = {}
+        # Of the tensors that an eager call gave. Those of a tuple or list have none.
+        self.output_names: list[str] = []
         for leaf in self.leaves:
             if isinstance(leaf, np.ndarray):
                 raise UsageError("an input is a NumPy array. Convert it with torch.from_numpy.")
@@ -69,7 +81,9 @@ class Arguments:
             calls = [self._call(inputs, dynamic, step) for step, inputs in enumerate(vector.calls)]
         except UsageError as error:
             raise UsageError(f"vector {vector.name!r}: {error}") from None
-        return FlatVector(vector.name, vector.category, calls, vector.counted)
+        return FlatVector(
+            vector.name, vector.category, calls, vector.counted, is_further=vector.is_further
+        )
 
     def unflatten(self, tensors: Sequence[torch.Tensor]) -> Any:
         leaves = list(self.leaves)
@@ -138,7 +152,10 @@ class Flat(torch.nn.Module):
         function = self.model if self.method == "__call__" else getattr(self.model, self.method)
         modules = self.modules() if torch.compiler.is_exporting() else []
         buffers = [(m._buffers, *item) for m in modules for item in m._buffers.items()]
-        outputs = list(self._tensors(function(*args, **kwargs)))
+        result = function(*args, **kwargs)
+        outputs = list(self._tensors(result))
+        if not (torch.compiler.is_exporting() or self.arguments.output_names):
+            self.arguments.output_names = [name for name, _ in named_tensors(result)]
         written = [tensors[i] for i in mutated if not any(tensors[i] is y for y in outputs)]
         if torch.compiler.is_exporting():
             outputs = _write_assigned_buffers(buffers, outputs)
@@ -150,7 +167,7 @@ class Flat(torch.nn.Module):
 
     def _tensors(self, result: Any) -> Iterator[torch.Tensor]:
         numbers = self.arguments.computed_numbers
-        for index, leaf in enumerate(_leaves(result)):
+        for index, (_, leaf) in enumerate(_leaves(result)):
             if type(leaf) in _SYMBOLS:
                 numbers[index] = _SYMBOLS[type(leaf)]
             if isinstance(leaf, torch.Tensor):
@@ -241,12 +258,20 @@ def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     )
 
 
-def _leaves(result: Any) -> Iterator[Any]:
-    for leaf in pytree.tree_leaves(result):
+def named_tensors(result: Any) -> list[tuple[str, torch.Tensor]]:
+    return [(name, leaf) for name, leaf in _leaves(result) if isinstance(leaf, torch.Tensor)]
+
+
+def _leaves(result: Any, stem: str = "") -> Iterator[tuple[str, Any]]:
+    """Each with a name from its keys, such as `maps_0`. A place in the outermost tuple is none."""
+    for path, leaf in pytree.tree_flatten_with_path(result)[0]:
+        words = [stem, *(str(key).strip(".[]'") for key in path)]
+        name = re.sub(r"^(\d+(_|$))+", "", "_".join(filter(None, words)))
         if dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
-            yield from _leaves([getattr(leaf, field.name) for field in dataclasses.fields(leaf)])
+            fields = {field.name: getattr(leaf, field.name) for field in dataclasses.fields(leaf)}
+            yield from _leaves(fields, name)
         else:
-            yield leaf
+            yield name, leaf
 
 
 def _shapes_of(value: Any, shapes: Any) -> Iterator[Any]:

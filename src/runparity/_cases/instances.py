@@ -25,6 +25,11 @@ def fresh_copy(module: torch.nn.Module) -> torch.nn.Module:
     return copy.deepcopy(module, shared)
 
 
+def weights_of(model: object) -> list[torch.Tensor]:
+    owner = getattr(model, "__self__", model)
+    return list(owner.parameters()) if isinstance(owner, torch.nn.Module) else []
+
+
 def state_in(module: torch.nn.Module) -> list[object]:
     """It differs after a call that has changed a buffer or an attribute."""
     return [fact for part in module.modules() for fact in _facts(vars(part))]

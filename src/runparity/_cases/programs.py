@@ -8,7 +8,7 @@ import torch
 from torch.export import ExportedProgram
 
 from runparity._base.tensors import layout
-from runparity._base.torch_internals import OpOverload
+from runparity._base.torch_internals import OpOverload, schema
 
 
 def graphs(program: ExportedProgram) -> Iterator[torch.fx.Graph]:
@@ -21,6 +21,20 @@ def operators(program: ExportedProgram) -> list[Any]:
     """The operators that the program calls, each once, in its branches and loops too."""
     targets = (node.target for graph in graphs(program) for node in graph.nodes)
     return list(dict.fromkeys(t for t in targets if isinstance(t, OpOverload)))
+
+
+def has_state(program: ExportedProgram) -> bool:
+    """Whether it writes to a buffer or an input."""
+
+    def is_given(value: Any) -> bool:
+        while getattr(getattr(value, "target", None), "is_view", False):
+            value = value.args[0]
+        return getattr(value, "op", "") == "placeholder"
+
+    calls = (node for node in program.graph.nodes if isinstance(node.target, OpOverload))
+    writes = (node for node in calls if schema(node.target).is_mutable)
+    is_functional = bool(program.graph_signature.buffers_to_mutate)
+    return is_functional or any(is_given(node.args[0]) for node in writes)
 
 
 def graph_facts(program: ExportedProgram) -> Iterator[object]:

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from runparity._base.errors import UsageError
 from runparity._setup.artifacts import parse_artifact, usual_runner
@@ -40,13 +39,7 @@ def artifact_columns(
     return columns
 
 
-def likeness(found: Found) -> dict[str, Any]:
-    """What a hub's model needs to know, to take and give what the file does."""
-    inputs = [[port.name, port.shape and list(port.shape)] for port in found.inputs or ()]
-    return {"inputs": inputs, "outputs": len(found.outputs or ())} if inputs else {}
-
-
 def batch_size(found: Found) -> int:
-    """The size that the first axes of all its inputs have, or 0."""
-    sizes = {port.shape[0] for port in found.inputs or () if port.shape}
+    """The size that the first axes of all its batched inputs have, or 0."""
+    sizes = {port.shape[0] for port in found.inputs or () if port.shape and port.shape[1:]}
     return (sizes.pop() or 0) if len(sizes) == 1 else 0

@@ -29,6 +29,7 @@ def _of_a_step(wraps: str) -> Provenance:
         wraps,
         # As transformers exports it. Otherwise the cache's tensors enter the graph twice.
         needs_strict_export=True,
+        is_step=True,
         float32_caveat="The cache of an attention that is kept must be in float32 too.",
         after_promotion=functools.partial(_widen_cache, wraps),
     )

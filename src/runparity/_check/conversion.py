@@ -3,6 +3,7 @@
 import torch
 
 from runparity._base.dtypes import spell_dtype
+from runparity._cases.instances import weights_of
 from runparity._check.model import Model, Slot
 
 
@@ -34,6 +35,5 @@ def loss(tensor: torch.Tensor, dtype: torch.dtype) -> str:
 
 
 def _weights_dtype(model: Model) -> torch.dtype | None:
-    owner = getattr(model.module, "__self__", model.module)
-    weights = owner.parameters() if isinstance(owner, torch.nn.Module) else ()
+    weights = weights_of(model.module)
     return next((weight.dtype for weight in weights if weight.is_floating_point()), None)

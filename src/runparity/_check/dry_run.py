@@ -1,21 +1,19 @@
 """Tries a model in PyTorch before any run is written, so that a wrong call costs nothing."""
 
-import contextlib
 import dataclasses
 import itertools
-import logging
 import re
-from collections.abc import Iterator, Sequence
-from io import StringIO
 from pathlib import Path
 
 import torch
 
+from runparity._api.artifacts import Misfit
 from runparity._api.cases import Case, Vector
 from runparity._base.dtypes import NATIVE, spell_dtype
-from runparity._base.errors import UsageError
+from runparity._base.errors import UsageError, unknown
 from runparity._base.imports import import_export
 from runparity._base.torch_internals import pytree
+from runparity._cases.export import without_dumps
 from runparity._cases.flatten import FlatVector
 from runparity._cases.programs import state_of
 from runparity._check import from_function
@@ -23,12 +21,13 @@ from runparity._check.cases import case_of, load_model
 from runparity._check.model import Model, slot_of
 from runparity._check.request import Request
 from runparity._check.source import Source
-from runparity._engine.artifact_fit import input_order
 from runparity._engine.job import Job
 from runparity._engine.oracle import Outputs
 from runparity._engine.subject import Subject
+from runparity._files.connection import wiring_for
 from runparity._jobs import oracle_for
 from runparity._judge.agreement import Meter
+from runparity._judge.boxes import boxes_in
 from runparity._workers.attempt import Failure
 from runparity._workers.guard import guarded
 from runparity._workers.specs import Found
@@ -46,34 +45,29 @@ _MAX_PROBLEM = 500
 _TRIED_SAMPLES = 8
 
 
-def try_model(
-    request: Request, dtype: str, seconds: float, artifacts: Sequence[Found] = ()
-) -> list[str]:
+def try_model(request: Request, dtype: str, seconds: float) -> list[str]:
     """Return what to tell the user: what became of --inputs, and warnings."""
     import_export()
     parts = request.parts or [""]
-    return guarded(lambda: [w for p in parts for w in _try(request, dtype, p, seconds, artifacts)])
+    return guarded(lambda: [w for p in parts for w in _try(request, dtype, p, seconds)])
 
 
-def _try(
-    request: Request, dtype: str, part: str, seconds: float, artifacts: Sequence[Found]
-) -> list[str]:
+def _try(request: Request, dtype: str, part: str, seconds: float) -> list[str]:
     source = request.source
     loaded: list[Model] = []
 
     def build() -> Case:
         loaded[:] = [load_model(request, None if dtype == NATIVE else getattr(torch, dtype), part)]
-        return case_of(loaded[0], request)
+        return case_of(loaded[0], request, part)
 
     job = Job("check", source.name, dtype, build, oracle=oracle_for)
     try:
-        with _without_dumps():
+        with without_dumps():
             if source.kind == "function":
                 from_function.import_seeded(source)
             subject = Subject(job, seconds)
             _require_figures(subject)
-            for found in artifacts:
-                input_order(found, subject)
+            _require_fit(request, request.files_of(part), subject)
             vectors = (vector for group in subject.groups() for vector in group)
             tried = itertools.islice(vectors, _TRIED_SAMPLES)
             blank = [v.name for v in tried if _is_blank(_run_repeatably(subject, v, source))]
@@ -94,18 +88,38 @@ def _try(
     ]
 
 
+def _require_fit(request: Request, files: list[Found], subject: Subject) -> None:
+    titles = set()
+    for found in files:
+        try:
+            wiring = wiring_for(found, subject)
+        except Misfit as misfit:
+            raise UsageError(f"{found.name}: {misfit}") from None
+        sides = wiring.inputs, wiring.outputs
+        titles |= {side.title(place) for side in sides for place in range(len(side.ports))}
+    for name in request.mapping.keys() - titles if len(files) == len(request.files) else ():
+        raise UsageError(f"--map: {unknown('input or output', name, sorted(titles))}")
+
+
 def _require_figures(subject: Subject) -> None:
-    if not (asked := [requirement.figure for requirement in subject.case.requirements]):
+    if not (gates := subject.case.requirements):
         return
     first = dataclasses.replace(subject.example, calls=subject.example.calls[:1])
-    meter, outputs = Meter("any", asked, "reference"), subject.run_eager(first)
+    names, outputs = subject.arguments.output_names, subject.run_eager(first)
+    meter = Meter("any", gates, "reference", names)
     meter.add(first.name, outputs, outputs, None)
-    if lacking := sorted({*asked} - {figure.name for figure in meter.figures()}):
-        found = ", ".join(str(slot_of("", output)) for output in outputs[0])
-        raise UsageError(
-            f"{lacking[0]} cannot be measured on outputs of {found}. Figures come from the finite "
-            "values of the first floating output, with the classes on its last axis."
-        )
+    for gate in gates:
+        # The first image may show nothing.
+        has_boxes = gate.figure == "boxes" and boxes_in(outputs[0]) is not None
+        if not (has_boxes or any(figure.answers(gate) for figure in meter.figures())):
+            titles = (
+                name or str(index) for index, name in enumerate([*names, *[""] * len(outputs[0])])
+            )
+            found = ", ".join(str(slot_of(*pair)) for pair in zip(titles, outputs[0], strict=False))
+            raise UsageError(
+                f"{gate.measure} cannot be measured on the outputs {found}. Name the output and "
+                "the axis of its classes, as in top1[logits:1]."
+            )
 
 
 def _run_repeatably(subject: Subject, vector: FlatVector, source: Source) -> Outputs:
@@ -129,7 +143,7 @@ def _is_blank(outputs: Outputs) -> bool:
 
 def _require_cast(subject: Subject, model: Model, source: Source) -> None:
     """A cell must not be named for a dtype that the model did not run in."""
-    if model.dtype is None:
+    if model.dtype is None or subject.is_outline:
         return
     for tensor in state_of(subject.exported) if model.is_cast_in_part else ():
         # A scalar does not widen what it meets.
@@ -174,14 +188,3 @@ def _describe(model: Model, vector: Vector) -> str:
     if isinstance(call, dict) and call.keys() <= {*names}:
         names = list(call)
     return ", ".join(str(slot_of(*pair)) for pair in zip(names, tensors, strict=False))
-
-
-@contextlib.contextmanager
-def _without_dumps() -> Iterator[None]:
-    """A failing export prints its partial graph and a traceback."""
-    logging.disable(logging.CRITICAL)
-    try:
-        with contextlib.redirect_stdout(StringIO()), contextlib.redirect_stderr(StringIO()):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)

@@ -57,8 +57,13 @@ def find(source: Source) -> Any:
     return getattr(module, source.function)
 
 
-def load(source: Source, dtype: torch.dtype | None) -> Model:
+def load(source: Source, dtype: torch.dtype | None, method: str = "") -> Model:
+    """For a file of several methods, the function may give a model for each, by its name."""
     built, took_dtype = _build(source, dtype)
+    if isinstance(built, dict) and method:
+        if method not in built:
+            raise UsageError(f"{source.function}: {unknown('method', method, built)}")
+        built = built[method]
     cast_to = None if took_dtype else dtype
     if isinstance(built, ExportedProgram):
         return from_program.of(built, cast_to)

@@ -10,36 +10,62 @@ from runparity._api.rng import Rng
 from runparity._base.errors import UsageError
 from runparity._cases.flatten import parameters_of
 from runparity._check.hub_loading import load_processor
+from runparity._check.inputs import padding_of
 from runparity._check.model import Size, Slot, Tensors
+from runparity._check.request import DECODER, ENCODER
+from runparity._files.names import past_of, spellings
+from runparity._workers.specs import Found
 
 TOKENS = 16
 DECODER_TOKENS = 4
 IMAGE_SIZE = 224
 _BATCH = Size("batch")
+_CHANNELS = (1, 3)
 
 Shapes = Mapping[str, Sequence[int | None]]
 _Inputs = tuple[list[Slot], list[Vector]]
 
 
 def inputs_like(
-    network: Any, place: str, ports: Sequence[tuple[str, Sequence[int | None] | None]]
+    network: Any, place: str, files: Sequence[Found], part: str = ""
 ) -> tuple[list[Slot], list[Vector], Shapes]:
-    """Only those that an artifact's `ports` ask for, in the sizes that they fix."""
-    slots, examples = _inputs(network, place, {})
-    if not ports:
-        return slots, examples, {}
-    names = [name for name, _ in ports]
-    if not {*names} <= {slot.name for slot in slots}:
-        wanted = sorted(slots, key=lambda slot: slot.optional)[: len(ports)]
-        names = [slot.name for slot in slots if slot in wanted]
-    shapes = {name: shape for name, (_, shape) in zip(names, ports, strict=False) if shape}
+    """Only those that the files ask for, in the sizes that they fix."""
+    slots, _ = _inputs(network, place, {})
+    slots = [slot for slot in slots if part != ENCODER or slot.name != "decoder_input_ids"]
+    told = [_shapes_by_slot(found, slots, part) for found in files if found.inputs]
+    shapes = {name: shape for each in told for name, shape in each.items() if any(shape[1:])}
+    taken = {slot.name for slot in slots if not (told and slot.optional)}
+    taken |= {name for name in (told[0] if told else ()) if all(name in each for each in told)}
     slots, examples = _inputs(network, place, shapes)
-    slots = [slot for slot in slots if slot.name in names or not slot.optional]
+    slots = [slot for slot in slots if slot.name in taken]
     for example in examples:
         given = example.calls[0]
         # All that is not drawn is token_type_ids.
-        example.calls[0] = {s.name: given.get(s.name, given[slots[0].name] * 0) for s in slots}
-    return slots, examples, shapes
+        drawn = {s.name: given.get(s.name, given[slots[0].name] * 0) for s in slots}
+        example.calls[0] = drawn if files else {n: t for n, t in drawn.items() if n in given}
+        example.counted = padding_of(drawn) if files else None
+    # Without a mask, a padded text is just another one.
+    return slots, examples if "attention_mask" in taken else examples[:1], shapes
+
+
+def _shapes_by_slot(found: Found, slots: Sequence[Slot], part: str) -> dict[str, list[int | None]]:
+    """By name, or else the inputs that the model needs most. Channels come first."""
+    ports = [port for port in found.inputs or () if not past_of(port.name)]
+    own = {slot.name for slot in slots}
+    if part == DECODER:
+        own -= {"input_ids"}
+    names = [next((name for name in spellings(p.name) if name in own), "") for p in ports]
+    if not any(names):
+        ports = [port for port in ports if len(port.shape or "..") > 1]
+        wanted = sorted(slots, key=lambda slot: slot.optional)[: len(ports)]
+        names = [slot.name for slot in slots if slot in wanted]
+    shapes = {}
+    for name, port in zip(names, ports, strict=False):
+        shape = list(port.shapes[0] if port.shapes else port.shape or ())
+        is_last = len(shape) == 4 and shape[3] in _CHANNELS and shape[1] not in _CHANNELS
+        shapes[name] = [shape[0], shape[3], *shape[1:3]] if is_last else shape
+    # One that remembers gets a text of any length, in pieces.
+    return {name: [] for name in shapes} if found.is_stateful else shapes
 
 
 def fixed_size(shapes: Shapes, name: str, axis: int) -> int | None:

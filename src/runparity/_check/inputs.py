@@ -11,15 +11,23 @@ from runparity._check.conversion import converted, loss
 from runparity._check.folders import MAX_SAMPLES, TOO_MANY
 from runparity._check.model import Model, Sample, Size, Slot, Tensors, slot_of
 from runparity._check.tensor_files import are_unnamed
+from runparity._workers.specs import Found
 
 
-def vectors_from(samples: Iterable[Sample], model: Model, batch: int = 0) -> Iterator[Vector]:
+def vectors_from(
+    samples: Iterable[Sample], model: Model, batch: int = 0, files: Sequence[Found] = ()
+) -> Iterator[Vector]:
     """One vector for each sample, named after it. A loader's batches are brought to `batch`."""
-    examples = model.examples[: model.keeps_example]
+    examples = model.examples[: model.keeps_example and not files]
     yield from examples
-    names, is_dynamic = {v.name for v in examples}, model.settings.get("dynamic_shapes") is not None
+    names, is_declared = (
+        {v.name for v in examples},
+        model.settings.get("dynamic_shapes") is not None,
+    )
+    is_dynamic = is_declared or bool(files)
     first: tuple[str, str] | None = None
-    for sample in samples if is_dynamic else _filled(_split(samples, model, batch), model, batch):
+    is_batched = batch or not is_dynamic or any(found.inputs is None for found in files)
+    for sample in _filled(_split(samples, model, batch), model, batch) if is_batched else samples:
         tensors = _fit(sample, model)
         first = first or (sample.place.rpartition("/")[2], describe(tensors))
         if not is_dynamic and describe(tensors) != first[1]:
@@ -34,7 +42,7 @@ def vectors_from(samples: Iterable[Sample], model: Model, batch: int = 0) -> Ite
         if len(names) > MAX_SAMPLES:
             raise UsageError(TOO_MANY)
         vector = Vector(name, model.arrange(tensors))
-        vector.counted = _counted(sample, tensors)
+        vector.counted = padding_of(tensors, sample.counted)
         yield vector
 
 
@@ -62,8 +70,9 @@ def _filled(samples: Iterable[Sample], model: Model, size: int) -> Iterator[Samp
         yield sample
 
 
-def _counted(sample: Sample, tensors: Tensors) -> torch.Tensor | None:
-    mask, counted = tensors.get("attention_mask"), sample.counted
+def padding_of(tensors: Tensors, counted: torch.Tensor | None = None) -> torch.Tensor | None:
+    """The `counted` of a vector: the tokens of its mask, in the rows that count."""
+    mask = tensors.get("attention_mask")
     if mask is None or mask.dim() != 2 or "decoder_input_ids" in tensors:
         return counted
     return (mask != 0) if counted is None else (mask != 0) & counted.reshape(len(mask), -1)

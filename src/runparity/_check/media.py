@@ -26,12 +26,17 @@ _Reader = Callable[[str, Path], Iterator[Sample]]
 
 @dataclass
 class HubMedia:
-    """`network` is transformers' model. `shapes` are those that an artifact fixes."""
+    """`network` is transformers' model. `shapes` are those that an artifact fixes.
+
+    With `has_own_sizes`, a sample keeps its size wherever those leave it open.
+    """
 
     place: str
     network: Any
     model: Model
     shapes: Shapes
+    example: Tensors
+    has_own_sizes: bool = False
     _decoded: dict[str, tuple[torch.Tensor, int]] = field(default_factory=dict)
 
     @property
@@ -58,7 +63,8 @@ class HubMedia:
         longest = fixed or min(max(len(tokenize(text).input_ids) for text in texts), limit)
         tokenizer.padding_side = "right"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        padding = {"padding": "max_length", "truncation": True, "max_length": longest}
+        is_padded = "max_length" if fixed or not self.has_own_sizes else False
+        padding = {"padding": is_padded, "truncation": True, "max_length": longest}
         special = set(tokenizer.all_special_ids)
 
         def read(name: str, file: Path) -> Iterator[Sample]:
@@ -77,17 +83,23 @@ class HubMedia:
 
     def _images(self, files: Sequence[Path]) -> _Reader:
         processor = load_processor("AutoImageProcessor", self.place)
-        is_grey = self.model.examples[0].calls[0]["pixel_values"].shape[1] == 1
+        is_grey = self.example["pixel_values"].shape[1] == 1
         if is_grey:
             processor.do_convert_rgb = False
         first = next(read_pictures(files[0], is_grey)).image
         process = functools.partial(processor, return_tensors="pt")
         shape = process(first)["pixel_values"].shape
+        fixed = [fixed_size(self.shapes, "pixel_values", axis) for axis in (2, 3)]
 
         def read(name: str, file: Path) -> Iterator[Sample]:
             for page, image, remarks in read_pictures(file, is_grey):
                 given = process(image)
-                if given["pixel_values"].shape != shape:
+                if all(fixed) and list(given["pixel_values"].shape[2:]) != fixed:
+                    remarks.append(f"resized to the file's {fixed[0]} by {fixed[1]}")
+                    given = process(
+                        image.resize(fixed[::-1]), do_resize=False, do_center_crop=False
+                    )
+                elif given["pixel_values"].shape != shape and not self.has_own_sizes:
                     remarks.append(f"resized to the proportions of {files[0].name}")
                     given = process(image.resize(first.size))
                 where = (f"{name}:{page}", f"{file}, page {page}") if page else (name, str(file))
@@ -99,17 +111,20 @@ class HubMedia:
         extractor = load_processor("AutoFeatureExtractor", self.place)
         rate = extractor.sampling_rate
         longest = max(len(read_sound(file, rate)[0]) for file in files)
+        fixed = fixed_size(self.shapes, "input_values", 1)
         # Whisper's extractor gives its window in samples, and AST's in spectra.
         spectra = getattr(extractor, "max_length", None) or math.inf
         window = getattr(extractor, "n_samples", spectra * rate / _SPECTRA_PER_SECOND)
 
         def read(name: str, file: Path) -> Iterator[Sample]:
             sound, remarks = read_sound(file, rate)
-            if len(sound) > window:
-                remarks.append(f"cut to the model's {window / rate:g} s")
-            elif len(sound) < longest:
-                remarks.append("padded with silence to the longest recording")
-            padded = np.pad(sound, (0, longest - len(sound)))
+            length = fixed or (len(sound) if self.has_own_sizes else longest)
+            if len(sound) > min(window, length):
+                remarks.append(f"cut to the model's {min(window, length) / rate:g} s")
+            elif len(sound) < length:
+                to = "the file's length" if fixed else "the longest recording"
+                remarks.append(f"padded with silence to {to}")
+            padded = np.pad(sound[:length], (0, max(length - len(sound), 0)))
             given = extractor(padded, sampling_rate=rate, return_tensors="pt")
             yield Sample(name, str(file), dict(given), remarks=remarks)
 
@@ -121,13 +136,15 @@ class HubMedia:
 
     def _completed(self, sample: Sample) -> Sample:
         """With just the inputs of the model's own example."""
-        example = self.model.examples[0].calls[0]
+        example = self.example
         tensors = {n: t.to(example[n].dtype) for n, t in sample.tensors.items() if n in example}
         if "decoder_input_ids" not in example:
             return sample._replace(tensors=tensors)
         if sample.place not in self._decoded:
             self._decoded[sample.place] = self._decode(tensors, example["decoder_input_ids"][:, :1])
         ids, count = self._decoded[sample.place]
+        if self.has_own_sizes and not fixed_size(self.shapes, "decoder_input_ids", 1):
+            ids = ids[:, :count]
         counted = (torch.arange(ids.shape[1]) < count)[None]
         return sample._replace(tensors={**tensors, "decoder_input_ids": ids}, counted=counted)
 

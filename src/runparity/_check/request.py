@@ -5,24 +5,50 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runparity._check.source import Source
+from runparity._workers.specs import Found
+
+ENCODER, DECODER = "encoder", "decoder"
 
 
 @dataclass
 class Request:
-    """`like` has the inputs and the count of outputs of an artifact, for a hub's model to match."""
+    """`files` are the artifacts, each as the fields of a `Found`. `mapping` is --map."""
 
     source: Source
     inputs: Sequence[str] = ()
     require: Sequence[str] = ()
-    like: dict[str, Any] = field(default_factory=dict)
+    files: Sequence[dict[str, Any]] = ()
+    mapping: dict[str, str] = field(default_factory=dict)
     # The rows that an artifact takes at once, if that is fixed.
     batch: int = 0
     prompt: str = ""
     generate: int = 0
-    # The programs that generate together, each a row, if there are several.
+    # The programs that make up the model, each a row, if there are several.
     parts: Sequence[str] = ()
+
+    def files_of(self, part: str) -> list[Found]:
+        every = list(map(Found.model_validate, self.files))
+        return [found for found in every if not part or part_of(found, self.parts) == part]
 
     def options(self) -> dict[str, Any]:
         """The further keywords of `declare`."""
         given = {k: v for k, v in vars(self).items() if k not in ("source", "inputs")}
         return {name: value for name, value in given.items() if value}
+
+
+def is_decoder(found: Found) -> bool:
+    return any(port.name == "encoder_hidden_states" for port in found.inputs or ())
+
+
+def part_of(found: Found, parts: Sequence[str]) -> str:
+    if found.method in parts:
+        return found.method
+    return DECODER if is_decoder(found) else ENCODER
+
+
+def parts_among(files: Sequence[Found]) -> list[str]:
+    """Several methods of one file, or an encoder's file with a decoder's."""
+    addresses = {found.address: found for found in files}.values()
+    if len({found.files[0].path for found in addresses}) < len(addresses):
+        return list(dict.fromkeys(found.method for found in files))
+    return [ENCODER, DECODER] if len(set(map(is_decoder, files))) > 1 else []

@@ -9,7 +9,6 @@ from runparity._api.runner import read_facts
 from runparity._base.files import sha256_of
 from runparity._base.text import first_line
 from runparity._engine.analysis import Bench
-from runparity._engine.artifact_fit import input_order
 from runparity._engine.blame import Invalid
 from runparity._engine.cells import fail
 from runparity._engine.evaluation import Evaluation
@@ -65,15 +64,13 @@ def _run(bench: Bench, attempt: Attempt) -> Evaluation:
     try:
         with attempt.off_the_clock():
             evaluation.evaluator.prepare()
-        found = column.description.artifact
-        order = input_order(found, subject) if found else ()
         with column.compiled(subject.compile_input, attempt, subject.job.recipes) as build:
-            build.order, build.width = order, subject.oracle.width
+            build.width = subject.oracle.width
             cell.recipe, cell.cached = build.recipe, build.cached
             cell.retried = build.recipe in column.description.recipes[1:]
             with attempt.off_the_clock():
                 # A user's own file has its digest in the environment.
-                outcome.artifact = {} if found else _digests(build.folder)
+                outcome.artifact = {} if column.spec.artifact else _digests(build.folder)
                 _execute(evaluation, build, attempt)
     except Failure as failure:
         fail(cell, failure, subject)
@@ -89,7 +86,7 @@ def _run(bench: Bench, attempt: Attempt) -> Evaluation:
 
 def _execute(evaluation: Evaluation, build: Build, attempt: Attempt) -> None:
     bench = evaluation.bench
-    shares = bench.subject.shares_instance
+    shares = bench.subject.shares_instance and not bench.wiring.is_stateful
     with bench.column.executor.sharing(build, attempt) if shares else contextlib.nullcontext():
         for group in bench.subject.groups():
             vectors = list(filter(evaluation.evaluator.wants, group))

@@ -1,16 +1,17 @@
 """How a feature above the engine takes part in a cell."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from torch import Tensor
 
 from runparity._api.records import Declarations, VectorResult
 from runparity._cases.flatten import Call, FlatVector
-from runparity._engine.oracle import Outputs, fed
+from runparity._engine.oracle import Outputs
 from runparity._engine.outcome import Addition, Outcome
 from runparity._engine.subject import Subject
+from runparity._engine.wiring import Wiring
 from runparity._judge.compare import judge
 from runparity._judge.expected import References
 from runparity._judge.policy import Rules
@@ -18,7 +19,7 @@ from runparity._judge.sampling.references import more_runs
 from runparity._workers.attempt import Attempt
 from runparity._workers.column import Column
 from runparity._workers.compiler import Build
-from runparity._workers.executor import Feed, Response
+from runparity._workers.executor import Response
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Bench:
     rules: Rules
     new_attempt: Callable[[], Attempt]
     evaluate: Callable[[Subject], Outcome]
+    wiring: Wiring = field(default_factory=Wiring)
 
     @property
     def declared(self) -> Declarations:
@@ -39,8 +41,8 @@ class Bench:
         self, build: Build, vectors: Sequence[Sequence[Call]], attempt: Attempt | None = None
     ) -> list[Response]:
         """Each vector's calls, on a fresh instance. By default they have a clock of their own."""
-        feeds = list(map(feed_of, vectors))
-        return self.column.executor.execute(build, feeds, attempt or self.new_attempt())
+        executor, clock = self.column.executor, attempt or self.new_attempt()
+        return self.wiring.responses(vectors, lambda feeds: executor.execute(build, feeds, clock))
 
     def judge(
         self, vector: FlatVector, expected: References, outputs: Sequence[Sequence[Tensor]]
@@ -89,13 +91,3 @@ class Analysis:
     def conclude(self, outcome: Outcome) -> Addition | None:
         """Also if nothing ran. The outcome has what the analyses before this one added."""
         return None
-
-
-def feed_of(calls: Sequence[Call]) -> Feed:
-    def next_inputs(outputs: Sequence[Sequence[Tensor]]) -> Sequence[Tensor] | None:
-        try:
-            return fed(calls[len(outputs)], outputs[-1] if outputs else [], calls[0])
-        except IndexError:
-            return None  # The calls have ended, or the judge will report a missing output.
-
-    return next_inputs

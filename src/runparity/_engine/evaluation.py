@@ -21,7 +21,8 @@ class Evaluation:
 
     def __init__(self, bench: Bench) -> None:
         self.bench, subject, column = bench, bench.subject, bench.column
-        self.evaluator: Evaluator = (subject.oracle.evaluator or Evaluator)(bench)
+        make_evaluator = subject.oracle.evaluator or subject.job.evaluator or Evaluator
+        self.evaluator: Evaluator = make_evaluator(bench)
         self.analyses: list[Analysis] = [make(bench) for make in subject.job.analyses]
         self.outcome = Outcome(new_cell(subject.job, column, subject), column.environment)
         self.outcome.cell.overrides = list(bench.rules.overrides)

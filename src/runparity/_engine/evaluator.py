@@ -3,7 +3,6 @@
 from runparity._api.records import VectorResult
 from runparity._cases.flatten import FlatVector
 from runparity._engine.analysis import Answer, Bench
-from runparity._engine.artifact_fit import excuse_runtime
 from runparity._engine.blame import Invalid
 from runparity._engine.outcome import Addition
 from runparity._judge.expected import References
@@ -13,7 +12,7 @@ from runparity._workers.executor import Response
 
 
 class Evaluator:
-    """Judges each vector by itself. An oracle may bring a subclass."""
+    """Judges each vector by itself. An oracle or a job may bring a subclass."""
 
     def __init__(self, bench: Bench) -> None:
         self.bench, self.subject = bench, bench.subject
@@ -27,7 +26,7 @@ class Evaluator:
 
     def prepare(self) -> None:
         """PyTorch goes before the compile, so that a bad case blames no runtime."""
-        for vector in self.subject.vectors:
+        for vector in filter(self.wants, self.subject.vectors):
             self.subject.expected(vector, self.bench.declared)
 
     def wants(self, vector: FlatVector) -> bool:
@@ -35,10 +34,7 @@ class Evaluator:
 
     def add(self, vector: FlatVector, response: Response) -> Answer | None:
         """Return what the analyses are to see, if anything."""
-        result, expected = self.bench.verdict(vector, response.outputs)
-        result = self._completed(result, vector, response, expected)
-        if found := self.bench.column.description.artifact:
-            excuse_runtime(result, found, self.subject, self.bench.column.environment.hardware)
+        result, expected = self.verdict(vector, response)
         if result.status == "mismatch":
             self.check_export(vector)
         self.results.append(result)
@@ -49,6 +45,10 @@ class Evaluator:
             self.references.append(expected)
         eager = [[reference.eager for reference in call] for call in expected]
         return Answer(vector, response, result, eager, expected)
+
+    def verdict(self, vector: FlatVector, response: Response) -> tuple[VectorResult, References]:
+        result, expected = self.bench.verdict(vector, response.outputs)
+        return self.completed(result, vector, response, expected), expected
 
     def finish(self) -> Addition | None:
         """After the last vector: complete `results`, and return its own addition to the cell."""
@@ -65,7 +65,7 @@ class Evaluator:
                 "export",
             )
 
-    def _completed(
+    def completed(
         self, result: VectorResult, vector: FlatVector, response: Response, expected: References
     ) -> VectorResult:
         """With what the response holds besides outputs."""

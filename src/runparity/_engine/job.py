@@ -25,6 +25,8 @@ class Job:
     tags: Sequence[str] = ()
     # Which oracle suits a case shows only once that is built.
     oracle: Callable[[Case], Oracle] = lambda case: Oracle()
+    # Makes the Evaluator of a cell from its Bench, if the oracle brings none.
+    evaluator: Callable[..., Any] | None = None
     # Each makes an Analysis from the Bench of one cell.
     analyses: Sequence[Callable[..., Any]] = ()
     rules: Rules | None = None

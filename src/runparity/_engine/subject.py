@@ -22,10 +22,10 @@ from runparity._base.tensors import digest_of
 from runparity._base.torch_internals import check_input_sizes, pytree
 from runparity._cases.building import build_case
 from runparity._cases.calls import describe_calls
-from runparity._cases.export import export, inference
+from runparity._cases.export import export, inference, outline, without_dumps
 from runparity._cases.flatten import Arguments, Call, Flat, FlatVector
-from runparity._cases.instances import fresh_copy, state_in
-from runparity._cases.programs import graph_facts, operators, state_of
+from runparity._cases.instances import fresh_copy, state_in, weights_of
+from runparity._cases.programs import graph_facts, has_state, operators, state_of
 from runparity._cases.strictness import is_same_graph, may_differ
 from runparity._engine.blame import Invalid, blaming
 from runparity._engine.compile_inputs import compile_input_of
@@ -73,10 +73,13 @@ class Subject:
         self._try_eager()
         self.is_strict = False
         self.notes = list(self.case.notes)
-        self.exported = self._export_either_way()
+        self.is_outline = False
+        is_eager = self.case.provenance.is_eager
+        self.exported = self._export_or_outline() if is_eager else self._export_either_way()
         self.ops = sorted(str(op) for op in operators(self.exported))
         self.calls = describe_calls(self.exported)
-        self._state = state_of(self.exported)
+        weights = weights_of(self.case.module) if self.is_outline else []
+        self._state = [*state_of(self.exported), *weights]
         inputs = [value for vector in self.vectors for call in vector.calls for value in call]
         self.size = bytes_of([inputs, self._state])
         with self.blaming("export", "the exported program is unusable"):
@@ -87,6 +90,10 @@ class Subject:
             facts += filter(None, [self.case.task, *self.case.requirements, self.oracle.width])
             self.case_digest = digest_of([*facts, *self._state])[:16]
             self.compile_input = self._compile_input()
+            self._digest = None if self.is_outline else self.compile_input.digest
+            if is_eager and not has_state(self.exported):
+                # Saving and loading the weights would cost more than checking a sample.
+                self.compile_input = CompileInput(self._outline, None)
             self._check_exported(self.vectors)
         self.vectors = list(map(self._led, self.vectors))
 
@@ -166,6 +173,11 @@ class Subject:
         """Whether the vectors are samples of a model without state, so that one load will do."""
         return self._stateless is not None
 
+    def is_exported_for(self, vector: FlatVector) -> bool:
+        """A file may be given sizes for which the graph was not made."""
+        is_fixed = self.case.provenance.is_eager and self.case.dynamic_shapes is None
+        return not is_fixed or vector.shapes == self.example.shapes
+
     def expected(
         self, vector: FlatVector, declared: Declarations, runs: int = RUNS[0]
     ) -> References:
@@ -180,9 +192,8 @@ class Subject:
         if runs > RUNS[0]:
             eager = [[each.eager for each in call] for call in self.expected(vector, declared)]
             run_eager = functools.partial(list, eager)
-        question = Question(
-            vector, run_eager, self.make_module, self.exported, self.compile_input.digest, runs
-        )
+        digest = self._digest if self.is_exported_for(vector) else None
+        question = Question(vector, run_eager, self.make_module, self.exported, digest, runs)
         with self._running(vector, runs):
             try:
                 with inference():
@@ -202,7 +213,11 @@ class Subject:
             return _make_calls(self.oracle.reference(self.make_module(model)), vector.calls)
 
     def run_exported(self, vector: FlatVector) -> Outputs:
-        """What the graph itself computes, operator by operator."""
+        with self.blaming("export", f"the exported program fails on vector {vector.name!r}"):
+            return _make_calls(self.graph_function(), vector.calls)
+
+    def graph_function(self) -> Callable[..., list[torch.Tensor]]:
+        """What the graph itself computes, operator by operator, from its first state."""
         specs = self.exported.graph_signature.output_specs
         state = [tensor.detach().clone() for tensor in self._state]
 
@@ -210,8 +225,7 @@ class Subject:
             results = zip(self.exported.graph_module(*state, *inputs), specs, strict=True)
             return [value for value, spec in results if spec.kind == OutputKind.USER_OUTPUT]
 
-        with self.blaming("export", f"the exported program fails on vector {vector.name!r}"):
-            return _make_calls(graph, vector.calls)
+        return graph
 
     def inputs_changed_by_pytorch(self, vector: FlatVector) -> set[int]:
         """Those that the module writes to, openly or not. A runtime may change them too."""
@@ -244,7 +258,8 @@ class Subject:
         return not self._categories or category in self._categories
 
     def _flatten(self, vector: Any) -> FlatVector:
-        is_any_size = self.case.dynamic_shapes is not None or bool(self.oracle.width)
+        is_dynamic = self.case.dynamic_shapes is not None or self.case.provenance.is_eager
+        is_any_size = is_dynamic or bool(self.oracle.width)
         return self.arguments.flatten(vector, is_any_size)
 
     def _each_vector(self) -> Iterator[FlatVector]:
@@ -288,6 +303,22 @@ class Subject:
             self.notes.append("exported with strict=True, since torch.export fails without")
             return exported
 
+    def _export_or_outline(self) -> ExportedProgram:
+        """Where nothing is compiled, a graph only lists the operators and keys the cache."""
+        if not self.case.provenance.needs_strict_export:
+            try:
+                with without_dumps():
+                    return self._export(strict=False)
+            except Invalid as invalid:
+                if not invalid.is_raised_by_pytorch:
+                    raise
+        self.is_outline = True
+        return self._outline()
+
+    def _outline(self) -> ExportedProgram:
+        with self.blaming("export", "torch.export fails"):
+            return outline(self.example.calls[0], self.output_forms)
+
     def _try_eager(self) -> None:
         """Before export, which would take the blame, and fill the module's caches with fakes."""
         with self._running(self.example):
@@ -296,6 +327,7 @@ class Subject:
             has_samples = len(self.headings) > 1 and (self.is_streamed or self.case.task)
             before = state_in(module) if has_samples and not self.oracle.width else None
             (outputs,) = _make_calls(self.oracle.reference(module), self.example.calls[:1])
+            self.output_forms = [(output.dtype, output.shape) for output in outputs]
             self._stateless = module if before and before == state_in(module) else None
         forms = [(output.is_floating_point(), output.numel() == 1) for output in outputs[:2]]
         if self.case.decode and forms != [(True, False), (False, True)]:
@@ -306,7 +338,7 @@ class Subject:
         signature = self.exported.graph_signature
         if not signature.user_outputs:
             raise UsageError("the module returns no tensor, so nothing could be compared.")
-        if self.case.dynamic_shapes is None:
+        if self.case.dynamic_shapes is None or self.case.provenance.is_eager:
             return
         nodes = zip(self.exported.graph.nodes, signature.input_specs, strict=False)
         inputs = [node for node, spec in nodes if spec.kind == InputKind.USER_INPUT]

@@ -11,13 +11,16 @@ import torch
 from torch import Tensor
 
 from runparity._api.task_records import Agreement
-from runparity._api.tasks import SHARES, TASKS, is_better_lower
+from runparity._api.tasks import BY_CLASS, SHARES, TASKS, Requirement, is_better_lower
+from runparity._judge.boxes import Boxes, agreeing, boxes_in
 from runparity._judge.findings import PIECE
 
 _Z = 1.96
 _FEWEST_FOR_A_SPREAD = 10
 _WORST_SHOWN = 3
 _FIVE = 5
+# From so many axes on, an output is a map of an image or a volume, with its classes first.
+_MAP_AXES = 4
 
 Calls = Sequence[Sequence[Tensor]]
 
@@ -31,61 +34,113 @@ class _Share(NamedTuple):
     predictions: int
 
 
+class _Key(NamedTuple):
+    figure: str
+    output: str
+
+
 class Meter:
-    """Keeps a few numbers of each sample. `asked` are figures beyond those of the task."""
+    """Keeps a few numbers of each sample. `gates` ask for figures beyond those of the task.
+
+    `names` are those of the outputs, as far as they have any.
+    """
 
     def __init__(
-        self, task: str, asked: Sequence[str], against: Literal["reference", "float"]
+        self,
+        task: str,
+        gates: Sequence[Requirement],
+        against: Literal["reference", "float"],
+        names: Sequence[str] = (),
     ) -> None:
-        self._task, self._asked, self._against = task, asked, against
-        self._shares: dict[str, list[_Share]] = {}
-        self._unanswered: Counter[str] = Counter()
+        self._task, self._gates, self._against, self._names = task, gates, against, names
+        self._shares: dict[_Key, list[_Share]] = {}
+        self._unanswered: Counter[_Key] = Counter()
         # PyTorch's first choices.
         self.choices: set[int] = set()
 
     def add(self, name: str, expected: Calls, actual: Calls, counted: Tensor | None) -> None:
         """`counted` marks the rows, or the tokens, that are no padding."""
-        terms: dict[str, list[tuple[Tensor, Tensor]]] = {}
-        for own, other in _first_floats(expected, actual):
-            for figure in self._figures_of(own):
-                rows = self._rows(figure, own, counted), self._rows(figure, other, counted)
-                for pieces in zip(
-                    *(t.split(max(1, PIECE // t.shape[1])) for t in rows), strict=True
-                ):
-                    terms.setdefault(figure, []).append(self._terms(figure, *pieces))
-        for figure, pairs in terms.items():
+        terms: dict[_Key, list[tuple[Tensor, Tensor]]] = {}
+        for call in zip(expected, actual, strict=False):
+            for key, own, other in self._measured(*call):
+                rows = self._rows(key.figure, own, counted), self._rows(key.figure, other, counted)
+                split = (t.split(max(1, PIECE // t.shape[1])) for t in rows)
+                for pieces in zip(*split, strict=True):
+                    terms.setdefault(key, []).append(self._terms(key, *pieces))
+            if self._wants_boxes and (counts := _boxes(*call, counted)) is not None:
+                terms.setdefault(_Key("boxes", ""), []).append(counts)
+        for key, pairs in terms.items():
             totals, weights = (torch.cat(side) for side in zip(*pairs, strict=True))
             if len(totals):
-                share = _Share(name, totals.sum().item(), weights.sum().item(), len(totals))
-                self._shares.setdefault(figure, []).append(share)
+                weight = weights.sum().item()
+                count = int(weight) if key.figure == "boxes" else len(totals)
+                share = _Share(name, totals.sum().item(), weight, count)
+                self._shares.setdefault(key, []).append(share)
 
     def figures(self) -> list[Agreement]:
-        return [self._figure(name, shares) for name, shares in self._shares.items()]
+        return [self._figure(key, shares) for key, shares in self._shares.items()]
 
-    def _terms(self, figure: str, wanted: Tensor, got: Tensor) -> tuple[Tensor, Tensor]:
+    @property
+    def _wants_boxes(self) -> bool:
+        return self._task == "detector" or any(gate.figure == "boxes" for gate in self._gates)
+
+    def _measured(
+        self, expected: Sequence[Tensor], actual: Sequence[Tensor]
+    ) -> Iterator[tuple[_Key, Tensor, Tensor]]:
+        """With the classes on the last axis. Labels count only where there are no floats."""
+        floats = [index for index, output in enumerate(expected) if output.is_floating_point()]
+        indices = floats or range(len(expected))
+        for index in (index for index in indices if index < len(actual)):
+            own, other = expected[index], actual[index]
+            if own.shape != other.shape or not own.numel() or own.is_complex():
+                continue
+            title = next(iter(self._names[index:]), "") or str(index)
+            gates = [gate for gate in self._gates if gate.output in ("", title)]
+            is_named = len(indices) > 1 or any(gate.output for gate in gates)
+            output = title if is_named else ""
+            if not floats:
+                yield _Key("top1", output), own[..., None], other[..., None]
+                continue
+            axes = (gate.axis for gate in gates if gate.axis is not None)
+            axis = next(axes, 1 if own.dim() >= _MAP_AXES else -1)
+            classes = own.shape[axis] if -own.dim() <= axis < own.dim() else 1
+            has_classes = index == floats[0] or "logits" in title
+            for figure in self._figures_of(own, classes, gates, has_classes):
+                if figure in BY_CLASS:
+                    yield _Key(figure, output), own.movedim(axis, -1), other.movedim(axis, -1)
+                else:
+                    yield _Key(figure, output), own, other
+
+    def _terms(self, key: _Key, wanted: Tensor, got: Tensor) -> tuple[Tensor, Tensor]:
+        if not wanted.is_floating_point():
+            return (wanted == got)[:, 0].double(), torch.ones(len(wanted))
         # Where PyTorch itself has no answer, there is nothing to agree with.
         has_answer = wanted.amax(1).isfinite()
         if not has_answer.all():
-            self._unanswered[figure] += int((~has_answer).sum())
+            self._unanswered[key] += int((~has_answer).sum())
             wanted, got = wanted[has_answer], got[has_answer]
-        if figure == "top1":
+        if key.figure == "top1":
             self.choices.update(wanted.argmax(1).tolist())
-        return _TERMS[figure](wanted, got)
+        return _TERMS[key.figure](wanted, got)
 
-    def _figures_of(self, output: Tensor) -> list[str]:
-        classes = output.shape[-1] if output.dim() else 1
+    def _figures_of(
+        self, output: Tensor, classes: int, gates: Sequence[Requirement], has_classes: bool
+    ) -> list[str]:
         is_plain = self._task != "any" or output.dim() == 2
-        usual = [n for n in TASKS[self._task] if is_plain or n not in SHARES]
+        usual = [n for n in TASKS[self._task] if n not in BY_CLASS or (is_plain and has_classes)]
+        asked = [g.figure for g in gates if g.figure not in BY_CLASS or g.output or has_classes]
         fewest = {"top1": 2, "kl": 2, "top5": _FIVE + 1}
-        names = [n for n in dict.fromkeys([*usual, *self._asked]) if classes >= fewest.get(n, 0)]
+        names = [n for n in dict.fromkeys([*usual, *asked]) if classes >= fewest.get(n, 0)]
         # The cosine of two numbers tells only their signs.
         is_one_number = torch.atleast_2d(output).shape[1:].numel() == 1
-        return [name for name in names if not (name == "cosine" and is_one_number)]
+        return [
+            name for name in names if name != "boxes" and (name != "cosine" or not is_one_number)
+        ]
 
     def _rows(self, figure: str, output: Tensor, counted: Tensor | None) -> Tensor:
         """One row for each prediction."""
         output = torch.atleast_2d(output.detach())
-        output = output.float() if output.itemsize == 1 else output
+        output = output.float() if output.itemsize == 1 and output.is_floating_point() else output
         kept = torch.ones(output.shape[:-1], dtype=torch.bool)
         if counted is not None and counted.shape != kept.shape[: counted.dim()]:
             counted = counted.reshape(len(counted), -1).any(1)
@@ -100,7 +155,8 @@ class Meter:
         has_tokens = kept.reshape(len(kept), -1).any(1)
         return output.flatten(1) if has_tokens.all() else output.flatten(1)[has_tokens]
 
-    def _figure(self, name: str, shares: Sequence[_Share]) -> Agreement:
+    def _figure(self, key: _Key, shares: Sequence[_Share]) -> Agreement:
+        name = key.figure
         told = _decibels if name == "snr" else float
         mean = _ratio(sum(s.total for s in shares), sum(s.weight for s in shares))
         count = sum(share.predictions for share in shares)
@@ -112,23 +168,29 @@ class Meter:
         own.sort(key=lambda pair: pair[1], reverse=is_better_lower(name))
         return Agreement(
             name=name,
+            output=key.output,
             against=self._against,
             value=told(mean),
             low=min(ends, default=None),
             high=max(ends, default=None),
             predictions=count,
-            unanswered=self._unanswered[name],
+            unanswered=self._unanswered[key],
             samples=len(shares),
             worst=[pair for pair in own[:_WORST_SHOWN] if pair[1] != perfect],
         )
 
 
-def _first_floats(expected: Calls, actual: Calls) -> Iterator[tuple[Tensor, Tensor]]:
-    for own, other in zip(expected, actual, strict=False):
-        pairs = (pair for pair in zip(own, other, strict=False) if pair[0].is_floating_point())
-        pair = next(pairs, None)
-        if pair and pair[0].shape == pair[1].shape and pair[0].numel():
-            yield pair
+def _boxes(
+    expected: Sequence[Tensor], actual: Sequence[Tensor], counted: Tensor | None
+) -> tuple[Tensor, Tensor] | None:
+    """For each image with a box on either side. An answer that holds no boxes finds none."""
+    if (own := boxes_in(expected)) is None:
+        return None
+    other = boxes_in(actual) or [Boxes(*(tensor[:0] for tensor in each)) for each in own]
+    counts = torch.tensor(list(map(agreeing, own, other)), dtype=torch.float64).reshape(-1, 2)
+    counts = counts[counted] if counted is not None and counted.shape == (len(counts),) else counts
+    found, total = counts[counts[:, 1] > 0].unbind(1)
+    return found, total
 
 
 def _top1(own: Tensor, other: Tensor) -> Tensor:

@@ -28,8 +28,9 @@ class CostAnalysis(Analysis):
         if self.bench.declared.execution != "native" or column.is_remote:
             return
         first = answer.vector.calls[0]
+        inputs = self.bench.wiring.inputs_for(fed(first, [], first))
         try:
-            timing = column.executor.time(build, fed(first, [], first), self.bench.new_attempt())
+            timing = column.executor.time(build, inputs, self.bench.new_attempt())
         except Failure as failure:
             self._found.notes = [f"it could not be timed: {first_line(failure.message)}"]
             return

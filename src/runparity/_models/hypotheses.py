@@ -53,14 +53,15 @@ class Hypotheses(Analysis):
         super().__init__(bench)
         subject = self.subject
         is_small = subject.size <= _MAX_BYTES and len(subject.exported.graph.nodes) <= _MAX_NODES
-        self._is_testable = is_small and len(subject.example.calls) == 1
+        self._is_testable = is_small and len(subject.example.calls) == 1 and not subject.is_outline
         self._parts: dict[str, HypothesisPart] = {}
 
     def see(self, answer: Answer, build: Build) -> None:
-        if self._is_testable and answer.verdict.status == "mismatch":
+        is_wrong = answer.verdict.status == "mismatch"
+        if self._is_testable and is_wrong and self.subject.is_exported_for(answer.vector):
             sides = answer.eager[0], answer.response.outputs[0]
-            found = _fitting_hypothesis(self.subject, answer.vector, *sides)
-            self._parts[answer.vector.name] = HypothesisPart(hypothesis=found)
+            if found := _fitting_hypothesis(self.subject, answer.vector, *sides):
+                self._parts[answer.vector.name] = HypothesisPart(hypothesis=found)
 
     def conclude(self, outcome: Outcome) -> Addition | None:
         if not (self._is_testable and outcome.cell.status == "mismatch"):
@@ -108,8 +109,7 @@ def _changes(vector: FlatVector) -> Iterator[tuple[str, _Change, Callable[..., T
     def restored(predicted: Tensor, eager: Tensor) -> Tensor:
         return predicted.to(eager.dtype)
 
-    tensors = [value for value in vector.calls[0] if isinstance(value, Tensor)]
-    for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
+    for dtype in dict.fromkeys(tensor.dtype for tensor in vector.tensors):
         if dtype.is_floating_point and dtype.itemsize > 1:
             yield "subnormal inputs are taken for zero", _flushed, as_is
         for other in _NARROWER.get(dtype, ()):
@@ -203,7 +203,7 @@ def _run(
 ) -> list[Tensor] | None:
     """None if PyTorch refuses the changed program."""
     program = subject.exported
-    given = [*state_of(program), *(value for value in vector.calls[0] if isinstance(value, Tensor))]
+    given = [*state_of(program), *vector.tensors]
     with subject.blaming("reference", "PyTorch fails"), contextlib.suppress(_Refused), inference():
         # A quantised weight has few operators, and none of these faults is in it.
         inputs = [

@@ -1,8 +1,11 @@
 """Measures a cell on its model's task, and holds it to the case's gates."""
 
+import math
+
 from runparity._api.cases import Case
 from runparity._api.parts import TaskPart
 from runparity._api.records import Cell, VectorResult
+from runparity._api.tasks import SHARES, Requirement
 from runparity._base.progress import report_progress
 from runparity._engine.analysis import Analysis, Answer, Bench
 from runparity._engine.outcome import Addition, Outcome
@@ -12,6 +15,8 @@ from runparity._workers.compiler import Build
 
 # From so many predictions on, one class for all of them is no accident.
 _ENOUGH_FOR_VARIETY = 10
+# For a suggested gate: twice the noise, no claim beyond float32, and room for one in a thousand.
+_MARGIN_DB, _EXACT_DB, _LEAST_SHORTFALL = 3, 140, 0.001
 
 
 def has_task(case: Case) -> bool:
@@ -23,9 +28,9 @@ class TaskFigures(Analysis):
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
         case, self._seen = self.subject.case, 0
-        self._task, asked = case.task or "any", [gate.figure for gate in case.requirements]
-        self._reference = Meter(self._task, asked, "reference")
-        self._float = Meter(self._task, asked, "float")
+        self._task, names = case.task or "any", self.subject.arguments.output_names
+        self._reference = Meter(self._task, case.requirements, "reference", names)
+        self._float = Meter(self._task, case.requirements, "float", names)
 
     def allows_pack(self) -> bool:
         return not has_task(self.subject.case)
@@ -34,6 +39,8 @@ class TaskFigures(Analysis):
         if not has_task(self.subject.case):
             return
         vector, outputs = answer.vector, answer.response.outputs
+        if vector.is_further:
+            return
         self._reference.add(vector.name, answer.eager, outputs, vector.counted)
         if (floats := float_outputs(self.subject, vector)) is not None:
             self._float.add(vector.name, floats, outputs, vector.counted)
@@ -49,11 +56,12 @@ class TaskFigures(Analysis):
             return Addition(cell=part)
         figures = self._reference.figures()
         for figure in figures:
-            own = (gate for gate in gates if gate.figure == figure.name)
-            figure.requirements = {str(gate): gate.holds(figure.value) for gate in own}
+            own = filter(figure.answers, gates)
+            figure.requirements = {str(gate): gate.holds(figure.measured_for(gate)) for gate in own}
         part.task, part.agreement = self._task, [*figures, *self._float.figures()]
         measured = outcome.cell.model_copy(update=dict(part))
-        return Addition(cell=part, notes=self._doubts(part), rulings=_ruling(measured))
+        notes = [*self._doubts(part), *_gates_to_copy(measured)]
+        return Addition(cell=part, notes=notes, rulings=_ruling(measured))
 
     def _doubts(self, part: TaskPart) -> list[str]:
         top1 = next((figure for figure in part.agreement if figure.name == "top1"), None)
@@ -66,13 +74,37 @@ class TaskFigures(Analysis):
         ]
 
 
+def _gates_to_copy(cell: Cell) -> list[str]:
+    """A little below what was measured: about twice the shortfall from perfect."""
+    if not (cell.quantised and cell.status == "inconclusive"):
+        return []
+    gates = []
+    for name in ("top1", "boxes", "cosine", "snr"):
+        own = [f for f in cell.agreement if f.name == name and f.against == "reference"]
+        if name in SHARES and sum(f.predictions for f in own) >= _ENOUGH_FOR_VARIETY:
+            gates.append(Requirement(name, ">=", _below(min(f.value for f in own))))
+        elif own and name not in SHARES and not any(gate.is_on_worst for gate in gates):
+            gate = Requirement(name, ">=", 0.0, is_on_worst=True)
+            worst = min(figure.measured_for(gate) for figure in own)
+            bound = math.floor(min(max(worst, 0), _EXACT_DB)) - _MARGIN_DB
+            gates.append(gate._replace(bound=bound if name == "snr" else _below(worst)))
+    written = " ".join(f'--require "{gate}"' for gate in gates)
+    return [f"if these figures will do, require them: {written}"] if gates else []
+
+
+def _below(share: float) -> float:
+    return max(round(1 - float(f"{max(2 * (1 - share), _LEAST_SHORTFALL):.1g}"), 6), 0.0)
+
+
 def _ruling(cell: Cell) -> dict[str, VectorResult]:
     """A missed gate fails the sample with the worst figure."""
     if not (missed := cell.missed_gates):
         return {}
-    worst = next(f.worst for f in cell.agreement if missed[0].requirement in f.requirements)
+    worst = next(
+        f.worst for f in cell.agreement if f.requirements.get(missed[0].requirement) is False
+    )
     vector = next(v for v in cell.vectors if not worst or v.name == worst[0][0])
     failure = {"status": "mismatch", "kind": "requirement", "stage": "compare", "by_parts": False}
     unplaced = dict.fromkeys(("worst", "step", "output"))
-    message = f"{missed[0].words}. No sample is beyond its allowance"
+    message = missed[0].words + ("" if cell.quantised else ". No sample is beyond its allowance")
     return {vector.name: vector.model_copy(update={**failure, **unplaced, "message": message})}

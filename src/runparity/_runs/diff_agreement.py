@@ -14,13 +14,13 @@ _ROUNDING = 1e-9
 
 def agreement_changes(old: Cell, new: Cell) -> Iterator[tuple[bool, str]]:
     """Whether each change is for the worse, and its words. A share counts whenever it moves."""
-    earlier = {(figure.name, figure.against): figure for figure in old.agreement}
+    earlier = {(figure.title, figure.against): figure for figure in old.agreement}
     for now in new.agreement:
-        if (was := earlier.get((now.name, now.against))) is None:
+        if (was := earlier.get((now.title, now.against))) is None:
             continue
         less, more = sorted(map(_shortfall, (was, now)))
         if more > max(less * (1 if now.name in SHARES else _FACTOR), _ROUNDING):
-            name = now.name + " against the float model" * (now.against == "float")
+            name = now.title + " against the float model" * (now.against == "float")
             words = f"{name} {was.spell(was.value)} -> {now.spell(now.value)}"
             yield _shortfall(now) == more, words
 

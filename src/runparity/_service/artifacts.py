@@ -31,7 +31,7 @@ def inspect(
         ) from error
     if artifact.weights and not contents.weights:
         raise Misfit(f"it reads no separate weights. Leave out {artifact.weights.name}.")
-    paths = [file for file in (artifact.path, contents.weights) if file]
+    paths = [file for file in (artifact.path, contents.weights, *contents.more_weights) if file]
     files = [_stamp(path, hashes) for path in paths]
     return {**contents._asdict(), "files": files, "marks": _marks(paths)}
 

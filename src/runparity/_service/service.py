@@ -108,8 +108,10 @@ class Service:
         self._runner.recipe, self._runner.without = recipe or self._runner.recipe, ()
         return {"passes": list(self._runner.passes(self._take_program(), Path(folder)))}, []
 
-    def adopt(self, folder: str, files: list[dict[str, Any]], marks: str, method: str) -> None:
-        artifact = artifacts.unchanged(files, marks, method)
+    def adopt(
+        self, folder: str, files: list[dict[str, Any]], marks: str, method: str, without: list[str]
+    ) -> None:
+        artifact, self._runner.without = artifacts.unchanged(files, marks, method), without
         self._runner.adopt(artifact, self._take_program(), Path(folder))
 
     def load(self, folder: str, recipe: str, seconds: float = math.inf) -> None:
@@ -126,13 +128,10 @@ class Service:
         files = (file for file in Path(folder).rglob("*") if file.is_file())
         self._is_large = sum(file.stat().st_size for file in files) > _LARGE_BYTES
 
-    def call(
-        self, layouts: list[Any], blobs: list[bytearray], order: Sequence[int] = (), width: int = 0
-    ) -> Reply:
+    def call(self, layouts: list[Any], blobs: list[bytearray], width: int = 0) -> Reply:
         """The reply holds the outputs, then each input that the call changed.
 
-        `order` is that in which a user's own file takes the inputs. With `width`, the program
-        takes so many of their elements at a time.
+        With `width`, the program takes so many of their elements at a time.
         """
         from runparity._base.tensors import decode, dense, encode, raw_bytes
         from runparity._service.scramble import guarded
@@ -140,7 +139,7 @@ class Service:
 
         def run(given: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
             assert self._instance is not None
-            return self._tensors(self._instance(*([given[i] for i in order] or given)))
+            return self._tensors(self._instance(*given))
 
         def copy(tensor: torch.Tensor) -> torch.Tensor:
             return tensor.clone() if self._pattern is None else guarded(tensor, self._pattern)
@@ -156,15 +155,14 @@ class Service:
         changed = [index for index, memory in enumerate(memories) if blobs[index] != memory]
         return {"layouts": layouts, "changed": changed}, [*raw, *(memories[i] for i in changed)]
 
-    def time_calls(self, layouts: list[Any], blobs: list[bytearray], order: Sequence[int]) -> Reply:
+    def time_calls(self, layouts: list[Any], blobs: list[bytearray]) -> Reply:
         import torch
 
         from runparity._base.tensors import decode
         from runparity._service.timing import peak_bytes, warm_seconds
 
         assert self._instance is not None
-        inputs = decode(layouts, blobs)
-        seconds = warm_seconds(self._instance, [inputs[i] for i in order] or inputs)
+        seconds = warm_seconds(self._instance, decode(layouts, blobs))
         facts = {"threads": torch.get_num_threads(), "peak_bytes": peak_bytes()}
         return {"call_seconds": seconds, "load_seconds": self._load_seconds, **facts}, []
 

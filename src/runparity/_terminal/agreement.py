@@ -35,7 +35,7 @@ def agreement_lines(cell: Cell) -> Iterator[str]:
             shown = next((f for f in figures if f.worst and f.samples > 1), None)
             if against == "reference" and shown:
                 worst = ", ".join(f"{name} ({shown.spell(value)})" for name, value in shown.worst)
-                yield f"  worst by {shown.name}: {worst}"
+                yield f"  worst by {shown.title}: {worst}"
     # The table has the missed ones.
     yield from (gate.words for gate in cell.unmeasured_gates)
 
@@ -58,4 +58,4 @@ def _row(figure: Agreement, doubted: set[str]) -> list[str]:
         f"{gate} {'NOT MEASURED' if gate in doubted else 'met' if met else 'NOT MET'}"
         for gate, met in figure.requirements.items()
     )
-    return [figure.name, str(figure), ", ".join(gates) or figure.meaning]
+    return [figure.title, str(figure), ", ".join(gates) or figure.meaning]

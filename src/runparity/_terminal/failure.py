@@ -8,6 +8,7 @@ from runparity._api.records import Cell, Run, VectorResult
 from runparity._base.text import printable
 from runparity._terminal.accuracy import accuracy_lines
 from runparity._terminal.agreement import agreement_lines, promotion_lines
+from runparity._terminal.files import file_lines
 
 _MAX_MESSAGE_LINES = 6
 _MAX_LINE = 400
@@ -44,6 +45,9 @@ def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
         )
         more = len(others) - _MAX_NAMED
         yield f"also failed: {named}" + f", and {more:,} more" * (more > 0)
+    causes = dict.fromkeys(vector.hypothesis for vector in cell.vectors if cell.fit)
+    yield from (f"cause: {cause}" for cause in causes if cause and cause not in cell.message)
+    yield from file_lines(cell)
     yield from accuracy_lines(cell)
     yield from agreement_lines(cell)
     if (first := next((x for x in cell.layers if x.status == "mismatch"), None)) and not (

@@ -13,6 +13,7 @@ from runparity._runs.gates import unmet_gates_of
 from runparity._terminal.accuracy import accuracy_lines, layer_table
 from runparity._terminal.agreement import agreement_lines, promotion_lines
 from runparity._terminal.failure import explain_failure
+from runparity._terminal.files import file_lines
 from runparity._terminal.matrix import draw_matrix
 from runparity._terminal.sweeps import sweep_lines
 
@@ -51,7 +52,9 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
 
 
 def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Text]:
-    lines = [] if is_explained else [*accuracy_lines(cell), *agreement_lines(cell)]
+    lines = (
+        [] if is_explained else [*file_lines(cell), *accuracy_lines(cell), *agreement_lines(cell)]
+    )
     lines += [f"cost: {cell.cost}"] if cell.cost and lines else []
     lines += [f"note: {note}" for note in cell.notes] if lines and cell.task else []
     lines += [] if is_explained else promotion_lines(cell)

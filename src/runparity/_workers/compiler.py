@@ -33,8 +33,6 @@ class Build:
     program: CompileInput
     # What the toolchain took, also if that was in an earlier run. None for a user's own file.
     seconds: float | None
-    # That in which a user's own file takes the inputs.
-    order: Sequence[int] = ()
     # If the inputs may have any length: how many of their elements the program takes at a time.
     width: int = 0
 
@@ -175,12 +173,12 @@ class Compiler:
     ) -> float | None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        worker = self._hand_over(program, attempt)
+        worker, without = self._hand_over(program, attempt), list(program.without)
         if found := self._description.artifact:
             own = found.model_dump(include={"files", "marks", "method"})
-            worker.ask(attempt, "adopt", folder=str(folder), **own)
+            worker.ask(attempt, "adopt", folder=str(folder), without=without, **own)
             return None
-        started, without = time.monotonic(), list(program.without)
+        started = time.monotonic()
         worker.ask(attempt, "compile", folder=str(folder), recipe=recipe, without=without)
         return time.monotonic() - started
 

@@ -82,7 +82,7 @@ class Executor:
         """In a worker of its own, so that the memory is this artifact's. Raises Failure."""
         with contextlib.closing(Executor(self._start, self._description, self._device)) as fresh:
             worker, (layouts, blobs) = fresh._load(build, attempt), encode(inputs)
-            reply = worker.ask(attempt, "time_calls", blobs, layouts=layouts, order=[*build.order])
+            reply = worker.ask(attempt, "time_calls", blobs, layouts=layouts)
         return Timing(**reply.message)
 
     @contextlib.contextmanager
@@ -169,8 +169,7 @@ def _call(
     worker: Worker, build: Build, inputs: Sequence[Tensor], response: Response, attempt: Attempt
 ) -> None:
     step, (layouts, blobs) = len(response.outputs), encode(inputs)
-    order, width = list(build.order), build.width
-    reply = worker.ask(attempt, "call", blobs, layouts=layouts, order=order, width=width)
+    reply = worker.ask(attempt, "call", blobs, layouts=layouts, width=build.width)
     count, changed = len(reply.message["layouts"]), reply.message["changed"]
     response.outputs.append(decode(reply.message["layouts"], reply.blobs[:count]))
     left = decode([layouts[index] for index in changed], reply.blobs[count:])

@@ -26,12 +26,38 @@ class Found(BaseModel):
     """The `Contents` of such a file."""
 
     files: list[Stamp]
-    marks: str
-    method: str
-    inputs: list[Port] | None
-    outputs: list[Port] | None
-    runner: str
-    cpu_features: list[str] | None
+    marks: str = ""
+    method: str = ""
+    inputs: list[Port] | None = None
+    outputs: list[Port] | None = None
+    runner: str = ""
+    cpu_features: list[str] | None = None
+    methods: list[str] = []
+    bits: int = 0
+    quantises_activations: bool = False
+    is_stateful: bool = False
+    optimisations: list[str] = []
+    notes: list[str] = []
+
+    def as_described(self) -> dict[str, Any]:
+        """As JSON, only what a model needs to know of it."""
+        told = self.model_dump(mode="json", include={"method", "inputs", "outputs", "is_stateful"})
+        return {"files": [{"path": self.files[0].path, "sha256": "", "size": 0}], **told}
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.files[0].path).name
+
+    @property
+    def address(self) -> str:
+        return f"{self.files[0].path}:{self.method}"
+
+    @property
+    def quantised(self) -> str:
+        """In words. Empty if it is not."""
+        weights = [f"{self.bits}-bit weights"] if self.bits else []
+        activations = ["quantised activations"] if self.quantises_activations else []
+        return " and ".join([*weights, *activations])
 
 
 class RunnerSpec(BaseModel):

@@ -26,6 +26,14 @@ _HELP = {
     help="Run this very file, such as a .onnx or .pte, and compile nothing.",
 )
 @click.option(
+    "--map",
+    "mapping",
+    metavar="NAME=OWN",
+    multiple=True,
+    help="Say which of the model's tensors the file's NAME is, where names and shapes do not tell. "
+    "OWN may end in :nhwc, or be a number for an input, or nothing for an output to leave out.",
+)
+@click.option(
     "--inputs",
     metavar="DATA",
     multiple=True,
@@ -37,7 +45,8 @@ _HELP = {
     "--require",
     metavar="GATE",
     multiple=True,
-    help='Also fail unless this holds, as in "top1>=0.99". Figures: top1, top5, cosine, kl, snr.',
+    help='Also fail unless this holds, as in "top1>=0.99" or "min(cosine)>=0.98". Figures: top1, '
+    "top5, cosine, kl, snr, boxes.",
 )
 @click.option("--prompt", metavar="TEXT", help="Let a language model from hf:NAME continue this.")
 @click.option(
@@ -51,6 +60,7 @@ _HELP = {
 def command(
     model: str,
     artifact: tuple[str, ...],
+    mapping: tuple[str, ...],
     inputs: tuple[str, ...],
     require: tuple[str, ...],
     prompt: str | None,
@@ -64,9 +74,9 @@ def command(
     and the exit status are those of `runparity run`.
     """
     from runparity._api.tasks import Requirement
-    from runparity._check.artifact_columns import artifact_columns, batch_size, likeness
+    from runparity._check.artifact_columns import artifact_columns, batch_size
     from runparity._check.case_file import case_text, placed, require_room
-    from runparity._check.request import Request
+    from runparity._check.request import Request, parts_among
     from runparity._check.source import parse_source
     from runparity._cli.session import PytestOptions, run_session
     from runparity._runs.output import Output
@@ -87,10 +97,13 @@ def command(
         options.cell_timeout or stored.get("cell_timeout") or config.cell_timeout or CELL_TIMEOUT
     )
     files = [str(Path(file).expanduser().absolute()) for file in inputs]
-    request = Request(source, files, gates)
+    if mapping and not (artifact and all("=" in each for each in mapping)):
+        raise UsageError("--map goes with --artifact, and is written as NAME=OWN.")
+    pairs = (each.partition("=") for each in mapping)
+    request = Request(source, files, gates, mapping={a.strip(): b.strip() for a, _, b in pairs})
     if prompt is not None or generate:
-        if source.kind != "hub" or artifact:
-            raise UsageError("generation takes hf:NAME, and no --artifact.")
+        if source.kind != "hub":
+            raise UsageError("generation takes hf:NAME.")
         if not (prompt or inputs):
             raise UsageError('there is nothing to generate from. Give --prompt "TEXT".')
         from runparity._check.generation import parts_of
@@ -100,9 +113,10 @@ def command(
     columns = artifact_columns(artifact, options.runner, config) if artifact else {}
     if columns:
         options.runner = list(columns)
-        first = next(iter(columns.values()))
-        request.like = likeness(first) if source.kind == "hub" else {}
-        request.batch = batch_size(first) if inputs else 0
+        found = list(columns.values())
+        request.files = [each.as_described() for each in found]
+        request.batch = max(map(batch_size, found)) if inputs else 0
+        request.parts = [p for p in request.parts if request.files_of(p)] or parts_among(found)
     text = case_text(request, options.dtype)
     if options.out or options.resume:
         require_room(output, text)
@@ -111,8 +125,7 @@ def command(
         from runparity._check.dry_run import try_model
 
         seconds = max(options.cell_timeout, CELL_TIMEOUT)
-        found = list(columns.values())
-        lines = [line for d in options.dtype for line in try_model(request, d, seconds, found)]
+        lines = [line for dtype in options.dtype for line in try_model(request, dtype, seconds)]
         for line in dict.fromkeys(lines):
             click.echo(printable(line), err=True)
     with placed(options, text) as settled:

@@ -1,0 +1,1 @@
+"""Holding a user's own file against the model that it was made from."""
