@@ -66,7 +66,7 @@ def _image(port: Port, image: Any, mil: Program) -> Port:
         operands = (op.inputs["y"][0] for op in named if op.kind in ("mul", "add"))
         return next((mil.constants[name].astype(float).ravel().tolist() for name in operands), [])
 
-    first = list(port.shape or ())[:-2]
+    first = [size or 1 for size in port.shape or ()][:-2]
     ranges = image.imageSizeRange.heightRange, image.imageSizeRange.widthRange
     limits = [
         (max(size.lowerBound, 1), size.upperBound if size.upperBound > 0 else None)

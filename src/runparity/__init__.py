@@ -9,6 +9,7 @@ from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Pass, Ru
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
+    from runparity._api.answers import Answer
     from runparity._api.defects import Defect
     from runparity._api.parts import Accuracy, Cost, Drift, Layer
     from runparity._api.records import Cell, Environment, Run, VectorResult
@@ -27,6 +28,7 @@ __all__ = [
     "STATUSES",
     "Accuracy",
     "Agreement",
+    "Answer",
     "Artifact",
     "CannotExecute",
     "Case",
@@ -71,6 +73,7 @@ _LAZY = {
     "Tolerance": "_api.tolerance",
     "load_run": "_runs.store",
     "Agreement": "_api.task_records",
+    "Answer": "_api.answers",
     "Defect": "_api.defects",
     "STATUSES": "_api.vocabulary",
     **dict.fromkeys(("Cell", "Environment", "Run", "VectorResult"), "_api.records"),

@@ -98,6 +98,10 @@ class Provenance:
     # Whether it comes from a .pt2 file, so that its owner's toolchain gets a reloaded program.
     is_reloaded: bool = False
     needs_strict_export: bool = False
+    # Whether `check` drew its inputs, as the user gave none.
+    is_drawn: bool = False
+    # The folder in which to keep what the runners build.
+    keep: str = ""
     # Whether it is held only against files. It then need not export, and takes any size.
     is_eager: bool = False
     # Which of those, as PATH:METHOD, if others are for other parts. And what --map says of them.

@@ -24,7 +24,8 @@ def unmet_gates(
     for written in dict.fromkeys(required):
         gate = Requirement.parse(written)
         measured = [f for f in figures if f.against == "reference" and f.answers(gate)]
-        doubts = (_doubt(gate.figure, figure, status, samples) for figure in measured or [None])
+        doubts = [_doubt(gate.figure, figure, status, samples) for figure in measured]
+        doubts = doubts or [_doubt(gate.figure, None, status, samples)]
         if missed := next((f for f in measured if not gate.holds(f.measured_for(gate))), None):
             found = f"{missed.title} is {missed.spell(missed.measured_for(gate))}"
             found += f" on {missed.worst[0][0]}" if gate.is_on_worst and missed.worst else ""

@@ -86,6 +86,9 @@ class Cost(Record):
         default=None, description="Of a fresh worker, with PyTorch and the runtime imported."
     )
 
+    def spell_latency(self) -> str:
+        return _milliseconds(self.latency_ms)
+
     def __str__(self) -> str:
         facts = [f"{format_size(self.artifact_bytes)} on disk"]
         if self.compile_seconds is not None:
@@ -135,6 +138,8 @@ class TaskPart(Record):
     task: str = Field(default="", description="What the model is for, if its case says so.")
     gates: list[str] = Field(default_factory=list, description="What its case requires of that.")
     agreement: list[Agreement] = Field(default_factory=list)
+    doubts: list[str] = Field(default_factory=list, description="Why those may prove little.")
+    outputs_digest: str = Field(default="", description="Of the bits that the runtime gave.")
 
 
 class AdvicePart(Record):

@@ -9,12 +9,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from runparity._api.answers import OWN_MODEL, Answer, answer_of
 from runparity._api.cases import Category
 from runparity._api.defects import Defect
 from runparity._api.gates import Gate, unmet_gates
 from runparity._api.parts import CellParts, VectorParts
 from runparity._api.runner import Execution
 from runparity._api.signature import Signature
+from runparity._api.status import PASSED, exit_status
 from runparity._api.sweep_records import Operand, SweepResult
 from runparity._api.vocabulary import (
     FAILURES,
@@ -384,6 +386,28 @@ class Run(Record):
     defects: list[Defect] = Field(default_factory=list, description="Gravest first.")
     cells: list[Cell]
 
+    @property
+    def is_check(self) -> bool:
+        """Whether it is of a user's own model, as `check` makes it."""
+        return bool(self.cells) and all(OWN_MODEL in cell.tags for cell in self.cells)
+
+    @property
+    def passed(self) -> bool:
+        """Whether the command would exit with 0."""
+        return exit_status(self) == PASSED
+
+    def answer(self) -> Answer:
+        """A sentence, the doubts on it, and a table with a line for each cell."""
+        return answer_of(self)
+
+    def __repr__(self) -> str:
+        return f"<Run: {self.answer().headline if self.cells else 'no cells'}>"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return self.answer().as_html()
+
     def defects_by_cell(self) -> dict[str, Defect]:
         """By the id of each failed cell."""
         return {cell: defect for defect in self.defects for cell in defect.cells}
@@ -443,7 +467,7 @@ class Run(Record):
 
     def _share_code(self, a: Cell, b: Cell) -> bool:
         """One adapter is one runner, whatever its name, options, release or artifact."""
-        one, other = self._environment_of(a), self._environment_of(b)
+        one, other = self.environment_of(a), self.environment_of(b)
         if one.adapter and one.adapter == other.adapter:
             return True
         if a.runner.partition("@")[0] == b.runner.partition("@")[0]:
@@ -452,7 +476,7 @@ class Run(Record):
         is_one_refusal = a.stage == "compile" and a.message and a.how.equals(b.how)
         return is_one_toolchain and bool(a.fallback or b.fallback or is_one_refusal)
 
-    def _environment_of(self, cell: Cell) -> Environment:
+    def environment_of(self, cell: Cell) -> Environment:
         return self.environments.get(cell.environment) or Environment()
 
     def can_triage(self, cell: Cell, verb: str, package: str = "") -> bool:
@@ -460,7 +484,7 @@ class Run(Record):
 
         `package` is the one to bisect, if not the runner's main one.
         """
-        environment = self._environment_of(cell)
+        environment = self.environment_of(cell)
         # An invalid cell is no verdict on the runtime, and a user's own file cannot be taken apart.
         if not cell.failed or cell.status == "invalid" or environment.artifact:
             return False
@@ -470,7 +494,7 @@ class Run(Record):
 
     def command(self, cell: Cell, verb: str = "run") -> str:
         """The shell command that applies `run`, `explain` or `bisect` to one cell."""
-        runner = self._environment_of(cell).selector or cell.runner
+        runner = self.environment_of(cell).selector or cell.runner
         words = [cell.source or cell.suite, "--case", cell.case, "--dtype", cell.dtype]
         words += ["--runner", runner]
         for option in ("config", "tolerances", "cell_timeout", "memory_limit"):

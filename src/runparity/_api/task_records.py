@@ -10,6 +10,8 @@ from runparity._api.tasks import FIGURES, SHARES, Requirement
 from runparity._api.vocabulary import Figure, Record, Status
 
 _MOST_DIGITS = 6
+# With fewer, even a runtime that errs in a quarter of its choices often gets them all right.
+ENOUGH_PREDICTIONS = 10
 _CAUSES = {
     "model": "the model is a cause: PyTorch's own answer is spoilt in half precision",
     "runtime": "the runtime is a cause: it is less accurate than half precision allows",
@@ -49,6 +51,12 @@ class Agreement(Record):
 
     def measured_for(self, gate: Requirement) -> float:
         return self.worst[0][1] if gate.is_on_worst and self.worst else self.value
+
+    @property
+    def is_telling(self) -> bool:
+        """A share of a few predictions says nothing, unless somebody asked for it."""
+        is_few = self.name in SHARES and self.predictions < ENOUGH_PREDICTIONS
+        return bool(self.requirements) or not (is_few and self.value == 1)
 
     @property
     def title(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from runparity._api.answers import OWN_MODEL
 from runparity._api.artifacts import Port
 from runparity._api.cases import Case, CaseDefinition, Provenance, Vector, define_case
 from runparity._api.records import Stamp
@@ -42,7 +43,7 @@ def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinit
     name = source.name + ".generate" * bool(request.generate)
     rows = {part: {"part": part} for part in request.parts} or None
     return define_case(
-        build, name, dtypes, rows, ["own-model"], is_one_of_many=True, location=location
+        build, name, dtypes, rows, [OWN_MODEL], is_one_of_many=True, location=location
     )
 
 
@@ -64,6 +65,8 @@ def case_of(model: Model, request: Request, part: str = "") -> Case:
     task = model.settings.get("task") or "any"
     addresses = [found.address for found in files] if part else []
     own = model.settings.get("provenance", Provenance())
+    is_drawn = request.source.kind == "hub" and not (request.inputs or request.prompt)
+    own = replace(own, is_drawn=is_drawn, keep=request.keep)
     provenance = replace(own, is_eager=bool(files), files=addresses, mapping=request.mapping)
     settings = {**model.settings, "task": task, "require": gates, "notes": model.notes}
     settings["provenance"] = provenance

@@ -21,6 +21,7 @@ class Request:
     mapping: dict[str, str] = field(default_factory=dict)
     # The rows that an artifact takes at once, if that is fixed.
     batch: int = 0
+    keep: str = ""
     prompt: str = ""
     generate: int = 0
     # The programs that make up the model, each a row, if there are several.

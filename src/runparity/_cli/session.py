@@ -11,11 +11,11 @@ from typing import Any
 import pytest
 
 from runparity._api.records import Cell
+from runparity._api.status import INCOMPLETE, exit_status
 from runparity._base.errors import UsageError
 from runparity._base.progress import progress_to
 from runparity._base.text import show
 from runparity._pytest.recorder import NAME, Recorder
-from runparity._runs.status import INCOMPLETE, exit_status
 from runparity._setup.options import RunOptions
 from runparity._setup.selection import matches_keyword
 from runparity._terminal.progress import Display

@@ -5,6 +5,7 @@ import math
 from runparity._api.cases import Case
 from runparity._api.parts import TaskPart
 from runparity._api.records import Cell, VectorResult
+from runparity._api.task_records import ENOUGH_PREDICTIONS
 from runparity._api.tasks import SHARES, Requirement
 from runparity._base.progress import report_progress
 from runparity._engine.analysis import Analysis, Answer, Bench
@@ -13,8 +14,6 @@ from runparity._judge.agreement import Meter
 from runparity._models.unquantised import float_outputs
 from runparity._workers.compiler import Build
 
-# From so many predictions on, one class for all of them is no accident.
-_ENOUGH_FOR_VARIETY = 10
 # For a suggested gate: twice the noise, no claim beyond float32, and room for one in a thousand.
 _MARGIN_DB, _EXACT_DB, _LEAST_SHORTFALL = 3, 140, 0.001
 
@@ -55,18 +54,23 @@ class TaskFigures(Analysis):
         if not (self._seen and any(vector.stage == "compare" for vector in outcome.cell.vectors)):
             return Addition(cell=part)
         figures = self._reference.figures()
+        if self.subject.case.provenance.is_drawn:
+            asked = {gate.figure for gate in gates}
+            figures = [f for f in figures if f.name not in SHARES or f.name in asked]
         for figure in figures:
             own = filter(figure.answers, gates)
             figure.requirements = {str(gate): gate.holds(figure.measured_for(gate)) for gate in own}
         part.task, part.agreement = self._task, [*figures, *self._float.figures()]
+        part.doubts, part.outputs_digest = self._doubts(part), outcome.bits[:16]
         measured = outcome.cell.model_copy(update=dict(part))
-        notes = [*self._doubts(part), *_gates_to_copy(measured)]
-        return Addition(cell=part, notes=notes, rulings=_ruling(measured))
+        return Addition(cell=part, notes=_gates_to_copy(measured), rulings=_ruling(measured))
 
     def _doubts(self, part: TaskPart) -> list[str]:
+        if self.subject.case.provenance.is_drawn:
+            return ["it ran only on random input. For a verdict on real data, give your inputs"]
         top1 = next((figure for figure in part.agreement if figure.name == "top1"), None)
         choices = self._reference.choices
-        if not (top1 and top1.predictions >= _ENOUGH_FOR_VARIETY and len(choices) == 1):
+        if not (top1 and top1.predictions >= ENOUGH_PREDICTIONS and len(choices) == 1):
             return []
         return [
             f"PyTorch's first choice is {min(choices)} every time, so top1 proves little: check "
@@ -81,7 +85,7 @@ def _gates_to_copy(cell: Cell) -> list[str]:
     gates = []
     for name in ("top1", "boxes", "cosine", "snr"):
         own = [f for f in cell.agreement if f.name == name and f.against == "reference"]
-        if name in SHARES and sum(f.predictions for f in own) >= _ENOUGH_FOR_VARIETY:
+        if name in SHARES and sum(f.predictions for f in own) >= ENOUGH_PREDICTIONS:
             gates.append(Requirement(name, ">=", _below(min(f.value for f in own))))
         elif own and name not in SHARES and not any(gate.is_on_worst for gate in gates):
             gate = Requirement(name, ">=", 0.0, is_on_worst=True)

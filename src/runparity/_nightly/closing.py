@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runparity._api.records import Run
+from runparity._api.status import FAILED, exit_status
 from runparity._base.text import counted
 from runparity._nightly.bisections import bisections
 from runparity._nightly.home import BISECTIONS, Home, discard
@@ -13,7 +14,6 @@ from runparity._runs import ownership
 from runparity._runs.defects.catalogue import Catalogue
 from runparity._runs.diff import compare
 from runparity._runs.merge import merge
-from runparity._runs.status import FAILED, exit_status
 from runparity._runs.store import load_run, save_run, write_reports
 
 

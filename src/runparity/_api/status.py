@@ -1,6 +1,11 @@
 """The exit status that a run earns."""
 
-from runparity._api.records import Run
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from runparity._api.records import Run
 
 PASSED, FAILED, INCOMPLETE = 0, 1, 3
 

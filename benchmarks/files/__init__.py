@@ -1,0 +1,1 @@
+"""Verdicts on files that other people's exporters wrote."""
