@@ -60,8 +60,9 @@ def changed_model(name: str) -> str:
 
     folder = Path("changed", name)
     if not folder.exists():
-        settings = snapshot_download(name, allow_patterns=["*.json", "*.txt"])
-        shutil.copytree(settings, folder)
+        is_local = Path(name).exists()
+        settings = name if is_local else snapshot_download(name, allow_patterns=["*.json", "*.txt"])
+        shutil.copytree(settings, folder, ignore=shutil.ignore_patterns("*.safetensors", "*.onnx"))
         samples.changed(load_network(name, torch.float32)[0]).save_pretrained(folder)
     return f"hf:{folder}"
 

@@ -9,7 +9,7 @@ YOLO = "yolo"
 # What each environment has on top of the project's own. The exporters need other releases of
 # transformers than each other. torchvision is only named: its operators are never loaded.
 ENVIRONMENTS = {
-    "optimum": [["optimum-onnx==0.1.0", "sentence-transformers"], ["--no-deps", "timm"]],
+    "optimum": [["optimum-onnx==0.1.0", "sentence-transformers"]],
     "intel": [["optimum-intel==2.4.0", "nncf"]],
     "et": [["optimum-executorch==1.1.0"]],
     "litert": [["litert-torch==0.10.0", "ai-edge-quantizer==0.10.0"]],
@@ -65,6 +65,8 @@ EXPORTERS = [
         Check(MINILM, "minilm/model.onnx"),
         Check(WHISPER, "whisper/encoder_model.onnx whisper/decoder_model.onnx"),
         Check(WAV2VEC, "wav2vec2/model.onnx"),
+    ]),
+    Exporter("optimum-onnx", "optimum_detr", "optimum", [
         Check(DETR, "detr/model.onnx", "boxes>=1"),
     ]),
     Exporter("optimum-intel", "optimum_intel", "intel", [

@@ -3,6 +3,8 @@
 python makers.py FUNCTION
 """
 
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -81,6 +83,36 @@ def optimum_onnx():
     optimum_cli("onnx", "-m", samples.MINILM, "--library-name", "sentence_transformers", "minilm")
     optimum_cli("onnx", "-m", samples.WHISPER, "whisper")
     optimum_cli("onnx", "-m", samples.WAV2VEC, "wav2vec2")
+
+
+def optimum_detr():
+    """With transformers' own ResNet in place of timm's, which needs torchvision's operators."""
+    from huggingface_hub import snapshot_download
+    from safetensors.torch import load_file, save_file
+
+    source = Path(
+        snapshot_download("facebook/detr-resnet-50", allow_patterns=["*.json", "*.safetensors"])
+    )
+    shutil.copytree(
+        source, samples.DETR, ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True
+    )
+    config = json.loads((source / "config.json").read_text())
+    stages = [f"stage{number}" for number in range(1, 5)]
+    config |= {"use_timm_backbone": False, "use_pretrained_backbone": False, "backbone": None}
+    config["backbone_config"] = {"model_type": "resnet", "out_features": stages}
+    Path(samples.DETR, "config.json").write_text(json.dumps(config))
+    kinds = {"conv": "convolution", "bn": "normalization", "0": "convolution", "1": "normalization"}
+
+    def renamed(name):
+        name = re.sub(
+            r"model\.(conv|bn)1", lambda m: f"model.embedder.embedder.{kinds[m[1]]}", name
+        )
+        name = re.sub(r"\.layer(\d)\.", lambda m: f".encoder.stages.{int(m[1]) - 1}.layers.", name)
+        name = re.sub(r"\.(conv|bn)(\d)", lambda m: f".layer.{int(m[2]) - 1}.{kinds[m[1]]}", name)
+        return re.sub(r"downsample\.(\d)", lambda m: f"shortcut.{kinds[m[1]]}", name)
+
+    weights = {renamed(name): t for name, t in load_file(source / "model.safetensors").items()}
+    save_file(weights, Path(samples.DETR, "model.safetensors"), {"format": "pt"})
     optimum_cli("onnx", "-m", samples.DETR, "--task", "object-detection", "detr")
 
 

@@ -12,7 +12,7 @@ GPT2 = "distilbert/distilgpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WHISPER = "openai/whisper-tiny"
 WAV2VEC = "facebook/wav2vec2-base-960h"
-DETR = "facebook/detr-resnet-50"
+DETR = "detr-resnet-50"
 TEXTS = [
     "A short one.",
     "The ferry leaves the harbour at nine, unless the wind is from the north.",

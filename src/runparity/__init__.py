@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from runparity._api.task_records import Agreement
     from runparity._api.tolerance import Tolerance
     from runparity._api.vocabulary import STATUSES
+    from runparity._calls import assert_parity, check
     from runparity._certify.certificate import Certificate
     from runparity._judge.expected import Expected
     from runparity._runs.history import History
@@ -58,7 +59,9 @@ __all__ = [
     "UsageError",
     "Vector",
     "VectorResult",
+    "assert_parity",
     "case",
+    "check",
     "load_run",
 ]
 
@@ -76,6 +79,7 @@ _LAZY = {
     "Answer": "_api.answers",
     "Defect": "_api.defects",
     "STATUSES": "_api.vocabulary",
+    **dict.fromkeys(("assert_parity", "check"), "_calls"),
     **dict.fromkeys(("Cell", "Environment", "Run", "VectorResult"), "_api.records"),
     **dict.fromkeys(("Accuracy", "Cost", "Drift", "Layer"), "_api.parts"),
 }

@@ -17,6 +17,7 @@ from runparity._models.cost import CostAnalysis
 from runparity._models.float32_advice import Float32Advice
 from runparity._models.free_running import FreeRunning
 from runparity._models.hypotheses import Hypotheses
+from runparity._models.kept_files import KeptFiles
 from runparity._models.kept_references import CachingOracle
 from runparity._models.layers import Layers
 from runparity._models.task_figures import TaskFigures, has_task
@@ -45,7 +46,7 @@ def job_for(
         Hypotheses,
     ]
     if advises:
-        analyses += [CostAnalysis, Float32Advice]
+        analyses += [KeptFiles, CostAnalysis, Float32Advice]
     is_users_model = row.source not in registered("suites") and GENERATED not in row.definition.tags
     return Job(
         row.suite,

@@ -31,6 +31,8 @@ _VERDICTS = {
     "incomplete": "not finished",
 }
 _MOST_NAMED = 3
+# Runners spend up to so long on handing tensors over, which is no time of the runtime's.
+_HANDOVER_MS = 0.1
 
 
 class Line(NamedTuple):
@@ -155,7 +157,7 @@ def _fastest(good: Sequence[tuple[Cell, str]]) -> str:
     timed = [(c.cost.latency_spread_ms, n) for c, n in good if c.cost and c.cost.latency_spread_ms]
     if len(timed) < 2 or len({cell.row for cell, _ in good}) > 1:
         return ""
-    best = min(high for (_, high), _ in timed)
+    best = min(high for (_, high), _ in timed) + _HANDOVER_MS
     fastest = [name for (low, _), name in timed if low <= best]
     if len(fastest) == len(timed):
         return ", and are about as fast as each other here"
@@ -216,6 +218,8 @@ def _line(cell: Cell, environment: Environment, has_rows: bool) -> Line:
 
 def _agreement(cell: Cell) -> str:
     """The figure of the task, and one of nearness, each on its worst output."""
+    if cell.failed and not any(vector.status == cell.status for vector in cell.samples):
+        return ""  # The figures leave out the further sizes, at which it failed.
     figures = [f for f in cell.agreement if f.against == "reference" and f.is_telling]
     worst: dict[str, Agreement] = {}
     for figure in sorted(figures, key=lambda f: f.value, reverse=True):
@@ -242,7 +246,7 @@ def _name(line: Line, lines: Sequence[Line]) -> str:
 
 
 def _all(count: int) -> str:
-    return {1: "its one sample", 2: "both samples"}.get(count, f"all {count:,} samples")
+    return {1: "the one sample", 2: "both samples"}.get(count, f"all {count:,} samples")
 
 
 def _listed(words: Sequence[str]) -> str:

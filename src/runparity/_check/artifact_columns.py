@@ -1,6 +1,5 @@
 """Pairs the files of --artifact with runners, and looks into them before any run is written."""
 
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,29 +12,28 @@ from runparity._workers.specs import Found
 
 
 def artifact_columns(
-    written: Sequence[str], runners: Sequence[str], config: Config
+    written: Sequence[str], runners: Sequence[str], config: Config, pool: Pool
 ) -> dict[str, Found]:
     """By selector. A file goes to each named runner that takes it, or else to its usual one."""
     artifacts = list(map(parse_artifact, written))
     columns = {}
-    with contextlib.closing(Pool(hashes_artifacts=False)) as pool:
-        formats = {r: pool.describe(resolve_runner(r, config, pool)).formats for r in runners}
-        suffixes = [Path(artifact.path).suffix.lower() for artifact in artifacts]
-        for runner, taken in formats.items():
-            if not {*taken} & {*suffixes}:
-                takes = f"takes {', '.join(taken)}" if taken else "takes no artifacts"
-                raise UsageError(
-                    f"{runner} cannot run {Path(artifacts[0].path).name}: it {takes}. Leave out "
-                    "--runner, and the file's format decides."
-                )
-        for artifact, suffix in zip(artifacts, suffixes, strict=True):
-            named = [runner for runner in runners if suffix in formats[runner]]
-            for runner in named or [usual_runner(artifact)]:
-                spec = resolve_runner(f"{runner}={artifact}", config, pool)
-                require_available(spec, pool)
-                if (found := pool.describe(spec).artifact) is None:
-                    raise UsageError(f"runner {runner}: {pool.describe(spec).unavailable}")
-                columns[f"{runner if named else found.runner or runner}={artifact}"] = found
+    formats = {r: pool.describe(resolve_runner(r, config, pool)).formats for r in runners}
+    suffixes = [Path(artifact.path).suffix.lower() for artifact in artifacts]
+    for runner, taken in formats.items():
+        if not {*taken} & {*suffixes}:
+            takes = f"takes {', '.join(taken)}" if taken else "takes no artifacts"
+            raise UsageError(
+                f"{runner} cannot run {Path(artifacts[0].path).name}: it {takes}. Leave out "
+                "--runner, and the file's format decides."
+            )
+    for artifact, suffix in zip(artifacts, suffixes, strict=True):
+        named = [runner for runner in runners if suffix in formats[runner]]
+        for runner in named or [usual_runner(artifact)]:
+            spec = resolve_runner(f"{runner}={artifact}", config, pool)
+            require_available(spec, pool)
+            if (found := pool.describe(spec).artifact) is None:
+                raise UsageError(f"runner {runner}: {pool.describe(spec).unavailable}")
+            columns[f"{runner if named else found.runner or runner}={artifact}"] = found
     return columns
 
 

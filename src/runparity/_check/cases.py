@@ -1,6 +1,6 @@
 """The case of a checked model. The file that `runparity check` leaves in a run calls `declare`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,8 +26,13 @@ from runparity._workers.specs import Found
 
 def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinition:
     """`options` are those of `Request`."""
-    source = parse_source(model)
-    request = Request(source, **_upgraded(options))
+    return definition_of(Request(parse_source(model), **_upgraded(options)), dtypes)
+
+
+def definition_of(
+    request: Request, dtypes: Sequence[str], on_load: Callable[[Model], None] = lambda model: None
+) -> CaseDefinition:
+    source = request.source
     # Now, since a worker imports the file to learn the operators that the model registers.
     location = ""
     if source.kind == "function":
@@ -38,7 +43,8 @@ def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinit
         from_program.import_providers(Path(source.place))
 
     def build(dtype: torch.dtype | None = None, part: str = "") -> Case:
-        return case_of(load_model(request, dtype, part), request, part)
+        on_load(model := load_model(request, dtype, part))
+        return case_of(model, request, part)
 
     name = source.name + ".generate" * bool(request.generate)
     rows = {part: {"part": part} for part in request.parts} or None
@@ -49,7 +55,7 @@ def declare(model: str, *, dtypes: Sequence[str], **options: Any) -> CaseDefinit
 
 def load_model(request: Request, dtype: torch.dtype | None, part: str = "") -> Model:
     source, files = request.source, request.files_of(part)
-    if source.kind == "function":
+    if source.kind in ("function", "held"):
         return from_function.load(source, dtype, files[0].method if files else "")
     if source.kind == "program":
         return from_program.load(Path(source.place), dtype)

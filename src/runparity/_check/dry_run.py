@@ -3,21 +3,20 @@
 import dataclasses
 import itertools
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 from runparity._api.artifacts import Misfit
-from runparity._api.cases import Case, Vector
-from runparity._base.dtypes import NATIVE, spell_dtype
+from runparity._api.cases import Vector
+from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, unknown
-from runparity._base.imports import import_export
 from runparity._base.torch_internals import pytree
 from runparity._cases.export import without_dumps
 from runparity._cases.flatten import FlatVector
 from runparity._cases.programs import state_of
-from runparity._check import from_function
-from runparity._check.cases import case_of, load_model
+from runparity._check.cases import case_of
 from runparity._check.model import Model, slot_of
 from runparity._check.request import Request
 from runparity._check.source import Source
@@ -25,11 +24,9 @@ from runparity._engine.job import Job
 from runparity._engine.oracle import Outputs
 from runparity._engine.subject import Subject
 from runparity._files.connection import wiring_for
-from runparity._jobs import oracle_for
 from runparity._judge.agreement import Meter
 from runparity._judge.boxes import boxes_in
 from runparity._workers.attempt import Failure
-from runparity._workers.guard import guarded
 from runparity._workers.specs import Found
 
 _EXPORT_CURE = (
@@ -45,27 +42,17 @@ _MAX_PROBLEM = 500
 _TRIED_SAMPLES = 8
 
 
-def try_model(request: Request, dtype: str, seconds: float) -> list[str]:
-    """Return what to tell the user: what became of --inputs, and warnings."""
-    import_export()
-    parts = request.parts or [""]
-    return guarded(lambda: [w for p in parts for w in _try(request, dtype, p, seconds)])
+def try_model(
+    request: Request, part: str, job: Job, subject_of: Callable[[Job], Subject], loaded: list[Model]
+) -> list[str]:
+    """Return what to tell the user: what became of --inputs, and warnings.
 
-
-def _try(request: Request, dtype: str, part: str, seconds: float) -> list[str]:
-    source = request.source
-    loaded: list[Model] = []
-
-    def build() -> Case:
-        loaded[:] = [load_model(request, None if dtype == NATIVE else getattr(torch, dtype), part)]
-        return case_of(loaded[0], request, part)
-
-    job = Job("check", source.name, dtype, build, oracle=oracle_for)
+    `loaded` holds the model once the job has been built.
+    """
+    source, dtype = request.source, job.dtype
     try:
         with without_dumps():
-            if source.kind == "function":
-                from_function.import_seeded(source)
-            subject = Subject(job, seconds)
+            subject = subject_of(job)
             _require_figures(subject)
             _require_fit(request, request.files_of(part), subject)
             vectors = (vector for group in subject.groups() for vector in group)

@@ -42,6 +42,8 @@ def seed() -> None:
 
 
 def find(source: Source) -> Any:
+    if source.kind == "held":
+        return source.held
     path = Path(source.place)
     try:
         module = import_file(path)

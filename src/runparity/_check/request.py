@@ -15,7 +15,7 @@ class Request:
     """`files` are the artifacts, each as the fields of a `Found`. `mapping` is --map."""
 
     source: Source
-    inputs: Sequence[str] = ()
+    inputs: Sequence[str | Source] = ()
     require: Sequence[str] = ()
     files: Sequence[dict[str, Any]] = ()
     mapping: dict[str, str] = field(default_factory=dict)
@@ -30,6 +30,11 @@ class Request:
     def files_of(self, part: str) -> list[Found]:
         every = list(map(Found.model_validate, self.files))
         return [found for found in every if not part or part_of(found, self.parts) == part]
+
+    @property
+    def is_held(self) -> bool:
+        """Whether some of it is in the caller's hands, so that no file can name it."""
+        return self.source.kind == "held" or any(isinstance(i, Source) for i in self.inputs)
 
     def options(self) -> dict[str, Any]:
         """The further keywords of `declare`."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,12 @@ _MOST_NAMED = 8
 class Samples:
     """Each pass reads them again. After the first, the model's notes say what was read."""
 
-    def __init__(self, inputs: Sequence[str], model: Model) -> None:
+    def __init__(self, inputs: Sequence[str | Source], model: Model) -> None:
         self._model = model
         self._sources: list[tuple[str, Path] | Source] = []
-        for written in map(str, inputs):
-            function = function_in(written)
-            self._sources += [function] if function else self._files(Path(written))
+        for given in inputs:
+            function = given if isinstance(given, Source) else function_in(str(given))
+            self._sources += [function] if function else self._files(Path(str(given)))
         files = [source[1] for source in self._sources if not isinstance(source, Source)]
         media = [file for file in files if file.suffix.lower() not in TENSOR_SUFFIXES]
         self._read_media = model.media.reader(media) if media and model.media else None
@@ -112,7 +113,7 @@ def _some(names: Sequence[str], noun: str) -> str:
 
 
 def _total_of_batches(source: Source, rows: Sequence[int]) -> str:
-    function = f"{Path(source.place).name}:{source.function}"
+    function = str(replace(source, place=Path(source.place).name))
     if not rows:
         raise UsageError(f"{function} gives no sample. Let it yield at least one batch.")
     size = f", each a batch, with {counted(sum(rows), 'row')} in all" if all(rows) else ""

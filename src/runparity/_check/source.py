@@ -1,9 +1,9 @@
 """What the MODEL of `runparity check` names."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from runparity._base.dtypes import NATIVE
 from runparity._base.errors import UsageError
@@ -14,24 +14,31 @@ _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 @dataclass(frozen=True)
 class Source:
-    """`place` is an absolute path, or a name on the hub."""
+    """`place` is an absolute path, or a name on the hub. A "held" one has its function in hand."""
 
-    kind: Literal["program", "function", "hub"]
+    kind: Literal["program", "function", "hub", "held"]
     place: str
     function: str = ""
+    held: Any = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         """Spelled so that it names the same model from any folder."""
         if self.kind == "hub":
             return f"hf:{self.place}"
-        return f"{self.place}:{self.function}" if self.function else self.place
+        return ":".join(filter(None, [self.place, self.function]))
 
     @property
     def name(self) -> str:
         """For the case: one word to a shell and to -k."""
         path = Path(self.place)
         name = (
-            path.name if self.kind == "hub" else ".".join(filter(None, [path.stem, self.function]))
+            self.function
+            if self.kind == "held"
+            else (
+                path.name
+                if self.kind == "hub"
+                else ".".join(filter(None, [path.stem, self.function]))
+            )
         )
         return re.sub(r"[^\w.+-]+", "_", name).lstrip("-") or "model"
 

@@ -4,9 +4,6 @@ import contextlib
 import faulthandler
 import io
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
 
 import pytest
 
@@ -15,9 +12,9 @@ from runparity._api.status import INCOMPLETE, exit_status
 from runparity._base.errors import UsageError
 from runparity._base.progress import progress_to
 from runparity._base.text import show
+from runparity._cli.pytest_options import PytestOptions
 from runparity._pytest.recorder import NAME, Recorder
 from runparity._setup.options import RunOptions
-from runparity._setup.selection import matches_keyword
 from runparity._terminal.progress import Display
 from runparity._terminal.summary import summarise
 from runparity._workers.attempt import NO_VECTOR
@@ -32,34 +29,6 @@ _ISOLATION = (
     "--disable-plugin-autoload",
     "--assert=plain",
 )
-
-
-@dataclass
-class PytestOptions:
-    keyword: str = ""
-    workers: str | None = None
-    tx: Sequence[str] = ()
-    exitfirst: bool = False
-    junitxml: str | None = None
-
-    @classmethod
-    def take(cls, options: dict[str, Any]) -> "PytestOptions":
-        """Remove these from a command's options."""
-        return cls(**{field.name: options.pop(field.name) for field in fields(cls)})
-
-    def as_arguments(self) -> list[str]:
-        matches_keyword(self.keyword, [])
-        if self.workers is not None and not (self.workers.isdigit() or self.workers == "auto"):
-            raise UsageError(f"-n is {self.workers!r}. Give a number of workers, or auto.")
-        if self.workers and self.tx:
-            raise UsageError("-n and --tx conflict. For local workers add --tx 2*popen.")
-        arguments = [f"--tx={spec}" for spec in self.tx]
-        if self.workers not in (None, "0", "1"):
-            arguments.append(f"--numprocesses={self.workers}")
-        arguments += ["-pxdist.plugin"] if arguments else []
-        arguments += [f"-k {self.keyword}"] if self.keyword.strip() else []
-        arguments += ["--exitfirst"] if self.exitfirst else []
-        return arguments + ([f"--junitxml={self.junitxml}"] if self.junitxml else [])
 
 
 def run_session(options: RunOptions, extras: PytestOptions) -> int:

@@ -73,10 +73,10 @@ class Engine:
             with contextlib.suppress(Failure):  # The runner's first cell will meet it, and say so.
                 self._pool.warm_runtime(spec)
 
-    def subject(self, job: Job) -> Subject:
-        """The job, built and exported. Raises Invalid."""
+    def subject(self, job: Job, seconds: float = _MIN_PYTORCH_SECONDS) -> Subject:
+        """The job, built and exported, with at least `seconds` for each step. Raises Invalid."""
         if job not in self._subjects:
-            seconds = max(self.settings.cell_timeout, _MIN_PYTORCH_SECONDS)
+            seconds = max(self.settings.cell_timeout, seconds)
             try:
                 self._subjects[job] = Subject(job, seconds, self.settings.vectors)
             except Invalid as invalid:

@@ -99,7 +99,8 @@ class Meter:
             is_named = len(indices) > 1 or any(gate.output for gate in gates)
             output = title if is_named else ""
             if not floats:
-                yield _Key("top1", output), own[..., None], other[..., None]
+                if "top1" in (gate.figure for gate in gates) or self._task == "classifier":
+                    yield _Key("top1", output), own[..., None], other[..., None]
                 continue
             axes = (gate.axis for gate in gates if gate.axis is not None)
             axis = next(axes, 1 if own.dim() >= _MAP_AXES else -1)

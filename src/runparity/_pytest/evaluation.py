@@ -18,10 +18,10 @@ from runparity._cases.suites import Row
 from runparity._engine.outcome import Outcome
 from runparity._pytest.collection import Collection
 from runparity._pytest.nodes import CellItem
-from runparity._pytest.resume import planned
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
 from runparity._runs.defects.naming import name_defects
+from runparity._runs.journal import planned
 from runparity._terminal.failure import explain_failure
 from runparity._workers.attempt import BUDGET_SPENT, Failure
 from runparity._workers.guard import Guard, Lost

@@ -18,11 +18,11 @@ from runparity._base.errors import UsageError
 from runparity._base.files import DiskFull, full_disk, tells_of_full_disk
 from runparity._pytest.batches import split_cell_id
 from runparity._pytest.nodes import CellItem
-from runparity._pytest.resume import NOT_RUN, drop_cells, planned, void_superseded_cells
+from runparity._pytest.resume import drop_cells, void_superseded_cells
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import other_releases
 from runparity._runs.defects.naming import name_defects
-from runparity._runs.journal import Journal, now
+from runparity._runs.journal import NOT_RUN, Journal, now, planned
 from runparity._runs.output import Output
 from runparity._runs.store import save_run, write_reports
 from runparity._setup.settings import PER_CALL

@@ -13,6 +13,7 @@ from runparity._base.text import counted
 from runparity._cases.suites import Row, find_rows
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline, Scope
+from runparity._runs.journal import planned
 from runparity._runs.secrets import slow_digest
 from runparity._workers.attempt import Failure
 from runparity._workers.code_digest import harness_digest
@@ -20,15 +21,8 @@ from runparity._workers.environments import environment_of
 from runparity._workers.guard import Guard
 from runparity._workers.pool import Pool
 
-NOT_RUN = "not run"
 _OWN_NOTE = re.compile(r"[\d,]+ (earlier result|cell)s? dropped")
 _LIMITS = ("cell_timeout", "memory_limit")
-
-
-def planned(row: str, runner: str) -> Cell:
-    case, _, dtype = row.partition("/")[2].rpartition("-")
-    fields = {"case": case, "dtype": dtype, "runner": runner, "message": NOT_RUN}
-    return Cell.model_validate({"id": f"{row}-{runner}", "status": "incomplete", **fields})
 
 
 def void_stale_cells(run: Run, settings: Settings, pool: Pool, is_remote: bool) -> None:

@@ -13,7 +13,7 @@ from runparity._runs.baselines.baseline import read_baselines
 from runparity._runs.defects.catalogue import Catalogue
 from runparity._setup.config import load_config
 from runparity._setup.options import RunOptions
-from runparity._setup.runners import require_available, resolve_runners
+from runparity._setup.runners import choose_runners
 from runparity._setup.settings import baseline_paths, engine_settings, stored_options
 from runparity._workers.pool import Pool
 from runparity._workers.specs import RunnerSpec
@@ -61,13 +61,11 @@ def resumed_options(options: RunOptions, earlier: Run, has_paths: bool) -> RunOp
 
 def settle(options: RunOptions, pool: Pool, is_remote: bool) -> Settings:
     config = load_config(options.config)
-    defaults = [str(config.path(r)) if ".py:" in r else r for r in config.default_runners]
-    runners = resolve_runners(options.runner or defaults, config, pool, options.newest)
-    may_pack = True
-    if options.runner and not is_remote:
-        for spec in runners:
-            require_available(spec, pool)
-        may_pack = any(pool.describe(spec).packs for spec in runners)
+    runners = choose_runners(
+        options.runner, config, pool, newest=options.newest, is_remote=is_remote
+    )
+    is_known = options.runner and not is_remote
+    may_pack = not is_known or any(pool.describe(spec).packs for spec in runners)
     return Settings(
         options=options,
         paths={name: str(Path(name).absolute()) for name in options.suite if Path(name).exists()},

@@ -10,7 +10,14 @@ from runparity._api.vocabulary import Record
 from runparity._base.errors import UsageError
 from runparity._base.files import write_atomically
 
+NOT_RUN = "not run"
 JOURNAL_FILE = "journal.jsonl"
+
+
+def planned(row: str, runner: str) -> Cell:
+    case, _, dtype = row.partition("/")[2].rpartition("-")
+    fields = {"case": case, "dtype": dtype, "runner": runner, "message": NOT_RUN}
+    return Cell.model_validate({"id": f"{row}-{runner}", "status": "incomplete", **fields})
 
 
 def now() -> str:

@@ -12,9 +12,7 @@ from runparity._base.files import sha256_of
 _MAX_PROBLEM = 300
 
 
-def inspect(
-    runner: Runner, path: str, weights: str | None, method: str | None, hashes: bool
-) -> dict[str, Any]:
+def inspect(runner: Runner, path: str, weights: str | None, method: str | None) -> dict[str, Any]:
     artifact = Artifact(Path(path), Path(weights) if weights else None, method)
     if artifact.path.suffix.lower() not in runner.formats:
         takes = f"takes {', '.join(runner.formats)}" if runner.formats else "takes no artifacts"
@@ -32,7 +30,7 @@ def inspect(
     if artifact.weights and not contents.weights:
         raise Misfit(f"it reads no separate weights. Leave out {artifact.weights.name}.")
     paths = [file for file in (artifact.path, contents.weights, *contents.more_weights) if file]
-    files = [_stamp(path, hashes) for path in paths]
+    files = list(map(_stamp, paths))
     return {**contents._asdict(), "files": files, "marks": _marks(paths)}
 
 
@@ -50,13 +48,13 @@ def _marks(paths: list[Path]) -> str:
     return repr([(each.st_ino, each.st_size, each.st_ctime_ns) for each in facts])
 
 
-def _stamp(path: Path, hashes: bool) -> dict[str, Any]:
+def _stamp(path: Path) -> dict[str, Any]:
     """A folder's digest is that of the lines which sha256sum prints for its files, in order."""
-    files, digest = _files(path), ""
-    if hashes and path.is_dir():
+    files = _files(path)
+    if path.is_dir():
         listing = "".join(f"{sha256_of(file)}  {name}\n" for name, file in files.items())
         digest = hashlib.sha256(listing.encode()).hexdigest()
-    elif hashes:
+    else:
         digest = sha256_of(path)
     size = sum(file.stat().st_size for file in files.values())
     return {"path": str(path), "sha256": digest, "size": size}

@@ -57,6 +57,7 @@ class FuzzSource(Table):
 class Config(Table):
     default_suites: Names = Field(default_factory=list)
     default_runners: Names = Field(default_factory=list)
+    further_runners: Names = Field(default_factory=list)
     optional_suites: Names = Field(default_factory=list)
     optional_tags: Names = Field(default_factory=list)
     fuzz_from: dict[str, FuzzSource] = Field(default_factory=dict)
@@ -71,6 +72,12 @@ class Config(Table):
     )
     devices: dict[str, DeviceTable] = Field(default_factory=dict)
     _folder: Path = Path()
+    _names_runners: bool = False
+
+    @property
+    def names_runners(self) -> bool:
+        """Whether `default_runners` is the user's own choice."""
+        return self._names_runners
 
     def path(self, written: str) -> Path:
         """Paths in the file are relative to the file."""
@@ -92,6 +99,7 @@ def load_config(path: str | None = None) -> Config:
     defaults = {key: value for key, value in shipped.items() if key not in given}
     config = validate(Config, {**defaults, **written}, file)
     config._folder = (file.parent if file else Path()).absolute()
+    config._names_runners = "default_runners" in given
     return config
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,27 @@ def resolve_runners(
                 f"{other.selector} and {spec.selector} are both named {spec.name!r}. Rename one."
             )
     return list(specs.values())
+
+
+def choose_runners(
+    named: Sequence[str], config: Config, pool: Pool, *, newest: bool, is_remote: bool = False
+) -> list[RunnerSpec]:
+    """Those named, which must be there. Otherwise the configured ones, or the installed ones."""
+    defaults = [str(config.path(r)) if ".py:" in r else r for r in config.default_runners]
+    if not (named or config.names_runners or is_remote or newest):
+        defaults = (
+            _installed(defaults, config, pool)
+            or _installed(config.further_runners, config, pool)
+            or defaults
+        )
+    runners = resolve_runners(named or defaults, config, pool, newest)
+    for spec in runners if named and not is_remote else ():
+        require_available(spec, pool)
+    return runners
+
+
+def _installed(names: Sequence[str], config: Config, pool: Pool) -> list[str]:
+    return [n for n in names if not pool.describe(locate_runner(n, config)[0]).unavailable]
 
 
 def resolve_runner(selector: str, config: Config, pool: Pool) -> RunnerSpec:

@@ -23,7 +23,9 @@ def agreement_lines(cell: Cell) -> Iterator[str]:
         yield from textwrap.wrap(f"KL by token: {steps}", _WIDTH, subsequent_indent="  ")
     doubted = {gate.requirement for gate in cell.unmeasured_gates}
     for against, whom in _AGAINST.items():
-        if figures := [figure for figure in cell.agreement if figure.against == against]:
+        if figures := [
+            figure for figure in cell.agreement if figure.against == against and figure.is_telling
+        ]:
             samples = counted(max(figure.samples for figure in figures), "sample")
             if (count := max(figure.predictions for figure in figures)) > figures[0].samples:
                 samples = f"{counted(count, 'prediction')} from {samples}"

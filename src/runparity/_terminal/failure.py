@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
+from runparity._api.answers import OWN_MODEL
 from runparity._api.records import Cell, Run, VectorResult
 from runparity._base.text import printable
 from runparity._terminal.accuracy import accuracy_lines
@@ -17,7 +18,9 @@ _NO_FAILURE = ("pass", "inconclusive", "skipped")
 
 
 def explain_failure(cell: Cell, run: Run, folder: Path | None = None) -> str:
-    body = "\n".join(_lines(cell, run, folder))
+    defect = run.defects_by_cell().get(cell.id)
+    lines = [f"defect: {defect.label(cell.id)}"] if defect else []
+    body = "\n".join([*lines, *failure_lines(cell, run, folder), f"rerun: {run.command(cell)}"])
     return printable(f"{cell.id}: {_verdict(cell)}\n{textwrap.indent(body, '  ')}")
 
 
@@ -27,16 +30,15 @@ def _verdict(result: Cell | VectorResult) -> str:
     return f"{result.status} at {result.stage}" if result.stage else result.status
 
 
-def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
+def failure_lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
     worst = cell.worst_vector
-    if defect := run.defects_by_cell().get(cell.id):
-        yield f"defect: {defect.label(cell.id)}"
     failed = [vector for vector in cell.vectors if vector.status not in _NO_FAILURE]
     if worst is not None and cell.stage in ("load", "run", "compare"):
-        yield f"vector {worst.name!r}{'' if worst.step is None else f', step {worst.step}'}"
+        noun = "sample" if OWN_MODEL in cell.tags else "vector"
+        yield f"{noun} {worst.name!r}{'' if worst.step is None else f', step {worst.step}'}"
     message = cell.message.splitlines()
     yield from (line[:_MAX_LINE] for line in message[:_MAX_MESSAGE_LINES])
-    if worst is not None:
+    if worst is not None and OWN_MODEL not in cell.tags:
         yield from _element(worst)
     if others := [v for v in failed if v is not worst and cell.stage in ("run", "compare")]:
         named = ", ".join(
@@ -45,7 +47,7 @@ def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
         )
         more = len(others) - _MAX_NAMED
         yield f"also failed: {named}" + f", and {more:,} more" * (more > 0)
-    causes = dict.fromkeys(vector.hypothesis for vector in cell.vectors if cell.fit)
+    causes = dict.fromkeys(vector.hypothesis for vector in cell.vectors if cell.task)
     yield from (f"cause: {cause}" for cause in causes if cause and cause not in cell.message)
     yield from file_lines(cell)
     yield from accuracy_lines(cell)
@@ -67,7 +69,6 @@ def _lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
     yield from promotion_lines(cell)
     if cell.log and folder is not None:
         yield f"log:   {folder / cell.log}"
-    yield f"rerun: {run.command(cell)}"
 
 
 def _element(vector: VectorResult) -> Iterator[str]:

@@ -12,6 +12,7 @@ from runparity._base.text import counted, printable
 from runparity._runs.gates import unmet_gates_of
 from runparity._terminal.accuracy import accuracy_lines, layer_table
 from runparity._terminal.agreement import agreement_lines, promotion_lines
+from runparity._terminal.answer import answer_lines
 from runparity._terminal.failure import explain_failure
 from runparity._terminal.files import file_lines
 from runparity._terminal.matrix import draw_matrix
@@ -25,6 +26,12 @@ _MAX_DETAILED_TASKS = 15
 
 
 def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
+    written = Text(printable(f"Written to {folder}: results.json, matrix.html, matrix.md"))
+    if run.is_check:
+        yield from answer_lines(run, folder, details)
+        yield from (Text(printable(line)) for line in _remarks(run, shlex.quote(str(folder))))
+        yield written
+        return
     unexpected = [cell for cell in run.cells if cell.unexpected]
     unexpected += [cell for cell in run.cells if cell.undecided]
     for cell in unexpected[:_MAX_EXPLAINED] if details else []:
@@ -48,7 +55,7 @@ def summarise(run: Run, folder: Path, details: bool = True) -> Iterator[Text]:
     yield Text()
     yield from (Text(printable(line)) for line in _remarks(run, shlex.quote(str(folder))))
     yield Text(_tally(run), "bold red" if unexpected else "bold")
-    yield Text(printable(f"Written to {folder}: results.json, matrix.html, matrix.md"))
+    yield written
 
 
 def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Text]:
@@ -56,7 +63,9 @@ def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Tex
         [] if is_explained else [*file_lines(cell), *accuracy_lines(cell), *agreement_lines(cell)]
     )
     lines += [f"cost: {cell.cost}"] if cell.cost and lines else []
-    lines += [f"note: {note}" for note in cell.notes] if lines and cell.task else []
+    lines += (
+        [f"note: {note}" for note in (*cell.doubts, *cell.notes)] if lines and cell.task else []
+    )
     lines += [] if is_explained else promotion_lines(cell)
     free = [v for v in cell.vectors if v.drift and not (v.generation or is_explained)]
     drifts = [f"vector {vector.name!r}: {vector.drift}" for vector in free]
@@ -79,7 +88,7 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
             yield f"{counted(count, 'cell')} {status}: {reason}"
         if cells and status == "incomplete":
             yield f"To finish: runparity run --resume --out {folder}"
-    if run.cells and not any(cell.has_verdict for cell in run.cells):
+    if run.cells and not any(cell.has_verdict or cell.quantised for cell in run.cells):
         yield "No cell got a verdict."
         if any(cell.status == "compiled" for cell in run.cells) and not run.selection.get(
             "allow_compiled"
@@ -102,6 +111,8 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
     fixed = [cell.id for cell in run.cells if cell.baseline == "fixed"]
     yield from _listed("Fixed, but still in the baseline", fixed)
     yield from _listed("Stale baseline entries, for no cell", run.stale_baseline_entries)
+    if run.is_check:
+        return
     if run.defects:
         new = sum(defect.is_new for defect in run.defects)
         found = counted(len(run.defects), "defect") + f", {new:,} of them new" * bool(new)

@@ -196,6 +196,11 @@ class Guard(Generic[Request, Reply]):
             os._exit(status)
 
 
+def forget_fatal_jobs() -> None:
+    """For a process that goes on to other jobs, which may have the same names."""
+    _fatal.clear()
+
+
 def guarded(work: Callable[[], Reply]) -> Reply:
     """One call in a child."""
     guard = Guard[None, Reply](lambda: contextlib.nullcontext(lambda _: work()))

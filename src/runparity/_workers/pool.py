@@ -10,8 +10,8 @@ root, for one Python environment
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +28,13 @@ _WARM: list[_Request] = [("warm", {})]
 
 
 class Pool:
-    def __init__(self, *, hashes_artifacts: bool = True) -> None:
-        """A pool that only looks into users' files can spare their digests."""
-        self._hashes = hashes_artifacts
+    def __init__(self) -> None:
         self._roots: dict[tuple[str | None, tuple[str, ...]], Worker] = {}
         self._parents: dict[tuple[int, str], Worker] = {}
         self._abandoned: list[Worker] = []
         self._descriptions: dict[str, Description] = {}
+        # In a forked child: the workers that stay its parent's.
+        self._borrowed: list[Worker] = []
 
     def describe(self, spec: RunnerSpec) -> Description:
         """Ask a runner about itself, in a process of its own."""
@@ -45,9 +45,12 @@ class Pool:
 
     def describe_afresh(self, spec: RunnerSpec) -> Description:
         attempt = Attempt(STARTUP_SECONDS)
-        artifact = spec.artifact and {**spec.artifact.model_dump(), "hashes": self._hashes}
+        artifact = spec.artifact and spec.artifact.model_dump()
         try:
-            with _new(self._root(spec), [_opening(spec)], attempt) as worker:
+            # Reading a file often needs torch, and running it always does.
+            root = self._root(spec)
+            parent = self._parent(root, _WARM, attempt) if artifact and CAN_FORK else root
+            with _new(parent, [_opening(spec)], attempt) as worker:
                 described = worker.ask(attempt, "describe", artifact=artifact).message
                 worker.retire()
         except Failure as failure:
@@ -93,6 +96,22 @@ class Pool:
         if CAN_FORK and described.preloads and not described.unavailable:
             self._begin(self._begin(self._root(spec), _WARM), _runtime(spec))
 
+    def make_ready(self, spec: RunnerSpec) -> None:
+        """Start all that the runner's workers branch from, and wait until it is idle."""
+        described = self.describe(spec)
+        if CAN_FORK and not described.unavailable:
+            attempt = Attempt(STARTUP_SECONDS)
+            with contextlib.suppress(Failure):  # The runner's first cell will meet it, and say so.
+                self.start(spec, described.preloads, attempt, compiles=not spec.artifact).kill()
+
+    def forget_files(self) -> None:
+        """They may have been built again."""
+        self._descriptions = {k: d for k, d in self._descriptions.items() if not d.artifact}
+
+    def borrow(self) -> None:
+        """In a child that has just been forked: `close` is to spare the workers so far."""
+        self._borrowed = [*self._parents.values(), *self._roots.values()]
+
     def abandon(self) -> None:
         """Leave the workers to a child that has just been forked."""
         for worker in [*self._parents.values(), *self._roots.values()]:
@@ -106,7 +125,8 @@ class Pool:
 
     def close(self) -> None:
         for worker in [*reversed(self._parents.values()), *self._roots.values()]:
-            worker.kill()
+            if worker not in self._borrowed:
+                worker.kill()
         while self._abandoned:
             self._abandoned.pop().wait()
         self._parents.clear()
@@ -141,7 +161,7 @@ def _runtime(spec: RunnerSpec) -> list[_Request]:
     return [_opening(spec), ("preload_runtime", {})]
 
 
-@contextmanager
+@contextlib.contextmanager
 def _new(parent: Worker, steps: list[_Request], attempt: Attempt) -> Iterator[Worker]:
     worker = parent.branch()
     try:

@@ -1,20 +1,24 @@
 """`runparity check`."""
 
-from pathlib import Path
+import contextlib
+import signal
 from typing import Any
 
 import click
 
 from runparity._base.errors import UsageError
-from runparity._base.text import printable
 from runparity._cli.options import pytest_options, run_options
+from runparity._setup.options import OPTIONS, RunOptions
 
-CELL_TIMEOUT = 1800.0
-_TOKENS, _MOST_TOKENS = 32, 1024
 _HELP = {
+    "runner": "A runtime: NAME, NAME@VERSION or FILE.py:Class. Default: those installed.",
     "dtype": "Cast the model and its inputs to this floating dtype; native leaves them as saved.",
-    "cell_timeout": f"A cell's deadline. Default: {CELL_TIMEOUT:g}.",
+    "cell_timeout": "The deadline of one runtime. Default: 1800.",
+    "layers": "Also judge each layer by itself, even if the whole passes.",
 }
+_FIRST = ("runner", "dtype", "layers", "out", "overwrite")
+# With any of these, pytest runs the cells.
+_FOR_PYTEST = ("resume", "shard", "time_budget", "op", "case", "tag")
 
 
 @click.command()
@@ -23,15 +27,8 @@ _HELP = {
     "--artifact",
     metavar="FILE[,WEIGHTS][:METHOD]",
     multiple=True,
-    help="Run this very file, such as a .onnx or .pte, and compile nothing.",
-)
-@click.option(
-    "--map",
-    "mapping",
-    metavar="NAME=OWN",
-    multiple=True,
-    help="Say which of the model's tensors the file's NAME is, where names and shapes do not tell. "
-    "OWN may end in :nhwc, or be a number for an input, or nothing for an output to leave out.",
+    help="Run this very file, and compile nothing: .onnx, .pte, .tflite, .xml, .mlpackage, "
+    ".aimodel, .vmfb, or TVM's .so or .dylib.",
 )
 @click.option(
     "--inputs",
@@ -48,86 +45,67 @@ _HELP = {
     help='Also fail unless this holds, as in "top1>=0.99" or "min(cosine)>=0.98". Figures: top1, '
     "top5, cosine, kl, snr, boxes.",
 )
+@run_options(*_FIRST, **_HELP)
+@click.option(
+    "--map",
+    "mapping",
+    metavar="NAME=OWN",
+    multiple=True,
+    help="Say which of the model's tensors the file's NAME is, where names and shapes do not tell. "
+    "OWN may end in :nhwc, or be a number for an input, or nothing for an output to leave out.",
+)
 @click.option("--prompt", metavar="TEXT", help="Let a language model from hf:NAME continue this.")
 @click.option(
     "--generate",
     metavar="N",
-    type=click.IntRange(1, _MOST_TOKENS),
-    help=f"How many tokens to write, for --prompt or an encoder's --inputs. Default: {_TOKENS}.",
+    type=int,
+    help="How many tokens to write, for --prompt or an encoder's --inputs. Default: 32.",
 )
-@run_options(**_HELP)
+@click.option(
+    "--keep", metavar="DIR", help="Keep the files that the runtimes build, in this folder."
+)
+@run_options(*(option.name for option in OPTIONS if option.name not in (*_FIRST, "suite")), **_HELP)
 @pytest_options
 def command(
     model: str,
     artifact: tuple[str, ...],
-    mapping: tuple[str, ...],
     inputs: tuple[str, ...],
     require: tuple[str, ...],
+    mapping: tuple[str, ...],
     prompt: str | None,
     generate: int | None,
+    keep: str | None,
     **given: Any,
 ) -> None:
-    """Run your own model on runners, and write the matrix.
+    """Say whether your model, or a file made from it, computes what PyTorch computes.
 
     MODEL is FILE.pt2, FILE.py:function or hf:NAME (a name on the Hugging Face hub, or a folder).
-    A .py, a .pt2 and an artifact run code, so give only those that you trust. The other options
-    and the exit status are those of `runparity run`.
+    A .py, a .pt2 and an artifact run code, so give only those that you trust. The options after
+    --keep, and the exit status, are those of `runparity run`.
     """
-    from runparity._api.tasks import Requirement
-    from runparity._check.artifact_columns import artifact_columns, batch_size
-    from runparity._check.case_file import case_text, placed, require_room
-    from runparity._check.request import Request, parts_among
+    from runparity._api.status import INCOMPLETE, exit_status
+    from runparity._check.planning import Wish, plan_check
+    from runparity._check.running import run_check, tried
     from runparity._check.source import parse_source
-    from runparity._cli.session import PytestOptions, run_session
-    from runparity._runs.output import Output
-    from runparity._setup.config import load_config
-    from runparity._setup.options import RunOptions
-    from runparity._setup.runners import locate_runner
+    from runparity._cli.pytest_options import PytestOptions
+    from runparity._terminal.check_display import CheckDisplay
+    from runparity._workers.pool import Pool
 
     extras, options = PytestOptions.take(given), RunOptions(**given)
-    source, config, output = parse_source(model), load_config(options.config), Output(options)
-    # What is quick to refuse comes before the model loads.
-    extras.as_arguments()
-    gates = [str(Requirement.parse(each)) for written in require for each in written.split(",")]
-    for selector in options.runner:
-        locate_runner(selector, config)
-    stored = output.earlier.selection if output.earlier else {}
-    options.dtype = source.dtypes(options.dtype or stored.get("dtype", []))
-    options.cell_timeout = (
-        options.cell_timeout or stored.get("cell_timeout") or config.cell_timeout or CELL_TIMEOUT
-    )
-    files = [str(Path(file).expanduser().absolute()) for file in inputs]
-    if mapping and not (artifact and all("=" in each for each in mapping)):
-        raise UsageError("--map goes with --artifact, and is written as NAME=OWN.")
-    pairs = (each.partition("=") for each in mapping)
-    request = Request(source, files, gates, mapping={a.strip(): b.strip() for a, _, b in pairs})
-    if prompt is not None or generate:
-        if source.kind != "hub":
-            raise UsageError("generation takes hf:NAME.")
-        if not (prompt or inputs):
-            raise UsageError('there is nothing to generate from. Give --prompt "TEXT".')
-        from runparity._check.generation import parts_of
+    source, needs_pytest = parse_source(model), bool(extras.as_arguments())
+    if not all("=" in each for each in mapping):
+        raise UsageError("--map is written as NAME=OWN, as in --map images=pixel_values.")
+    names = {a.strip(): b.strip() for a, _, b in (each.partition("=") for each in mapping)}
+    wish = Wish(source, inputs, artifact, require, names, prompt, generate, keep)
+    with contextlib.closing(Pool()) as pool, CheckDisplay() as display:
+        plan = plan_check(wish, options, pool)
+        if needs_pytest or any(getattr(options, name) for name in _FOR_PYTEST):
+            from runparity._cli.session import run_session
 
-        request.prompt, request.generate = prompt or "", generate or _TOKENS
-        request.parts = parts_of(source.place)
-    columns = artifact_columns(artifact, options.runner, config) if artifact else {}
-    if columns:
-        options.runner = list(columns)
-        found = list(columns.values())
-        request.files = [each.as_described() for each in found]
-        request.batch = max(map(batch_size, found)) if inputs else 0
-        request.parts = [p for p in request.parts if request.files_of(p)] or parts_among(found)
-    text = case_text(request, options.dtype)
-    if options.out or options.resume:
-        require_room(output, text)
-    if output.earlier is None:
-        click.echo(f"Loading and exporting {source.name} ...", err=True)
-        from runparity._check.dry_run import try_model
-
-        seconds = max(options.cell_timeout, CELL_TIMEOUT)
-        lines = [line for dtype in options.dtype for line in try_model(request, dtype, seconds)]
-        for line in dict.fromkeys(lines):
-            click.echo(printable(line), err=True)
-    with placed(options, text) as settled:
-        status = run_session(settled, extras)
-    raise SystemExit(status)
+            with tried(plan, pool, display) as settled:
+                raise SystemExit(run_session(settled, extras))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            raise SystemExit(exit_status(run_check(plan, pool, display, writes=True)))
+        except KeyboardInterrupt:
+            raise SystemExit(INCOMPLETE) from None

@@ -36,7 +36,7 @@ def command(
     gave no answer.
     """
     from runparity._base.errors import UsageError
-    from runparity._cli.session import PytestOptions
+    from runparity._cli.pytest_options import PytestOptions
     from runparity._fuzz.session import fuzz, gateway_specs
     from runparity._setup.options import RunOptions
 

@@ -20,7 +20,8 @@ def command(suites: tuple[str, ...], **given: Any) -> None:
     is incomplete or inconclusive, or none got one.
     """
     from runparity._base.errors import UsageError
-    from runparity._cli.session import PytestOptions, run_session
+    from runparity._cli.pytest_options import PytestOptions
+    from runparity._cli.session import run_session
     from runparity._runs.output import Output, holds_run
     from runparity._setup.config import load_config
     from runparity._setup.options import RunOptions
