@@ -12,6 +12,8 @@ const ratiosInWords = (accuracy, ratios = RATIOS) =>
   ratios.map(({ name, field }) => `${name} ${decibels(accuracy[field], " dB")}`).join(", ");
 const stepsInWords = (steps) => `${figure(steps)} ${Number(steps) === 1 ? "step" : "steps"}`;
 
+const COSTLIEST_NAMED = 3;
+
 // Lines break after the dots of a long name.
 const layerName = (name) =>
   h(
@@ -42,8 +44,9 @@ function nearness({ accuracy }) {
   return say(`${delivered > reference ? "nearer" : "further from"} the float model`, "than");
 }
 
-function beginning({ layers, status }) {
+function beginning({ layers, status, inside }) {
   if (layers.length === 0) return null;
+  const whose = inside ? "the file's" : "PyTorch's";
   const wrong = layers.filter((layer) => layer.status === "mismatch");
   const share = (count) => `${thousands(count)} of ${counted(layers.length, "layer")}`;
   if (wrong.length > 0) {
@@ -51,16 +54,41 @@ function beginning({ layers, status }) {
     const lead = status === "mismatch" ? "The difference" : "On another vector, a difference";
     return [
       [`${lead} `, h("b", {}, "begins in layer ", layerName(wrong[0].name)), ". "],
-      `On PyTorch's own inputs, ${share(wrong.length)} ${wrong.length === 1 ? "is" : "are"} wrong.`,
+      `On ${whose} own inputs, ${share(wrong.length)} ${wrong.length === 1 ? "is" : "are"} wrong.`,
     ];
   }
   const passed = layers.filter((layer) => layer.status === "pass").length;
-  const isBetween = status === "mismatch" && passed === layers.length;
+  const isBetween = status === "mismatch" && passed === layers.length && !inside;
   return [
     h("b", {}, passed === layers.length ? "No layer is wrong" : "No layer is shown to be wrong"),
-    ` on PyTorch's own inputs: ${share(passed)} ${passed === 1 ? "passes" : "pass"}.`,
+    ` on ${whose} own inputs: ${share(passed)} ${passed === 1 ? "passes" : "pass"}.`,
     isBetween && " Suspect what lies between them: fusion, memory or state.",
   ];
+}
+
+function costliest({ layers }) {
+  const costly = layers
+    .filter((layer) => Number.isFinite(ratio(layer.cost_db)))
+    .sort((one, other) => one.cost_db - other.cost_db)
+    .slice(0, COSTLIEST_NAMED);
+  const named = ({ name, cost_db: cost }, at) => [
+    at > 0 && ", ",
+    layerName(name),
+    ` (${decibels(cost, " dB")})`,
+  ];
+  if (costly.length === 0) return null;
+  return ["These ", h("b", {}, "cost the output most"), ", each by itself: ", costly.map(named), "."];
+}
+
+function pairing({ inside }) {
+  if (!inside) return null;
+  const count = `${thousands(inside.paired)} of ${thousands(inside.total)}`;
+  const both = `${decibels(inside.plain_db, " dB")} plain, ${decibels(inside.tapped_db, " dB")} tapped`;
+  const change = {
+    cures: ` Its error vanishes when its inner tensors are exposed (${both}): suspect the runtime's fusion of operators, or its reuse of buffers.`,
+    spoils: ` Exposing its inner tensors makes it worse (${both}), so no layer is blamed.`,
+  }[inside.tapping];
+  return [h("b", {}, count), " products, convolutions and norms were found in the file.", change];
 }
 
 function largestStep({ max_steps: steps, layer }) {
@@ -95,6 +123,7 @@ function ratioTiles(accuracy) {
 function accuracyPart(cell, vector) {
   if (!vector || !(hasRatios(vector.accuracy) || cell.layers.length > 0)) return null;
   const findings = [agreement(vector), nearness(vector), beginning(cell), largestStep(vector)];
+  findings.push(pairing(cell), costliest(cell));
   return h(
     "section",
     { "aria-label": "Accuracy" },

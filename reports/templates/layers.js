@@ -4,13 +4,15 @@ const SIDES = [
   { side: "own", heading: "Own error, dB", means: "on PyTorch's inputs to the layer" },
   { side: "total", heading: "Total error, dB", means: "with what the layer inherits" },
 ];
+const NODES_NAMED = 6;
 const LAYERS_WITHOUT_FILTER = 12;
 
 // Only those that have figures: a float32 model has no cost of quantising.
-function measuredSides(layers) {
+function measuredSides(layers, inside) {
   const isMeasured = (side, field) => layers.some((layer) => ratio(layer[side][field]) !== null);
   return SIDES.map((each) => ({
     ...each,
+    means: inside ? each.means.replace("PyTorch's", "the file's") : each.means,
     ratios: RATIOS.filter(({ field }) => isMeasured(each.side, field)),
   })).filter(({ ratios }) => ratios.length > 0);
 }
@@ -80,6 +82,7 @@ function shareInWords(layer) {
 function layerTable(layers, sides) {
   const verdictColumns = [
     ["Allowance used", shareInWords],
+    ["Costs, dB", (layer) => isGiven(layer.cost_db) && decibels(layer.cost_db)],
     ["Steps", (layer) => isGiven(layer.max_steps) && figure(layer.max_steps)],
   ].filter(([, written]) => layers.some(written));
   const names = shortNames(layers);
@@ -160,6 +163,7 @@ function layerDetail(layer) {
   const about = distinct([
     layer.module,
     layer.ops.length > 0 && `operators: ${layer.ops.join(", ")}`,
+    layer.nodes?.length > 0 && `in the file: ${layer.nodes.slice(-NODES_NAMED).join(", ")}`,
     share && `allowance used: ${share}`,
     isGiven(layer.max_steps) && stepsInWords(layer.max_steps),
   ]);
@@ -170,9 +174,9 @@ function layerDetail(layer) {
   ];
 }
 
-function layersPart({ layers, layers_vector: vector }) {
+function layersPart({ layers, layers_vector: vector, inside }) {
   if (layers.length === 0) return null;
-  const sides = measuredSides(layers);
+  const sides = measuredSides(layers, inside);
   const on = vector ? `, on vector ${vector}` : "";
   const { box, rows } = layerTable(layers, sides);
   const filter = layerFilter(layers, rows);

@@ -8,7 +8,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Runner, UsageError, kit
+from runparity import Artifact, Contents, InnerTensor, Runner, UsageError, kit
 
 if TYPE_CHECKING:
     import torch
@@ -95,6 +95,16 @@ class OnnxRuntimeCpu(Runner):
             (folder / UNOPTIMISED).touch()
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        return self._open(folder / _MODEL)
+
+    def tap(
+        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
+    ) -> Sequence[torch.Tensor]:
+        from ._tap import tap
+
+        return tap(folder / _MODEL, self._open, inputs, keep)
+
+    def _open(self, file: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._session import instance, open_session
 
-        return instance(open_session(folder / _MODEL, self.provider, self.provider_options))
+        return instance(open_session(file, self.provider, self.provider_options))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from runparity._api.artifacts import Artifact, Contents, Misfit, Port
 from runparity._api.cases import Case, Previous, Vector, case
 from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Pass, Runner, Unsupported
+from runparity._api.taps import Grid, InnerTensor
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
@@ -42,7 +43,9 @@ __all__ = [
     "Drift",
     "Environment",
     "Expected",
+    "Grid",
     "History",
+    "InnerTensor",
     "Layer",
     "LoweredOp",
     "Misfit",

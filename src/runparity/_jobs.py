@@ -12,6 +12,7 @@ from runparity._engine.job import Job
 from runparity._engine.oracle import Oracle
 from runparity._files.evaluator import evaluator_for
 from runparity._files.mistakes import Mistakes
+from runparity._inside.analysis import FileLayers
 from runparity._models.accuracy import AccuracyAnalysis
 from runparity._models.cost import CostAnalysis
 from runparity._models.float32_advice import Float32Advice
@@ -41,6 +42,7 @@ def job_for(
         FreeRunning,
         Mistakes,
         functools.partial(Layers, is_asked=layers, places_failures=places_failures),
+        functools.partial(FileLayers, is_asked=layers, places_failures=places_failures),
         TaskFigures,
         AccuracyAnalysis,
         Hypotheses,

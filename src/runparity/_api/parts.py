@@ -1,7 +1,7 @@
 """What each analysis stores in a vector or a cell. They inherit these fields."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -35,7 +35,7 @@ class Accuracy(Record):
 
 
 class Layer(Record):
-    """The verdict on one part of a model, given PyTorch's own inputs."""
+    """The verdict on one part of a model, given PyTorch's own inputs, or else its file's."""
 
     name: str
     module: str = Field(default="", description="The class of its module.")
@@ -47,6 +47,37 @@ class Layer(Record):
     max_steps: Figure | None = None
     own: Accuracy = Field(default_factory=Accuracy, description="On the reference's inputs.")
     total: Accuracy = Field(default_factory=Accuracy, description="With what it inherits.")
+    modules: list[str] = Field(default_factory=list, description="In a file: all that it covers.")
+    nodes: list[str] = Field(default_factory=list, description="The file's names for it.")
+    fault: str = Field(default="", description="One with which PyTorch gives the file's answer.")
+    cost_db: Figure | None = Field(
+        default=None, description="Of the model's worst output, if only this layer erred."
+    )
+
+
+class Inside(Record):
+    """A look inside a user's own file, on one sample. The figures are of its worst output."""
+
+    paired: int = Field(description="Products, convolutions and norms that were found in it.")
+    total: int = Field(description="Those that the model has.")
+    plain_db: Figure
+    tapped_db: Figure = Field(description="With its inner tensors exposed.")
+    tapping: Literal["same", "cures", "spoils"] = Field(
+        default="same", description="What exposing them does to its answer."
+    )
+
+    @property
+    def change(self) -> str:
+        figures = f"({self.plain_db:.0f} dB plain, {self.tapped_db:.0f} dB tapped)"
+        return {
+            "same": "",
+            "cures": f"its error vanishes when its inner tensors are exposed {figures}: suspect "
+            "the runtime's fusion of operators, or its reuse of buffers",
+            "spoils": f"exposing its inner tensors makes it worse {figures}, so no layer is blamed",
+        }[self.tapping]
+
+    def __str__(self) -> str:
+        return f"{self.paired:,} of {self.total:,} products, convolutions and norms were paired"
 
 
 class Drift(Record):
@@ -132,6 +163,7 @@ class VectorParts(SamplePart, HypothesisPart, SequencePart, AccuracyPart):
 class LayersPart(Record):
     layers: list[Layer] = Field(default_factory=list, description="If they were judged apart.")
     layers_vector: str = Field(default="", description="The one that their figures are from.")
+    inside: Inside | None = Field(default=None, description="If they are those of a user's file.")
 
 
 class TaskPart(Record):

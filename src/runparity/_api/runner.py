@@ -12,6 +12,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from runparity._api.artifacts import Artifact, Contents
+from runparity._api.taps import InnerTensor
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
@@ -140,6 +141,16 @@ class Runner:
 
         Its instance then takes and gives the file's own tensors, as `inspect` listed them.
         `program` has the model's inputs, outputs and state, but perhaps not its operators.
+        """
+        raise NotImplementedError
+
+    def tap(
+        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
+    ) -> Sequence[torch.Tensor]:
+        """Make one call of the file that `adopt` put into folder, as a fresh instance would.
+
+        Give `keep` its inputs and the result of each operator, each after those that it reads.
+        Return its outputs. Raise CannotExecute if this file does not show them.
         """
         raise NotImplementedError
 

@@ -55,12 +55,11 @@ class Layers(Analysis):
 
     def conclude(self, outcome: Outcome) -> Addition | None:
         cell = outcome.cell
-        if not self._is_wanted(cell):
+        # Layers that runparity compiled would say nothing of a user's own file.
+        if self.bench.column.spec.artifact or not self._is_wanted(cell):
             return None
         if not _has_layers(self.subject):
             return Addition(notes=["it is too small to have layers"]) if self._is_asked else None
-        if self.bench.column.spec.artifact:
-            return Addition(notes=_notes_on_a_file(cell))
         try:
             return self._judge(cell)
         except Failure as failure:
@@ -102,17 +101,3 @@ class Layers(Analysis):
 
 def _has_layers(subject: Subject) -> bool:
     return is_divisible(str(node.target) for node in subject.exported.graph.nodes)
-
-
-def _notes_on_a_file(cell: Cell) -> list[str]:
-    """Layers that runparity compiled would say nothing of the user's file."""
-    whole = (
-        "only the whole was judged, as a file cannot be taken apart. For the layers of "
-        "runparity's own build, leave out --artifact"
-    )
-    if cell.kind == "values" and all(vector.status == "mismatch" for vector in cell.vectors):
-        return [
-            "every sample is wrong: see that the file has this model's weights and settings",
-            whole,
-        ]
-    return [whole]

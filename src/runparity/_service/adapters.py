@@ -72,6 +72,7 @@ def describe(
         "recipes": [] if artifact else list(runner.recipes),
         "packs": runner.packs and not artifact,
         "tells_passes": type(runner).passes is not Runner.passes and not artifact,
+        "taps": type(runner).tap is not Runner.tap,
         "preloads": type(runner).preload is not Runner.preload,
         "preloads_runtime": type(runner).preload_runtime is not Runner.preload_runtime,
         "declarations": {

@@ -166,6 +166,15 @@ class Service:
         facts = {"threads": torch.get_num_threads(), "peak_bytes": peak_bytes()}
         return {"call_seconds": seconds, "load_seconds": self._load_seconds, **facts}, []
 
+    def tap(self, folder: str, into: str, layouts: list[Any], blobs: list[bytearray]) -> Reply:
+        from runparity._base.tensors import decode, dense, encode
+        from runparity._service.tapping import TensorWriter
+
+        writer = TensorWriter(Path(into))
+        outputs = self._tensors(self._runner.tap(Path(folder), decode(layouts, blobs), writer))
+        layouts, raw = encode([dense(output) for output in outputs])
+        return {"layouts": layouts, "entries": writer.entries}, raw
+
     def unload(self) -> None:
         instance, self._instance = self._instance, None
         if close := getattr(instance, "close", None):

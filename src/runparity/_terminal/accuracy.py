@@ -1,11 +1,10 @@
 """Where the accuracy of a quantised or narrowed model goes, overall and by layer."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.text import Text
 
-from runparity._api.parts import Layer
 from runparity._api.records import Cell
 from runparity._base.text import columns, printable
 
@@ -23,11 +22,12 @@ def accuracy_lines(cell: Cell) -> Iterator[str]:
         return
     yield f"accuracy on vector {worst.name!r}, as signal to noise:"
     for (field, name), meaning in zip(_FIGURES.items(), _MEANINGS, strict=True):
-        yield f"  {name:10}  {_db(getattr(figures, field), ' dB'):>8}  {meaning}"
+        yield f"  {name:10}  {decibels(getattr(figures, field), ' dB'):>8}  {meaning}"
 
 
-def layer_table(layers: Sequence[Layer]) -> list[Text]:
+def layer_table(cell: Cell) -> list[Text]:
     """Only the columns that have figures."""
+    layers = cell.layers
     shown = [
         (side, field)
         for side in ("own", "total")
@@ -41,15 +41,15 @@ def layer_table(layers: Sequence[Layer]) -> list[Text]:
     for layer in layers:
         style = {"pass": "green", "mismatch": "bold red"}.get(layer.status, "magenta")
         used = "-" if layer.allowance_used is None else f"{layer.allowance_used:.2g}"
-        figures = (_db(getattr(getattr(layer, side), field)) for side, field in shown)
+        figures = (decibels(getattr(getattr(layer, side), field)) for side, field in shown)
         names = printable(layer.name), printable(layer.module)
         table.append([*names, Text(layer.status, style), used, *figures])
-    legend = "own: on PyTorch's inputs to the layer"
+    legend = f"own: on {'the file' if cell.inside else 'PyTorch'}'s inputs to the layer"
     legend += "; total: with the error that it inherits" * any(s == "total" for s, _ in shown)
     return [*columns(table), Text(legend, "dim")]
 
 
-def _db(figure: float | None, unit: str = "") -> str:
+def decibels(figure: float | None, unit: str = "") -> str:
     if figure is None:
         return "-"
     return "exact" if figure == math.inf else f"{figure:.1f}{unit}"

@@ -13,6 +13,7 @@ from runparity._terminal.accuracy import accuracy_lines, layer_table
 from runparity._terminal.agreement import agreement_lines, promotion_lines
 from runparity._terminal.failure import failure_lines
 from runparity._terminal.files import file_lines
+from runparity._terminal.inside import inside_lines
 
 _STYLES = {"pass": "green", "mismatch": "bold red", "inconclusive": "magenta"}
 _MOST_DETAILED = 10
@@ -38,7 +39,7 @@ def answer_lines(run: Run, folder: Path | None, details: bool = True) -> Iterato
     for line in answer.lines[:_MOST_DETAILED] if details else ():
         cell, is_alone = cells[line.cell], len(answer.lines) == 1
         told = list(_details(cell, run, folder, is_alone))
-        table = layer_table(cell.layers) if run.selection.get("layers") and cell.layers else []
+        table = layer_table(cell) if run.selection.get("layers") and cell.layers else []
         if (told or table) and not is_alone:
             yield Text(
                 printable(", ".join(filter(None, [line.model, line.file, line.runtime]))), "bold"
@@ -58,6 +59,7 @@ def _details(cell: Cell, run: Run, folder: Path | None, is_alone: bool) -> Itera
     yield from file_lines(cell)
     if is_alone or cell.gates or any(vector.generation for vector in cell.vectors):
         yield from agreement_lines(cell)
+    yield from inside_lines(cell) if is_alone or cell.quantised else []
     if is_alone:
         yield from accuracy_lines(cell)
         yield from [f"cost: {cell.cost}"] if cell.cost else []

@@ -10,6 +10,7 @@ from runparity._base.text import printable
 from runparity._terminal.accuracy import accuracy_lines
 from runparity._terminal.agreement import agreement_lines, promotion_lines
 from runparity._terminal.files import file_lines
+from runparity._terminal.inside import inside_lines
 
 _MAX_MESSAGE_LINES = 6
 _MAX_LINE = 400
@@ -52,9 +53,9 @@ def failure_lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
     yield from file_lines(cell)
     yield from accuracy_lines(cell)
     yield from agreement_lines(cell)
-    if (first := next((x for x in cell.layers if x.status == "mismatch"), None)) and not (
-        worst and worst.layer
-    ):
+    yield from inside_lines(cell)
+    first = next((layer for layer in cell.layers if layer.status == "mismatch"), None)
+    if first and not (cell.inside or (worst and worst.layer)):
         yield f"layer {first.name}, on PyTorch's inputs: {first.message[:_MAX_LINE]}"
     if cell.baseline == "changed":
         yield f"not the known failure: {cell.baseline_note}"

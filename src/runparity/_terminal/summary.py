@@ -15,6 +15,7 @@ from runparity._terminal.agreement import agreement_lines, promotion_lines
 from runparity._terminal.answer import answer_lines
 from runparity._terminal.failure import explain_failure
 from runparity._terminal.files import file_lines
+from runparity._terminal.inside import inside_lines
 from runparity._terminal.matrix import draw_matrix
 from runparity._terminal.sweeps import sweep_lines
 
@@ -62,6 +63,7 @@ def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Tex
     lines = (
         [] if is_explained else [*file_lines(cell), *accuracy_lines(cell), *agreement_lines(cell)]
     )
+    lines += [] if is_explained else inside_lines(cell)
     lines += [f"cost: {cell.cost}"] if cell.cost and lines else []
     lines += (
         [f"note: {note}" for note in (*cell.doubts, *cell.notes)] if lines and cell.task else []
@@ -69,7 +71,7 @@ def _accuracy(cell: Cell, is_explained: bool, with_layers: bool) -> Iterator[Tex
     lines += [] if is_explained else promotion_lines(cell)
     free = [v for v in cell.vectors if v.drift and not (v.generation or is_explained)]
     drifts = [f"vector {vector.name!r}: {vector.drift}" for vector in free]
-    table = layer_table(cell.layers) if with_layers and cell.layers else []
+    table = layer_table(cell) if with_layers and cell.layers else []
     if lines or drifts or table:
         yield Text(printable(cell.id), "bold")
         yield from (Text(printable(f"  {line}")) for line in [*lines, *drifts])

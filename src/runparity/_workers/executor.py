@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -36,6 +37,13 @@ class Timing(NamedTuple):
     call_seconds: list[float]
     threads: int
     peak_bytes: int
+
+
+class Tapped(NamedTuple):
+    """`entries` describe the inner tensors, which the worker has written to a folder."""
+
+    outputs: list[Tensor]
+    entries: list[dict[str, Any]]
 
 
 class Executor:
@@ -84,6 +92,16 @@ class Executor:
             worker, (layouts, blobs) = fresh._load(build, attempt), encode(inputs)
             reply = worker.ask(attempt, "time_calls", blobs, layouts=layouts)
         return Timing(**reply.message)
+
+    def tap(self, build: Build, inputs: Sequence[Tensor], into: Path, attempt: Attempt) -> Tapped:
+        """In a worker of its own, since a tap takes much memory. Raises Failure."""
+        with contextlib.closing(Executor(self._start, self._description, self._device)) as fresh:
+            worker, (layouts, blobs) = fresh._slot.worker(attempt), encode(inputs)
+            folder = str(build.folder)
+            reply = worker.ask(
+                attempt, "tap", blobs, layouts=layouts, folder=folder, into=str(into)
+            )
+        return Tapped(decode(reply.message["layouts"], reply.blobs), reply.message["entries"])
 
     @contextlib.contextmanager
     def scrambled(self, pattern: int) -> Iterator[None]:

@@ -96,6 +96,7 @@ class Description(BaseModel):
     recipes: list[str]
     packs: bool
     tells_passes: bool = False
+    taps: bool = False
     preloads: bool
     preloads_runtime: bool = False
     declarations: Declarations

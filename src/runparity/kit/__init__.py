@@ -22,6 +22,7 @@ from runparity.kit._surroundings import compiler_version, variables
 if TYPE_CHECKING:
     from runparity.kit import programs, torch_internals
     from runparity.kit._arrays import from_bytes, from_numpy, to_numpy, write_back
+    from runparity.kit._grids import grid_for
     from runparity.kit._instances import array_instance, restored
     from runparity.kit._onnx import OnnxModel, export_onnx, warm_up_onnx
 
@@ -39,6 +40,7 @@ __all__ = [
     "flag_list",
     "from_bytes",
     "from_numpy",
+    "grid_for",
     "label",
     "labels_in",
     "machine_emulator",
@@ -57,6 +59,7 @@ __all__ = [
 
 # These import torch, so they load on first use.
 _LAZY = {
+    "grid_for": "_grids",
     **dict.fromkeys(("from_bytes", "from_numpy", "to_numpy", "write_back"), "_arrays"),
     **dict.fromkeys(("array_instance", "restored"), "_instances"),
     **dict.fromkeys(("OnnxModel", "export_onnx", "warm_up_onnx"), "_onnx"),

@@ -1,0 +1,87 @@
+"""Faults that are planted in a copy of a model, before it is exported and quantised.
+
+A fault is a function in FAULTS. It changes the module that it is given and returns True, or returns
+False if that module is not of its kind. To add one, write it here.
+"""
+
+import torch
+from torch import nn
+
+
+def _weight(module):
+    weight = getattr(module, "weight", None)
+    return (
+        weight
+        if isinstance(weight, torch.Tensor) and not isinstance(module, nn.Embedding)
+        else None
+    )
+
+
+def _has_matrix(module):
+    return _weight(module) is not None and module.weight.dim() > 1
+
+
+def _by_output(module):
+    """Its weights, with the output channels first. GPT-2 stores them last."""
+    return module.weight.T if type(module).__name__ == "Conv1D" else module.weight
+
+
+def other_weights(module):
+    if _has_matrix(module):
+        flat = module.weight.flatten()
+        module.weight.copy_(flat[torch.randperm(len(flat))].view_as(module.weight))
+    return _has_matrix(module)
+
+
+def stale_weights(module):
+    """As from another checkpoint: each is off by about 30%."""
+    if _has_matrix(module):
+        module.weight.mul_(1 + 0.3 * torch.randn_like(module.weight))
+    return _has_matrix(module)
+
+
+def wrong_scale(module):
+    if _weight(module) is not None:
+        module.weight.mul_(1.2 if torch.rand(()) < 0.5 else 0.8)
+    return _weight(module) is not None
+
+
+def missing_bias(module):
+    has_bias = isinstance(getattr(module, "bias", None), torch.Tensor) and bool(module.bias.any())
+    if has_bias:
+        module.bias.zero_()
+    return has_bias
+
+
+def flipped_kernel(module):
+    has_kernel = isinstance(module, nn.Conv2d) and module.kernel_size != (1, 1)
+    if has_kernel:
+        module.weight.copy_(module.weight.transpose(2, 3).clone())
+    return has_kernel
+
+
+def swapped_channels(module):
+    """The two that have the largest weights."""
+    if _has_matrix(module):
+        weight = _by_output(module)
+        pair = weight.flatten(1).norm(dim=1).topk(2).indices
+        weight[pair] = weight[pair.flip(0)]
+    return _has_matrix(module)
+
+
+def other_activation(module):
+    kind = type(module).__name__
+    if is_activation := "ELU" in kind.upper():
+        module.forward = nn.functional.hardswish if "ReLU" in kind else nn.functional.relu
+    return is_activation
+
+
+FAULTS = [
+    other_weights,
+    stale_weights,
+    wrong_scale,
+    missing_bias,
+    flipped_kernel,
+    swapped_channels,
+    other_activation,
+]

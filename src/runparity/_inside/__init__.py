@@ -1,0 +1,1 @@
+"""Looks inside a user's own file: pairs its tensors with the model's, and judges each layer."""

@@ -1,0 +1,190 @@
+"""From the model's tape and a tapped run to the record of each layer."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from runparity._api.parts import Accuracy, Layer
+from runparity._inside.file_tensors import FileTensor, FileTensors, Match, between
+from runparity._inside.judging import Finding
+from runparity._inside.noise import Precision
+from runparity._inside.pairing import Result, Walk
+from runparity._inside.stretch import Stretch
+from runparity._inside.tape import MOVING, Step, Tape
+from runparity._judge.accuracy import snr
+
+_NOT_FOUND = "no tensor of the file was found to be its result"
+
+
+@dataclass(eq=False)
+class Row:
+    """`steps` are those that no earlier row has. `sources` are the file's inputs to them."""
+
+    layer: Layer
+    steps: Sequence[Step]
+    match: Match | None = None
+    sources: Mapping[int, FileTensor] = field(default_factory=dict)
+    # Gives the error that the layer itself adds.
+    error: Callable[[], Tensor] | None = None
+
+    @property
+    def anchors(self) -> list[Step]:
+        return [step for step in self.steps if step.is_anchor]
+
+
+def examine(
+    tape: Tape, file: FileTensors, outputs: Mapping[int, Tensor], precision: Precision
+) -> list[Row]:
+    """`outputs` are the tapped run's, in the model's form, by their place among the model's."""
+    answers = {tape.outputs[i].index: file.answer(output) for i, output in outputs.items()}
+    walk, clean = Walk(tape, file, answers, precision), tape.play()
+    rows: list[Row] = []
+    told: set[Step] = set()
+    for result in walk:
+        stretch, found = result.stretch, result.finding
+        steps = [step for step in stretch.steps if step not in told and not step.is_exact]
+        row = Row(_layer(steps, result), steps)
+        total = next(values[step.index] for step, values in clean if step is stretch.last)
+        if found:
+            _measure(row, stretch, found, total, precision)
+            inner = [*between(found.match.tensor, walk.paired), found.match.tensor]
+            row.layer.nodes = list(dict.fromkeys(each.node for each in inner if each.node))
+        told.update(steps)
+        if row.anchors or _is_notable(row.layer, steps, precision):
+            rows.append(row)
+    if left := [step for step in tape.steps.values() if step.is_anchor and step not in told]:
+        rows.append(Row(_layer(left, None), left))
+    rows = [each for row in rows for each in _apart(row)]
+    _blame_overflow(rows, file, walk.paired, outputs)
+    _number_twins(rows)
+    return rows
+
+
+def _layer(steps: Sequence[Step], result: Result | None) -> Layer:
+    found = result and result.finding
+    suspect = found.suspect if found and result and result.is_confirmed else None
+    working = [step for step in steps if step.role not in MOVING]
+    head = _head(working, suspect.step if suspect else None)
+    is_own_module = head.is_anchor and any(isinstance(a, Tensor) for a in head.arguments)
+    is_plain = is_own_module or head.role == "norm" or head.is_in_leaf
+    layer = Layer(
+        name=head.module if head.module and is_plain else f"{head.module} {head.kind}".strip(),
+        module=head.module_class,
+        ops=list(dict.fromkeys(step.kind for step in working)),
+        modules=list(dict.fromkeys(step.module for step in working)),
+        status="inconclusive",
+        message=_NOT_FOUND,
+    )
+    if result and found:
+        _rule(layer, found, [step for step in steps if step.is_anchor], result.is_confirmed)
+    return layer
+
+
+def _head(steps: Sequence[Step], suspected: Step | None) -> Step:
+    """The step that names a layer: the anchor nearest before the fault, or else the first."""
+    anchors = [step for step in steps if step.is_anchor]
+    before = [step for step in anchors if suspected and step.index <= suspected.index]
+    # A batch norm is folded into the convolution before it.
+    leading = [step for step in before if step.kind != "batch_norm"]
+    return (leading[-1:] or anchors or steps)[0]
+
+
+def _rule(layer: Layer, found: Finding, anchors: Sequence[Step], is_confirmed: bool) -> None:
+    layer.allowance_used = found.used
+    is_wrong = found.is_amiss and is_confirmed
+    if found.excuse and found.is_amiss:
+        layer.message = f"it differs, but {found.excuse}"
+    elif is_wrong:
+        layer.status, layer.kind = "mismatch", "values"
+        layer.fault = found.suspect.words if found.suspect else ""
+        layer.message = _fault_in_words(found, anchors)
+    elif found.is_tested and found.used <= 1:
+        layer.status, layer.message = "pass", ""
+    else:
+        layer.message = "rounding could explain any answer here"
+
+
+def _fault_in_words(found: Finding, anchors: Sequence[Step]) -> str:
+    figure = snr([found.expected], [found.actual]) or 0.0
+    size = f"{figure:.1f} dB" + (
+        f", {found.used:.3g} times its allowance" if found.used > 1 else ""
+    )
+    if found.suspect:
+        return f"{found.suspect.words} ({size})"
+    heads = [step for step in anchors if step.kind != "batch_norm"]
+    if heads[1:]:
+        names = ", ".join(dict.fromkeys(step.module for step in heads))
+        return f"other values ({size}), in one of the layers that the file fuses: {names}"
+    if any(isinstance(each, Tensor) for step in heads for each in step.arguments):
+        return f"other weights or settings: no bias, scale or activation explains it ({size})"
+    return f"other values ({size})"
+
+
+def _measure(
+    row: Row, stretch: Stretch, found: Finding, total: Tensor, precision: Precision
+) -> None:
+    figure = "delivered_db" if precision.is_lossy else "runtime_db"
+    row.layer.own = Accuracy(**{figure: snr([stretch.own], [found.actual])})
+    row.layer.total = Accuracy(**{figure: snr([total], [found.actual])})
+    row.match, steps, pins = found.match, stretch.steps, stretch.pins
+    inputs = {index: value for index, value in stretch.given.items() if index not in pins}
+    load = found.match.load
+    row.error = lambda: load() - Stretch.of(steps, pins, inputs).own
+    row.sources = {index: pin.tensor for index, pin in stretch.pins.items() if pin.tensor}
+
+
+def _is_notable(layer: Layer, steps: Sequence[Step], precision: Precision) -> bool:
+    """Of sums, activations and pools, only those that are wrong or are quantised themselves."""
+    if layer.status == "mismatch":
+        return True
+    own = layer.own.delivered_db
+    is_working = any(step.role not in (*MOVING, "output") for step in steps)
+    return is_working and bool(precision.bits) and own is not None and own < _UNQUANTISED_DB
+
+
+# Even 8 bits that are put to the best use give less, and float16 gives more.
+_UNQUANTISED_DB = 60
+
+
+def _apart(row: Row) -> Iterator[Row]:
+    """A row for each layer of a stretch that was not found."""
+    if row.match:
+        yield row
+        return
+    groups: list[list[Step]] = []
+    for step in row.anchors:
+        if step.kind == "batch_norm" and groups:
+            groups[-1].append(step)
+        else:
+            groups.append([step])
+    yield from (Row(_layer(group, None), group) for group in groups)
+
+
+def _blame_overflow(
+    rows: Sequence[Row],
+    file: FileTensors,
+    paired: Mapping[FileTensor, Step],
+    outputs: Mapping[int, Tensor],
+) -> None:
+    """NaN and infinity match nothing, so the place where they begin is found in the file."""
+    first = next((tensor for tensor in file.all if not tensor.is_finite), None)
+    if first is None or all(output.isfinite().all() for output in outputs.values()):
+        return
+    inner = [*between(first, paired), first]
+    last = max((paired[r].index for each in inner for r in each.reads if r in paired), default=-1)
+    later = (row for row in rows if row.steps[-1].index > last and row.layer.status != "pass")
+    if row := next(later, None):
+        row.layer.status, row.layer.kind = "mismatch", "special-values"
+        row.layer.fault = "NaN or infinity begins here or just before"
+        row.layer.message = f"{row.layer.fault}, in the file's {first.node or first.name}"
+        row.layer.nodes, row.layer.allowance_used = [first.node], math.inf
+
+
+def _number_twins(rows: Sequence[Row]) -> None:
+    seen: Counter[str] = Counter()
+    for layer in (row.layer for row in rows):
+        seen[layer.name] += 1
+        layer.name += f" #{seen[layer.name]}" if seen[layer.name] > 1 else ""

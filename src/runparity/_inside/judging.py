@@ -1,0 +1,171 @@
+"""The verdict on one stretch: PyTorch on the file's own inputs, against the file's result."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from runparity._inside.faults import Suspect, by_channel, loud_suspects, quiet_suspects
+from runparity._inside.file_tensors import (
+    SAME_VALUE,
+    FileTensor,
+    FileTensors,
+    Match,
+    Range,
+    between,
+    distance,
+    size_of,
+)
+from runparity._inside.noise import Precision, sampled_error
+from runparity._inside.stretch import Stretch
+
+# An error below this share of a result always passes. It is 32 epsilons of float32, which covers
+# the polynomials that kernels use for exp, erf and tanh.
+NEGLIGIBLE = 2.0**-18
+# An error may be so many times that of the worst rough run, which is itself only a sample.
+_MARGIN = 2
+# One channel has far fewer elements, and is the worst of hundreds.
+_CHANNEL_MARGIN = 6
+# The rough runs before a layer is called wrong. A correct one nearly always passes on the first.
+_RUNS = 6
+# A suspect explains an error if it leaves less than this share of it, or only noise.
+_LEFT = 0.25
+
+
+@dataclass
+class Finding:
+    """`used` is the share of its allowance that the error takes, and `noise` the error's size."""
+
+    match: Match
+    actual: Tensor
+    expected: Tensor
+    used: float
+    noise: float
+    # Whether zeros in place of the result would have failed.
+    is_tested: bool
+    # Why nothing can be said against it, if so.
+    excuse: str = ""
+    suspect: Suspect | None = None
+
+    @property
+    def is_amiss(self) -> bool:
+        return self.used > 1 or self.suspect is not None
+
+    @property
+    def repaired(self) -> Tensor:
+        """What the file would hold without the fault."""
+        return self.actual + self.expected - self.suspect.answer if self.suspect else self.expected
+
+
+class Judge:
+    """`paired` grows, and holds the file's tensors that have a counterpart."""
+
+    def __init__(
+        self, file: FileTensors, precision: Precision, paired: Mapping[FileTensor, Any]
+    ) -> None:
+        self._file, self._precision, self._paired = file, precision, paired
+
+    def finding(self, bare: Stretch, match: Match) -> Finding:
+        ranges, excuse = self._ranges(bare, match)
+        stretch = replace(bare, ranges=ranges)
+        vars(stretch)["values"] = bare.values
+        actual, expected = match.load(), stretch.expected[stretch.last.index]
+        error, size = size_of(actual - expected), size_of(expected)
+        if error <= NEGLIGIBLE * size:
+            return Finding(match, actual, expected, error / (NEGLIGIBLE * size or 1), error, True)
+        for allowance, by_channels in self._allowances(stretch):
+            worst = (_channel_sizes(stretch, actual - expected) / by_channels).max()
+            if (used := max(error / allowance, float(worst))) <= 1:
+                break
+        found = Finding(match, actual, expected, used, min(error, allowance), allowance < size)
+        found.excuse = excuse or _excuse(stretch)
+        if used > 1 or self._precision.is_lossy:
+            found.suspect = _suspect(stretch, found, allowance, self._precision.epsilon)
+        return found
+
+    def _allowances(self, stretch: Stretch) -> Iterator[tuple[float, Tensor]]:
+        """For the whole and for each channel, after each further run."""
+        size = NEGLIGIBLE * size_of(stretch.expected[stretch.last.index]) / _MARGIN + 1e-30
+        channels = torch.tensor(0.0)
+        for seed in range(_RUNS):
+            error = sampled_error(stretch, self._precision, seed).nan_to_num(1e15, 1e15, -1e15)
+            size = max(size, size_of(error))
+            channels = torch.maximum(channels, _channel_sizes(stretch, error))
+            yield _MARGIN * size, _CHANNEL_MARGIN * channels.clamp(min=size)
+
+    def _ranges(self, stretch: Stretch, match: Match) -> tuple[dict[int, Range], str]:
+        """Where the file quantises within the stretch, and whether that is not all known."""
+        ranges = {stretch.last.index: held} if (held := match.range) else {}
+        excuse = ""
+        inner = [] if match.tensor in self._paired else between(match.tensor, self._paired)
+        for tensor in filter(_is_requantised, inner):
+            found = sorted(self._places_of(stretch, tensor), key=lambda place: place[:2])
+            if not found or found[0][0] > SAME_VALUE:
+                excuse = "the file quantises a value within it that the model does not compute"
+            elif held := found[0][2].range:
+                ranges[found[0][1]] = _within(held, ranges.get(found[0][1]))
+        return ranges, excuse
+
+    def _places_of(
+        self, stretch: Stretch, tensor: FileTensor
+    ) -> Iterator[tuple[float, int, Match]]:
+        for index, value in stretch.values.items():
+            if value.is_floating_point() and tensor in self._file.of_size(value.numel()):
+                _, match = self._file.nearest(value, [tensor])[0]
+                held = match.range
+                assert held is not None
+                yield distance(held.rounded(value), match.load()), index, match
+
+
+def _suspect(stretch: Stretch, found: Finding, allowance: float, epsilon: float) -> Suspect | None:
+    def left(suspect: Suspect) -> float:
+        return size_of((found.actual - suspect.answer).nan_to_num(1e15, 1e15, -1e15))
+
+    quiet = sorted(quiet_suspects(stretch, found.actual, epsilon), key=left)
+    if found.used <= 1:
+        return next((suspect for suspect in quiet if suspect.is_plain), None)
+    error = size_of(found.actual - found.expected)
+    explaining = [
+        suspect
+        for suspect in itertools.chain(quiet, loud_suspects(stretch, found.actual))
+        if left(suspect) <= allowance and (suspect.is_plain or left(suspect) < _LEFT * error)
+    ]
+    # The simpler ones come first, and one with more freedom must do clearly better.
+    best = min(map(left, explaining), default=0.0)
+    enough = max(2 * best, NEGLIGIBLE * size_of(found.expected))
+    return next((suspect for suspect in explaining if left(suspect) <= enough), None)
+
+
+def _excuse(stretch: Stretch) -> str:
+    if any(pin.tensor is None for pin in stretch.pins.values()):
+        return "its input was not found in the file"
+    if any(step.is_open for step in stretch.steps):
+        return "it rounds, ranks or compares values, so a near tie may fall either way"
+    return ""
+
+
+def _is_requantised(tensor: FileTensor) -> bool:
+    """Not if it only moves the codes of the tensor before it."""
+    if tensor.range is None:
+        return False
+    reads: Sequence[FileTensor] = tensor.reads
+    while len(reads) == 1 and reads[0].path is None:
+        reads = reads[0].reads
+    before = (read.range for read in reads if read.range)
+    return not any(all(map(torch.equal, tensor.range, each)) for each in before)
+
+
+def _within(one: Range, other: Range | None) -> Range:
+    """Of a value that is quantised twice."""
+    if other is None:
+        return one
+    return Range(
+        one.step.maximum(other.step), one.low.maximum(other.low), one.high.minimum(other.high)
+    )
+
+
+def _channel_sizes(stretch: Stretch, tensor: Tensor) -> Tensor:
+    return by_channel(stretch, tensor).square().mean(1).sqrt()

@@ -1,0 +1,100 @@
+"""One look inside a file: a tapped run of one call, held against the model."""
+
+import contextlib
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from runparity._base.dtypes import HALVES
+from runparity._cases.flatten import FlatVector
+from runparity._engine.analysis import Bench
+from runparity._engine.blame import blaming
+from runparity._inside.examination import Row, examine
+from runparity._inside.file_tensors import SAME_VALUE, FileTensors, distance
+from runparity._inside.noise import Precision
+from runparity._inside.recording import record
+from runparity._inside.tape import Tape
+from runparity._judge.accuracy import snr
+from runparity._workers.attempt import Failure
+from runparity._workers.compiler import Build
+
+# Spelling out attention and batch norm moves an answer by a few roundings, and a deep model
+# multiplies those. A step that was recorded wrongly moves it by far more.
+_REPLAY_EPSILONS = 2**13
+# The pairing and the rough runs take some ten times as long as the model.
+_RUNS = 10
+
+
+@dataclass
+class Look:
+    """`outputs` are the tapped run's, and `eager` the model's. It lasts while its files do."""
+
+    vector: FlatVector
+    build: Build
+    tape: Tape
+    file: FileTensors
+    rows: list[Row]
+    outputs: list[Tensor]
+    eager: list[Tensor]
+
+
+@contextlib.contextmanager
+def look_inside(bench: Bench, vector: FlatVector) -> Iterator[Look]:
+    """At the vector's first call. Raises Failure."""
+    subject, column, call = bench.subject, bench.column, vector.tensors
+    attempt = bench.new_attempt()
+    with (
+        tempfile.TemporaryDirectory(prefix="runparity-tap-") as spare,
+        column.compiled(subject.compile_input, attempt) as build,
+    ):
+        tapped = column.executor.tap(build, bench.wiring.inputs_for(call), Path(spare), attempt)
+        outputs = bench.wiring.outputs_of(call, tapped.outputs)
+        with in_pytorch(bench):
+            tape, eager = record(subject.make_module(), call)
+            _check_replay(tape, eager)
+            file = FileTensors(Path(spare), tapped.entries)
+            alike = enumerate(zip(outputs, eager, strict=False))
+            given = {i: own for i, (own, its) in alike if own.shape == its.shape and own.numel()}
+            rows = examine(tape, file, given, precision_of(bench, tape))
+        yield Look(vector, build, tape, file, rows, outputs, eager)
+
+
+@contextlib.contextmanager
+def in_pytorch(bench: Bench) -> Iterator[None]:
+    """The model's own code runs under a deadline, and may refuse values that it never had."""
+    subject, what = bench.subject, "PyTorch cannot run its layers one by one"
+    with blaming(subject.job, subject.seconds * _RUNS, "reference", what), torch.no_grad():
+        yield
+
+
+def precision_of(bench: Bench, tape: Tape) -> Precision:
+    found, declared = bench.column.description.artifact, bench.declared.compute_dtype
+    narrowed = [getattr(torch, declared)] if declared in HALVES else []
+    bits = (found.bits or 8) if found and found.quantised else 0
+    return Precision(_epsilon(tape, narrowed), bits)
+
+
+def worst_db(eager: Sequence[Tensor], outputs: Sequence[Tensor]) -> float:
+    figures = (snr([own], [other]) for own, other in zip(eager, outputs, strict=False))
+    return min((figure for figure in figures if figure is not None), default=math.inf)
+
+
+def _epsilon(tape: Tape, more: Sequence[torch.dtype] = ()) -> float:
+    dtypes = {step.dtype for step in tape.steps.values() if step.dtype.is_floating_point}
+    return max(torch.finfo(dtype).eps for dtype in (torch.float32, *dtypes, *more))
+
+
+def _check_replay(tape: Tape, eager: Sequence[Tensor]) -> None:
+    """Such as after a write to a tensor that an earlier step has read as a constant."""
+    if any(step.is_open for step in tape.steps.values()):
+        return
+    again = [values[step.index] for step, values in tape.play() if step.role == "output"]
+    limit = min(_REPLAY_EPSILONS * _epsilon(tape), SAME_VALUE)
+    for own, other in zip(eager, again, strict=True):
+        if own.numel() and own.isfinite().all() and distance(own.float(), other.float()) > limit:
+            raise Failure("invalid", "the model gives another answer when it runs step by step")

@@ -1,0 +1,172 @@
+"""Walks through the model, and at each cut goes on from the file's own tensor."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from runparity._inside.cuts import cuts_of
+from runparity._inside.file_tensors import (
+    SAME_VALUE,
+    FileTensor,
+    FileTensors,
+    Match,
+    distance,
+    onwards,
+)
+from runparity._inside.judging import NEGLIGIBLE, Finding, Judge
+from runparity._inside.layouts import layouts_of, squeezed
+from runparity._inside.noise import Precision
+from runparity._inside.stretch import Pin, Stretch
+from runparity._inside.tape import Step, Tape
+from runparity._inside.witnesses import Lookahead, Scene, is_comparable
+
+# The most that one fused operator holds: attention with its projections, and a norm.
+_MOST_ANCHORS = 8
+# After a fault, so many of the file's next tensors of the right size are tried.
+_TRIED = 12
+# Each in so many layouts at most, unless the file has a habit.
+_LAYOUTS = 4
+# Nearer than this, the values tell the layout. Smooth images resemble their own transposes more.
+_SURE_LAYOUT = 0.3
+# So many of the nearest are judged if none is near. From this distance on, zeros are as near.
+_JUDGED, _UNRELATED = 3, 1.0
+# If so many searches in a row find nothing, the file has little in common with the model.
+_PATIENCE = 24
+
+Near = Sequence[tuple[float, Match]]
+
+
+class Result(NamedTuple):
+    """Without a `finding`, the stretch was not found. `is_confirmed` by the file's next tensors."""
+
+    stretch: Stretch
+    finding: Finding | None = None
+    is_confirmed: bool = False
+
+
+class Walk:
+    """`outputs` are the file's, by the index of the model's output step."""
+
+    def __init__(
+        self, tape: Tape, file: FileTensors, outputs: Mapping[int, Match], precision: Precision
+    ) -> None:
+        self._pins: dict[int, Pin] = {}
+        self.paired: dict[FileTensor, Step] = {}
+        cuts = {s.index: s for s in cuts_of(tape) if s.role != "output" or s.index in outputs}
+        self._scene = Scene(tape, cuts, file, outputs, self._pins)
+        self._judge = Judge(file, precision, self.paired)
+        self._searches_left = _PATIENCE
+        # The order of the axes in the latest sound pair, by its rank, and by its operator or none.
+        self._habits: dict[tuple[str, int], tuple[int, ...]] = {}
+
+    def __iter__(self) -> Iterator[Result]:
+        for cut in self._scene.cuts.values():
+            stretch = self._stretch(cut)
+            is_long = len(stretch.anchors) > _MOST_ANCHORS
+            if result := self._pair(stretch):
+                yield Result(stretch) if is_long else result
+            elif is_long:
+                self._pins[cut.index] = Pin(self._scene.file.answer(stretch.own).load)
+                yield Result(stretch)
+
+    def _stretch(self, cut: Step) -> Stretch:
+        tape = self._scene.tape
+        steps, sources = tape.behind(cut.index, self._pins)
+        pins = {index: self._pins[index] for index in sources if index in self._pins}
+        return Stretch.of(steps, pins, {i: tape.inputs[i] for i in sources if i not in pins})
+
+    def _pair(self, stretch: Stretch) -> Result | None:
+        cut, own, file = stretch.last, stretch.own, self._scene.file
+        if output := self._scene.outputs.get(cut.index):
+            return Result(stretch, self._judge.finding(stretch, output), is_confirmed=True)
+        if not is_comparable(own):
+            return None
+        near = file.nearest(own, file.of_size(own.numel()))
+        if near and near[0][0] <= NEGLIGIBLE and near[0][1].range is None:
+            return self._pin(stretch, self._judge.finding(stretch, near[0][1]))
+        # Only an equal tensor can be the counterpart of two steps.
+        if near and near[0][0] > NEGLIGIBLE and not all(self._is_free(m.tensor) for _, m in near):
+            near = file.nearest(own, filter(self._is_free, file.of_size(own.numel())))
+        ahead = Lookahead(self._scene, cut, own)
+        near = near if near and near[0][0] < _UNRELATED else []
+        if near and ahead.claims(near[0][1], near[0][0]):
+            return None
+        found, is_accepted = self._innocent(stretch, ahead, near)
+        if found and is_accepted:
+            return self._pin(stretch, found)
+        if not self._searches_left or ahead.is_settled(NEGLIGIBLE):
+            return None
+        result = self._search(stretch, ahead, near)
+        if found and result and result.finding:
+            result.finding.excuse = "another tensor of the file may be its result"
+        return result
+
+    def _innocent(
+        self, stretch: Stretch, ahead: Lookahead, near: Near
+    ) -> tuple[Finding | None, bool]:
+        """One that is within its allowance and not refuted, and whether it can be relied on."""
+        possible = None
+        for gap, match in near[:_JUDGED]:
+            found = self._judge.finding(stretch, match)
+            if not found.is_amiss:
+                is_near = distance(found.expected, found.actual) < SAME_VALUE
+                vote = gap <= NEGLIGIBLE or next(ahead.votes(match.tensor, found.actual), None)
+                if vote or (vote is None and is_near):
+                    return found, True
+                possible = found if vote is None else possible
+            # Only where the file clips or rounds coarsely can a correct counterpart be further.
+            if gap < SAME_VALUE:
+                break
+        return possible, False
+
+    def _search(self, stretch: Stretch, ahead: Lookahead, near: Near) -> Result | None:
+        """For a counterpart with other values than the model's."""
+        candidates = [match for gap, match in near if gap < _SURE_LAYOUT]
+        for tensor in (*(match.tensor for _, match in near), *self._next_in_file(stretch)):
+            candidates += self._matches(stretch.last, tensor)
+        if not candidates:
+            return None
+        self._searches_left -= 1
+        match = min(dict.fromkeys(candidates), key=ahead.misfit)
+        votes = list(ahead.votes(match.tensor, match.load()))
+        if not (votes and all(votes)):
+            return None
+        found = self._judge.finding(stretch, match)
+        if found.suspect and found.used <= 1:
+            # Those votes were for the tensor's noise. The fault may yet be made up for later.
+            votes = list(ahead.votes(match.tensor, found.actual, found.repaired))
+            if not all(votes):
+                return None
+        return self._pin(stretch, found, is_confirmed=bool(votes))
+
+    def _next_in_file(self, stretch: Stretch) -> Iterator[FileTensor]:
+        """Of the right size: the nearest readers of its inputs, and then the next in order."""
+        starts = [pin.tensor for pin in stretch.pins.values() if pin.tensor]
+        sized = self._scene.file.of_size(stretch.last.shape.numel())
+        wanted = {tensor for tensor in sized if self._is_free(tensor) or tensor in starts}
+        yield from itertools.islice(filter(wanted.__contains__, onwards(starts)), _TRIED)
+        latest = max((tensor.place for tensor in self.paired), default=0)
+        yield from [tensor for tensor in sized if tensor.place > latest][: _TRIED // 2]
+
+    def _matches(self, cut: Step, tensor: FileTensor) -> list[Match]:
+        """In the layout that the file has used so far, since the next layers may fit several."""
+        own, theirs = squeezed(cut.shape), squeezed(tensor.shape)
+        layouts = layouts_of(own, theirs)
+        if own != theirs and sorted(own) == sorted(theirs):
+            layouts = [layout for layout in layouts if not layout.is_plain]
+        habits = (self._habits.get((kind, len(own))) for kind in (cut.kind, ""))
+        usual = ([layout for layout in layouts if layout.order == habit] for habit in habits)
+        chosen = next(filter(None, usual), layouts)
+        return [Match(tensor, layout, cut.shape) for layout in chosen[:_LAYOUTS]]
+
+    def _is_free(self, tensor: FileTensor) -> bool:
+        return tensor not in self.paired
+
+    def _pin(self, stretch: Stretch, found: Finding, *, is_confirmed: bool = False) -> Result:
+        cut, match = stretch.last, found.match
+        self._searches_left = _PATIENCE
+        self._pins[cut.index] = Pin(match.load, match.tensor, found.noise)
+        self.paired[match.tensor] = cut
+        for kind in (cut.kind, "") if found.used <= 1 else ():
+            self._habits[kind, len(squeezed(cut.shape))] = match.layout.order
+        return Result(stretch, found, is_confirmed)
