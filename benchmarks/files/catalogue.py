@@ -11,7 +11,9 @@ YOLO = "yolo"
 ENVIRONMENTS = {
     "optimum": [["optimum-onnx==0.1.0", "sentence-transformers"]],
     "intel": [["optimum-intel==2.4.0", "nncf"]],
-    "et": [["optimum-executorch==1.1.0"]],
+    "et": [["optimum-executorch==1.1.0", "kernels<0.11"]],
+    # Its tracing front end turns arrays of one element into numbers, which NumPy 2.4 refuses.
+    "coreml": [["numpy<2.4"]],
     "litert": [["litert-torch==0.10.0", "ai-edge-quantizer==0.10.0"]],
     "yolo": [
         ["opencv-python-headless", "matplotlib", "polars"],
@@ -86,7 +88,7 @@ EXPORTERS = [
         Check(MINILM, "minilm.tflite"),
         Check(MINILM, "minilm-int8.tflite", NEAR),
     ]),
-    Exporter("coremltools, traced", "coreml", "", [
+    Exporter("coremltools, traced", "coreml", "coreml", [
         Check(RESNET, "resnet-sizes.mlpackage"),
         Check(RESNET, "resnet-image.mlpackage"),
         Check(RESNET, "resnet-int8.mlpackage", NEAR),

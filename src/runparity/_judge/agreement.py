@@ -255,7 +255,7 @@ def _ratio(total: float, weight: float) -> float:
 
 
 def _decibels(noise: float) -> float:
-    return -10 * math.log10(noise) if noise else math.inf
+    return 0.0 - 10 * math.log10(noise) if noise else math.inf
 
 
 def _spread(shares: Sequence[_Share], mean: float) -> list[float]:

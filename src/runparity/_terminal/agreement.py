@@ -34,7 +34,8 @@ def agreement_lines(cell: Cell) -> Iterator[str]:
             yield from (
                 f"  {line.plain}" for line in columns([_row(figure, doubted) for figure in figures])
             )
-            shown = next((f for f in figures if f.worst and f.samples > 1), None)
+            uneven = (f for f in figures if f.worst and f.spell(f.worst[0][1]) != f.spell(f.value))
+            shown = next(uneven, None)
             if against == "reference" and shown:
                 worst = ", ".join(f"{name} ({shown.spell(value)})" for name, value in shown.worst)
                 yield f"  worst by {shown.title}: {worst}"
