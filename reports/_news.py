@@ -16,7 +16,7 @@ def news(run: Run) -> dict[str, str]:
         change = changes.get(cell.id)
         before = change.before.split()[0] if change else cell.status if run.comparison else ""
         has_regressed = change is not None and change.kind == "regression"
-        if has_regressed and before not in _FAILURES:
+        if change and has_regressed and (before not in _FAILURES or change.has_spread):
             return "new"
         if not cell.unexpected:
             return "altered" if has_regressed else ""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from runparity import STATUSES, Accuracy, Agreement, Cell, Defect, Run, VectorResult
 
-from . import _accuracy, _summary, _sweep_table
+from . import _accuracy, _answer, _summary, _sweep_table
 from ._news import news
 from ._summary import Column
 from ._text import readable_time
@@ -86,12 +86,36 @@ def index(run: Run, columns: list[Column]) -> str:
         "defects": [_defect(defect) for defect in run.defects],
         "since": readable_time(run.comparison.old_started) if run.comparison else None,
         "changes": [change.model_dump(exclude_defaults=True) for change in changes],
+        "answer": _table(run) if run.is_check else None,
     }
     return _inline(data)
 
 
+def _table(run: Run) -> dict[str, Any]:
+    """That of a check's answer. `first` is the cell that the page opens on."""
+    answer, cells = run.answer(), {cell.id: cell for cell in run.cells}
+    headings, *rows = answer.table()
+    listed = [cells[line.cell] for line in answer.lines]
+    first = min(
+        listed, key=lambda c: (not c.failed, _answer.is_settled(c), STATUSES.index(c.status))
+    )
+    lines = [
+        {
+            "cell": cell.id,
+            "texts": texts,
+            "status": "inconclusive" if cell.undecided else cell.status,
+        }
+        for cell, texts in zip(listed, rows, strict=True)
+    ]
+    told = {"remarks": answer.remarks, "terms": _answer.terms(answer)}
+    return {"headings": headings, "lines": lines, "first": first.id, **told}
+
+
 def messages(run: Run, columns: list[Column]) -> str:
-    """For the search. By row and column: the number of a cell's message, then of each vector's."""
+    """For the search. By row and column: the number of a cell's message, then of each vector's.
+
+    `layers` has the number of the text with a cell's layers' names.
+    """
     texts = {"": 0}
 
     def numbers(cell: Cell | None) -> list[int]:
@@ -100,7 +124,13 @@ def messages(run: Run, columns: list[Column]) -> str:
         return found if any(found) else []
 
     rows = [[numbers(cells.get(c.runner)) for c in columns] for cells in run.rows().values()]
-    return _inline({"texts": list(texts), "rows": rows})
+    names: dict[str, int] = {}
+    layers = {
+        cell.id: names.setdefault(" ".join(each.name for each in cell.layers).lower(), len(names))
+        for cell in run.cells
+        if cell.layers
+    }
+    return _inline({"texts": list(texts), "rows": rows, "names": list(names), "layers": layers})
 
 
 def sweeps(run: Run) -> str:
@@ -111,17 +141,18 @@ def sweeps(run: Run) -> str:
 
 def details(run: Run) -> Iterator[str]:
     """Whole cells with their commands, a chunk of rows at a time, deflated and in base64."""
-    rows = list(run.rows().values())
+    rows, is_check = list(run.rows().values()), run.is_check
     for start in range(0, len(rows), _ROWS_PER_CHUNK):
         entries = (
-            f"[{_shown(cell).model_dump_json(exclude_none=True)},{_commands(run, cell)}]"
+            f"[{_shown(cell, is_check).model_dump_json(exclude_none=True)},"
+            f"{_commands(run, cell, is_check)}]"
             for cells in rows[start : start + _ROWS_PER_CHUNK]
             for cell in cells.values()
         )
         yield _deflated(f"[{','.join(entries)}]")
 
 
-def _commands(run: Run, cell: Cell) -> str:
+def _commands(run: Run, cell: Cell, is_check: bool) -> str:
     """The one that reruns it, and the verbs that take it: whole, and in each class of vector."""
     views = {"": cell}
     for category in dict.fromkeys(v.category for v in cell.vectors) if cell.failed else ():
@@ -131,7 +162,8 @@ def _commands(run: Run, cell: Cell) -> str:
         name: [verb for verb in ("explain", "bisect") if run.can_triage(view, verb)]
         for name, view in views.items()
     }
-    return json.dumps({"rerun": run.command(cell), "verbs": verbs})
+    cause = {"cause": _answer.cause(run, cell)} if is_check else {}
+    return json.dumps({"rerun": run.command(cell), "verbs": verbs, **cause})
 
 
 def _worst_in(cell: Cell, category: str) -> VectorResult | None:
@@ -163,30 +195,49 @@ def _conclusive(cell: Cell) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _shown(cell: Cell) -> Cell:
+def _shown(cell: Cell, is_check: bool) -> Cell:
+    if is_check:
+        places = {id(vector): place for place, vector in enumerate(cell.vectors)}
+        order = [places[id(vector)] for vector in _answer.worst_first(cell)]
+        cell = cell.model_copy(update={"worst_first": order})
+    if sentences := dict(_in_words(cell)):
+        cell = cell.model_copy(update=sentences)
     if cell.sweep:
-        cell = cell.model_copy(update={"sweep": None})  # The accuracy table has it.
+        # The accuracy table has the ULPs from the true result. A vector's are from PyTorch's.
+        vectors = [vector.model_copy(update={"max_ulps": None}) for vector in cell.vectors]
+        cell = cell.model_copy(update={"sweep": None, "vectors": vectors})
     if cell.layers:
         cell = _with_brief_layers(cell)
-    if written := next((v.generation for v in cell.vectors if v.generation), None):
-        cell = cell.model_copy(update={"parting": f"{str(written)[0].upper()}{str(written)[1:]}."})
-    if cell.agreement:
-        cell = cell.model_copy(update={"told": list(map(_told, cell.agreement))})
-    if cell.cost:
-        cell = cell.model_copy(update={"cost": None, "costs": str(cell.cost)})
-    if cell.promotion:
-        advice = [f"{text[0].upper()}{text[1:]}." for text in cell.promotion.phrases()]
-        code = cell.promotion.code * cell.promotion.is_confirmed
-        cell = cell.model_copy(update={"advice": advice, "mend": code})
     if not cell.failed:
         return cell
     vectors = [vector.model_copy(update=_summary.figures(vector)) for vector in cell.vectors]
     return cell.model_copy(update={"vectors": vectors})
 
 
-def _told(figure: Agreement) -> dict[str, object]:
+def _in_words(cell: Cell) -> Iterator[tuple[str, object]]:
+    """The fields that the page shows as Python words them, and those that they replace."""
+    if yardstick := _answer.yardstick(cell):
+        yield "yardstick", yardstick
+    if cell.gates:
+        yield "unmeasured", [gate.words for gate in cell.unmeasured_gates]
+    if written := next((v.generation for v in cell.vectors if v.generation), None):
+        yield "parting", f"{str(written)[0].upper()}{str(written)[1:]}."
+    if cell.agreement:
+        yield "told", [_told(cell, figure) for figure in cell.agreement if figure.is_telling]
+        yield "agreement", []
+    if cell.cost:
+        yield from (("cost", None), ("costs", str(cell.cost)))
+    if cell.promotion:
+        yield "advice", [f"{text[0].upper()}{text[1:]}." for text in cell.promotion.phrases()]
+        yield "mend", cell.promotion.code if cell.promotion.is_confirmed else ""
+
+
+def _told(cell: Cell, figure: Agreement) -> dict[str, object]:
     worst = [f"{name}: {figure.spell(value)}" for name, value in figure.worst]
     return {
+        "against": figure.against,
+        "samples": figure.samples,
+        "gates": _answer.gates(cell, figure),
         "title": figure.title,
         "value": figure.spell(figure.value),
         "interval": figure.interval,

@@ -159,9 +159,11 @@ def notices(run: Run) -> list[str]:
         found.append("Incomplete: the run was stopped before its end, or is still going.")
     if left := sum(cell.status == "incomplete" for cell in run.cells):
         found.append(f"Incomplete: no verdict on {counted(left, 'cell')}.")
-    if left := sum(len(cell.unmeasured_gates) for cell in run.cells):
+    # The answer of a check says these itself.
+    cells = [] if run.is_check else run.cells
+    if left := sum(len(cell.unmeasured_gates) for cell in cells):
         found.append(f"{counted(left, 'gate')} could not be measured.")
-    if left := sum(cell.undecided and cell.status == "inconclusive" for cell in run.cells):
+    if left := sum(cell.undecided and cell.status == "inconclusive" for cell in cells):
         found.append(
             f"Unexpectedly inconclusive: {counted(left, 'cell')}. Wrong answers would pass too."
         )

@@ -1,5 +1,6 @@
 """index.html of a history site: trends per runner, and each cell's first bad run."""
 
+import itertools
 import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from ._summary import HEADINGS, OUTCOMES, SUSPECT, describe_changes
 from ._templates import fill, source
 from ._text import readable_time
 
+_EARLIER_SPELLS = 3
 _OUTCOME_OF = {status: outcome for outcome, statuses in OUTCOMES.items() for status in statuses}
 
 
@@ -37,6 +39,7 @@ def render(history: History) -> str:
         went_bad=[cell for cell in failing if cell.last_good],
         never_passed=[cell for cell in failing if not cell.last_good],
         fixed=[cell for cell in history.cells if cell.fixed_in],
+        earlier={cell.id: _earlier_spells(history, n) for n, cell in enumerate(history.cells)},
         inconclusive=sum(totals.statuses.get("inconclusive", 0) for totals in latest),
         headings=HEADINGS,
         suspect=SUSPECT,
@@ -46,6 +49,15 @@ def render(history: History) -> str:
         shell=shlex.join,
         style=source("page.css", "history.css"),
     )
+
+
+def _earlier_spells(history: History, number: int) -> list[str]:
+    """The runs in which a cell began to fail before its latest failure did: the last few."""
+    cell = history.cells[number]
+    before = itertools.takewhile(lambda period: period.first != cell.first_bad, cell.periods)
+    outcomes = ((period.first, _OUTCOME_OF.get(period.status or "")) for period in before)
+    failed = [first for first, outcome in outcomes if outcome in ("wrong", "broke", "declined")]
+    return failed[-_EARLIER_SPELLS:]
 
 
 def _trend(history: History, runner: str) -> list[_Bar]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from runparity import Cell, Run, SweepResult
 
-from . import _accuracy, _summary, _sweep_table
+from . import _accuracy, _answer, _summary, _sweep_table
 from ._doubts import Doubt, doubts
 from ._summary import HEADINGS, OUTCOMES, SUSPECT, Column
 from ._text import counted, one_line
@@ -20,33 +20,94 @@ _ROWS_SHOWN_WHOLE = 150
 _MODELS_SHOWN = 50
 _UNSAFE_IN_CODE_SPAN = re.compile(r"[<>|`\\]|\]\(")
 _PUNCTUATION = re.compile(r"[^\w\s,;=/'-]|_")
+_PLAIN_WORD = re.compile(r"\(?(?:[^\W_]+(?:['-][^\W_]+)*|\d[\d,.]*%?|=)\)?")
+_SAMPLES_SHOWN = 5
 
 
 def render(run: Run) -> str:
     columns = _summary.columns(run)
+    sections = [
+        *(_of_check(run) if run.is_check else _of_matrix(run, columns)),
+        _section("Tolerance overrides", _tally(cell.overrides for cell in run.cells)),
+        _section("Notes on cells", _tally(cell.notes for cell in run.cells)),
+        _section("Runners", _runners(columns)),
+    ]
+    return "\n\n".join("\n".join(lines).rstrip() for lines in sections if lines) + "\n"
+
+
+def _of_check(run: Run) -> list[list[str]]:
+    answer, cells = run.answer(), {cell.id: cell for cell in run.cells}
+    headings, *rows = answer.table()
+    table = [_header(*map(str.capitalize, headings)), *(_row(*map(_prose, row)) for row in rows)]
+    findings = []
+    for line in sorted(answer.lines, key=lambda line: _answer.is_settled(cells[line.cell])):
+        name = _prose(", ".join(filter(None, [line.model, line.file, line.runtime])))
+        told = list(_findings(run, cells[line.cell]))
+        findings += ["\n\n".join([f"## {name}", *told])] if told else []
+    return [
+        [f"# {_prose(answer.headline)}", "<!-- runparity check -->"],
+        _within(_SECTION_BYTES, (f"- {_prose(t)}" for t in answer.doubts + _summary.notices(run))),
+        _within(_SECTION_BYTES, table),
+        _within(_SECTION_BYTES, map(_prose, [*answer.remarks, *_answer.terms(answer)])),
+        _within(_DEFECTS_BYTES, (f"{finding}\n" for finding in findings)),
+        _section("Changes", _changes(run)),
+        *_of_models(run),
+    ]
+
+
+def _findings(run: Run, cell: Cell) -> Iterator[str]:
+    """The paragraphs on one line of a check's answer."""
+    cause, command = _answer.cause(run, cell)
+    wrong = [v for v in _answer.worst_first(cell) if v.status == "mismatch"]
+    yield from filter(None, ["" if wrong else _code(cell.message), _prose(_answer.yardstick(cell))])
+    if cause:
+        yield f"{_prose(cause)} {_code(command, 2000)}".strip()
+    if wrong:
+        rows = [_row(_code(v.name), _code(v.message)) for v in wrong[:_SAMPLES_SHOWN]]
+        yield "\n".join([_header("Worst samples", "What is wrong"), *rows])
+    if layers := [_code(layer.name) for layer in cell.layers if layer.status == "mismatch"]:
+        share = f"{len(layers):,} of {counted(len(cell.layers), 'layer')}"
+        yield f"Wrong on PyTorch's own inputs: {share}, beginning with {layers[0] or 'the model'}."
+    if cell.fit:
+        yield "\n".join(f"- {_prose(sentence)}" for sentence in cell.fit)
+
+
+def _of_models(run: Run) -> list[list[str]]:
+    return [
+        _section("Agreement with PyTorch", _agreement(run)),
+        _section("Cost", (f"- {_code(c.id)}: {c.cost}" for c in run.cells if c.cost)),
+        _section("Modules to keep in float32", _promotions(run)),
+        _section("Accuracy and layers", _models(run)),
+    ]
+
+
+def _of_matrix(run: Run, columns: list[Column]) -> list[list[str]]:
     body = [
         _section("Matrix", _matrix(run), _MATRIX_BYTES),
         _section("Defects", _defects(run), _DEFECTS_BYTES),
         _section("Inconclusive cells", _doubts(doubts(run))),
-        _section("Agreement with PyTorch", _agreement(run)),
-        _section("Cost", (f"- {_code(c.id)}: {c.cost}" for c in run.cells if c.cost)),
         _section("Largest errors in ULPs", _sweeps(run)),
-        _section("Modules to keep in float32", _promotions(run)),
-        _section("Accuracy and layers", _models(run)),
+        *_of_models(run),
     ]
     if len(body[0]) > _ROWS_SHOWN_WHOLE:
         body.append(body.pop(0))  # Nobody would scroll past the matrix to find the defects.
-    sections = [
+    return [
         ["# Conformance matrix", "", f"**{_summary.headline(run)}.**"],
         _within(_SECTION_BYTES, (f"- {_code(notice)}" for notice in _summary.notices(run))),
         _within(_SECTION_BYTES, _totals(columns)),
         _section("Changes", _changes(run)),
         *body,
-        _section("Tolerance overrides", _tally(cell.overrides for cell in run.cells)),
-        _section("Notes on cells", _tally(cell.notes for cell in run.cells)),
-        _section("Runners", _runners(columns)),
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _prose(text: str) -> str:
+    """A sentence that may quote a user's text. Whatever is no plain word is shown as code."""
+
+    def shown(word: str) -> str:
+        stem = word.rstrip(".,;:")
+        return word if not stem or _PLAIN_WORD.fullmatch(stem) else _code(stem) + word[len(stem) :]
+
+    return " ".join(map(shown, one_line(text, 2000).split()))
 
 
 def _code(text: str, limit: int = 300) -> str:
@@ -143,7 +204,8 @@ def _defects(run: Run) -> Iterator[str]:
         yield _header("Defect", "Runner", "Severity", "Cells", "Unexpected", "Title", "Example")
     for defect in sorted(run.defects, key=lambda defect: unexpected.isdisjoint(defect.cells)):
         cells = defect.every_cell
-        name = _code(defect.id) + " **new**" * defect.is_new + " _a guess_" * defect.is_guess
+        name = _code(defect.id) + (" **uncatalogued**" if defect.is_new else "")
+        name += " _a guess_" if defect.is_guess else ""
         counts = f"{len(cells):,}", f"{len(unexpected.intersection(defect.cells)):,}"
         texts = _code(defect.title, 160), _code(cells[0].removesuffix(f"-{defect.runner}"))
         yield _row(name, _code(defect.runner), defect.severity, *counts, *texts)
@@ -159,17 +221,18 @@ def _doubts(found: list[Doubt]) -> Iterator[str]:
 
 
 def _agreement(run: Run) -> Iterator[str]:
-    rows = [(c, f) for c in run.cells for f in c.agreement if f.against == "reference"]
+    figures = ((cell, figure) for cell in run.cells for figure in cell.agreement)
+    rows = [(c, f) for c, f in figures if f.against == "reference" and f.is_telling]
     if rows:
         yield _header(
             "Case", "Runner", "Figure", "Value (95% interval)", "Required", "Worst sample"
         )
     for cell, figure in rows:
         gates = (
-            f"{_code(gate)} {'met' if is_met else '**not met**'}"
-            for gate, is_met in figure.requirements.items()
+            f"{_code(gate)} {outcome if outcome == 'met' else f'**{outcome}**'}"
+            for gate, outcome in _answer.gates(cell, figure).items()
         )
-        names = map(_code, (cell.row, cell.runner, figure.title))
+        names = _code(cell.row), _code(cell.runner), f"{_code(figure.title)} {figure.meaning}"
         worst = _code(figure.worst[0][0]) if figure.worst else ""
         yield _row(*names, str(figure), ", ".join(gates), worst)
 
@@ -203,9 +266,10 @@ def _promotions(run: Run) -> Iterator[str]:
 def _models(run: Run) -> Iterator[str]:
     """A runner that narrows has figures for every case, so failures and models come first."""
     cells = [cell for cell in run.cells if _has_model_row(cell)]
-    if not cells:
-        return
     has_figures = any(_accuracy.has_figures(cell.worst_vector) for cell in cells)
+    # A check has named its wrong layers already.
+    if not cells or (run.is_check and not has_figures):
+        return
     if has_figures:
         yield f"Signal to noise, so higher is better. {_accuracy.MEANING}\n"
     if any("by-layers" in cell.marks for cell in cells):

@@ -4,7 +4,7 @@ const FILTERS = [
   ...["q", "status", "kind", "dtype", "vectors", "mark", "runner", "changed", "disagree"],
   ...["op", "severity", "total"],
 ];
-const KEYS = [...FILTERS, "view", "sort", "defect", "cell"];
+const KEYS = [...FILTERS, "view", "sort", "defect", "cell", "line"];
 const NO_FILTERS = { ...Object.fromEntries(FILTERS.map((name) => [name, ""])), runner: [] };
 const ONLY_CLASS = Object.fromEntries(
   Object.entries(NO_FILTERS).filter(([name]) => name !== "vectors"),
@@ -16,10 +16,12 @@ const parameters = () => new URLSearchParams(location.hash.slice(1));
 const isFiltered = (state) => FILTERS.some((name) => state[name].length > 0);
 const isNamed = (defect, name) => name === defect.key || name === defect.id;
 
-// Defects lead. An address with filters or a cell, and no view, has always meant the matrix.
+// A check's answer leads, or else the defects.
+// An address with filters or a cell, and no view, has always meant the matrix.
 function impliedView(state) {
   if (state.defect) return "defects";
-  return HAS_FAULTS && !isFiltered(state) && !state.cell ? "defects" : "matrix";
+  if (isFiltered(state) || state.cell) return "matrix";
+  return run.answer ? "answer" : HAS_FAULTS ? "defects" : "matrix";
 }
 
 function readState() {
@@ -45,9 +47,12 @@ function go(changes, step = "") {
   const [from, to] = [addressOf(state), addressOf({ ...state, ...changes })];
   if (from === to) return;
   const last = history.state;
-  if (step === "typing" && last?.step === step && last.from !== to)
+  if (step === "typing" && last?.step === step && last.from !== to) {
     history.replaceState(last, "", to);
-  else history.pushState({ step, from }, "", to);
+  } else {
+    rememberScroll();
+    history.pushState({ step, from }, "", to);
+  }
   draw();
 }
 
@@ -90,6 +95,7 @@ function faultsOf(state) {
   return distinct([
     ...state.runner.map((name) => !names.includes(name) && lacks("runner", name, names)),
     state.cell && !locate(state.cell) && lacks("cell", state.cell),
+    state.line && !locate(state.line) && lacks("cell", state.line),
     state.defect && !hasDefect && lacks("defect", state.defect),
     ...unoffered,
     ...[...given.keys()].map((key) => !KEYS.includes(key) && `The key “${key}” means nothing here.`),

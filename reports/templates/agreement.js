@@ -1,33 +1,29 @@
 // How well a cell agrees with PyTorch on the model's task.
 
-function agreementRow(found, told) {
-  const gates = Object.entries(found.requirements).map(([gate, isMet]) =>
-    h("div", {}, signed(isMet ? "pass" : "wrong", `${gate} ${isMet ? "met" : "not met"}`)),
-  );
+const GATE_OUTCOMES = { met: "pass", "not met": "wrong", "not measured": "no verdict" };
+
+function agreementRow({ title, meaning, value, gates, interval, worst, samples }) {
+  const gate = ([name, outcome]) => h("div", {}, signed(GATE_OUTCOMES[outcome], `${name} ${outcome}`));
   return [
-    [h("b", {}, told.title), h("div", {}, quiet(told.meaning))],
-    [told.value, gates],
-    told.interval,
-    told.worst.map((sample) => h("div", {}, sample)),
+    [h("b", {}, title), h("div", {}, quiet(meaning))],
+    [value, Object.entries(gates).map(gate)],
+    interval,
+    samples > 1 ? worst.map((sample) => h("div", {}, sample)) : "",
   ];
 }
 
 // `told` has the figures in words, as the terminal prints them.
-function agreementPart({ agreement = [], told }) {
+function agreementPart({ told = [] }) {
   return Object.entries({ reference: "PyTorch", float: "the float model" }).map(([side, whom]) => {
-    const own = agreement.filter((found) => found.against === side);
+    const own = told.filter((found) => found.against === side);
     if (own.length === 0) return null;
     const samples = counted(Math.max(...own.map((found) => found.samples)), "sample");
-    const rows = own.map((found) => agreementRow(found, told[agreement.indexOf(found)]));
+    const headings = ["Figure", "Value", "95% interval", "Worst samples"];
     return h(
       "section",
       { "aria-label": `Agreement with ${whom}` },
       h("h3", {}, `Agreement with ${whom} `, quiet(`on ${samples}`)),
-      h(
-        "div",
-        { class: "scrolls" },
-        listing(["Figure", "Value", "95% interval", "Worst samples"], rows),
-      ),
+      filledListing(headings, own.map(agreementRow), "labelled"),
     );
   });
 }

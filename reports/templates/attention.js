@@ -6,7 +6,9 @@ const NEWS = ["new", "unlisted", "altered"];
 // A crash leads its kind of news: among many wrong answers it would be the last.
 function urgency({ look }) {
   const news = look.undecided ? NEWS.length : NEWS.indexOf(look.news);
-  return [news, look.change !== "regression", look.outcome !== "broke", look.defect?.number ?? 0];
+  // Wrong on ordinary inputs, where the baseline expects something else, is as urgent as new.
+  const isGrave = look.baseline === "changed" && look.defect?.severity === "wrong";
+  return [isGrave ? 0 : news, look.change !== "regression", look.outcome !== "broke", look.defect?.number ?? 0];
 }
 
 function attentionGroups(cells) {

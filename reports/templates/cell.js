@@ -27,6 +27,7 @@ const quoted = (word) =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 
 function defectRemarks(cell, look) {
+  if (cell.cause) return causePart(cell, look);
   return look.findings.map(({ defect, vectors }) => {
     const names = vectors.map(({ name }) => name);
     const faults = cell.vectors.filter(({ name }) => names.includes(name)).map((v) => v.hypothesis);
@@ -70,6 +71,8 @@ function remarks(cell, row, look, change) {
   const meaning = VERDICT_MEANINGS[cell.kind ?? cell.status];
   return [
     meaning && h("p", {}, meaning),
+    cell.yardstick && h("p", {}, cell.yardstick),
+    cell.unmeasured?.map((words) => h("p", { class: "notice" }, `${capitalised(words)}.`)),
     defectRemarks(cell, look),
     look.new && !change && HAS_PAST && remark(newTag(), "The baseline does not list it."),
     change &&
@@ -88,6 +91,13 @@ function remarks(cell, row, look, change) {
   ];
 }
 
+// Whether a reader who subtracts the two values gets another number than the error.
+function isFromElsewhere({ expected, actual, error }) {
+  const difference = Math.abs(Number(expected) - Number(actual));
+  const isExact = Math.abs(Number(expected)) < Number.MAX_SAFE_INTEGER;
+  return isExact && Number.isFinite(difference) && figure(difference) !== figure(error);
+}
+
 function elements(vector) {
   const place = [
     isGiven(vector.step) && `call ${vector.step}`,
@@ -101,16 +111,15 @@ function elements(vector) {
   const others = vector.samples.filter(
     (sample) => String(sample.index) !== String(vector.worst?.index),
   );
-  const rows = [vector.worst, ...others]
-    .filter(Boolean)
-    .map((element) => [
-      element.operands?.map(({ value, bits }) => `${figure(value)} (${bits})`).join(", ") ||
-        `[${element.index.join(", ")}]`,
-      element.expected,
-      element.actual,
-      figure(element.error),
-      figure(element.allowance),
-    ]);
+  const shown = [vector.worst, ...others].filter(Boolean);
+  const rows = shown.map((element) => [
+    element.operands?.map(({ value, bits }) => `${figure(value)} (${bits})`).join(", ") ||
+      `[${element.index.join(", ")}]`,
+    element.expected,
+    element.actual,
+    figure(element.error),
+    figure(element.allowance),
+  ]);
   return (
     rows.length > 0 && [
       h(
@@ -135,6 +144,15 @@ function elements(vector) {
           "numbers pairs",
         ),
       ),
+      h(
+        "p",
+        { class: "quiet aside" },
+        "Expected is PyTorch's value. The allowance is the largest error that still passes. ",
+        shown.some(isFromElsewhere) && [
+          "The error is not the difference of the two values, since PyTorch rounds too: ",
+          "it is measured from the exact result, or from the nearest answer that is also right.",
+        ],
+      ),
     ]
   );
 }
@@ -155,10 +173,10 @@ function vectorsPart(cell, name) {
   const holder = h("div");
   const columns = [
     ["Largest error", "max_abs_error"],
-    cell.vectors.some((vector) => isGiven(vector.max_steps)) && ["Steps", "max_steps"],
+    ["Steps", "max_steps"],
     ["ULPs", "max_ulps"],
     ["SNR, dB", "snr_db"],
-  ].filter(Boolean);
+  ];
   const show = (chosen) =>
     keepingFocus(() => {
       const row = (vector) => [
@@ -181,8 +199,8 @@ function vectorsPart(cell, name) {
       refill(
         holder,
         section(
-          "Vectors",
-          h("div", { class: "scrolls" }, listing(headings, cell.vectors.map(row), "figures")),
+          ["Vectors ", quiet("against PyTorch's outputs")],
+          filledListing(headings, cell.vectors.map(row), "figures"),
         ),
         chosen.message !== cell.message && block(chosen.message),
         accuracy && h("p", {}, accuracy),
@@ -227,6 +245,10 @@ function commands(cell, version, change, category) {
   ];
 }
 
+const fitPart = ({ fit }) =>
+  section("How the file was paired with the model", fit.length > 0 && bullets(fit.map(capitalised)));
+const costPart = ({ costs }) => section("Cost", costs && h("p", {}, `${costs}.`));
+
 function logPart(cell) {
   // Encoded and anchored, so that a stored path cannot become another kind of address.
   const href = `./${cell.log.split("/").map(encodeURIComponent).join("/")}`;
@@ -251,7 +273,6 @@ function facts(cell, runner, host) {
     compiled: `${cell.packed ? "packed with other cases" : "alone"}${cell.cached ? ", from the cache" : ""}`,
     export: cell.strict_export && "strict, as the runner took no other",
     declared: runner.declarations.join(", "),
-    cost: cell.costs,
     notes: cell.notes.join(" "),
     tags: cell.tags.join(", "),
     "inputs digest": cell.inputs_digest,
@@ -302,6 +323,8 @@ function cellPanel(whole, place, category, vectorName) {
     vectorsPart(cell, vectorName),
     section("Error against allowance", errorPlot(cell.vectors)),
     driftPart(cell),
+    fitPart(cell),
+    costPart(cell),
     section("Commands", commands(cell, version, change, category)),
     section("End of the log", logPart(cell)),
     section("About this cell", facts(cell, runner, host)),

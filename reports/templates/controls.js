@@ -18,7 +18,7 @@ function fillControls() {
     unexpected: "Unexpected failure",
     altered: "Altered failure",
     known: "Known failure",
-    uncatalogued: "New defect",
+    uncatalogued: "Uncatalogued defect",
     ...run.headings,
   };
   add("status", Object.keys(groups), (name) => groups[name]);
@@ -63,7 +63,8 @@ function showState(state) {
     tab.setAttribute("aria-current", String(tab.dataset.view === state.view));
   }
   $("#runners").hidden = state.view !== "runners";
-  form.hidden = $("#count").hidden = $("#results").hidden = state.view === "runners";
+  $("#results").hidden = state.view === "runners";
+  form.hidden = $("#count").hidden = ["runners", "answer"].includes(state.view);
   $("#environment-changes")?.toggleAttribute("hidden", state.view !== "changes");
 }
 
@@ -101,6 +102,7 @@ addEventListener(
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") $("#runner-menu").open = false;
   if (event.key !== "/" || event.target === form.elements.q || $("#cell").open) return;
+  if (form.hidden) return;
   event.preventDefault();
   form.elements.q.focus();
 });

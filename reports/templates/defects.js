@@ -57,6 +57,7 @@ function defectFacts(defect) {
     [defect.is_guess ? "guessed, as" : "evidence"]: defect.evidence,
     example: defect.example && h("code", {}, defect.example),
     releases: defect.releases.join(", "),
+    "fixed in": defect.fixed_in,
     upstream: isAddress ? h("a", { href: upstream, rel: "noreferrer" }, upstream) : upstream,
   };
   const given = Object.entries(entries).filter(([, value]) => value);

@@ -63,6 +63,17 @@ function listing(headings, rows, style = "") {
   );
 }
 
+// Without the columns in which no row has anything to say.
+function filledListing(headings, rows, style) {
+  const isEmpty = (cell) => !isGiven(cell) || cell.length === 0 || cell === "–";
+  const isFilled = headings.map((_, place) => !rows.every((cells) => isEmpty(cells[place])));
+  const filled = (cells) => cells.filter((_, place) => isFilled[place]);
+  return h("div", { class: "scrolls" }, listing(filled(headings), rows.map(filled), style));
+}
+
+const capitalised = (text) => text.slice(0, 1).toUpperCase() + text.slice(1);
+const bullets = (items) => h("ul", { class: "findings" }, items.map((item) => h("li", {}, item)));
+
 function groupBy(items, keyOf) {
   const groups = new Map();
   for (const item of items) {

@@ -42,11 +42,19 @@ const defectTitle = ({ title }) =>
   title.split(/`([^`]+)`/).map((part, place) => (place % 2 ? h("code", {}, part) : part));
 
 const defectTags = (defect, look) => [
-  defect.is_new && [" ", tag("new defect")],
+  defect.is_new && [" ", tag("uncatalogued")],
   isGuess(defect, look) && [" ", tag("a guess", "caveat")],
 ];
 
+// The filters stay, unless they would hide the defect.
+function showDefect(defect) {
+  const state = readState();
+  const selection = select(state);
+  const groups = defectGroups(matchingCells(selection), selection, state);
+  const filters = groups.some(([shown]) => shown === defect) ? {} : ONLY_CLASS;
+  go({ ...filters, view: "defects", defect: defect.key, cell: "" });
+}
+
 function defectLink(defect, look) {
-  const open = () => go({ ...ONLY_CLASS, view: "defects", defect: defect.key, cell: "" });
-  return [link(defectTitle(defect), open), defectTags(defect, look)];
+  return [link(defectTitle(defect), () => showDefect(defect)), defectTags(defect, look)];
 }

@@ -1,6 +1,7 @@
 // Draws the page from the address.
 
 const VIEWS = {
+  answer: answerView,
   defects: defectsView,
   operators: operatorsView,
   matrix: matrixView,
@@ -57,7 +58,9 @@ function draw() {
     showState(state);
     keepingFocus(() => drawResults(state));
     if (hasMoved) followDefect(state.defect);
+    restoreScroll();
   }
+  for (const night of document.querySelectorAll("a.step")) night.hash = location.hash;
   Object.assign(drawn, { address, defect: state.defect });
   const isHidden = state.view === "defects" && state.defect && !$(".defect[open]");
   if (isHidden && faults.length === 0) faults.push(`The filters hide the defect “${state.defect}”.`);

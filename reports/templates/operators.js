@@ -10,11 +10,14 @@ const USES = {
   imprecise: "wrong",
   edge: "wrong",
   "no verdict": "no verdict",
+  "not run": "no verdict",
   fallback: "no verdict",
   works: "pass",
 };
+const NOT_RUN = ["skipped", "incomplete", "compiled"];
 
 function useOf(look) {
+  if (NOT_RUN.includes(look.status)) return "not run";
   if (look.outcome === "pass") return look.marks.includes("fallback") ? "fallback" : "works";
   if (look.outcome !== "wrong") return look.outcome;
   const ordinary = look.vectors.filter(({ category }) => category === "ordinary");
@@ -78,10 +81,15 @@ function operatorTable(operators, runner) {
   const dtypes = distinct(operators.flatMap((operator) => [...operator.dtypes.keys()]));
   dtypes.sort((a, b) => place(a) - place(b));
   const heading = (dtype) => {
-    const tried = operators.map((operator) => operator.dtypes.get(dtype)).filter(Boolean);
-    const working = tried.filter(({ use }) => use === "works").length;
-    const share = h("small", {}, `${thousands(working)} of ${thousands(tried.length)} work`);
-    return h("th", { scope: "col" }, h("b", {}, dtype), share);
+    const uses = operators.map((operator) => operator.dtypes.get(dtype)?.use).filter(Boolean);
+    const judged = uses.filter((use) => !["not run", "no verdict"].includes(use));
+    const working = judged.filter((use) => use === "works").length;
+    const open = uses.length - judged.length;
+    const shares = [
+      judged.length > 0 && h("small", {}, `${thousands(working)} of ${thousands(judged.length)} work`),
+      open > 0 && h("small", {}, `${thousands(open)} with no verdict`),
+    ];
+    return h("th", { scope: "col" }, h("b", {}, dtype), shares);
   };
   const operatorRow = ({ name, dtypes: found }) =>
     h(

@@ -1,4 +1,4 @@
-// The cells' messages, and finding cells by their names, defects and messages.
+// The cells' messages, and finding cells by their names, layers, defects and messages.
 
 let storedMessages;
 const messages = () => (storedMessages ??= JSON.parse($("#messages").textContent));
@@ -21,7 +21,8 @@ function searchFor(query) {
   const isPhrase = texts.some((text) => text.includes(whole));
   return (place, look, finding) => {
     const names = `${searchText(place.row)}-${place.runner.name.toLowerCase()}`;
-    const rest = words.filter((word) => !names.includes(word));
+    const layers = messages().names[messages().layers[cellId(place.row, place.runner)]] ?? "";
+    const rest = words.filter((word) => !names.includes(word) && !layers.includes(word));
     const isTitled = ({ defect }) => rest.every((word) => defect.text.includes(word));
     if (rest.length === 0 || (finding ? [finding] : look.findings).some(isTitled)) return true;
     const numbers = messageNumbers(place);

@@ -24,7 +24,7 @@ function resultCell({ row, matching }, runner, look, vector) {
   const id = cellId(row, runner);
   const open = () => openCell(id, vector?.name);
   const { defect } = result;
-  const name = defect && (defect.is_new ? "new defect" : defect.id);
+  const name = defect && (defect.is_new ? "uncatalogued" : defect.id);
   const title = distinct([verdict(result), defect?.title]).join(": ");
   const button = h(
     "button",

@@ -114,5 +114,7 @@ def test_a_layer_costs_the_page_few_bytes_and_the_run_keeps_its_digits():
     ]
     made = run(quantised(layers=layers))
     stored = made.model_dump_json()
-    assert len(html.render(made)) - len(html.render(run(quantised(layers=[])))) < 55 * len(layers)
+    # The search needs each name as plain text.
+    most = sum(55 + len(each.name) for each in made.cells[0].layers)
+    assert len(html.render(made)) - len(html.render(run(quantised(layers=[])))) < most
     assert made.model_dump_json() == stored

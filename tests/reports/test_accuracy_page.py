@@ -46,7 +46,7 @@ def test_the_first_screen_says_what_differs_who_gains_and_where_it_begins(opened
         ["22.8 dBThe cost of quantising", "14.0 dBThe runtime's own fault", "13.0 dBWhat you get"]
     )
     expect(panel.locator(".tiles")).to_be_in_viewport(ratio=1)
-    expect(panel.locator(".listing").first.locator("th").nth(4)).to_have_text("Steps")
+    expect(panel.locator(".listing").first.locator("th").last).to_have_text("Steps")
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_a_failing_cell_names_its_defect_or_is_marked_new_and_a_guess_says_so(pa
     made.defects_by_cell()[made.cells[0].id].guessed = [made.cells[0].id]
     made.cells[0].vectors[0].hypothesis = "alpha is dropped"
     show(made, view="matrix", cell=made.cells[0].id)
-    expect(page.locator(".tree small")).to_contain_text(["a guess: exps", "new defect"])
+    expect(page.locator(".tree small")).to_contain_text(["a guess: exps", "uncatalogued"])
     expect(page.locator(".named")).to_contain_text("The exps fault a guess")
     expect(page.locator(".named")).to_contain_text("alpha is dropped")
 

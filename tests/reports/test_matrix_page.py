@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from made_runs import (
@@ -180,5 +182,5 @@ def test_a_failure_is_not_shown_with_perfect_figures(page, show):
     made = run(cell(vectors=[vector(status="mismatch", kind="overwritten-input", **perfect)]))
     show(made, cell=made.cells[0].id)
     panel = page.get_by_role("dialog")
-    expect(panel.locator("tbody tr").first).to_contain_text("(overwritten-input)" + "\u2013" * 3)
+    expect(panel.locator("tbody tr").first).to_have_text(re.compile(r"\(overwritten-input\)$"))
     expect(panel.locator(".plot")).to_have_count(0)

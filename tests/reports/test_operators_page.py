@@ -32,10 +32,10 @@ def test_an_operator_works_only_if_every_case_of_it_ran_and_passed(page, show, m
     show(made, view="operators")
     names = page.locator(".operators tbody th")
     expect(names).to_have_text(["abs", "add", "cos", "erf", "exp", "ops/softsign"])
-    uses = ["works", "wrong1/2", "edge", "no verdict1/2", "fallback", "wrong"]
+    uses = ["works", "wrong1/2", "edge", "not run1/2", "fallback", "wrong"]
     expect(column(page)).to_have_text(uses)
     expect(column(page, 2)).to_have_text(["declined", *"\u2013" * 5])
-    expect(page.locator(".operators thead")).to_contain_text("float321 of 6 work")
+    expect(page.locator(".operators thead")).to_contain_text("float321 of 5 work1 with no verdict")
     column(page).nth(1).get_by_role("button").click()
     expect(page.locator(".tree .leaf")).to_have_text(["add float32", "add_alpha float32"])
 

@@ -118,10 +118,96 @@ def test_the_history_is_readable_on_a_phone(page, site):
     page.locator("summary", has_text="Fixed").click()
     row = page.locator("tr", has_text="ops/mended")
     expect(row).to_contain_text("fixed in wed")
-    expect(row).to_contain_text("(new")
+    expect(row).to_contain_text("(uncatalogued")
     expect(row.get_by_title("skipped")).to_be_visible()
     row.scroll_into_view_if_needed()
     for part in row.locator("td").all():
         expect(part).to_be_in_viewport(ratio=0.95)
     assert row.locator("td").first.bounding_box()["width"] > PHONE["width"] / 2
     assert fits(page)
+
+
+def test_earlier_and_a_defects_link_keep_the_filters(page, site):
+    page.goto(f"{(site / 'latest/matrix.html').as_uri()}#q=lasting&dtype=float32")
+    page.get_by_role("link", name="Earlier").click()
+    page.get_by_role("link", name="Earlier").click()
+    page.wait_for_url("**/mon/matrix.html#q=lasting&dtype=float32")
+    page.locator(".tree tr:not(.suite) td button").click()
+    page.locator(".named .link").click()
+    expect(page.locator(".defect[open]")).to_be_visible()
+    expect(page.get_by_label("Search")).to_have_value("lasting")
+
+
+def test_back_returns_to_where_the_reader_was(page, show):
+    show(run(*(cell(f"op{number}", "mismatch") for number in range(300))), view="matrix")
+    row = page.locator(".tree tr", has_text="op250")
+    while not row.count():
+        page.evaluate("scrollBy(0, 2000); new Promise(requestAnimationFrame)")
+    row.locator("td button").click()
+    page.locator(".named .link").click()
+    expect(page.locator(".defect[open]")).to_be_visible()
+    page.go_back()
+    expect(row).to_be_in_viewport()
+
+
+def test_on_a_phone_the_keys_land_on_cells_that_are_in_sight(page, show, wide):
+    page.set_viewport_size(PHONE)
+    show(wide, view="matrix")
+    page.locator(".tree tr:not(.suite) td button").first.focus()
+    is_seen = """() => {
+        const cell = document.activeElement.closest("td, th");
+        const { left, right, top, bottom } = cell.getBoundingClientRect();
+        const corners = [[left + 3, top + 3], [right - 3, bottom - 3]];
+        return corners.every(([x, y]) => cell.contains(document.elementFromPoint(x, y)));
+    }"""
+    moves = {"ArrowRight": 4, "ArrowLeft": 4, "Tab": 6, "ArrowDown": 30, "ArrowUp": 30}
+    for key, times in moves.items():
+        for _ in range(times):
+            page.keyboard.press(key)
+            assert page.evaluate(is_seen), key
+
+
+def test_on_a_phone_the_runner_menu_is_whole(page, show):
+    page.set_viewport_size(PHONE)
+    show(run(cell(runner="executorch-xnnpack@1.6.0+a-file-with-a-long-name.pte")), view="matrix")
+    page.get_by_role("button", name="Filters").click()
+    page.locator("#runner-menu summary").click()
+    expect(page.locator("#runner-menu label")).to_be_in_viewport(ratio=1)
+
+
+def test_a_failure_that_spreads_to_ordinary_inputs_is_new_and_has_its_own_date(page, tmp_path):
+    def night(name, ordinary, huge):
+        spreading = cell("spreading", vectors=[vector(status=ordinary), vector("huge", huge)])
+        return saved(run(cell("old", "mismatch"), spreading, version=name), tmp_path / name)
+
+    nights = [
+        night("mon", "pass", "pass"),
+        night("tue", "pass", "mismatch"),
+        night("wed", "pass", "mismatch"),
+        night("thu", "mismatch", "mismatch"),
+    ]
+    cli("report", *nights, "--out", tmp_path / "site")
+    page.goto((tmp_path / "site/latest/matrix.html").as_uri())
+    first, old = page.locator("#attention li").all()
+    expect(first).to_contain_text("new failure")
+    expect(first).to_contain_text("ops/spreading")
+    assert "new" not in old.inner_text()
+    page.get_by_role("link", name="History").click()
+    row = page.locator("tr", has_text="ops/spreading")
+    expect(row.locator("[data-label]")).to_contain_text(["wed", "thu"])
+    expect(row).to_contain_text("--vectors ordinary")
+    row.locator(".earlier a").click()
+    page.wait_for_url("**/tue/matrix.html#cell=*")
+
+
+def test_an_error_that_is_not_the_difference_of_the_values_says_why(page, show):
+    def made(name, error):
+        worst = {"index": [0], "expected": 1.0, "actual": 1.5, "error": error, "allowance": 0.1}
+        return vector(name, "mismatch", worst=worst)
+
+    both = cell(vectors=[made("plain", 0.5), made("rounded", 0.4)])
+    show(run(both), cell=both.id)
+    expect(page.get_by_role("dialog")).to_contain_text("Expected is PyTorch's value")
+    expect(page.get_by_role("dialog")).not_to_contain_text("measured from the exact result")
+    page.get_by_role("button", name="rounded").click()
+    expect(page.get_by_role("dialog")).to_contain_text("measured from the exact result")

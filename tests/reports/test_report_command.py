@@ -27,10 +27,16 @@ def history(folder, *statuses):
 
 
 def test_a_skipped_night_does_not_hide_the_first_bad_run(tmp_path):
-    (spell,) = history(tmp_path, "pass", "pass", "mismatch", "skipped", "crash")["cells"]
+    (spell,) = history(tmp_path, "pass", "pass", "crash", "skipped", "crash")["cells"]
     assert (spell["last_good"], spell["first_bad"]) == ("night-2", "night-3")
     assert (spell["failure"], spell["fixed_in"]) == ("crash", None)
     assert spell["bisect"][-4:] == ["--good", "1.2", "--bad", "1.3"]
+
+
+def test_another_failure_has_another_first_bad_run(tmp_path):
+    (spell,) = history(tmp_path, "pass", "mismatch", "crash", "crash")["cells"]
+    assert (spell["last_good"], spell["first_bad"]) == ("night-1", "night-3")
+    assert [period["first"] for period in spell["periods"]] == ["night-1", "night-2", "night-3"]
 
 
 def test_an_inconclusive_night_is_neither_good_nor_a_fix(tmp_path):

@@ -145,9 +145,9 @@ def test_failures_that_differ_only_in_shapes_and_paths_share_a_defect():
 def test_every_format_names_a_failures_defect():
     made = run(cell("a", "error", message="out of registers"), cell("b"))
     (defect,) = made.defects
-    assert f"`{defect.id}` **new**" in markdown.render(made).partition("## Defects")[2]
+    assert f"`{defect.id}` **uncatalogued**" in markdown.render(made).partition("## Defects")[2]
     assert [row["defect"] for row in csv_rows(made)] == [defect.id, ""]
-    assert f"defect: {defect.title} (new" in junit.render(made).decode()
+    assert f"defect: {defect.title} (uncatalogued" in junit.render(made).decode()
 
 
 def test_a_run_of_some_vectors_says_so_in_its_badge_and_its_commands():

@@ -37,6 +37,15 @@ def test_runners_stand_beside_pytorch_and_each_has_a_plot(swept, show, page):
     row.locator('[data-outcome="wrong"] button').click()
     expect(page.locator("#cell .ulps")).to_have_count(1)
     expect(page.locator("#cell")).to_contain_text("Input, worst first")
+    expect(page.locator("#cell .figures thead")).not_to_contain_text("ULPs")
+
+
+def test_on_a_phone_each_plot_is_whole(swept, show, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    show(swept, view="accuracy")
+    expect(page.locator(".ulps")).to_have_count(3)
+    for box in (plot.bounding_box() for plot in page.locator(".ulps").all()):
+        assert 300 < box["width"] <= 390 - box["x"]
 
 
 def test_the_summary_and_the_terminal_have_the_largest_errors(swept):

@@ -98,7 +98,9 @@ def finding(cell: Cell, name: str) -> str:
     if cell.status == "pass":
         further = len(cell.vectors) - len(samples)
         also = f", and at {counted(further, 'further size')}" if further else ""
-        if cell.quantised and cell.gates and not cell.unmeasured_gates:
+        if cell.quantised and cell.unmeasured_gates:
+            return f"there is no verdict on {name}: it is quantised, and a gate was not measured"
+        if cell.quantised and cell.gates:
             return f"{name} meets {_listed(cell.gates)} on {counted(len(samples), 'sample')}"
         return f"{name} matches PyTorch on {_all(len(samples))}{also}"
     if cell.kind == "requirement":
@@ -205,6 +207,7 @@ def _line(cell: Cell, environment: Environment, has_rows: bool) -> Line:
     verdict = _VERDICTS.get(cell.status, cell.status)
     if cell.kind == "requirement" or (cell.status == "pass" and cell.quantised and cell.gates):
         verdict = "misses a gate" if cell.missed_gates else "meets its gates"
+        verdict = "no verdict" if cell.undecided else verdict
     verdict += ", as known" if cell.baseline == "known" else ""
     verdict += "" if cell.execution == "native" else f" ({cell.execution})"
     cost, model = cell.cost, cell.row.partition("/")[2] if has_rows else ""

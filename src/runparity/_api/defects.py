@@ -38,6 +38,7 @@ class Defect(Record):
     reaches_models: bool = False
     example: str = ""
     releases: list[str] = Field(default_factory=list, description="Those known to have it.")
+    fixed_in: str = Field(default="", description="The first release known to be without it.")
     upstream: str = Field(default="", description="The address of its report.")
 
     @property
@@ -52,4 +53,4 @@ class Defect(Record):
     def label(self, cell_id: str = "") -> str:
         """With a cell, it says whether that one is only guessed to show it."""
         doubt = ", a guess" * (self.is_guess or cell_id in self.guessed)
-        return f"{self.title} ({'new' if self.is_new else self.id}{doubt})"
+        return f"{self.title} ({'uncatalogued' if self.is_new else self.id}{doubt})"

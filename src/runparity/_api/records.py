@@ -343,6 +343,9 @@ class Change(Record):
     context: list[str] = Field(default_factory=list)
     bisect: list[str] | None = None
     explain: list[str] | None = None
+    has_spread: bool = Field(
+        default=False, description="Whether it failed only on edge values, and now on others too."
+    )
 
 
 class Comparison(Record):

@@ -5,15 +5,12 @@ from html import escape
 from pathlib import Path
 
 from runparity._nightly.home import BISECTIONS, Home, discard
-from runparity._nightly.size import shorten_old_pages
+from runparity._nightly.size import head, shorten_old_pages
 from runparity._runs import ownership
 from runparity._runs.defects.catalogue import Catalogue
 from runparity._runs.public import public_view
 from runparity._runs.publish import publish_history, require_room_for_site
 from runparity._runs.store import load_run, report_files
-
-_HEAD = '<!doctype html><meta charset="utf-8"><title>runparity nightly</title>'
-_STYLE = "<style>:root { color-scheme: light dark; font-family: system-ui }</style>"
 
 
 def require_room(home: Home, channels: Iterable[str]) -> None:
@@ -45,7 +42,7 @@ def publish(home: Home, keep: int, catalogue: Catalogue) -> None:
         badge = f'<img src="{name}/latest/badge.svg" alt="Cells that passed">'
         sections.append(f"<h2>The {name} releases</h2><p>{badge}<p>{anchors}")
     if sections:
-        ownership.write(home.site / "index.html", "\n".join([_HEAD, _STYLE, *sections]))
+        ownership.write(home.site / "index.html", "\n".join([head("runparity nightly"), *sections]))
 
 
 def _public_bisections(night: Path) -> str:

@@ -23,6 +23,13 @@ def shorten_old_pages(site: Path, history: History) -> None:
         excess += page.stat().st_size
 
 
+def head(title: str) -> str:
+    """The start of a page that no template makes. `title` is HTML."""
+    return f"""<!doctype html><meta charset="utf-8"><title>{title}</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>:root {{ color-scheme: light dark; font-family: system-ui }}</style>"""
+
+
 def _short_page(night: RunTotals, channel: str) -> str:
     """Its title has the form of a matrix's, by which a copy without its record is known."""
     runners = night.runners.values()
@@ -30,8 +37,7 @@ def _short_page(night: RunTotals, channel: str) -> str:
     cells = counted(sum(sum(runner.statuses.values()) for runner in runners), "cell")
     headline = escape(f"{night.name}: {passed:,} of {cells} passed")
     folder = escape(f"history/{channel}/{night.name}")
-    return f"""<!doctype html><meta charset="utf-8"><title>{headline} · runparity</title>
-<style>:root {{ color-scheme: light dark; font-family: system-ui }}</style>
+    return f"""{head(f"{headline} · runparity")}
 <p><a href="../../index.html">History</a>
 <h1>{headline}</h1>{"" if night.complete else "<p>The night is incomplete."}
 <p>This night's matrix is left out, to keep the site small enough to publish. To write it, run

@@ -96,6 +96,7 @@ def _explained(finding: News, old: Run, before: Cell, new: Run, cell: Cell) -> C
     change.context = cell_differences(before, cell)
     if change.kind == "regression":
         category = _regressed_class(before, cell) if before.failed else None
+        change.has_spread = category == "ordinary" and not _fails_ordinary(before)
         # A bisection needs a verdict at both ends.
         good = None if before.status == "inconclusive" else old.environments.get(before.environment)
         change.bisect = bisect_argv(new, cell, good, category)
@@ -108,7 +109,11 @@ def _regressed_class(old: Cell, new: Cell) -> str | None:
     passed = {v.name for v in old.vectors if v.status in _UNFAULTED}
     failed = {v.category for v in old.vectors if v.status in FAILURES}
     regressed = [v.category for v in new.vectors if v.name in passed and v.status in FAILURES]
-    return min(regressed, key=failed.__contains__, default=None)
+    return min(regressed, key=lambda each: (each in failed, each != "ordinary"), default=None)
+
+
+def _fails_ordinary(cell: Cell) -> bool:
+    return any(v.category == "ordinary" and v.status in FAILURES for v in cell.vectors)
 
 
 def _classify(old: Cell, new: Cell) -> News | None:

@@ -1,10 +1,14 @@
 """Many runs in order: trends per runner, and when each cell went bad."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
 from runparity._api.records import Cell, Environment, Run
+from runparity._api.signature import Signature
+from runparity._api.vocabulary import WRONG_VALUES
+from runparity._runs.defects.failures import WHOLE, Failure, failures_of
 from runparity._runs.diff import verdict
 from runparity._runs.diff_environment import bisect_argv
 
@@ -25,14 +29,18 @@ class RunTotals(BaseModel):
 
 
 class Period(BaseModel):
-    """Consecutive runs in which a cell had one status. It is None where the cell was absent."""
+    """Consecutive runs in which a cell had one status and failure. None is for an absent cell."""
 
     status: str | None
     runs: int = 1
+    first: str = Field(default="", description="The run that it begins with.")
 
 
 class CellHistory(BaseModel):
-    """A cell's latest spell of failure. Only a pass ends a spell: a skipped night does not."""
+    """A cell's latest failure. Only a pass ends it: a skipped night does not.
+
+    `first_bad` and `last_good` are those of its gravest vector, and of the way that it fails now.
+    """
 
     id: str
     runner: str
@@ -54,31 +62,63 @@ class History(BaseModel):
     cells: list[CellHistory]
 
 
+class _Pass(NamedTuple):
+    run: str
+    environment: Environment | None
+
+
+class _Onset(NamedTuple):
+    """Since when one vector has failed in one way. `defect` is empty if no catalogue has it."""
+
+    how: Signature
+    defect: str
+    first_bad: str
+    last_good: str | None
+    bisect: list[str] | None
+
+
 class HistoryBuilder:
     """Takes runs one at a time, so that a year of them need not fit in memory."""
 
     def __init__(self) -> None:
         self._runs: list[RunTotals] = []
         self._periods: dict[str, list[Period]] = {}
-        self._last_pass: dict[str, tuple[str, Environment | None]] = {}
+        # By cell and vector. The whole cell's pass is under the empty name.
+        self._passes: dict[str, dict[str, _Pass]] = defaultdict(dict)
+        self._onsets: dict[str, dict[str, _Onset]] = defaultdict(dict)
         self._failures: dict[str, CellHistory] = {}
 
     def add(self, name: str, run: Run) -> None:
         cells = {cell.id: cell for cell in run.cells}
         for new in cells.keys() - self._periods.keys():
             self._periods[new] = [Period(status=None, runs=len(self._runs))] if self._runs else []
-        for cell_id, periods in self._periods.items():
-            status = cells[cell_id].status if cell_id in cells else None
-            if periods and periods[-1].status == status:
-                periods[-1].runs += 1
-            else:
-                periods.append(Period(status=status))
         suspects = set(run.suspect_rows())
         defects = run.defects_by_cell()
+        catalogued = {defect.id for defect in run.defects if not defect.is_new}
         for cell in cells.values():
-            self._follow(name, run, cell, cell.row in suspects)
-            if cell.failed and cell.id in defects:
-                self._failures[cell.id].defect = defects[cell.id].label(cell.id)
+            if cell.status == "pass":
+                self._mend(name, run, cell)
+            elif cell.failed:
+                onset = self._follow(name, run, cell, catalogued)
+                self._failures[cell.id] = CellHistory(
+                    id=cell.id,
+                    runner=cell.runner,
+                    failure=verdict(cell),
+                    defect=defects[cell.id].label(cell.id) if cell.id in defects else "",
+                    marks=cell.marks,
+                    fails_on_every_runner=cell.row in suspects,
+                    first_bad=onset.first_bad,
+                    last_good=onset.last_good,
+                    bisect=onset.bisect,
+                    periods=[],
+                )
+        for cell_id, periods in self._periods.items():
+            status = cells[cell_id].status if cell_id in cells else None
+            begins = cell_id in self._failures and self._failures[cell_id].first_bad == name
+            if periods and periods[-1].status == status and not begins:
+                periods[-1].runs += 1
+            else:
+                periods.append(Period(status=status, first=name))
         self._runs.append(totals(name, run))
 
     def failing(self) -> set[str]:
@@ -94,28 +134,42 @@ class HistoryBuilder:
         cells.sort(key=lambda c: (c.fixed_in is not None, -order[c.first_bad], c.last_good is None))
         return History(runs=self._runs, cells=cells)
 
-    def _follow(self, name: str, run: Run, cell: Cell, is_suspect: bool) -> None:
-        spell = self._failures.get(cell.id)
-        if cell.status == "pass":
-            self._last_pass[cell.id] = name, run.environments.get(cell.environment)
-            if spell and spell.fixed_in is None:
-                spell.fixed_in = name
-        elif cell.failed and spell and spell.fixed_in is None:
-            spell.failure, spell.marks = verdict(cell), cell.marks
-            spell.fails_on_every_runner = is_suspect
-        elif cell.failed:
-            last_good, good = self._last_pass.get(cell.id, (None, None))
-            self._failures[cell.id] = CellHistory(
-                id=cell.id,
-                runner=cell.runner,
-                failure=verdict(cell),
-                marks=cell.marks,
-                fails_on_every_runner=is_suspect,
-                first_bad=name,
-                last_good=last_good,
-                bisect=bisect_argv(run, cell, good),
-                periods=[],
+    def _mend(self, name: str, run: Run, cell: Cell) -> None:
+        self._passes[cell.id] = {"": _Pass(name, run.environments.get(cell.environment))}
+        self._onsets.pop(cell.id, None)
+        if (spell := self._failures.get(cell.id)) and spell.fixed_in is None:
+            spell.fixed_in = name
+
+    def _follow(self, name: str, run: Run, cell: Cell, catalogued: set[str]) -> _Onset:
+        """Date each failing vector, and return the onset of the gravest."""
+        passes, onsets = self._passes[cell.id], self._onsets[cell.id]
+        for vector in cell.vectors:
+            if vector.status == "pass":
+                passes[vector.name] = _Pass(name, run.environments.get(cell.environment))
+                onsets.pop(vector.name, None)
+        failures = failures_of(cell)
+        if failures[0].vector.name != WHOLE:
+            onsets.pop(WHOLE, None)
+        for failure in failures:
+            vector, how = failure.vector, _how(failure)
+            defect = vector.defect if vector.defect in catalogued else ""
+            was = onsets.get(vector.name)
+            if was and was.how.resembles(how) and len({was.defect, defect} - {""}) < 2:
+                onsets[vector.name] = was._replace(how=how, defect=defect or was.defect)
+                continue
+            last_good, good = passes.get(vector.name) or passes.get("") or (None, None)
+            # If the rest of the cell was failing then, only this class has a good end.
+            category = vector.category if vector.name in passes else None
+            onsets[vector.name] = _Onset(
+                how, defect, name, last_good, bisect_argv(run, cell, good, category)
             )
+        return onsets[failures[0].vector.name]
+
+
+def _how(failure: Failure) -> Signature:
+    """One defect's wrong values can be of another kind on another night's machine."""
+    how = Signature.of(failure.vector, failure.cell.ops)
+    return how.model_copy(update={"kind": "values"}) if how.kind in WRONG_VALUES else how
 
 
 def totals(name: str, run: Run) -> RunTotals:

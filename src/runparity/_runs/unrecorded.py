@@ -19,8 +19,8 @@ _RUN = r'\A\{\s*"format":\s*\d+,\s*"started":\s*"[^"]*",\s*"finished":'
 _HEADINGS = {
     "results.json": _RUN,
     "journal.jsonl": _RUN,
-    "matrix.html": r"<title>.* cells? passed · runparity</title>",
-    "matrix.md": r"\A# Conformance matrix\s+\*\*.* cells? passed\.\*\*",
+    "matrix.html": r"<title>.*( cells? passed|\.) · runparity</title>",
+    "matrix.md": r"\A# (Conformance matrix\s+\*\*.* cells? passed\.\*\*|.*\s+<!-- runparity)",
     "matrix.csv": r'\A"id","suite","case","dtype","runner","version","status",',
     "junit.xml": r'\A<\?xml [^>]*>\s*<testsuites name="runparity"',
     "badge.svg": r'\A<svg [^>]* aria-label="runparity: ',

@@ -13,6 +13,8 @@ from runparity._api.records import Cell, VectorResult
 from runparity._api.signature import base_name
 from runparity._api.vocabulary import FAILURES
 
+# The name of the vector that stands for a cell which failed before any ran.
+WHOLE = "*"
 # They stand beside the operator under test in many cases, and compute nothing.
 _BOOKKEEPING = ("assert", "sym_", "lift_fresh", "detach", "alias")
 _PLUMBING = re.compile(
@@ -78,7 +80,7 @@ def failures_of(cell: Cell) -> list[Failure]:
         return [Failure(cell, reduced.result, parse_calls(reduced.calls), reduced.passes)]
     failed = [vector for vector in cell.vectors if vector.status in FAILURES]
     whole = VectorResult(
-        name="*", **cell.model_dump(include={"status", "kind", "stage", "message"})
+        name=WHOLE, **cell.model_dump(include={"status", "kind", "stage", "message"})
     )
     calls = _suspects(cell)
     return sorted((Failure(cell, v, calls) for v in failed or [whole]), key=lambda f: f.rank)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from runparity._api.answers import OWN_MODEL
 from runparity._api.records import Cell
 from runparity._api.signature import Signature, headline
 from runparity._base.dtypes import HALVES
@@ -84,6 +85,7 @@ def title_of(cause: Cause, failures: Iterable[Failure]) -> str:
 
 
 _ALONE = "the operator fails alone, in the same way"
+_HYPOTHESIS = "the runtime's answers are what that fault would give"
 _REDUCED = "each reduces to these operators"
 _UNPLACED = "only their operators and symptoms are alike"
 
@@ -98,6 +100,8 @@ class _Evidence:
 
     def cause(self, failure: Failure) -> Cause:
         vector, cell = failure.vector, failure.cell
+        if OWN_MODEL in cell.tags and vector.status in ("mismatch", "crash", "timeout"):
+            return _of_own_model(failure)
         if vector.status != "mismatch":
             return _by_message(failure)
         if failure.passes:
@@ -106,7 +110,7 @@ class _Evidence:
         if hypothesis := _hypothesis(failure):
             family = _family(failure) if hypothesis.startswith("`") else ""
             title = f"{hypothesis[0].upper()}{hypothesis[1:]}, in {{ops}}"
-            return Cause(title, "the runtime's answers are what that fault would give", family)
+            return Cause(title, _HYPOTHESIS, family)
         if half := self._half_precision_sum(failure):
             return half
         symptom = _symptom(failure)
@@ -191,6 +195,17 @@ def _milder_forms(found: dict[Failure, Cause]) -> dict[Failure, Cause]:
 
 def _is_floating(failure: Failure) -> bool:
     return any("float" in call.dtypes[0] for call in failure.calls)
+
+
+def _of_own_model(failure: Failure) -> Cause:
+    """One model gives no evidence against any of its operators, so the title names none."""
+    vector, row = failure.vector, failure.cell.row
+    if fault := _hypothesis(failure):
+        return Cause(f"{fault[0].upper()}{fault[1:]}", _HYPOTHESIS, row)
+    if vector.kind in ("requirement", "structure"):
+        return Cause(_symptom(failure), "the cell says how", row)
+    what = _symptom(failure) if vector.status == "mismatch" else f"A {vector.status}"
+    return Cause(f"{what}: the cause is not known yet", "no catalogue has this failure", row)
 
 
 def _by_message(failure: Failure) -> Cause:

@@ -106,7 +106,7 @@ class _Naming:
         sure = (failure.cell.suite for failure, match in pairs if not match.is_guess)
         defect.reaches_models = known.reaches_models or any(s in _MODEL_SUITES for s in sure)
         defect.example, defect.releases = known.example, known.releases
-        defect.upstream = known.upstream
+        defect.upstream, defect.fixed_in = known.upstream, known.fixed_in
         return defect
 
     def _new(self, cause: Cause, firsts: Sequence[Failure]) -> Defect:
@@ -117,7 +117,7 @@ class _Naming:
         name = "-".join(["new", *telling[:3], digest])
         defect = self._defect(name, title, [f for first in firsts for f in self._unknown[first]])
         defect.is_new, defect.is_guess, defect.evidence = True, cause.is_guess, cause.evidence
-        is_placed = cause.is_guess or not cause.title
+        is_placed = cause.is_guess or "{ops}" not in cause.title
         defect.guessed = sorted(f.cell.id for f in firsts if f.operators[1:] and not is_placed)
         return defect
 
