@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from . import samples
-from .samples import DETR, GPT2, MINILM, RESNET, SMOL, WAV2VEC, WHISPER
+from .samples import DETR, GPT2, MINILM, RESNET, SMOL, VIT, WAV2VEC, WHISPER
 
 YOLO = "yolo"
 # What each environment has on top of the project's own. The exporters need other releases of
@@ -13,14 +13,14 @@ ENVIRONMENTS = {
     "intel": [["optimum-intel==2.4.0", "nncf"]],
     "et": [["optimum-executorch==1.1.0", "kernels<0.11"]],
     # Its tracing front end turns arrays of one element into numbers, which NumPy 2.4 refuses.
-    "coreml": [["numpy<2.4"]],
+    "coreml": [["numpy<2.4", "transformers<5"]],
     "litert": [["litert-torch==0.10.0", "ai-edge-quantizer==0.10.0"]],
     "yolo": [
         ["opencv-python-headless", "matplotlib", "polars"],
         ["--no-deps", "ultralytics==8.4.190", "torchvision"],
     ],
 }
-INPUTS = {RESNET: "photos", DETR: "photos", WHISPER: "sounds", WAV2VEC: "sounds"}
+INPUTS = {RESNET: "photos", VIT: "photos", DETR: "photos", WHISPER: "sounds", WAV2VEC: "sounds"}
 INPUTS |= dict.fromkeys((MINILM, GPT2, SMOL), "texts.txt")
 INPUTS[YOLO] = f"{samples.__file__}:yolo_images"
 
@@ -78,7 +78,7 @@ EXPORTERS = [
         Check(GPT2, "ov-gpt2/openvino_model.xml", generates=True),
     ]),
     Exporter("optimum-executorch", "optimum_executorch", "et", [
-        Check(RESNET, "et-resnet/model.pte"),
+        Check(VIT, "et-vit/model.pte"),
         Check(SMOL, "et-smol/model.pte", generates=True),
     ]),
     Exporter("litert-torch, ai-edge-quantizer", "litert", "litert", [

@@ -133,7 +133,7 @@ def optimum_executorch():
         recipe = "--recipe", "xnnpack", "--output_dir", folder
         optimum_cli("executorch", "--model", model, "--task", task, *recipe, *options)
 
-    export(samples.RESNET, "et-resnet", "image-classification")
+    export(samples.VIT, "et-vit", "image-classification")
     export(samples.SMOL, "et-smol", "text-generation", "--use_custom_sdpa", "--max_seq_len", "64")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 RESNET = "microsoft/resnet-18"
+VIT = "google/vit-base-patch16-224"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 GPT2 = "distilbert/distilgpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

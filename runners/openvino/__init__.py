@@ -92,7 +92,10 @@ class OpenVinoCpu(Runner):
                 'file is run and judged so. For float32, give the runner precision = "f32"'
             )
             contents = contents._replace(notes=[note])
-        self.compute_dtype = self.compute_dtype or ("float16" if has_half_weights else None)
+        if has_half_weights and self.compute_dtype == "bfloat16":
+            self.weights_dtype = "float16"
+        elif has_half_weights:
+            self.compute_dtype = "float16"
         return contents
 
     def adopt(

@@ -114,7 +114,7 @@ class _WarmWorkers:
     """They serve one call at a time, for as long as this process and its environment last."""
 
     def __init__(self) -> None:
-        self._lock, self._pool = threading.Lock(), Pool()
+        self._lock, self._pool = threading.Lock(), Pool(is_lasting=True)
         self._variables = _variables()
 
     @contextlib.contextmanager
@@ -122,7 +122,7 @@ class _WarmWorkers:
         with self._lock:
             if self._variables != _variables():
                 self.close()
-                self._pool = Pool()
+                self._pool = Pool(is_lasting=True)
             self._pool.forget_files()
             try:
                 yield self._pool

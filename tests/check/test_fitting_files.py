@@ -275,12 +275,15 @@ def test_openvino_runs_a_file_with_its_own_defaults():
     from runparity.runners.openvino._runtime import usual_precision
 
     model, x = perceptron(), torch.randn(4, 64)
-    ov.save_model(ov.convert_model(traced(model, x)), "m.xml", compress_to_fp16=False)
+    # Float16 cannot hold these, and bfloat16 can.
+    for weight in model[2].parameters():
+        weight.data[0] *= 1e-6
+    ov.save_model(ov.convert_model(traced(model, x)), "m.xml")
     run = check(model, x, artifact="m.xml")
     assert run.passed
     (environment,) = run.environments.values()
     narrow = {"bf16": "bfloat16", "f16": "float16"}.get(usual_precision("CPU"))
-    assert environment.declarations.compute_dtype == narrow
+    assert environment.declarations.compute_dtype == (narrow or "float16")
     assert any("unless told otherwise" in note for note in run.cells[0].notes) == bool(narrow)
 
 

@@ -43,7 +43,10 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     (folder / "mine.py").write_text(CASES)
     status, said = runparity("run", "mine.py", RUNNER, "--out=out", cwd=folder)
-    assert (status, "defect: `alpha` is ignored, in add, sub (uncatalogued)" in said) == (1, True), said
+    assert (status, "defect: `alpha` is ignored, in add, sub (uncatalogued)" in said) == (
+        1,
+        True,
+    ), said
     return folder
 
 

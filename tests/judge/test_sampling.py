@@ -235,6 +235,13 @@ def test_a_float32_model_is_coarse_only_if_its_noise_could_hide_a_fault(offset, 
     assert expected.is_coarse == wanted
 
 
+def test_a_power_may_have_a_tensor_for_its_exponent():
+    def model(x):
+        return deep(100 ** x.sigmoid())
+
+    assert settled(model, X, model(X))[0] == "pass"
+
+
 def test_one_noisy_call_among_several_calls_for_no_layers():
     sharp, noisy = (reference(deep, x, runs=1)[0] for x in (X, X.half()))
     assert [is_coarse([noisy, *[sharp] * count]) for count in range(3)] == [True, True, False]

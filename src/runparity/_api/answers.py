@@ -98,6 +98,9 @@ def finding(cell: Cell, name: str) -> str:
     if cell.status == "pass":
         further = len(cell.vectors) - len(samples)
         also = f", and at {counted(further, 'further size')}" if further else ""
+        written = [vector.generation for vector in samples if vector.generation]
+        if written and all(each.parts_at is None for each in written):
+            also += f", and writes the same {counted(sum(w.tokens for w in written), 'token')}"
         if cell.quantised and cell.unmeasured_gates:
             return f"there is no verdict on {name}: it is quantised, and a gate was not measured"
         if cell.quantised and cell.gates:

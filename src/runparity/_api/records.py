@@ -259,12 +259,14 @@ class Declarations(Record):
 
     execution: Execution = "native"
     compute_dtype: str | None = None
+    weights_dtype: str | None = None
     flushes_subnormals: bool = False
     boundary_dtypes: dict[str, str] = Field(default_factory=dict)
 
     def phrases(self) -> list[str]:
         """The declarations on precision, in words."""
         found = [f"computes in {self.compute_dtype}"] if self.compute_dtype else []
+        found += [f"keeps weights in {self.weights_dtype}"] if self.weights_dtype else []
         found += ["flushes subnormals"] if self.flushes_subnormals else []
         for carrier in dict.fromkeys(self.boundary_dtypes.values()):
             carried = [name for name, to in self.boundary_dtypes.items() if to == carrier]

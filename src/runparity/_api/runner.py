@@ -104,6 +104,8 @@ class Runner:
     execution: Execution = "native"
     # The narrowest floating type that the recipe computes in, if narrower than the program's.
     compute_dtype: str | None = None
+    # That to which the weights are rounded first, if it has less range than `compute_dtype`.
+    weights_dtype: str | None = None
     flushes_subnormals: bool = False
     # Types that cross the boundary as another and are restored, such as {"int64": "int32"}.
     boundary_dtypes: Mapping[str, str] = MappingProxyType({})

@@ -1,7 +1,7 @@
 """Copies of a case's module, so that no vector inherits the state that another has left."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -23,6 +23,13 @@ def fresh_copy(module: torch.nn.Module) -> torch.nn.Module:
         if isinstance(value, torch.Tensor) and not value.is_leaf:
             shared[id(value)] = value.detach().clone()
     return copy.deepcopy(module, shared)
+
+
+def with_rounded_weights(make: Callable[[], torch.nn.Module], dtype: str) -> torch.nn.Module:
+    module = fresh_copy(make())
+    for weight in (weight for weight in module.parameters() if weight.is_floating_point()):
+        weight.data = weight.data.to(getattr(torch, dtype)).to(weight.dtype)
+    return module
 
 
 def weights_of(model: object) -> list[torch.Tensor]:

@@ -18,7 +18,8 @@ from runparity._files.links import Link, port_of
 from runparity._files.sizes import Shapes, fixed_shapes, further_shapes, resized
 from runparity._workers.specs import Found
 
-# Samples that cover fewer of an image's 256 levels were not scaled as the file expects.
+# Samples that cover fewer of an image's 256 levels, or overshoot them by more, were not scaled as
+# the file expects. One scale for all channels, which is all that Core ML has, is off by up to 3.
 _FEWEST_LEVELS = 8
 
 
@@ -128,7 +129,8 @@ class FileSamples:
             ends = each.values(torch.tensor([0, 255]).expand(1, given.shape[1], 1, 2))
             pixels = f"pixels, which stand for {ends.min():.3g} to {ends.max():.3g}"
             self._model.note(f"{each.own.name} was rounded to the file's {pixels}")
-            is_clipped = (tensors[each.index] - given).abs().max() > max(each.port.scale)
+            moved = (tensors[each.index] - given).abs().max() / max(each.port.scale)
+            is_clipped = moved > _FEWEST_LEVELS
             is_flat = given.max() > given.min() and codes.max() - codes.min() < _FEWEST_LEVELS
             if (is_clipped or is_flat) and not self._are_drawn:
                 raise UsageError(

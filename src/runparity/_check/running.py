@@ -109,7 +109,7 @@ def _evaluating(
     from runparity._check.evaluation import Evaluation
 
     import_exporter()
-    for spec in runners:
+    for spec in runners if pool.is_lasting else ():
         pool.make_ready(spec)
     with contextlib.closing(Evaluation(plan, pool)) as evaluation:
         told, rows = evaluation.dry_run()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from runparity._api.cases import Previous, with_previous
 from runparity._api.records import Declarations
 from runparity._cases.flatten import Call, FlatVector, like_example
+from runparity._cases.instances import with_rounded_weights
 from runparity._judge.error_model.formats import Arithmetic
 from runparity._judge.error_model.reruns import Reruns
 from runparity._judge.expected import References
@@ -64,7 +66,10 @@ class Oracle:
         must_fit = self.is_users_model and vector.category == "ordinary" and not self.width
         narrowest = getattr(torch, dtype) if dtype else None
         arithmetic = Arithmetic(narrowest, declared.flushes_subnormals, not must_fit)
-        reruns = Reruns(question.make_module, question.program, vector.calls)
+        make_module = question.make_module
+        if declared.weights_dtype:
+            make_module = partial(with_rounded_weights, make_module, declared.weights_dtype)
+        reruns = Reruns(make_module, question.program, vector.calls)
         return self._referee.expect(question.run_eager(), reruns, arithmetic, question.runs)
 
 

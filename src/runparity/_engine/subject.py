@@ -181,7 +181,7 @@ class Subject:
     def expected(
         self, vector: FlatVector, declared: Declarations, runs: int = RUNS[0]
     ) -> References:
-        key = declared.compute_dtype, declared.flushes_subnormals, runs
+        key = declared.compute_dtype, declared.weights_dtype, declared.flushes_subnormals, runs
         return self.keep_for(vector, key, lambda: self.refer(vector, declared, runs))
 
     def refer(self, vector: FlatVector, declared: Declarations, runs: int = RUNS[0]) -> References:

@@ -1,6 +1,7 @@
 """Which of a file's inputs and outputs are which of the model's."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,7 +14,7 @@ Side = Literal["input", "output"]
 
 _LAYOUT = ":nhwc"
 # Trying every order of more tensors would take long, and so many are ambiguous anyway.
-_MOST_PERMUTED = 6
+_MOST_ORDERS = 720
 _MOST_LISTED = 6
 _CURES = {
     "input": "With --inputs, the model takes the shapes of your samples. Give the --inputs and "
@@ -143,7 +144,7 @@ def _by_place(
             pairing.links |= found
             return
         fitting = list(filter(None, (linked(order, is_loose) for order in orders)))
-        if len(fitting) == 1 and not is_doubtful:
+        if fitting and (len(fitting) == 1 or _is_leading(fitting)) and not is_doubtful:
             pairing.links |= fitting[0]
             return
         if fitting:
@@ -152,8 +153,16 @@ def _by_place(
         raise _other_tensors(pairing)
 
 
+def _is_leading(choices: Sequence[dict[int, Link]]) -> bool:
+    """Whether the first is the model's first tensors, and a wrong choice would show in a shape."""
+    first, *others = ([each.own.shape for each in choice.values()] for choice in choices)
+    indices = [each.index for each in choices[0].values()]
+    return indices == list(range(len(indices))) and first not in others
+
+
 def _choices(items: list[int], count: int) -> list[tuple[int, ...]]:
-    return list(itertools.permutations(items, count)) if len(items) <= _MOST_PERMUTED else []
+    is_few = math.perm(len(items), count) <= _MOST_ORDERS
+    return list(itertools.permutations(items, count)) if is_few else []
 
 
 def _linked(pairing: Pairing, place: int, index: int, any_size: bool) -> Link:

@@ -136,7 +136,7 @@ def _told(pairing: Pairing) -> str:
     if parts[_MOST_TOLD + 1 :] and not is_input:
         parts[_MOST_TOLD:] = [f"{len(parts) - _MOST_TOLD} more"]
     parts += [f"{caches} tensors of its own cache"] if caches else []
-    parts += [
-        f"it does not take {pairing.own_title(index)}" for index in pairing.unused if is_input
-    ]
+    # Positions follow from the tokens that it has had.
+    unused = (name for name in map(pairing.own_title, pairing.unused) if name != "cache_position")
+    parts += [f"it does not take {name}" for name in unused if is_input]
     return "; ".join(parts) + (" (paired by order)" if pairing.by_order else "")

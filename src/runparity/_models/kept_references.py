@@ -31,7 +31,8 @@ class CachingOracle(Oracle):
             return super().expect(question, declared)
         vector, kernels = question.vector, torch.backends.cpu.get_cpu_capability()
         facts = [harness_digest(), kernels, question.digest, question.runs, self.is_users_model]
-        facts += [declared.compute_dtype, declared.flushes_subnormals, vector.category]
+        facts += [declared.compute_dtype, declared.weights_dtype, declared.flushes_subnormals]
+        facts += [vector.category]
         key = digest_of([*facts, *(value for call in vector.calls for value in (*call, None))])
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, _FILE)

@@ -78,6 +78,7 @@ def describe(
         "declarations": {
             "execution": runner.execution,
             "compute_dtype": compute_dtype,
+            "weights_dtype": runner.weights_dtype and dtype_name(runner.weights_dtype),
             "flushes_subnormals": runner.flushes_subnormals,
             "boundary_dtypes": dict(runner.boundary_dtypes),
         },

@@ -90,7 +90,7 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
             yield f"{counted(count, 'cell')} {status}: {reason}"
         if cells and status == "incomplete":
             yield f"To finish: runparity run --resume --out {folder}"
-    if run.cells and not any(cell.has_verdict or cell.quantised for cell in run.cells):
+    if run.cells and not any(cell.has_verdict for cell in run.cells) and not run.is_check:
         yield "No cell got a verdict."
         if any(cell.status == "compiled" for cell in run.cells) and not run.selection.get(
             "allow_compiled"

@@ -71,7 +71,9 @@ def result_dtype(func: Any, arguments: dict[str, Any]) -> torch.dtype | None:
 def accuracy_of(func: Any, arguments: dict[str, Any]) -> Accuracy | None:
     """Of an operator that works element by element."""
     name = name_of(func)
-    if name in _ARITHMETIC or "dequantize" in name or (name, arguments.get("exponent")) == _SQUARE:
+    exponent = arguments.get("exponent")
+    is_square = not isinstance(exponent, Tensor) and (name, exponent) == _SQUARE
+    if name in _ARITHMETIC or "dequantize" in name or is_square:
         return Accuracy((0, 0))
     return ACCURACY.get(name, SPECIAL_FUNCTION if torch.Tag.pointwise in func.tags else None)
 
