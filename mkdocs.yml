@@ -22,6 +22,7 @@ nav:
   - Guides:
       - guides/install.md
       - guides/check-a-model.md
+      - guides/check-a-file.md
       - guides/write-cases.md
       - guides/run-suites.md
       - guides/find-the-cause.md

@@ -9,6 +9,7 @@ import sys
 import click
 import numpy as np
 import pytest
+from PIL import Image
 
 from harness import ROOT
 from runparity import load_run
@@ -30,6 +31,8 @@ PROGRAMS = {
 }
 # Whoever runs these tests has given those commands already.
 ALREADY_RUN = ("pip install", "make test")
+# What a reader has in hand for a block that is no file.
+IN_HAND = "import net; model, (x,) = net.build(); samples = [x, x.flip(-1)]\n"
 NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 
 
@@ -73,8 +76,10 @@ def follow(page, folder):
     """Do as a reader does. A block of text shows lines that the commands before it print."""
     printed = ""
     for language, block in blocks(page):
-        if language == "python":
+        if language == "python" and block.startswith("# "):
             save(block, folder)
+        elif language == "python":
+            printed = run(f"python -c {shlex.quote(IN_HAND + block)}", folder)
         elif language == "diff":
             edit(block, folder / "net.py")
         elif language == "sh":
@@ -83,7 +88,8 @@ def follow(page, folder):
         elif language == "text":
             remaining = iter(wording(printed))
             for line in wording(block):
-                assert line in remaining
+                pattern = ".*".join(re.escape(part.strip()) for part in line.split("..."))
+                assert any(re.fullmatch(pattern, each) for each in remaining), line
 
 
 def test_the_generated_pages_are_current():
@@ -121,12 +127,12 @@ def test_the_tutorial_works_as_written(tmp_path):
 
 
 SHIP = """
-import pathlib, torch, net
-from executorch import exir
+import torch, net
+from onnxruntime.quantization import quantize_dynamic
 
 model, inputs = net.build()
-program = exir.to_edge(torch.export.export(model.eval(), inputs)).to_executorch()
-pathlib.Path("app.pte").write_bytes(program.buffer)
+torch.onnx.export(model.eval(), inputs, "app.onnx", dynamo=False)
+quantize_dynamic("app.onnx", "int8.onnx", op_types_to_quantize=["Conv"], reduce_range=True)
 """
 
 
@@ -139,6 +145,8 @@ def test_the_readme_works_as_written(tmp_path):
     run(f"python -c {shlex.quote(SHIP)}", tmp_path)
     (tmp_path / "samples").mkdir()
     np.save(tmp_path / "samples/road.npy", np.random.default_rng(0).random((1, 3, 8, 8), "float32"))
+    (tmp_path / "photos").mkdir()
+    Image.effect_mandelbrot((256, 256), (-2, -1.5, 1, 1.5), 50).save(tmp_path / "photos/set.png")
     follow(README, tmp_path)
     runners = {cell.runner for out in tmp_path.glob("runs/*") for cell in load_run(out).cells}
-    assert {"executorch-xnnpack", "executorch-portable+app.pte"} <= runners
+    assert {"executorch-xnnpack", "onnxruntime-cpu+int8.onnx"} <= runners

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from runparity._api.signature import headline
 from runparity._api.vocabulary import Status
 from runparity._base.sizes import format_size
-from runparity._base.text import counted
+from runparity._base.text import columns, counted
 
 if TYPE_CHECKING:
     from runparity._api.records import Cell, Environment, Run
@@ -61,6 +61,10 @@ class Answer(NamedTuple):
         """With its heading first, and without the columns that are empty."""
         shown = [name for name in COLUMNS if any(getattr(line, name) for line in self.lines)]
         return [shown, *([getattr(line, name) for name in shown] for line in self.lines)]
+
+    def __str__(self) -> str:
+        table = [line.plain for line in columns(self.table())]
+        return "\n".join([self.headline, *self.doubts, "", *table, *self.remarks])
 
     def as_html(self) -> str:
         def tags(tag: str, texts: Sequence[str]) -> str:

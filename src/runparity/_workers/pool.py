@@ -29,7 +29,7 @@ _WARM: list[_Request] = [("warm", {})]
 
 class Pool:
     def __init__(self, *, is_lasting: bool = False) -> None:
-        """One that `is_lasting` serves several children, so its owner must start what they share."""
+        """One that `is_lasting` serves several children. Its owner starts what they share."""
         self.is_lasting = is_lasting
         self._roots: dict[tuple[str | None, tuple[str, ...]], Worker] = {}
         self._parents: dict[tuple[int, str], Worker] = {}
