@@ -12,17 +12,25 @@ MAX_GRAPH_BYTES = 128 * 2**20
 
 
 class Operator(NamedTuple):
-    """`parts` are the recorded operators that it stands for. Bookkeeping has none."""
+    """`parts` are the recorded operators that it stands for. Bookkeeping has none.
+
+    `dtypes` are those that it computes in, where the format shows them.
+    """
 
     name: str
     calls: int
     parts: Sequence[str]
+    dtypes: Sequence[str] = ()
 
 
 class Inventory(NamedTuple):
+    """`calls` are worded as a cell's are. `runner` is the one for which a file was built."""
+
     dialect: str
     operators: Sequence[Operator]
     notes: Sequence[str] = ()
+    calls: Sequence[str] = ()
+    runner: str = ""
 
 
 class Dialect:

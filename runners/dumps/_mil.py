@@ -7,7 +7,9 @@ from pathlib import Path
 
 from runparity import UsageError
 
+from ._converted import Node, Value, as_inventory
 from ._dialect import MAX_GRAPH_BYTES, STRING, Dialect, Inventory, comment, plain_operators
+from ._protobuf import first_text, number, texts, within
 
 _DIALECT = "coreml-mil"
 _BOOKKEEPING = re.compile(r"const$")
@@ -19,9 +21,12 @@ _CALL = rf"\b({_NAME})\(\s*+(?:\)(?!\s*+\{{)|\w++\s*+=)"
 
 # Field numbers of Model.proto and MIL.proto, as paths from one message to those within it.
 _SUBMODELS = ((202, 1), (200, 1, 1), (201, 1, 1))
-_MAIN_BLOCKS = (502, 2, 2, 3, 2)
-_OPERATIONS, _TYPE, _BLOCKS = 3, 1, 4
-_VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
+_FUNCTIONS, _FUNCTION_INPUTS, _FUNCTION_BLOCKS = (502, 2, 2), 1, (3, 2)
+_OPERATIONS, _TYPE, _INPUTS, _OUTPUTS, _BLOCKS = 3, 1, 2, 3, 4
+_KEY, _NAMES, _TENSOR = 1, (2, 1, 1), (2, 1)
+_DATA = ("x", "a", "data", "values", "query")
+_DTYPES = {1: "bool", 10: "float16", 11: "float32", 21: "int8", 22: "int16", 23: "int32"}
+_DTYPES |= {31: "uint8", 32: "uint16"}
 
 
 class MilText(Dialect):
@@ -55,64 +60,48 @@ class MilPackage(MilText):
                     f"{spec} is over the limit of {MAX_GRAPH_BYTES // 2**20} MiB. Convert it to "
                     "an ML program, which keeps its weights apart."
                 )
-            counts = Counter(_in_model(memoryview(spec.read_bytes())))
+            nodes = list(_in_model(memoryview(spec.read_bytes())))
         except (OSError, ValueError, IndexError, RecursionError):
             raise UsageError(
                 f"{path} is cut off or damaged. Expected a whole .mlpackage folder, with "
                 "Data/com.apple.CoreML/model.mlmodel in it."
             ) from None
-        if not counts:
+        if not nodes:
             raise UsageError(f"{path} holds no ML program. Convert with convert_to='mlprogram'.")
-        return Inventory(_DIALECT, plain_operators(counts, _BOOKKEEPING))
+        found = as_inventory(_DIALECT, nodes, "coreml-sim")
+        # The cases record MIL's own operators, which is a closer link than through ATen's.
+        operators = [
+            each._replace(parts=() if _BOOKKEEPING.match(each.name) else (each.name,))
+            for each in found.operators
+        ]
+        return found._replace(operators=operators)
 
 
-def _in_model(model: memoryview) -> Iterator[str]:
+def _in_model(model: memoryview) -> Iterator[Node]:
     for path in _SUBMODELS:
-        for inner in _within(model, *path):
+        for inner in within(model, *path):
             yield from _in_model(inner)
-    for block in _within(model, *_MAIN_BLOCKS):
-        yield from _in_block(block)
+    for function in within(model, *_FUNCTIONS):
+        values = dict(map(_value, within(function, _FUNCTION_INPUTS)))
+        for block in within(function, *_FUNCTION_BLOCKS):
+            yield from _in_block(block, values)
 
 
-def _in_block(block: memoryview) -> Iterator[str]:
-    for operation in _within(block, _OPERATIONS):
-        for number, value in _fields(operation):
-            if number == _TYPE:
-                yield str(value, "utf-8")
-            elif number == _BLOCKS:
-                yield from _in_block(value)
+def _in_block(block: memoryview, values: dict[str, Value]) -> Iterator[Node]:
+    for operation in within(block, _OPERATIONS):
+        bound = {
+            first_text(entry, _KEY): texts(entry, *_NAMES) for entry in within(operation, _INPUTS)
+        }
+        # A map has no order, and the operands that hold data have these names.
+        order = sorted(bound, key=lambda key: (key not in _DATA, key))
+        inputs = [values[name] for key in order for name in bound[key] if name in values]
+        outputs = dict(map(_value, within(operation, _OUTPUTS)))
+        values |= outputs
+        yield Node(first_text(operation, _TYPE), inputs, list(outputs.values()))
+        for inner in within(operation, _BLOCKS):
+            yield from _in_block(inner, values)
 
 
-def _within(message: memoryview, first: int, *rest: int) -> Iterator[memoryview]:
-    for number, value in _fields(message):
-        if number == first:
-            yield from _within(value, *rest) if rest else [value]
-
-
-def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """The fields that hold a string or a message."""
-    at = 0
-    while at < len(message):
-        key, at = _varint(message, at)
-        if key < 8 or key & 7 not in (_VARINT, _FIXED_64, _SIZED, _FIXED_32):
-            raise ValueError("not a protobuf")
-        if key & 7 == _VARINT:
-            _, at = _varint(message, at)
-        elif key & 7 == _SIZED:
-            size, at = _varint(message, at)
-            yield key >> 3, message[at : at + size]
-            at += size
-        else:
-            at += 8 if key & 7 == _FIXED_64 else 4
-    if at > len(message):
-        raise ValueError("cut off")
-
-
-def _varint(data: memoryview, at: int) -> tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte, at = data[at], at + 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value, at
-    raise ValueError("not a varint")
+def _value(named: memoryview) -> tuple[str, Value]:
+    dtype = _DTYPES.get(number(named, *_TENSOR, 1), "")
+    return first_text(named, _KEY), Value(dtype, number(named, *_TENSOR, 2))

@@ -227,7 +227,7 @@ def test_a_program_is_read_from_its_json_alone(read, tmp_path):
     [
         ("import os\nprint(end='')", "script.py", "Expected a .pt2, an .mlpackage"),
         ("", "empty.mlir", "no format that coverage reads"),
-        (b"\0\1\2", "model.onnx", "no format that coverage reads"),
+        (b"\0\1\2", "model.bin", "no format that coverage reads"),
         (b"ML\xefR\0", "model.mlirbc", "Print it as text"),
         ("func.func @f(%x: !torch.vtensor) {}", "model.mlir", "holds no operator"),
         (gzip.compress(MIL.encode())[:-20], "model.mil.gz", "cut off or damaged"),

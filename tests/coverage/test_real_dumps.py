@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from made_runs import cli
+from runparity._coverage.dump import read_dump
 
 
 class Twice(torch.nn.Module):
@@ -45,6 +46,8 @@ def test_coreml(program, tmp_path):
     )
     model.save(str(tmp_path / "model.mlpackage"))
     assert_read(tmp_path / "model.mlpackage", "sigmoid")
+    _, inventory = read_dump(tmp_path / "model.mlpackage", lambda dialect: ())
+    assert "mul float32 rank=2 gives=float32 after=sigmoid" in inventory.calls
     assert_read(tmp_path / "printed", "sigmoid", str(model._mil_program))
 
 

@@ -9,7 +9,7 @@ from runparity._api.vocabulary import Record
 Severity = Literal["wrong", "edge", "precision", "crash", "refusal"]
 # Gravest first.
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-_HEADINGS = {
+HEADINGS = {
     "wrong": "Wrong on ordinary inputs",
     "edge": "Wrong on edge values",
     "precision": "Imprecise",
@@ -48,7 +48,7 @@ class Defect(Record):
 
     @property
     def heading(self) -> str:
-        return _HEADINGS[self.severity]
+        return HEADINGS[self.severity]
 
     def label(self, cell_id: str = "") -> str:
         """With a cell, it says whether that one is only guessed to show it."""

@@ -25,6 +25,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def line(text: str, style: str = "") -> Text:
+    """For text that may be a user's."""
+    return Text(printable(text), style)
+
+
 def columns(rows: Sequence[Sequence[Text | str]]) -> list[Text]:
     """Never wrapped or cut, so that ids can be copied and searched for."""
     cells = [[c if isinstance(c, Text) else Text(printable(c)) for c in row] for row in rows]

@@ -17,10 +17,18 @@ _LARGEST_HALF = torch.finfo(torch.float16).max
 
 def describe_calls(program: ExportedProgram) -> list[str]:
     """Each distinct one, as in `add float32 alpha` or `div int64,int32 rounding_mode=floor`."""
+    return sorted({words for _, words in described_nodes(program)})
+
+
+def described_nodes(program: ExportedProgram) -> Iterator[tuple[Node, str]]:
+    weights = weight_names(program)
     nodes = (node for graph in graphs(program) for node in graph.nodes)
-    calls = (node for node in nodes if isinstance(node.target, OpOverload))
-    weights = {spec.arg.name for spec in program.graph_signature.input_specs if spec.target}
-    return sorted({_described(node, weights) for node in calls})
+    return ((n, _described(n, weights)) for n in nodes if isinstance(n.target, OpOverload))
+
+
+def weight_names(program: ExportedProgram) -> set[str]:
+    """Of the placeholders for parameters, buffers and constants."""
+    return {spec.arg.name for spec in program.graph_signature.input_specs if spec.target}
 
 
 def optional_arguments(node: Node) -> Iterator[tuple[Any, Any]]:
@@ -59,11 +67,11 @@ def _described(node: Node, weights: Collection[str]) -> str:
         ):
             options["inner_dim"] = ""
     words = [name + value for name, value in options.items()]
-    words += ["channels_last"] * any(map(_is_channels_last, tensors[:1]))
+    words += ["channels_last"] * any(map(is_channels_last, tensors[:1]))
     numbers = [abs(value) for value in node.args if isinstance(value, int | float)]
     is_half = any(tensor.dtype == torch.float16 for tensor in tensors[:1])
     words += ["huge_scalar"] * (is_half and any(_LARGEST_HALF < n < 2**62 for n in numbers))
-    return " ".join([_name(node), dtypes, *words, *_company(node, weights)])
+    return " ".join([short_name(node), dtypes, *words, *_company(node, weights)])
 
 
 def _company(node: Node, weights: Collection[str]) -> list[str]:
@@ -73,7 +81,7 @@ def _company(node: Node, weights: Collection[str]) -> list[str]:
     words = ["constant" if all(constant) else "constant_first"] * any(constant[:1])
     words += ["state"] * _writes_to_weight(node, weights)
     makers = (each.all_input_nodes[0] if each.target is getitem else each for each in operands)
-    names = {_name(maker) for maker in makers if isinstance(maker.target, OpOverload)}
+    names = {short_name(maker) for maker in makers if isinstance(maker.target, OpOverload)}
     return words + [f"after={name}" for name in sorted(names)]
 
 
@@ -86,12 +94,12 @@ def _writes_to_weight(node: Node, weights: Collection[str]) -> bool:
     return bool(schema(target).is_mutable and base.name in weights)
 
 
-def _name(node: Node) -> str:
+def short_name(node: Node) -> str:
     target: Any = node.target
     return str(target.overloadpacket.__name__.strip("_"))
 
 
-def _is_channels_last(tensor: torch.Tensor) -> bool:
+def is_channels_last(tensor: torch.Tensor) -> bool:
     strides = tensor.stride() if tensor.layout == torch.strided and tensor.dim() == 4 else ()
     is_static = strides and all(isinstance(stride, int) for stride in strides)
     return bool(is_static and strides[1] == 1 and strides[3] > 1)

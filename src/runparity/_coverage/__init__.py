@@ -1,1 +1,1 @@
-"""Which cases exercise the operators of a model, and how they fared."""
+"""The known defects that a model could meet, and the cases that exercise its operators."""

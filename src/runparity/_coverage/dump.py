@@ -20,6 +20,7 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_MODELS = "A model is FILE.pt2, FILE.py:function or hf:NAME."
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -49,13 +50,14 @@ class Dialect(Protocol):
 
 
 def read_dump(
-    path: Path, recorded: Callable[[Dialect], Collection[str]]
+    path: Path, recorded: Callable[[Dialect], Collection[str]], printed: str = ""
 ) -> tuple[Dialect, Inventory]:
+    """With a graph that is `printed`, `path` only names it."""
     points = registered("dumps").values()
     dialects: list[Dialect] = [dialect for point in points for dialect in point.load()]
-    if not (path.is_file() or path.is_dir()):
-        raise UsageError(f"there is no file {path}. Check the path.")
-    text = "" if path.is_dir() else _read_text(path)
+    if not (printed or path.is_file() or path.is_dir()):
+        raise UsageError(f"there is no file {path}. Check the path. {_MODELS}")
+    text = printed or ("" if path.is_dir() else _read_text(path))
     for dialect in dialects:
         if (inventory := dialect.read(path, text, recorded(dialect))) is None:
             continue
@@ -64,6 +66,11 @@ def read_dump(
         if len(inventory.operators) > MAX_OPERATORS:
             raise UsageError(f"{path} has over {MAX_OPERATORS:,} distinct operators. Split it.")
         return dialect, inventory
+    if path.suffix.lower().removeprefix(".") in registered("artifacts"):
+        raise UsageError(
+            f"coverage can read no graph from {path}. Give the model that it was made from. "
+            f"{_MODELS}"
+        )
     *others, last = (dialect.title for dialect in dialects)
     raise UsageError(
         f"{path} is in no format that coverage reads. Expected {', '.join(others)}, or {last}. "
@@ -79,7 +86,8 @@ def _read_text(path: Path) -> str:
         opener = next((o for start, o in _OPENERS.items() if magic.startswith(start)), open)
         with opener(path, "rb") as file:
             head = file.read(_HEAD_BYTES)
-            if b"\0" in head:
+            # A protobuf has no zero byte at its start, but has other control characters.
+            if b"\0" in head or head.startswith(b"\x08"):
                 return ""
             is_too_large = opener is open and path.stat().st_size > MAX_TEXT_BYTES
             data = b"" if is_too_large else head + file.read(MAX_TEXT_BYTES + 1 - len(head))

@@ -2,9 +2,10 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from runparity._base.dtypes import NATIVE
 from runparity._coverage.dump import Dialect, Operator
 from runparity._runs.operator_index import EXPORTED, Index
 
@@ -30,27 +31,44 @@ def vocabulary(index: Index, dialect: Dialect) -> set[str]:
 
 
 def link(
-    operators: Sequence[Operator], index: Index, dialect: Dialect, dtypes: Collection[str]
+    operators: Sequence[Operator],
+    index: Index,
+    dialect: Dialect,
+    dtypes: Collection[str],
+    own_dtypes: Mapping[str, Collection[str]],
 ) -> list[Link]:
+    """`dtypes` are those asked for. Without any, each operator gets the cases of its own."""
     by_part = _rows_by_part(index, dialect, dtypes)
+    # The integers inside a float32 model are in that model's float32 case.
+    of_graph = frozenset({NATIVE}.union(*own_dtypes.values()))
 
     @functools.cache
-    def rows_of(parts: frozenset[str]) -> Rows:
-        sizes = sorted((size, row) for part in parts for row, size in by_part[part].items())
+    def in_dtypes(part: str, own: frozenset[str]) -> Rows:
+        rows = by_part.get(part, {})
+        choices = ({r: n for r, n in rows.items() if _dtype(r) in each} for each in (own, of_graph))
+        return next(filter(None, choices), {}) if own else rows
+
+    @functools.cache
+    def rows_of(parts: frozenset[str], own: frozenset[str]) -> Rows:
+        sizes = sorted((n, row) for part in parts for row, n in in_dtypes(part, own).items())
         rows: Rows = {}
         for size, row in sizes:
             rows.setdefault(row, size)
         return rows
 
-    return [
-        Link(
-            operator,
-            rows_of(frozenset(by_part.keys() & {*operator.parts})),
-            [part for part in operator.parts if part not in by_part],
-            {part: by_part.get(part, {}) for part in operator.parts},
+    def linked(operator: Operator) -> Link:
+        own = frozenset(() if dtypes else own_dtypes[operator.name])
+        each = {part: in_dtypes(part, own) for part in operator.parts}
+        uncovered = [part for part, rows in each.items() if not rows]
+        return Link(
+            operator, rows_of(frozenset(each.keys() & by_part.keys()), own), uncovered, each
         )
-        for operator in sorted(operators, key=lambda each: (-each.calls, each.name))
-    ]
+
+    return list(map(linked, sorted(operators, key=lambda each: (-each.calls, each.name))))
+
+
+def _dtype(row: str) -> str:
+    return row.rpartition("-")[2]
 
 
 def _rows_by_part(index: Index, dialect: Dialect, dtypes: Collection[str]) -> dict[str, Rows]:
@@ -58,7 +76,7 @@ def _rows_by_part(index: Index, dialect: Dialect, dtypes: Collection[str]) -> di
     found: dict[str, Rows] = defaultdict(dict)
     exported: dict[str, Rows] = defaultdict(dict)
     for row, graphs in index.rows.items():
-        if dtypes and row.rpartition("-")[2] not in dtypes:
+        if dtypes and _dtype(row) not in dtypes:
             continue
         least = sum(not name.startswith(_GUARDS) for name in graphs.get(EXPORTED, ()))
         for column, graph in graphs.items():

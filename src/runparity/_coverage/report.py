@@ -4,13 +4,12 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from runparity._api.records import Run
 from runparity._base.errors import UsageError, unknown
-from runparity._coverage import verdicts
-from runparity._coverage.dump import read_dump
+from runparity._coverage import defects, verdicts
+from runparity._coverage.graph import read_graph
 from runparity._coverage.links import Link, link, vocabulary
 from runparity._coverage.verdicts import JUDGED, Verdict, Verdicts
 from runparity._runs.operator_index import Index, shipped_index
@@ -23,12 +22,13 @@ NOT_RUN = "not run"
 
 @dataclass
 class Report:
-    file: Path
+    file: str
     dialect: str
     notes: Sequence[str]
     links: list[Link]
     runs: Sequence[str]
     verdicts: Verdicts
+    outlook: defects.Outlook | None
 
     def cells(self, link: Link, runner: str) -> dict[str, Verdict]:
         """By row, narrowest first."""
@@ -45,24 +45,32 @@ class Report:
         return counts + Counter({NOT_RUN: len(link.rows) - counts.total()})
 
 
-def make_report(file: Path, runs: Sequence[str], options: RunOptions) -> Report:
+def make_report(
+    file: str, inputs: Sequence[str], runs: Sequence[str], options: RunOptions
+) -> Report:
     index = Index.load(shipped_index())
     loaded = [load_run(run) for run in runs]
     caveats = [*_drop_superseded(runs, loaded), *_notes_on_vectors(runs, loaded)]
     for run in loaded:
         index.learn(run)
-    dialect, inventory = read_dump(file, functools.partial(vocabulary, index))
-    names = {operator.name for operator in inventory.operators}
+    config = load_config(options.config)
+    graph = read_graph(file, inputs, options.dtype, functools.partial(vocabulary, index))
+    names = {operator.name for operator in graph.operators}
     for name in set(options.op) - names:
-        raise UsageError(unknown(f"operator in {file.name}", name, names))
-    operators = [each for each in inventory.operators if each.name in (options.op or names)]
+        raise UsageError(unknown(f"operator in {file}", name, names))
+    operators = [each for each in graph.operators if each.name in (options.op or names)]
+    runners = [name.strip() for name in options.runner] or ([graph.runner] if graph.runner else [])
     if runs:
         known = verdicts.from_runs(loaded)
         known.keep(options.runner)
     else:
-        known = verdicts.from_baselines(load_config(options.config), index.rows, options.runner)
-    links = link(operators, index, dialect, options.dtype)
-    return Report(file, inventory.dialect, [*inventory.notes, *caveats], links, runs, known)
+        known = verdicts.from_baselines(config, index.rows, runners)
+    links = link(operators, index, graph.dialect, options.dtype, graph.dtypes())
+    notes = [*graph.notes, *caveats]
+    outlook = defects.Outlook.of(graph, config.catalogue(), runners) if graph.calls else None
+    if not (outlook or graph.runner or file.lower().endswith(".pt2")):
+        notes.append("To list the known defects that it could meet, give the model or its file.")
+    return Report(file, graph.name, notes, links, runs, known, outlook)
 
 
 def _drop_superseded(names: Sequence[str], runs: Sequence[Run]) -> list[str]:
@@ -117,9 +125,10 @@ def as_json(report: Report) -> dict[str, Any]:
         for row in rows
     }
     return {
-        "file": str(report.file),
+        "file": report.file,
         "dialect": report.dialect,
         "notes": report.notes,
+        "defects": defects.as_json(report.outlook) if report.outlook else None,
         "runs": report.runs,
         "runners": {runner: {"execution": how or None} for runner, how in known.runners.items()},
         "operators": [operator(link) for link in report.links],

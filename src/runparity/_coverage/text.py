@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from runparity._base.text import columns, counted, printable
+from runparity._base.text import columns, counted, line, printable
+from runparity._coverage import defects
 from runparity._coverage.links import Link
 from runparity._coverage.report import NOT_RUN, Report
 from runparity._coverage.verdicts import JUDGED, RUNTIME_FAILURES, Verdict
@@ -29,16 +30,19 @@ def as_lines(report: Report, *, every_case: bool) -> Iterator[Text]:
     covered = [link for link in links if link.rows]
     calls = sum(link.operator.calls for link in report.links)
     size = f"{counted(len(report.links), 'operator')} in {counted(calls, 'call')}"
-    yield _line(f"{report.file}: {report.dialect}, {size}", "bold")
-    yield from map(_line, report.notes)
-    for link in covered:
-        yield from [Text()] * (every_case or link is covered[0])
+    yield line(f"{report.file}: {report.dialect}, {size}", "bold")
+    yield from map(line, report.notes)
+    if report.outlook and not every_case:
+        yield from (Text(), *defects.as_lines(report.outlook))
+    # Without a run, the defects say what these lines would.
+    for link in covered if every_case or report.runs or not report.outlook else ():
+        yield from [Text()] if every_case or link is covered[0] else []
         yield from _every_case(report, link) if every_case else _narrowest_cases(report, link)
     if covered:
         yield from (Text(), *_table(report, covered))
     if bookkeeping := [link for link in report.links if not link.operator.parts]:
         listed = ", ".join(f"{b.operator.name} {b.operator.calls:,}" for b in bookkeeping)
-        yield from (Text(), _line(f"Bookkeeping, which needs no case: {listed}", "dim"))
+        yield from (Text(), line(f"Bookkeeping, which needs no case: {listed}", "dim"))
     if uncovered := [link for link in links if link.uncovered]:
         yield from (Text(), Text("Nothing covers:", "bold red"))
         yield from columns([_uncovered(link) for link in uncovered])
@@ -46,14 +50,14 @@ def as_lines(report: Report, *, every_case: bool) -> Iterator[Text]:
     yield Text(
         f"Cases cover {len(links) - len(uncovered)} of {counted(len(links), 'operator')}.", "bold"
     )
-    yield _line(_provenance(report))
+    yield line(_provenance(report))
 
 
 def _table(report: Report, links: list[Link]) -> Iterator[Text]:
     runners = report.verdicts.runners
     scores = [[_score(report, link, runner) for runner in runners] for link in links]
     table: list[list[Text | str]] = [
-        [_line(name, "bold") for name in ("OPERATOR", "COUNT", "CASES", *runners)]
+        [line(name, "bold") for name in ("OPERATOR", "COUNT", "CASES", *runners)]
     ]
     if any(labels := [how.replace("native", "") for how in runners.values()]):
         table.append(["", "", "", *(Text(label, "dim") for label in labels)])
@@ -85,7 +89,7 @@ def _score(report: Report, link: Link, runner: str) -> Text:
 
 def _narrowest_cases(report: Report, link: Link) -> Iterator[Text]:
     """Failures are named where the operator has least company, since those may be its own."""
-    yield _line(link.operator.name, "bold").append(
+    yield line(link.operator.name, "bold").append(
         printable(f": {_some(_cases(link.rows))}"), "not bold"
     )
     least = min(link.rows.values())
@@ -97,7 +101,7 @@ def _narrowest_cases(report: Report, link: Link) -> Iterator[Text]:
             if link.rows[row] == least and verdict.status in RUNTIME_FAILURES:
                 failing[verdict.status].append(row)
         for status, rows in failing.items():
-            yield _line(f"  {runner}: {known}{status} in {_some(rows)}{company}", "yellow")
+            yield line(f"  {runner}: {known}{status} in {_some(rows)}{company}", "yellow")
 
 
 def _every_case(report: Report, link: Link) -> list[Text]:
@@ -112,7 +116,7 @@ def _every_case(report: Report, link: Link) -> list[Text]:
         return Text(f"{known}{verdict.status}{marks}", style)
 
     runners, cells = report.verdicts.runners, report.verdicts.cells
-    heading = [_line(name, "bold") for name in (link.operator.name, "OTHER OPERATORS", *runners)]
+    heading = [line(name, "bold") for name in (link.operator.name, "OTHER OPERATORS", *runners)]
     rows: list[list[Text | str]] = [
         [row, str(size - 1), *(word(cells.get(row, {}).get(runner)) for runner in runners)]
         for row, size in link.rows.items()
@@ -150,7 +154,3 @@ def _calls(link: Link) -> str:
 def _some(names: list[str]) -> str:
     more = len(names) - _MAX_NAMED
     return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _line(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)

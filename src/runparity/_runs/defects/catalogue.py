@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from runparity._api.cases import Category
+from runparity._api.defects import Severity
 from runparity._api.vocabulary import Kind, Status
 from runparity._base.dtypes import dtype_name
 from runparity._base.errors import UsageError
@@ -47,6 +48,12 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _calls(text: str) -> str:
+    if any(len(call.split()) < 2 for call in text.split(";")):
+        raise ValueError('each call needs an operator and a dtype, as in "softmax * after=conv*".')
+    return text.lower()
+
+
 def _id(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", text.strip(), re.ASCII) or text.startswith("new-"):
         raise ValueError("use letters, digits and dashes, as in npu-relu-drops-nan, without new-.")
@@ -83,7 +90,10 @@ class Sign(Table):
 
 
 class KnownDefect(Table):
-    """`check`, `needs`, `script`, `expected` and `actual` are for confirming the example."""
+    """`check`, `needs`, `script`, `expected` and `actual` are for confirming the example.
+
+    `graphs` and `severity` are for foreseeing it, where its signs would foresee it badly.
+    """
 
     id: Annotated[str, AfterValidator(_id)]
     title: str = Field(min_length=1)
@@ -99,6 +109,8 @@ class KnownDefect(Table):
     expected: str = ""
     actual: str = ""
     signs: list[Sign] = Field(default_factory=list)
+    graphs: list[Annotated[str, AfterValidator(_calls)]] | None = None
+    severity: Severity | None = None
 
 
 class Toolchain(Table):

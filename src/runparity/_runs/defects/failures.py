@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from runparity._api.defects import SEVERITIES, Severity
@@ -32,6 +33,16 @@ class Call(NamedTuple):
     options: Sequence[str] | None
 
     @property
+    def dtype(self) -> str:
+        """Later operands are often indices. That of `where` is not its condition's."""
+        return self.dtypes[self.op == "where" and len(self.dtypes) > 1]
+
+    def has(self, wanted: str) -> bool:
+        """Whether an option, or its name alone, fits a pattern in lower case."""
+        words = (word for option in self.options or () for word in (option, option.split("=")[0]))
+        return any(fnmatchcase(word.lower(), wanted) for word in words)
+
+    @property
     def after(self) -> list[str]:
         """The operators whose results it reads."""
         words = (option.partition("=") for option in self.options or ())
@@ -48,12 +59,7 @@ class Failure:
 
     @functools.cached_property
     def severity(self) -> Severity:
-        vector = self.vector
-        if vector.status != "mismatch":
-            return "refusal" if vector.status in ("unsupported", "invalid") else "crash"
-        if vector.kind in ("precision", "requirement"):
-            return "precision"
-        return "wrong" if vector.category == "ordinary" else "edge"
+        return severity_of(self.vector.status, self.vector.kind, self.vector.category)
 
     @property
     def rank(self) -> tuple[bool, bool, int, int]:
@@ -72,6 +78,14 @@ class Failure:
         """Those that may be at fault."""
         names = list(dict.fromkeys(call.op for call in self.calls))
         return [name for name in names if not _PLUMBING.fullmatch(name)] or names
+
+
+def severity_of(status: str, kind: str | None, category: str) -> Severity:
+    if status != "mismatch":
+        return "refusal" if status in ("unsupported", "invalid") else "crash"
+    if kind in ("precision", "requirement"):
+        return "precision"
+    return "wrong" if category == "ordinary" else "edge"
 
 
 def failures_of(cell: Cell) -> list[Failure]:

@@ -31,14 +31,14 @@ class Recogniser:
     """For one runner and release."""
 
     def __init__(self, catalogue: Catalogue, runner: str, environment: Environment) -> None:
-        names = {re.split("[@+]", runner)[0].lower()}
+        names = {plain_name(runner)}
         names |= {
             n for n, point in registered("runners").items() if point.value == environment.adapter
         }
         self._defects = [
             (defect, toolchain.delegated)
             for toolchain in catalogue
-            if any(_is_among(name, toolchain.runners) for name in names)
+            if any(is_among(name, toolchain.runners) for name in names)
             for defect in toolchain.defect
             if not _is_fixed(defect, environment.version)
         ]
@@ -60,7 +60,7 @@ class Recogniser:
 
     def foresees(self, calls: Sequence[Call]) -> bool:
         """Whether these calls alone show that ordinary inputs will meet a known defect."""
-        return any(_fits(call, sign) for sign in self._sure_signs for call in calls)
+        return any(fits(call, sign) for sign in self._sure_signs for call in calls)
 
     @functools.cached_property
     def _sure_signs(self) -> list[Sign]:
@@ -80,11 +80,16 @@ class Recogniser:
                         yield score, sign.message, Match(defect, is_guess, calls)
 
 
+def plain_name(runner: str) -> str:
+    """Without its release and its file."""
+    return re.split("[@+]", runner)[0].lower()
+
+
 def _has_symptom(failure: Failure, sign: Sign) -> bool:
     vector = failure.vector
     is_of_kind = sign.status != "mismatch" or vector.kind in (sign.kinds or WRONG_VALUES)
     is_in_class = not sign.classes or vector.category in sign.classes
-    is_cured = not sign.passes or any(_is_among(p.lower(), sign.passes) for p in failure.passes)
+    is_cured = not sign.passes or any(is_among(p.lower(), sign.passes) for p in failure.passes)
     return vector.status == sign.status and is_of_kind and is_in_class and is_cured
 
 
@@ -96,26 +101,15 @@ def _calls(failure: Failure, sign: Sign) -> list[Call] | None:
     is_crowded &= "overwritten-input" not in sign.kinds
     if is_crowded and (sign.status == "mismatch" or not sign.message):
         return None
-    return [call for call in failure.calls if _fits(call, sign)] or None
+    return [call for call in failure.calls if fits(call, sign)] or None
 
 
-def _fits(call: Call, sign: Sign) -> bool:
-    options = [word for option in call.options or () for word in (option, option.split("=")[0])]
+def fits(call: Call, sign: Sign) -> bool:
     return (
-        (not sign.ops or _is_among(call.op, sign.ops))
-        # Later operands are often indices.
-        and (not sign.dtypes or _is_among(_main_dtype(call), sign.dtypes))
-        and (call.options is None or all(_is_set(wanted, options) for wanted in sign.arguments))
+        (not sign.ops or is_among(call.op, sign.ops))
+        and (not sign.dtypes or is_among(call.dtype, sign.dtypes))
+        and (call.options is None or all(call.has(wanted) for wanted in sign.arguments))
     )
-
-
-def _main_dtype(call: Call) -> str:
-    """That of `where` is not its condition's."""
-    return call.dtypes[call.op == "where" and len(call.dtypes) > 1]
-
-
-def _is_set(wanted: str, options: Sequence[str]) -> bool:
-    return any(fnmatchcase(option.lower(), wanted) for option in options)
 
 
 def _has_rivals(failure: Failure, sign: Sign, calls: Sequence[Call]) -> bool:
@@ -131,7 +125,7 @@ def _particularity(sign: Sign) -> int:
     return 4 * sum(map(bool, (sign.arguments, sign.ops, sign.passes))) + sum(map(bool, parts))
 
 
-def _is_among(name: str, patterns: Sequence[str]) -> bool:
+def is_among(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 

@@ -1,0 +1,1 @@
+"""How well `runparity coverage` foretells the catalogue's defects from a graph."""
