@@ -1,8 +1,13 @@
 """Writes a model as the usual exporters and quantisers do. ONNX files then lose all their names."""
 
 import copy
+import shutil
+import tempfile
+from pathlib import Path
 
 import torch
+
+from runparity._base.plugins import registered
 
 
 def _is_text(calls):
@@ -102,10 +107,26 @@ def pte_int8(model, calls, path):
 
     settings = xnnpack.get_symmetric_quantization_config(True, is_dynamic=_is_text(calls))
     module = torch.export.export(copy.deepcopy(model), calls[0]).module()
-    observed = prepare_pt2e(module, xnnpack.XNNPACKQuantizer().set_global(settings))
+    quantiser = xnnpack.XNNPACKQuantizer().set_global(settings)
+    # That would turn the integers that are added to indices into floats.
+    quantiser.transform_for_annotation = lambda module: module
+    observed = prepare_pt2e(module, quantiser)
     for call in calls:
         observed(*call)
     _lowered(convert_pt2e(observed), calls[0], path)
+
+
+def _compiled_by(name, **options):
+    """The file that one of runparity's runners gets from its toolchain."""
+
+    def compiled(model, calls, path):
+        runner = registered("runners")[name].load()(**options)
+        runner.recipe = next(reversed(runner.recipes), "")
+        with tempfile.TemporaryDirectory() as folder:
+            runner.compile(torch.export.export(model, calls[0]), Path(folder))
+            shutil.move(next(Path(folder).glob(f"*{path.suffix}")), path)
+
+    return compiled
 
 
 # By suffix and precision.
@@ -119,4 +140,11 @@ WRITERS = {
     ("pte", "float32"): pte_float32,
     ("pte", "float16"): pte_float16,
     ("pte", "int8"): pte_int8,
+    ("mlpackage", "float32"): _compiled_by("coreml-sim"),
+    ("mlpackage", "float16"): _compiled_by("coreml-sim-fp16"),
+    ("mlpackage", "int8"): _compiled_by("coreml-sim-fp16", weights="int8"),
+    ("tflite", "float32"): _compiled_by("litert-cpu"),
+    ("so", "float32"): _compiled_by("tvm-llvm-fused"),
+    ("aimodel", "float32"): _compiled_by("coreai-cpu"),
+    ("vmfb", "float32"): _compiled_by("iree-cpu", flags=["--iree-flow-trace-dispatch-tensors"]),
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from runparity import Artifact
+from runparity import Artifact, Port
 from runparity._base.plugins import registered
 from runparity._cases.export import outline
 from runparity._cases.flatten import Arguments, Flat
@@ -24,8 +24,8 @@ def rows_of(path, call, tape, eager):
     runner = registered("artifacts")[path.suffix[1:]].load()()
     contents = runner.inspect(Artifact(path))
     artifact = Artifact(path, contents.weights, contents.method)
-    dtypes = [port.dtype and getattr(torch, port.dtype) for port in contents.inputs]
-    inputs = [x.to(dtype or x.dtype) for x, dtype in zip(call, dtypes, strict=True)]
+    ports = zip(call, contents.inputs or [Port()] * len(call), strict=True)
+    inputs = [x.to(getattr(torch, port.dtype or "", x.dtype)) for x, port in ports]
     with tempfile.TemporaryDirectory() as built, tempfile.TemporaryDirectory() as spare:
         runner.adopt(artifact, outline(call, [(y.dtype, y.shape) for y in eager]), Path(built))
         writer = TensorWriter(Path(spare))
@@ -33,4 +33,4 @@ def rows_of(path, call, tape, eager):
         epsilon = torch.finfo(getattr(torch, runner.compute_dtype or "float32")).eps
         precision = Precision(epsilon, contents.bits or 8 * contents.quantises_activations)
         file = FileTensors(Path(spare), writer.entries)
-        return examine(tape, file, dict(enumerate(outputs)), precision)
+        return examine(tape, file, dict(enumerate(outputs)), precision)[0]

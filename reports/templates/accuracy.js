@@ -80,6 +80,14 @@ function costliest({ layers }) {
   return ["These ", h("b", {}, "cost the output most"), ", each by itself: ", costly.map(named), "."];
 }
 
+function unquantising({ unquantising: advice }) {
+  if (!advice?.is_confirmed) return null;
+  return [
+    ["It ", h("b", {}, `meets its gates with ${counted(advice.layers.length, "layer")} unquantised`)],
+    [`: ${advice.figures.join(", ")}. Exclude `, h("code", {}, JSON.stringify(advice.nodes)), "."],
+  ];
+}
+
 function pairing({ inside }) {
   if (!inside) return null;
   const count = `${thousands(inside.paired)} of ${thousands(inside.total)}`;
@@ -123,7 +131,7 @@ function ratioTiles(accuracy) {
 function accuracyPart(cell, vector) {
   if (!vector || !(hasRatios(vector.accuracy) || cell.layers.length > 0)) return null;
   const findings = [agreement(vector), nearness(vector), beginning(cell), largestStep(vector)];
-  findings.push(pairing(cell), costliest(cell));
+  findings.push(pairing(cell), costliest(cell), unquantising(cell));
   return h(
     "section",
     { "aria-label": "Accuracy" },

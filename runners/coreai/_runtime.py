@@ -56,7 +56,7 @@ def describe_call(
 
 
 def read(artifact: Artifact) -> Contents:
-    model = _model(artifact.path)
+    model = open_model(artifact.path)
     method = artifact.choose_method(model.function_names, "main")
     about = model.load_function(method).desc
     inputs = [_port(name, about.input_descriptor(name)) for name in about.input_names]
@@ -65,10 +65,12 @@ def read(artifact: Artifact) -> Contents:
     return Contents(method, inputs, outputs, methods=model.function_names, is_stateful=is_stateful)
 
 
-def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[torch.Tensor]]:
+def instance(
+    folder: Path, carriers: Mapping[str, str], **options: Any
+) -> Callable[..., list[torch.Tensor]]:
     call, buffers = json.loads((folder / _CALL).read_text()), load_file(folder / _STATE)
     with explained():
-        function = _model(folder / ASSET).load_function(call["function"])
+        function = open_model(folder / ASSET).load_function(call["function"], **options)
     about = function.desc
     # An input that the program writes to is a state too, after the buffers.
     written, names = call["written"], about.state_names
@@ -104,7 +106,7 @@ _open = AsyncExitStack()
 
 
 @functools.lru_cache(maxsize=1)
-def _model(asset: Path) -> Any:
+def open_model(asset: Path) -> Any:
     """Opening an asset compiles it, so a cell's vectors share the model. It holds no state."""
     _loop().run_until_complete(_open.aclose())
     executable = AIModelAsset.load(asset).executable()

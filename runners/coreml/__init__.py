@@ -9,7 +9,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Misfit, Pass, Runner, kit
+from runparity import Artifact, Contents, InnerTensor, Misfit, Pass, Runner, kit
 from runparity.kit import one_of
 
 from ._weights import COMPRESSIONS
@@ -119,6 +119,14 @@ class _CoreML(Runner):
         mil, boundary = Program.load(folder), Boundary.load(folder)
         predict = self._instantiate(folder, mil, boundary.initial_state(mil))
         return boundary.wrap(predict, mil, self.boundary_dtypes)
+
+    def tap(
+        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
+    ) -> Sequence[torch.Tensor]:
+        """In the simulator, also on a Mac. So it shows the file's faults, and not Apple's."""
+        from ._tap import tap
+
+        return tap(folder, inputs, keep)
 
     def _instantiate(self, folder: Path, mil: Program, state: Arrays) -> Predict:
         raise NotImplementedError

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, CannotExecute, Contents, Pass, Runner, UsageError
+from runparity import Artifact, CannotExecute, Contents, InnerTensor, Pass, Runner, UsageError
 from runparity.kit import one_of, variables
 
 from ._pairing import mispairing
@@ -121,6 +121,13 @@ class Portable(Runner):
         from ._runtime import Instance
 
         return Instance(folder)
+
+    def tap(
+        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
+    ) -> Sequence[torch.Tensor]:
+        from ._tap import tap
+
+        return tap(folder, inputs, keep)
 
 
 class Xnnpack(Portable):

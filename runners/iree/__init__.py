@@ -10,7 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, CannotExecute, Contents, Pass, UsageError, kit
+from runparity import (
+    Artifact,
+    CannotExecute,
+    Contents,
+    InnerTensor,
+    Pass,
+    UsageError,
+    kit,
+)
 from runparity.kit import flag_list, variables
 
 from .._pass_log import NOT_BUILT
@@ -183,6 +191,15 @@ class IreeCpu(Attachable):
         from ._runtime import Instance
 
         return Instance(folder, self._tool.uri)
+
+    def tap(
+        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
+    ) -> Sequence[torch.Tensor]:
+        if self.attached:
+            raise CannotExecute("a module on a device cannot be tapped")
+        from ._tap import tap
+
+        return tap(folder, self._tool.uri, inputs, keep)
 
 
 class IreeCpuO3(IreeCpu):

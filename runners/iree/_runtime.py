@@ -14,12 +14,17 @@ from ._artifact import MODULE, WEIGHTS, read_interface
 _NO_DEVICE = ("HAL device `", "HAL driver", "INCOMPATIBLE")
 
 
-def load_module(data: bytes, weights: Path | None, driver: str) -> tuple[Any, Any]:
-    """The device, and the module on it."""
+def load_module(
+    data: bytes, weights: Path | None, driver: str, sink: Any = None
+) -> tuple[Any, Any]:
+    """The device, and the module on it. `sink` gets the tensors that the module traces."""
     try:
         config = rt.Config(device=rt.get_device(driver))
     except (RuntimeError, ValueError) as error:
         raise CannotExecute(f"IREE has no device {driver!r} here: {error}") from error
+    if sink:
+        hal = rt.create_hal_module(config.vm_instance, config.device, debug_sink=sink)
+        config.default_vm_modules = (hal,)
     with explained(DECLINES):
         code = rt.VmModule.copy_buffer(config.vm_instance, data)
         modules = [_parameters(config, weights), code] if weights else [code]
@@ -40,10 +45,11 @@ def _parameters(config: Any, weights: Path) -> Any:
 
 
 class Instance:
-    def __init__(self, folder: Path, driver: str) -> None:
+    def __init__(self, folder: Path, driver: str, sink: Any = None) -> None:
         self._interface = read_interface(folder)
         weights = next(folder.glob(f"{WEIGHTS}.*"), None)
-        self._device, self._module = load_module((folder / MODULE).read_bytes(), weights, driver)
+        data = (folder / MODULE).read_bytes()
+        self._device, self._module = load_module(data, weights, driver, sink)
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         arrays = [to_numpy(tensor) for tensor in inputs]

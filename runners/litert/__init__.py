@@ -8,7 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Runner
+from runparity import Artifact, Contents, InnerTensor, Runner
 from runparity.kit import variables
 
 if TYPE_CHECKING:
@@ -61,3 +61,10 @@ class LiteRtCpu(Runner):
         from ._runtime import instance
 
         return instance(folder, self.boundary_dtypes)
+
+    def tap(
+        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
+    ) -> Sequence[torch.Tensor]:
+        from ._tap import tap
+
+        return tap(folder, inputs, keep)

@@ -13,24 +13,30 @@ from runparity.kit import DECLINES, array_instance, explained, programs
 
 MODEL = "model.tflite"
 SIGNATURE = "serving_default"
-_CALL = "call.json"
+CALL = "call.json"
 _REFUSALS = rf"{DECLINES}|unresolved custom op|currently supported|Didn't find op for builtin"
 
 
 def describe_call(folder: Path, program: torch.export.ExportedProgram, signature: str) -> None:
     call = {"signature": signature, "outputs": programs.output_dtypes(program)}
-    (folder / _CALL).write_text(json.dumps(call))
+    (folder / CALL).write_text(json.dumps(call))
 
 
 def describe_file(folder: Path, signature: str, sides: Sequence[Sequence[str]]) -> None:
     """For a user's own file: the names of its inputs and of its outputs, in order."""
-    (folder / _CALL).write_text(json.dumps({"signature": signature, "sides": sides}))
+    (folder / CALL).write_text(json.dumps({"signature": signature, "sides": sides}))
 
 
 def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[torch.Tensor]]:
-    about = json.loads((folder / _CALL).read_text())
+    return opened(folder / MODEL, json.loads((folder / CALL).read_text()), carriers)[1]
+
+
+def opened(
+    file: Path, about: Mapping[str, Any], carriers: Mapping[str, str] | None = None
+) -> tuple[Any, Callable[..., list[torch.Tensor]]]:
+    """The interpreter, and an instance that calls it."""
     with explained(_REFUSALS, _without_numbers):
-        interpreter = _interpreter(folder / MODEL)
+        interpreter = _interpreter(file)
         interpreter.allocate_tensors()
         call = _caller(interpreter, about["signature"])
     inputs, outputs = about.get("sides", (None, None))
@@ -42,8 +48,8 @@ def instance(folder: Path, carriers: Mapping[str, str]) -> Callable[..., list[to
         return [results[name] for name in outputs or _in_order(results)]
 
     if "sides" in about:
-        return array_instance(predict)
-    return array_instance(predict, carriers, about["outputs"])
+        return interpreter, array_instance(predict)
+    return interpreter, array_instance(predict, carriers, about["outputs"])
 
 
 def _caller(interpreter: Any, signature: str) -> Any:

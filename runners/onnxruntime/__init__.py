@@ -8,7 +8,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, InnerTensor, Runner, UsageError, kit
+from runparity import Artifact, Contents, Excerpt, InnerTensor, Runner, UsageError, kit
 
 if TYPE_CHECKING:
     import torch
@@ -103,6 +103,21 @@ class OnnxRuntimeCpu(Runner):
         from ._tap import tap
 
         return tap(folder / _MODEL, self._open, inputs, keep)
+
+    def excerpt(
+        self, folder: Path, inputs: Sequence[torch.Tensor], known: Sequence[str], result: str
+    ) -> Excerpt:
+        from ._excerpt import excerpt
+
+        provider = self.provider, self.provider_options
+        return excerpt(folder / _MODEL, self._open, provider, inputs, known, result)
+
+    def unquantise(
+        self, folder: Path, nodes: Sequence[str], weights: Sequence[torch.Tensor]
+    ) -> Sequence[str]:
+        from ._unquantise import unquantise
+
+        return unquantise(folder / _MODEL, self._open, nodes, [*map(kit.to_numpy, weights)])
 
     def _open(self, file: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._session import instance, open_session

@@ -15,7 +15,7 @@ class Graph:
     def __init__(self, file: Path) -> None:
         model = onnx.load(file, "protobuf", load_external_data=False)
         self.model = inliner.inline_local_functions(model) if model.functions else model
-        self._folder, graph = file.parent, self.model.graph
+        self.folder, graph = file.parent, self.model.graph
         self.stored = {tensor.name: tensor for tensor in graph.initializer}
         self.inputs = [value.name for value in graph.input if value.name not in self.stored]
         self.outputs = [value.name for value in graph.output]
@@ -51,12 +51,12 @@ class Graph:
         inputs = [_declared(name, known[name]) for name in read if name in known.keys() - made]
         outputs = [onnx.ValueInfoProto(name=name) for name in wanted]
         stored = [self.stored[name] for name in read if name in self.stored]
-        return helper.make_model(
-            helper.make_graph(nodes, "piece", inputs, outputs, stored),
-            opset_imports=self.model.opset_import,
-            # Earlier versions want their weights listed as inputs.
-            ir_version=max(self.model.ir_version, 4),
-        )
+        return self.with_graph(helper.make_graph(nodes, "piece", inputs, outputs, stored))
+
+    def with_graph(self, graph: Any) -> Any:
+        # Earlier versions want their weights listed as inputs.
+        version = max(self.model.ir_version, 4)
+        return helper.make_model(graph, opset_imports=self.model.opset_import, ir_version=version)
 
     def constant(self, name: str) -> Any:
         """Its array, if the file stores it as it is."""
@@ -70,7 +70,7 @@ class Graph:
         # Reading separate weights would otherwise leave them in the graph.
         tensor = onnx.TensorProto()
         tensor.CopyFrom(self.stored[name])
-        return numpy_helper.to_array(tensor, str(self._folder))
+        return numpy_helper.to_array(tensor, str(self.folder))
 
 
 def reads_of(node: Any) -> list[str]:

@@ -44,7 +44,7 @@ def tap(
         while count < len(waiting) and last and graph.producers.get(waiting[count]) is last:
             count += 1
         wanted, waiting = waiting[:count], waiting[count:]
-        known |= run_piece(graph, file.with_name("piece.onnx"), load, wanted, known)
+        known |= run_piece(graph, load, wanted, known)
         told = untold.index(wanted[-1]) + 1 if waiting and wanted[-1] in untold else len(untold)
         for name in untold[:told]:
             keep(_told(graph, name, known.get(name), grids))
@@ -58,10 +58,10 @@ def tap(
 
 
 def run_piece(
-    graph: Graph, spare: Path, load: Load, wanted: Sequence[str], known: Mapping[str, Any]
+    graph: Graph, load: Load, wanted: Sequence[str], known: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`spare` lies beside the file, so that the piece finds separate weights."""
-    piece = graph.piece(wanted, known)
+    # Beside the file, so that it finds separate weights.
+    piece, spare = graph.piece(wanted, known), graph.folder / "piece.onnx"
     onnx.save(piece, spare)
     try:
         results = load(spare)(*(from_numpy(known[value.name]) for value in piece.graph.input))

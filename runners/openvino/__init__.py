@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Runner
+from runparity import Artifact, Contents, InnerTensor, Runner
 from runparity.kit import one_of, variables
 
 if TYPE_CHECKING:
@@ -107,7 +107,17 @@ class OpenVinoCpu(Runner):
             (folder / _AS_USUAL).touch()
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        return self._open(folder / _MODEL)
+
+    def tap(
+        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
+    ) -> Sequence[torch.Tensor]:
+        from ._tap import tap
+
+        return tap(folder / _MODEL, self._open, inputs, keep)
+
+    def _open(self, file: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._runtime import instance
 
-        precision = None if (folder / _AS_USUAL).exists() else self.precision
-        return instance(folder / _MODEL, self.device, precision)
+        precision = None if file.with_name(_AS_USUAL).exists() else self.precision
+        return instance(file, self.device, precision)

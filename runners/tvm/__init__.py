@@ -10,7 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Misfit, Pass, Runner, UsageError, kit
+from runparity import (
+    Artifact,
+    CannotExecute,
+    Contents,
+    InnerTensor,
+    Misfit,
+    Pass,
+    Runner,
+    UsageError,
+    kit,
+)
 from runparity.kit import compiler_version, one_of
 
 from ..devices import FETCH, Attachable, local_record, machine_name, with_gpu
@@ -21,6 +31,7 @@ if TYPE_CHECKING:
 
     from ._over_rpc import OverRpc
     from ._over_shell import OverShell
+    from ._runtime import Instance
 
 _LINKERS = ("g++", "gcc", "clang++", "clang", "c++", "cc")
 _AARCH64 = {"kind": "llvm", "mtriple": "aarch64-linux-gnu", "mattr": ["+neon"]}
@@ -176,6 +187,20 @@ class TvmLlvm(Attachable):
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         if self.attached:
             return lambda *inputs: self._call_on_device(library(folder), inputs)
+        return self._instance(folder)
+
+    def tap(
+        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
+    ) -> Sequence[torch.Tensor]:
+        if self.attached:
+            raise CannotExecute("a library on a device cannot be tapped")
+        from ._tap import Watcher
+
+        instance = self._instance(folder)
+        instance.watch(Watcher(kit.Trace(keep, inputs)))
+        return instance(*inputs)
+
+    def _instance(self, folder: Path) -> Instance:
         from ._runtime import Instance
 
         function = (folder / _FUNCTION).read_text() if (folder / _FUNCTION).exists() else None

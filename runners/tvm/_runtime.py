@@ -66,6 +66,9 @@ class Instance:
                 write_back(tensor, buffer.numpy())
         return outputs
 
+    def watch(self, instrument: Any) -> None:
+        self._machine.set_instrument(instrument)
+
     def _in_order(self, weights: dict[str, Any]) -> list[Any]:
         """They are the last parameters, by name or else by the numbers in their own names."""
         module = self._machine.module

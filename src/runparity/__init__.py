@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from runparity._api.artifacts import Artifact, Contents, Misfit, Port
 from runparity._api.cases import Case, Previous, Vector, case
 from runparity._api.runner import CannotExecute, DeviceLost, LoweredOp, Pass, Runner, Unsupported
-from runparity._api.taps import Grid, InnerTensor
+from runparity._api.taps import Excerpt, Grid, InnerTensor
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ __all__ = [
     "DeviceLost",
     "Drift",
     "Environment",
+    "Excerpt",
     "Expected",
     "Grid",
     "History",

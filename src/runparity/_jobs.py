@@ -12,6 +12,7 @@ from runparity._engine.job import Job
 from runparity._engine.oracle import Oracle
 from runparity._files.evaluator import evaluator_for
 from runparity._files.mistakes import Mistakes
+from runparity._inside.advice import UnquantisingAdvice
 from runparity._inside.analysis import FileLayers
 from runparity._models.accuracy import AccuracyAnalysis
 from runparity._models.cost import CostAnalysis
@@ -48,7 +49,7 @@ def job_for(
         Hypotheses,
     ]
     if advises:
-        analyses += [KeptFiles, CostAnalysis, Float32Advice]
+        analyses += [KeptFiles, CostAnalysis, Float32Advice, UnquantisingAdvice]
     is_users_model = row.source not in registered("suites") and GENERATED not in row.definition.tags
     return Job(
         row.suite,

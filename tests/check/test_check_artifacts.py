@@ -70,7 +70,9 @@ def test_pte_files():
     data = Path("app.pte").read_bytes()
     assert f"app.pte: {len(data):,} bytes, SHA-256 {hashlib.sha256(data).hexdigest()}" in said
     assert hashlib.sha256(weights.read_bytes()).hexdigest() in Path("out/matrix.md").read_text()
-    assert "already compiled" in cli("explain", "out", "-k", "old").output
+    assert (
+        "products, convolutions and norms were paired" in cli("explain", "out", "-k", "old").output
+    )
     assert "the file   float32[3, 40], int64[3]" in refusal("--artifact=wide.pte")
     Path("cut.pte").write_bytes(data[:-100])
     assert "cut short" in refusal("--artifact=cut.pte")

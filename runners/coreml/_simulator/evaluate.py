@@ -1,6 +1,6 @@
 """Runs a program operator by operator, rounding each result to its declared type."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,9 @@ from runparity import CannotExecute
 
 from .._program import Array, Arrays, Block, Operation, Program, Variable
 from .registry import OPERATORS, Either, Undefined
+
+# Sees each operation of the main block once it has run, with the values by name.
+Watch = Callable[[Operation, Mapping[str, Any]], None]
 
 _TUPLE_PARAMETERS = frozenset(("values", "loop_vars", "ref_tensors", "begins", "ends", "end_masks"))
 
@@ -20,10 +23,10 @@ class Simulator:
         self._program = program
         self._state = state
 
-    def predict(self, feed: Arrays) -> list[Array]:
+    def predict(self, feed: Arrays, watch: Watch | None = None) -> list[Array]:
         self._check_sizes(feed)
         first = _Evaluation(self._program, self._state, second_reading=False)
-        results = first.run(feed)
+        results = first.run(feed, watch)
         if first.open_questions:
             # An open answer often goes unused, as with tied indices when only values are kept.
             others = _Evaluation(self._program, self._state, second_reading=True).run(feed)
@@ -56,7 +59,7 @@ class _Evaluation:
         self.kept = [*program.main.outputs, *state]
         self.open_questions: list[str] = []
 
-    def run(self, feed: Arrays) -> list[Array]:
+    def run(self, feed: Arrays, watch: Watch | None = None) -> list[Array]:
         """Return the outputs, followed by the new state."""
         self._values |= feed
         operations = self._program.main.operations
@@ -66,6 +69,8 @@ class _Evaluation:
         with np.errstate(all="ignore"):
             for operation in operations:
                 self._step(operation)
+                if watch:
+                    watch(operation, self._values)
                 for name in operation.reads():
                     if last_reader.get(name) is operation:
                         self._values.pop(name, None)

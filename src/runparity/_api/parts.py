@@ -1,5 +1,6 @@
 """What each analysis stores in a vector or a cell. They inherit these fields."""
 
+import json
 import math
 from typing import ClassVar, Literal
 
@@ -78,6 +79,25 @@ class Inside(Record):
 
     def __str__(self) -> str:
         return f"{self.paired:,} of {self.total:,} products, convolutions and norms were paired"
+
+
+class Unquantising(Record):
+    """Which of a file's nodes to leave in float, so that its gates are met."""
+
+    layers: list[str]
+    nodes: list[str] = Field(description="As its quantiser knows them.")
+    is_confirmed: bool = Field(description="Whether the file, so changed, met them on all samples.")
+    figures: list[str] = Field(description="What the gates then measured.")
+
+    def phrases(self) -> list[str]:
+        count, figures = counted(len(self.layers), "layer"), ", ".join(self.figures)
+        if not self.is_confirmed:
+            return [f"leaving its {count} that cost most unquantised is not enough: {figures}"]
+        return [
+            f"to meet its gates, leave {count} unquantised: {', '.join(self.layers)}",
+            f"a copy of the file with that change ran, and gave {figures}",
+            f"the nodes for your quantiser to exclude: {json.dumps(self.nodes)}",
+        ]
 
 
 class Drift(Record):
@@ -176,6 +196,7 @@ class TaskPart(Record):
 
 class AdvicePart(Record):
     promotion: Promotion | None = Field(default=None, description="For half precision.")
+    unquantising: Unquantising | None = Field(default=None, description="For a quantised file.")
 
 
 class SweepPart(Record):

@@ -490,11 +490,13 @@ class Run(Record):
         `package` is the one to bisect, if not the runner's main one.
         """
         environment = self.environment_of(cell)
-        # An invalid cell is no verdict on the runtime, and a user's own file cannot be taken apart.
-        if not cell.failed or cell.status == "invalid" or environment.artifact:
+        # An invalid cell is no verdict on the runtime.
+        if not cell.failed or cell.status == "invalid":
             return False
         if verb == "bisect":
             return bool(environment.versions.get(package) if package else environment.version)
+        if environment.artifact and not cell.inside:
+            return False
         return cell.kind != "requirement"  # No operator is to blame for a missed gate.
 
     def command(self, cell: Cell, verb: str = "run") -> str:

@@ -12,7 +12,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from runparity._api.artifacts import Artifact, Contents
-from runparity._api.taps import InnerTensor
+from runparity._api.taps import Excerpt, InnerTensor
 from runparity._base.errors import UsageError
 
 if TYPE_CHECKING:
@@ -155,6 +155,21 @@ class Runner:
         Return its outputs. Raise CannotExecute if this file does not show them.
         """
         raise NotImplementedError
+
+    def excerpt(
+        self, folder: Path, inputs: Sequence[torch.Tensor], known: Sequence[str], result: str
+    ) -> Excerpt:
+        """For `repro`: the operators that compute one tapped tensor from the `known` ones."""
+        raise Unsupported(f"{self.name} cannot cut a piece out of a file")
+
+    def unquantise(
+        self, folder: Path, nodes: Sequence[str], weights: Sequence[torch.Tensor]
+    ) -> Sequence[str]:
+        """Change the adopted file as if its quantiser had been told to leave these nodes out.
+
+        `weights` are the model's for those nodes, in no order. Return the names to tell it.
+        """
+        raise Unsupported(f"{self.name} cannot change how a file is quantised")
 
     def attach(self, device: Mapping[str, Any]) -> None:
         """Take the [devices.NAME] table that the configuration names. Connect only on first use."""

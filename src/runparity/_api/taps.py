@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -34,3 +34,17 @@ class InnerTensor(NamedTuple):
     values: torch.Tensor | None = None
     grid: Grid | None = None
     node: str = ""
+
+
+class Excerpt(NamedTuple):
+    """A few operators of a file, as Python that needs only NumPy and the toolchain.
+
+    `code` holds none of the user's values. It defines `run(arrays)`, which takes the `inputs` and
+    `weights` by name and returns the result, and `reference(arrays)`, which does the same without
+    the runtime, or raises NotImplementedError.
+    """
+
+    code: str
+    operators: Sequence[str]
+    inputs: Mapping[str, torch.Tensor]
+    weights: Mapping[str, torch.Tensor]

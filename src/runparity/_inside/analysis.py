@@ -39,6 +39,14 @@ class _Sample:
         return self.verdict.status != "mismatch", self.vector.is_further, self.snr_db
 
 
+@dataclass(kw_only=True)
+class FileFindings(Addition):
+    """With what it takes to look again."""
+
+    bench: Bench
+    vector: FlatVector
+
+
 class FileLayers(Analysis):
     """Unless `is_asked`, only if the file is wrong, or so coarse that a fault could hide in it."""
 
@@ -100,7 +108,9 @@ class FileLayers(Analysis):
         )
         inside.tapping = "spoils" if is_spoilt else "cures" if is_cured else "same"
         own = next(vector for vector in cell.vectors if vector.name == sample.vector.name)
-        return Addition(
+        return FileFindings(
+            bench=self.bench,
+            vector=sample.vector,
             cell=LayersPart(layers=layers, layers_vector=own.name, inside=inside),
             notes=list(_notes(sample, bool(wrong))),
             rulings={own.name: _blamed(own, wrong[0])} if wrong and not is_spoilt else {},

@@ -12,15 +12,16 @@ from runparity._inside.tape import Tape
 _MOST_TRIED = 16
 
 
-def measure_costs(tape: Tape, rows: Sequence[Row]) -> None:
-    measured = [row for row in rows if row.error and row.layer.own.delivered_db is not None]
+def measure_costs(tape: Tape, rows: Sequence[Row], most: int = _MOST_TRIED) -> None:
+    measured = [row for row in rows if row.match and row.layer.own.delivered_db is not None]
     measured.sort(key=lambda row: (row.layer.status != "mismatch", row.layer.own.delivered_db))
-    chosen = {row.steps[-1]: row for row in measured[:_MOST_TRIED]}
+    chosen = {row.steps[-1]: row for row in measured[:most]}
     wanted = set(tape.outputs)
     clean = {step: values[step.index] for step, values in tape.play() if step in wanted}
     for step, values in tape.play():
-        if (row := chosen.get(step)) and row.error:
-            erring: dict[int, Tensor] = {**values, step.index: values[step.index] + row.error()}
+        if (row := chosen.get(step)) and row.match and row.stretch:
+            error = row.match.load() - row.stretch().own
+            erring: dict[int, Tensor] = {**values, step.index: values[step.index] + error}
             found = {**clean, step: erring[step.index]}
             found |= {s: v[s.index] for s, v in tape.resume(erring, step.index) if s in wanted}
             row.layer.cost_db = worst_db([*clean.values()], [found[each] for each in clean])

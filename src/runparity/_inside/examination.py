@@ -1,5 +1,6 @@
 """From the model's tape and a tapped run to the record of each layer."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from runparity._api.parts import Accuracy, Layer
-from runparity._inside.file_tensors import FileTensor, FileTensors, Match, between
+from runparity._inside.file_tensors import FileTensor, FileTensors, Match, between, distance
 from runparity._inside.judging import Finding
 from runparity._inside.noise import Precision
 from runparity._inside.pairing import Result, Walk
@@ -21,14 +22,17 @@ _NOT_FOUND = "no tensor of the file was found to be its result"
 
 @dataclass(eq=False)
 class Row:
-    """`steps` are those that no earlier row has. `sources` are the file's inputs to them."""
+    """`steps` are those that no earlier row has. Without a `match`, it was not found."""
 
     layer: Layer
     steps: Sequence[Step]
     match: Match | None = None
-    sources: Mapping[int, FileTensor] = field(default_factory=dict)
-    # Gives the error that the layer itself adds.
-    error: Callable[[], Tensor] | None = None
+    # Its inputs that the file has, by step.
+    sources: Mapping[int, Match] = field(default_factory=dict)
+    # Makes its stretch again. A row keeps no tensors, or memory would grow with depth.
+    stretch: Callable[[], Stretch] | None = None
+    # A share of its result's size that lies between its error and that of a correct layer.
+    limit: float = math.inf
 
     @property
     def anchors(self) -> list[Step]:
@@ -37,8 +41,11 @@ class Row:
 
 def examine(
     tape: Tape, file: FileTensors, outputs: Mapping[int, Tensor], precision: Precision
-) -> list[Row]:
-    """`outputs` are the tapped run's, in the model's form, by their place among the model's."""
+) -> tuple[list[Row], list[FileTensor]]:
+    """With the file's tensors that were paired.
+
+    `outputs` are the tapped run's, in the model's form, by their place among the model's.
+    """
     answers = {tape.outputs[i].index: file.answer(output) for i, output in outputs.items()}
     walk, clean = Walk(tape, file, answers, precision), tape.play()
     rows: list[Row] = []
@@ -60,7 +67,7 @@ def examine(
     rows = [each for row in rows for each in _apart(row)]
     _blame_overflow(rows, file, walk.paired, outputs)
     _number_twins(rows)
-    return rows
+    return rows, sorted(walk.paired, key=lambda tensor: tensor.place)
 
 
 def _layer(steps: Sequence[Step], result: Result | None) -> Layer:
@@ -131,9 +138,12 @@ def _measure(
     row.layer.total = Accuracy(**{figure: snr([total], [found.actual])})
     row.match, steps, pins = found.match, stretch.steps, stretch.pins
     inputs = {index: value for index, value in stretch.given.items() if index not in pins}
-    load = found.match.load
-    row.error = lambda: load() - Stretch.of(steps, pins, inputs).own
-    row.sources = {index: pin.tensor for index, pin in stretch.pins.items() if pin.tensor}
+    row.stretch = functools.partial(Stretch.of, steps, pins, inputs)
+    row.sources = {index: pin.match for index, pin in pins.items() if pin.match}
+    if found.is_amiss:
+        error = distance(found.expected, found.actual)
+        honest = error / found.used if found.used > 1 else distance(found.expected, found.repaired)
+        row.limit = math.sqrt(error * honest)
 
 
 def _is_notable(layer: Layer, steps: Sequence[Step], precision: Precision) -> bool:

@@ -67,7 +67,10 @@ class FileTensor:
         data = bytearray(self.path.stat().st_size)
         with self.path.open("rb") as file:
             file.readinto(data)
-        values = torch.frombuffer(data, dtype=self.dtype).reshape(self.shape).float()
+        return self.as_floats(torch.frombuffer(data, dtype=self.dtype).reshape(self.shape))
+
+    def as_floats(self, stored: Tensor) -> Tensor:
+        values = stored.float()
         return (values - self.grid.zero_point) * self.grid.scale if self.grid else values
 
     @functools.cached_property

@@ -27,6 +27,9 @@ class Layout(NamedTuple):
     def arranged(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
         return tensor.reshape(self.sizes).permute(self.order).reshape(shape).contiguous()
 
+    def as_in_file(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
+        return tensor.flatten()[self.places(torch.arange(tensor.numel()))].reshape(shape)
+
     def places(self, positions: Tensor) -> Tensor:
         """Where the model has the elements that the file has at these positions."""
         indices: list[Tensor] = []

@@ -15,7 +15,7 @@ from runparity._cases.flatten import FlatVector
 from runparity._engine.analysis import Bench
 from runparity._engine.blame import blaming
 from runparity._inside.examination import Row, examine
-from runparity._inside.file_tensors import SAME_VALUE, FileTensors, distance
+from runparity._inside.file_tensors import SAME_VALUE, FileTensor, FileTensors, distance
 from runparity._inside.noise import Precision
 from runparity._inside.recording import record
 from runparity._inside.tape import Tape
@@ -39,6 +39,7 @@ class Look:
     tape: Tape
     file: FileTensors
     rows: list[Row]
+    paired: list[FileTensor]
     outputs: list[Tensor]
     eager: list[Tensor]
 
@@ -52,16 +53,17 @@ def look_inside(bench: Bench, vector: FlatVector) -> Iterator[Look]:
         tempfile.TemporaryDirectory(prefix="runparity-tap-") as spare,
         column.compiled(subject.compile_input, attempt) as build,
     ):
-        tapped = column.executor.tap(build, bench.wiring.inputs_for(call), Path(spare), attempt)
-        outputs = bench.wiring.outputs_of(call, tapped.outputs)
+        inputs = bench.wiring.inputs_for(call)
+        told, outputs = column.executor.inside("tap", build, inputs, attempt, into=spare)
+        outputs = bench.wiring.outputs_of(call, outputs)
         with in_pytorch(bench):
             tape, eager = record(subject.make_module(), call)
             _check_replay(tape, eager)
-            file = FileTensors(Path(spare), tapped.entries)
+            file = FileTensors(Path(spare), told["entries"])
             alike = enumerate(zip(outputs, eager, strict=False))
             given = {i: own for i, (own, its) in alike if own.shape == its.shape and own.numel()}
-            rows = examine(tape, file, given, precision_of(bench, tape))
-        yield Look(vector, build, tape, file, rows, outputs, eager)
+            rows, paired = examine(tape, file, given, precision_of(bench, tape))
+        yield Look(vector, build, tape, file, rows, paired, outputs, eager)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ step as rough as any usual way to store and compute it at the file's precision.
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -37,10 +38,10 @@ def sampled_error(stretch: Stretch, precision: Precision, seed: int) -> Tensor:
     return run(stretch.steps, given, rough.step)[last] - stretch.expected[last]
 
 
-def folded_factor(stretch: Stretch, product: Step) -> Tensor:
+def folded_factor(steps: Sequence[Step], product: Step) -> Tensor:
     """By output channel, what a batch norm after a convolution multiplies its weights by."""
     last = product.index
-    for step in stretch.steps:
+    for step in steps:
         if step.reads == [last] and step.role in ("shift", "factor"):
             if step.role == "factor" and step.kind == "batch_norm":
                 factor: Tensor = step.arguments[1]
@@ -102,7 +103,7 @@ class _RoughRun:
         if bits < 8:
             # Nobody gives so few bits one scale for a whole tensor.
             return largest / max(2 ** (bits - 1) - 1, 1)
-        factor = folded_factor(self._stretch, step).abs().clamp(min=1e-30)
+        factor = folded_factor(self._stretch.steps, step).abs().clamp(min=1e-30)
         if by_rows and len(factor) == len(largest):
             factor = factor.view_as(largest)
             largest = ((largest * factor).max() / factor).clamp(min=largest.max())

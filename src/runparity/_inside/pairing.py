@@ -165,7 +165,7 @@ class Walk:
     def _pin(self, stretch: Stretch, found: Finding, *, is_confirmed: bool = False) -> Result:
         cut, match = stretch.last, found.match
         self._searches_left = _PATIENCE
-        self._pins[cut.index] = Pin(match.load, match.tensor, found.noise)
+        self._pins[cut.index] = Pin(match.load, match, found.noise)
         self.paired[match.tensor] = cut
         for kind in (cut.kind, "") if found.used <= 1 else ():
             self._habits[kind, len(squeezed(cut.shape))] = match.layout.order

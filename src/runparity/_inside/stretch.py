@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from runparity._inside.file_tensors import FileTensor, Range
+from runparity._inside.file_tensors import FileTensor, Match, Range
 from runparity._inside.tape import MOVING, Step, run
 
 
@@ -14,13 +14,17 @@ from runparity._inside.tape import MOVING, Step, run
 class Pin:
     """The value that later steps get in place of a step's own.
 
-    Without a `tensor`, it is PyTorch's, and nobody knows what the file has. `doubt` is the size
+    Without a `match`, it is PyTorch's, and nobody knows what the file has. `doubt` is the size
     of the error that it would bring if the file went on with a slightly different tensor.
     """
 
     load: Callable[[], Tensor]
-    tensor: FileTensor | None = None
+    match: Match | None = None
     doubt: float = 0.0
+
+    @property
+    def tensor(self) -> FileTensor | None:
+        return self.match.tensor if self.match else None
 
 
 @dataclass(eq=False)

@@ -166,14 +166,17 @@ class Service:
         facts = {"threads": torch.get_num_threads(), "peak_bytes": peak_bytes()}
         return {"call_seconds": seconds, "load_seconds": self._load_seconds, **facts}, []
 
-    def tap(self, folder: str, into: str, layouts: list[Any], blobs: list[bytearray]) -> Reply:
+    def inside(
+        self, request: str, layouts: list[Any], blobs: list[bytearray], **given: Any
+    ) -> Reply:
+        """One of the requests about the inside of a user's own file."""
         from runparity._base.tensors import decode, dense, encode
-        from runparity._service.tapping import TensorWriter
+        from runparity._service.tapping import REQUESTS
 
-        writer = TensorWriter(Path(into))
-        outputs = self._tensors(self._runner.tap(Path(folder), decode(layouts, blobs), writer))
-        layouts, raw = encode([dense(output) for output in outputs])
-        return {"layouts": layouts, "entries": writer.entries}, raw
+        folder = Path(given.pop("folder"))
+        message, tensors = REQUESTS[request](self._runner, folder, decode(layouts, blobs), **given)
+        layouts, raw = encode([dense(tensor) for tensor in self._tensors(tensors)])
+        return {**message, "layouts": layouts}, raw
 
     def unload(self) -> None:
         instance, self._instance = self._instance, None

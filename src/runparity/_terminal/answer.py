@@ -79,6 +79,7 @@ def _cause(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
         cell.source
         and run.can_triage(cell, "explain")
         and not any(v.hypothesis for v in cell.vectors)
+        and not cell.inside
     ):
         is_only = sum(other.failed for other in run.cells) == 1
         command = shlex.join(["runparity", "explain", str(folder)])

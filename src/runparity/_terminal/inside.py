@@ -26,6 +26,9 @@ def inside_lines(cell: Cell) -> Iterator[str]:
     # Whoever ships float16 that passes has nothing to decide.
     if cell.quantised or cell.status != "pass":
         yield from _costliest(cell.layers)
+    if cell.unquantising:
+        first, *rest = cell.unquantising.phrases()
+        yield from (first, *(f"  {phrase}" for phrase in rest))
 
 
 def _tally(cell: Cell, inside: Inside, wrong: int) -> str:

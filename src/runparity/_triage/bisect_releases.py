@@ -11,6 +11,7 @@ from runparity._base.errors import UsageError
 from runparity._base.files import full_disk
 from runparity._engine.engine import Engine
 from runparity._engine.job import Job
+from runparity._setup.artifacts import split_artifact
 from runparity._setup.config import load_config
 from runparity._setup.releases.install import Releases
 from runparity._setup.releases.pip import InstallError
@@ -73,13 +74,15 @@ def bisect_releases(
     if old == new:
         raise UsageError(f"both ends are {old}. Give two releases.")
     releases, selector = _releases_of(target, search, pool)
+    artifact = split_artifact(target.options.runner[0])[1]
     specs: dict[Version, RunnerSpec] = {}
 
     def look(version: Version, sighting: Sighting, times: int) -> None:
         was_steady = bool(sighting.cells) and sighting.is_steady
         try:
             if version not in specs:
-                specs[version] = with_name(releases.runner_at(version), pool)
+                spec = with_name(releases.runner_at(version), pool)
+                specs[version] = spec.model_copy(update={"artifact": artifact})
             sighting.evaluate(engine, target.job, specs[version], times)
         except InstallError as error:
             if full_disk(error):  # No fault of this release, and the next would fare no better.

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from runparity._base.text import printable
+from runparity._setup.artifacts import split_artifact
 from runparity._triage.bisect_releases import BisectResult
 from runparity._triage.bisect_sighting import Sighting
 from runparity._triage.markdown import code, fenced
@@ -177,6 +178,7 @@ def _search_words(found: BisectResult) -> Iterator[str]:
 
 
 def _command(found: BisectResult, verb: str, runner: str, *more: str) -> str:
-    row = found.target.row
+    row, artifact = found.target.row, split_artifact(found.target.options.runner[0])[1]
+    runner += f"={artifact}" if artifact else ""
     words = ["runparity", verb, row.source, "--case", row.case, "--dtype", row.dtype]
     return shlex.join([*words, "--runner", runner, *more, *found.target.judging_words()])

@@ -26,7 +26,7 @@ NEEDS_REAL_VALUES = (
 )
 _FEW_OPERATORS = 10
 _FEW_BYTES = 100_000
-_VALUES: dict[Values, list[str]] = {
+VALUES_IN_WORDS: dict[Values, list[str]] = {
     "drawn": ["Its values are drawn at random: it holds none of your weights or samples."],
     "real": ["It holds your own weights and samples, or values computed from them."],
     "shipped": [],
@@ -36,6 +36,10 @@ Writer = Callable[[Inquiry, Path, GraphTrial], Candidate]
 
 
 def write_reduced(inquiry: Inquiry, out: Path, seconds: float, real_values: bool) -> Answer:
+    if inquiry.spec.artifact:
+        raise UsageError(
+            "a file cannot be reduced to a case. `runparity repro` cuts a piece of it."
+        )
     found, facts, lines = _deliver(inquiry, out, seconds, real_values, _tried_case)
     if found and found.check.reproduces:
         words = ["runparity", "run", str(out), "--runner", inquiry.spec.selector]
@@ -125,7 +129,7 @@ def _deliver(
     files = found.write()
     if found.is_fallback:
         lines.append("A smaller one failed too, but its file did not show that.")
-    lines += [f"Wrote {' and '.join(map(str, files))}.", *_VALUES[values], *found.lines]
+    lines += [f"Wrote {' and '.join(map(str, files))}.", *VALUES_IN_WORDS[values], *found.lines]
     facts |= {"out": str(out), "files": [*map(str, files)], "values": values, **found.facts}
     facts |= {"reproduces": found.check.reproduces, "unconfirmed": found.doubt or None}
     return found, facts, lines + _size_warning(trial, files)

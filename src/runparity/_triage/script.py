@@ -26,7 +26,7 @@ from runparity._triage.runner_calls import CANNOT_TELL, RunnerCalls
 from runparity._workers.attempt import Failure
 
 GONE = "The defect is gone."
-_FOUND = "The defect is there."
+FOUND = "The defect is there."
 _IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
 _SLIP = re.compile(r"(?:NameError|ImportError|ModuleNotFoundError): (.+)")
 
@@ -62,7 +62,7 @@ def write_script(
         "dynamic_shapes": source.dynamic_shapes(graph),
         "packages": list(inquiry.outcome.environment.versions),
         "versions": inquiry.outcome.environment.versions,
-        "found": _FOUND,
+        "found": FOUND,
         "gone": GONE,
         "strict": ", strict=True" if cell.strict_export else "",
         "writes_inputs": [i for i, name in enumerate(graph.inputs) if name in graph.written],
@@ -115,7 +115,7 @@ def check_script(path: Path, inquiry: Inquiry, runner: RunnerCalls | None = None
     last_line = inquiry.engine.column(spec).secrets.hide(done.stdout.strip().rpartition("\n")[2])
     last_words = without_places(last_line, inquiry.outcome.environment)[:300]
     if status == "mismatch":
-        return Check(done.returncode, _FOUND in done.stdout, last_words)
+        return Check(done.returncode, FOUND in done.stdout, last_words)
     # Any slip in the script exits with 1, so the failure must lie inside the toolchain's calls.
     is_inside = "Building" in done.stdout and done.returncode not in (0, CANNOT_TELL)
     slip = _SLIP.match(last_line[:300])

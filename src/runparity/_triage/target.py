@@ -13,7 +13,6 @@ from runparity._engine.job import Job
 from runparity._jobs import job_for
 from runparity._runs.output import holds_run
 from runparity._runs.store import load_run
-from runparity._setup.artifacts import split_artifact
 from runparity._setup.options import RunOptions
 from runparity._setup.selection import matches_keyword, select_rows
 
@@ -58,14 +57,7 @@ def find_target(source: str, keyword: str, options: RunOptions) -> Target:
     if len(options.runner) > 1:
         raise UsageError("this command works on one cell. Give one --runner.")
     is_run = holds_run(Path(source)) or source.endswith(".json")
-    target = (_from_run if is_run else _from_suite)(source, keyword, options)
-    runner, artifact = split_artifact(target.options.runner[0])
-    if artifact:
-        raise UsageError(
-            f"{Path(artifact.path).name} is already compiled, so it cannot be taken apart. Check "
-            f"the model with --runner {runner} and without --artifact, and use that run."
-        )
-    return target
+    return (_from_run if is_run else _from_suite)(source, keyword, options)
 
 
 def _from_suite(source: str, keyword: str, options: RunOptions) -> Target:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -37,13 +36,6 @@ class Timing(NamedTuple):
     call_seconds: list[float]
     threads: int
     peak_bytes: int
-
-
-class Tapped(NamedTuple):
-    """`entries` describe the inner tensors, which the worker has written to a folder."""
-
-    outputs: list[Tensor]
-    entries: list[dict[str, Any]]
 
 
 class Executor:
@@ -93,15 +85,15 @@ class Executor:
             reply = worker.ask(attempt, "time_calls", blobs, layouts=layouts)
         return Timing(**reply.message)
 
-    def tap(self, build: Build, inputs: Sequence[Tensor], into: Path, attempt: Attempt) -> Tapped:
-        """In a worker of its own, since a tap takes much memory. Raises Failure."""
+    def inside(
+        self, request: str, build: Build, tensors: Sequence[Tensor], attempt: Attempt, **given: Any
+    ) -> tuple[dict[str, Any], list[Tensor]]:
+        """About a user's file. In a worker of its own, as a tap takes memory. Raises Failure."""
         with contextlib.closing(Executor(self._start, self._description, self._device)) as fresh:
-            worker, (layouts, blobs) = fresh._slot.worker(attempt), encode(inputs)
-            folder = str(build.folder)
-            reply = worker.ask(
-                attempt, "tap", blobs, layouts=layouts, folder=folder, into=str(into)
-            )
-        return Tapped(decode(reply.message["layouts"], reply.blobs), reply.message["entries"])
+            worker, (layouts, blobs) = fresh._slot.worker(attempt), encode(tensors)
+            given |= {"request": request, "layouts": layouts, "folder": str(build.folder)}
+            reply = worker.ask(attempt, "inside", blobs, **given)
+        return reply.message, decode(reply.message["layouts"], reply.blobs)
 
     @contextlib.contextmanager
     def scrambled(self, pattern: int) -> Iterator[None]:

@@ -25,11 +25,13 @@ if TYPE_CHECKING:
     from runparity.kit._grids import grid_for
     from runparity.kit._instances import array_instance, restored
     from runparity.kit._onnx import OnnxModel, export_onnx, warm_up_onnx
+    from runparity.kit._traces import Trace
 
 __all__ = [
     "DECLINES",
     "OnnxModel",
     "ToolchainError",
+    "Trace",
     "array_instance",
     "command_emulator",
     "compiler_version",
@@ -59,6 +61,7 @@ __all__ = [
 
 # These import torch, so they load on first use.
 _LAZY = {
+    "Trace": "_traces",
     "grid_for": "_grids",
     **dict.fromkeys(("from_bytes", "from_numpy", "to_numpy", "write_back"), "_arrays"),
     **dict.fromkeys(("array_instance", "restored"), "_instances"),

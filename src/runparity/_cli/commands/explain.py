@@ -17,8 +17,11 @@ def command(show_all: bool, **given: Any) -> None:
     from runparity._triage.answers import Answer, answer
     from runparity._triage.explain import explain
     from runparity._triage.inquiry import Inquiry
+    from runparity._triage.shipped_file import explain_file
 
     def work(inquiry: Inquiry) -> Answer:
+        if inquiry.spec.artifact:
+            return explain_file(inquiry, show_all=show_all)
         found = explain(inquiry)
         lines = explanation_text.as_lines(found, show_all=show_all)
         return Answer(explanation_text.as_json(found), lines)

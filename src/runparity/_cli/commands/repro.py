@@ -26,10 +26,15 @@ def command(
     Your weights and samples are replaced with drawn values. Exits with 1 if no script shows the
     failure here.
     """
-    from runparity._triage.answers import answer, check_destination
+    from runparity._triage.answers import Answer, answer, check_destination
+    from runparity._triage.inquiry import Inquiry
     from runparity._triage.reproductions import write_repro
+    from runparity._triage.shipped_file import write_file_repro
+
+    def work(inquiry: Inquiry) -> Answer:
+        if inquiry.spec.artifact:
+            return write_file_repro(inquiry, out, real_values)
+        return write_repro(inquiry, out, time_budget, real_values)
 
     check_destination(out, overwrite)
-    answer(
-        lambda inquiry: write_repro(inquiry, out, time_budget, real_values), {"out": None}, given
-    )
+    answer(work, {"out": None}, given)
