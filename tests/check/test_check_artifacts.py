@@ -159,7 +159,7 @@ def test_a_third_partys_format_and_a_file_that_changes():
     torch.save(torch.ones(3), "model.bin")
     status, said = runparity("run", "--resume", "--out=out", cwd=Path.cwd())
     assert status == 1
-    assert "invalid" in said
+    assert [cell.status for cell in load_run("out").cells] == ["invalid"]
     assert "model.bin gives other outputs than the model" in said
 
 

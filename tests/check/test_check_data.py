@@ -143,4 +143,4 @@ def test_a_gate_that_cannot_be_measured_is_refused():
     Path("pair.py").write_text("import torch\nnet = torch.nn.Linear(2, 2), torch.ones(1, 2)")
     result = cli("check", "pair.py:net", "--require=top5>=0.9")
     assert result.exit_code == 2
-    assert "top5 cannot be measured on outputs of float32[1, 2]" in result.output
+    assert "top5 cannot be measured on float32[1, 2]" in result.output

@@ -7,9 +7,10 @@ import torch
 from harness import job_of, runparity, spec_of
 from made_runs import cli
 from runparity import load_run
-from runparity._check.cases import case_of, load_model
+from runparity._check.cases import case_of, declare, load_model
 from runparity._check.request import Request
 from runparity._check.source import parse_source
+from runparity._engine.subject import Subject
 
 transformers = pytest.importorskip("transformers")
 
@@ -199,7 +200,9 @@ def test_an_end_token_of_0_ends_the_text(tmp_path, end):
 def test_an_artifact_decides_the_inputs_their_length_and_the_outputs(subject_of, tmp_path):
     save(tmp_path, "BertModel", **_BERT)
     like = {"inputs": [["", [1, 7]]], "outputs": 1}
-    subject = subject_of(f"hf:{tmp_path}", dtype="float32", like=like)
+    # As the check.py of a run of release 0.1.0 has it.
+    declared = declare(f"hf:{tmp_path}", dtypes=["float32"], like=like)
+    subject = Subject(job_of(declared.function, "model", "float32"), 300)
     ((states,),) = subject.run_eager(subject.example)
     assert (len(subject.example.calls[0]), states.shape) == (1, (1, 7, 8))
 

@@ -8,8 +8,6 @@ from torch.export import Dim
 
 from runparity._base.imports import import_file
 from runparity._check.cases import declare
-from runparity._check.dry_run import try_model
-from runparity._check.request import Request
 from runparity._check.source import parse_source
 
 
@@ -140,8 +138,8 @@ def test_open_keywords_go_by_name_and_eval_is_called(models, subject_of, tmp_pat
     assert outputs(subject_of(f"{models}:{name}", tmp_path / "in.npz"))[0].item() == answer
 
 
-def test_a_reference_without_a_finite_value_is_warned_of(models):
-    source = parse_source(f"{models}:overflows")
-    assert try_model(Request(source), "native", 300) == []
-    (warning,) = try_model(Request(source), "float16", 300)
+def test_a_reference_without_a_finite_value_is_warned_of(models, dry_run):
+    source = f"{models}:overflows"
+    assert dry_run(source, "native") == []
+    (warning,) = dry_run(source, "float16")
     assert "no finite value in float16" in warning

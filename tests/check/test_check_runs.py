@@ -10,9 +10,6 @@ import torch
 from harness import ROOT, runparity
 from runparity import UsageError, load_run
 from runparity._cases.suites import declares_cases
-from runparity._check.dry_run import try_model
-from runparity._check.request import Request
-from runparity._check.source import parse_source
 from runparity._engine.subject import Subject
 from runparity._setup.options import RunOptions
 from runparity._triage.target import find_target
@@ -50,21 +47,21 @@ def test_a_stored_check_file_runs_again(tmp_path):
     assert [vector.name for vector in cell.vectors] == ["v0", "v1", "v2"]
 
 
-def test_a_generators_vectors_are_cast_and_not_kept(subject_of, tmp_path, monkeypatch):
+def test_a_generators_vectors_are_cast_and_not_kept(subject_of, dry_run, tmp_path, monkeypatch):
     monkeypatch.setattr("runparity._api.cases._MAX_KEPT_VECTORS", 1)
     (file := tmp_path / "lazy.py").write_text(LAZY)
-    assert try_model(Request(parse_source(f"{file}:net")), "float16", 300) == []
+    assert dry_run(f"{file}:net", "float16") == []
     subject = subject_of(f"{file}:net", dtype="float16")
     assert subject.vectors == []
     assert [vector.calls[0][0].dtype for (vector,) in subject.groups()] == [torch.float16] * 3
 
 
-def test_an_archive_of_the_old_format_is_refused_with_the_cure(tmp_path):
+def test_an_archive_of_the_old_format_is_refused_with_the_cure(dry_run, tmp_path):
     with zipfile.ZipFile(file := tmp_path / "old.pt2", "w") as archive:
         archive.writestr("serialized_exported_program.json", "{}")
         archive.writestr("version", "8.2")
     with pytest.raises(UsageError, match="export and save it again"):
-        try_model(Request(parse_source(str(file))), "native", 300)
+        dry_run(file, "native")
 
 
 @pytest.mark.slow

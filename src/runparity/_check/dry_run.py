@@ -99,12 +99,10 @@ def _require_figures(subject: Subject) -> None:
         # The first image may show nothing.
         has_boxes = gate.figure == "boxes" and boxes_in(outputs[0]) is not None
         if not (has_boxes or any(figure.answers(gate) for figure in meter.figures())):
-            titles = (
-                name or str(index) for index, name in enumerate([*names, *[""] * len(outputs[0])])
-            )
+            titles = itertools.chain(names, itertools.repeat(""))
             found = ", ".join(str(slot_of(*pair)) for pair in zip(titles, outputs[0], strict=False))
             raise UsageError(
-                f"{gate.measure} cannot be measured on the outputs {found}. Name the output and "
+                f"{gate.measure} cannot be measured on {found}. Name the output and "
                 "the axis of its classes, as in top1[logits:1]."
             )
 
