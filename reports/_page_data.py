@@ -208,7 +208,8 @@ def _shown(cell: Cell, is_check: bool) -> Cell:
         cell = cell.model_copy(update={"sweep": None, "vectors": vectors})
     if cell.layers:
         cell = _with_brief_layers(cell)
-    if not cell.failed:
+    # The sample that is worst for a gate is listed by its figures, as the others are.
+    if not cell.failed or (is_check and cell.kind == "requirement"):
         return cell
     vectors = [vector.model_copy(update=_summary.figures(vector)) for vector in cell.vectors]
     return cell.model_copy(update={"vectors": vectors})

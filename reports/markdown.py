@@ -67,7 +67,8 @@ def _findings(run: Run, cell: Cell) -> Iterator[str]:
         yield "\n".join([_header("Worst samples", "What is wrong"), *rows])
     if layers := [_code(layer.name) for layer in cell.layers if layer.status == "mismatch"]:
         share = f"{len(layers):,} of {counted(len(cell.layers), 'layer')}"
-        yield f"Wrong on PyTorch's own inputs: {share}, beginning with {layers[0] or 'the model'}."
+        whose = "the file's" if cell.inside else "PyTorch's"
+        yield f"Wrong on {whose} own inputs: {share}, beginning with {layers[0] or 'the model'}."
     if cell.fit:
         yield "\n".join(f"- {_prose(sentence)}" for sentence in cell.fit)
 

@@ -80,6 +80,14 @@ function samplesPart(cell) {
   return h("section", { "aria-label": "Worst samples" }, h("h3", {}, title), list, detail);
 }
 
+// A user's model has its verdict in the answer, and a quantised file has no allowance to be within.
+function findingsPart(cell) {
+  const worst = worstVector(cell);
+  if (hasRatios(worst?.accuracy) || !(run.answer || cell.quantised)) return accuracyPart(cell, worst);
+  const found = [beginning(cell), pairing(cell), costliest(cell)].filter(Boolean);
+  return section("What the layers show", found.length > 0 && bullets(found));
+}
+
 function lineReport(cell, place, entry) {
   return [
     h("h2", {}, nameOfLine(entry)),
@@ -92,7 +100,7 @@ function lineReport(cell, place, entry) {
     cell.baseline && h("p", {}, BASELINE_MEANINGS[cell.baseline], " ", cell.baseline_note),
     generationPart(cell),
     samplesPart(cell),
-    accuracyPart(cell, worstVector(cell)),
+    findingsPart(cell),
     layersPart(cell),
     promotionPart(cell),
     agreementPart(cell),

@@ -318,7 +318,7 @@ function cellPanel(whole, place, category, vectorName) {
     promotionPart(cell),
     generationPart(cell),
     agreementPart(cell),
-    accuracyPart(cell, worstVector(cell)),
+    findingsPart(cell),
     layersPart(cell),
     vectorsPart(cell, vectorName),
     section("Error against allowance", errorPlot(cell.vectors)),

@@ -88,9 +88,11 @@ def test_a_gate_that_was_not_measured_is_never_met(page, show):
 
 def test_a_quantised_pass_says_what_it_was_measured_against(page, show):
     met = figure("snr", 40, requirements={"snr>=20": True})
-    made = run(own(gates=["snr>=20"], agreement=[met], quantised="8-bit weights"), environment=FILE)
-    show(made)
+    layers = [{"name": "stem", "status": "pass"}]
+    file = own(gates=["snr>=20"], agreement=[met], quantised="8-bit weights", layers=layers)
+    show(made := run(file, environment=FILE))
     expect(page.locator(".report")).to_contain_text("measured against the float model")
+    expect(page.locator(".report .findings")).not_to_contain_text("within the allowance")
     assert "measured against the float model" in markdown.render(made)
     ops = ["quantized_decomposed.quantize_per_tensor.default"]
     quantised = cell(ops=ops, vectors=[sample("ordinary", 90)])
