@@ -237,7 +237,7 @@ def test_a_report_of_a_third_party_gets_no_more(tmp_path, monkeypatch):
     made = load_run(on_host("walrus7", tmp_path / "a", "shipped"))
     made.environments["npu"].options = {"api_key": SECRET}
     plugin = SimpleNamespace(
-        name="all.txt", load=lambda: lambda r: f"{r} {r.environments['npu'].options}"
+        name="all.txt", load=lambda: lambda r: f"{dict(r)} {r.environments['npu'].options}"
     )
     monkeypatch.setattr(store, "registered", lambda group: {plugin.name: plugin})
     store.write_reports(made, tmp_path)
