@@ -1,10 +1,9 @@
-"""What every format says of a user's model: its gates, its cause, and its worst samples."""
+"""What every format says of a user's model: its gates and its worst samples."""
 
 import math
 
-from runparity import Agreement, Answer, Cell, Run, VectorResult
+from runparity import Agreement, Answer, Cell, VectorResult
 
-_UNKNOWN = "The cause is not known yet."
 _TERMS = {
     "top1": "top1 is the share of predictions with the same first choice as PyTorch.",
     "boxes": "boxes is the share of confident boxes that both sides find.",
@@ -48,31 +47,6 @@ def yardstick(cell: Cell) -> str:
             "say how near it is to the float model."
         )
     return ""
-
-
-def cause(run: Run, cell: Cell) -> tuple[str, str]:
-    """Of a failure: some sentences, and the command that they lead up to, if any."""
-    if not cell.failed or cell.status == "invalid":
-        return "", ""
-    faults = dict.fromkeys(vector.hypothesis for vector in cell.vectors if vector.hypothesis)
-    said = [f"Cause: {fault}." for fault in faults]
-    defect = next((each for each in run.defects if cell.id in each.cells), None)
-    if defect and not defect.is_new:
-        verb = "may be" if defect.is_guess or cell.id in defect.guessed else "is"
-        said.append(f"This {verb} a known defect: {defect.title} ({defect.id}).")
-        said += [f"Release {defect.fixed_in} fixes it."] if defect.fixed_in else []
-    # A missed gate, a refusal and a wrong shape say their own cause.
-    if said or cell.kind in ("requirement", "structure") or cell.status == "unsupported":
-        return " ".join(said), ""
-    if run.environment_of(cell).artifact:
-        return (
-            f"{_UNKNOWN} To narrow it down, check the model on this runtime without the file. If "
-            "that passes, suspect how the file was made.",
-            "",
-        )
-    if not cell.source:
-        return f"{_UNKNOWN} To find it, check FILE.py:function, and run runparity explain.", ""
-    return f"{_UNKNOWN} To find it:", run.command(cell, "explain")
 
 
 def worst_first(cell: Cell) -> list[VectorResult]:

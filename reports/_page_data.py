@@ -162,7 +162,7 @@ def _commands(run: Run, cell: Cell, is_check: bool) -> str:
         name: [verb for verb in ("explain", "bisect") if run.can_triage(view, verb)]
         for name, view in views.items()
     }
-    cause = {"cause": _answer.cause(run, cell)} if is_check else {}
+    cause = {"cause": run.cause(cell)} if is_check else {}
     return json.dumps({"rerun": run.command(cell), "verbs": verbs, **cause})
 
 

@@ -57,7 +57,7 @@ def _of_check(run: Run) -> list[list[str]]:
 
 def _findings(run: Run, cell: Cell) -> Iterator[str]:
     """The paragraphs on one line of a check's answer."""
-    cause, command = _answer.cause(run, cell)
+    cause, command = run.cause(cell)
     wrong = [v for v in _answer.worst_first(cell) if v.status == "mismatch"]
     yield from filter(None, ["" if wrong else _code(cell.message), _prose(_answer.yardstick(cell))])
     if cause:

@@ -28,13 +28,21 @@ def report(folder: Path, other: Side | None) -> None:
     for step in (step for step in costs if step.startswith("check-")):
         if bare := costs.get(f"bare-{step.split('-')[1]}"):
             print(f"{step}: {costs[step].cpu / bare.cpu:.2f}x the CPU time of the owner's script")
-    for step in ("cold", "no-baseline", "warm"):
-        if {"solo", step} <= costs.keys():
-            print(f"{step}: {costs['solo'].wall / costs[step].wall:.2f}x as fast as with --solo")
-            compare(statuses(folder / "solo"), folder / step, "those alone")
+    report_sample(folder, costs)
     if other:
         for step in {"whole", "quarter"} & costs.keys() & others.keys():
             compare(statuses(other.folder / step), folder / step, other.folder.name)
+
+
+def report_sample(folder: Path, costs: dict[str, Cost]) -> None:
+    for step in ("cold", "no-baseline", "warm"):
+        if {"plain", step} <= costs.keys():
+            print(
+                f"{step}: {costs['plain'].cpu / costs[step].cpu:.2f}x the plain loop, in CPU time"
+            )
+        if {"solo", step} <= costs.keys():
+            print(f"{step}: {costs['solo'].wall / costs[step].wall:.2f}x as fast as with --solo")
+            compare(statuses(folder / "solo"), folder / step, "those alone")
 
 
 def statuses(run: Path) -> dict[str, str]:

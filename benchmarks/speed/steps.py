@@ -1,5 +1,6 @@
 """What the speed benchmark times."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -77,6 +78,22 @@ def sample() -> list[str]:
     """Evenly spaced rows of the ops suite."""
     rows = find_rows(["ops"])[0]
     return [rows[index * len(rows) // SAMPLE_ROWS].id for index in range(SAMPLE_ROWS)]
+
+
+def _plain(side: Side) -> Cost:
+    total, rows = Cost(0, 0, [], "", 0), side.folder / "rows.txt"
+    rows.write_text("\n".join(sample()))
+    for runner in RUNNERS:
+        results, done = side.folder / f"{runner}.jsonl", set()
+        results.unlink(missing_ok=True)
+        while len(done) < SAMPLE_ROWS:
+            cost = side.python(HERE / "plain_loop.py", runner, rows, results, OMP_NUM_THREADS="1")
+            total.wall, total.cpu = total.wall + cost.wall, total.cpu + cost.cpu
+            before, lines = done, results.read_text().splitlines() if results.exists() else []
+            done = {json.loads(line)["row"] for line in lines}
+            if done == before:
+                sys.exit(cost.output)
+    return total
 
 
 def _sample(side: Side, name: str, cache: str, *options: str) -> Cost:
@@ -158,6 +175,7 @@ def _median(step: Step) -> Step:
 
 
 MAIN: dict[str, Step] = {
+    "plain": _plain,
     "solo": lambda side: _sample(side, "solo", "solo", "--solo"),
     "cold": lambda side: _sample(side, "cold", "cold"),
     "warm": _median(lambda side: _sample(side, "warm", "cold")),
@@ -179,4 +197,4 @@ STEPS: dict[str, Step] = {
     "quarter": lambda side: _whole(side, "quarter", shards=4),
 }
 # They do not depend on which runparity is timed.
-YARDSTICKS = ("export", *(step for step in STEPS if step.startswith("bare-")))
+YARDSTICKS = ("plain", "export", *(step for step in STEPS if step.startswith("bare-")))

@@ -46,7 +46,7 @@ def check(
     """
     wish = _wish(model, inputs)
     wish.artifacts, wish.require, wish.mapping = _texts(artifact), _texts(require), map or {}
-    wish.prompt, wish.generate, wish.keep = prompt, generate, keep and os.fspath(keep)
+    wish.prompt, wish.generate, wish.keep = prompt, generate, os.fspath(keep) if keep else None
     settled = _options(runner=runner, out=out, **options)
     with _workers.lent() as pool:
         return run_check(plan_check(wish, settled, pool), pool, Listener(), writes=bool(out))
@@ -89,7 +89,7 @@ def _options(**given: Any) -> RunOptions:
     known = {option.name: option for option in OPTIONS if option.name not in _NOT_FOR_A_CALL}
     for name in given.keys() - known.keys():
         raise UsageError(unknown("option", name, known))
-    values = {
+    values: dict[str, Any] = {
         name: _texts(value)
         if known[name].many
         else _text(value)

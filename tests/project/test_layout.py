@@ -49,10 +49,10 @@ def test_plugins_import_only_the_public_api_and_themselves(plugin):
                 assert name in ("", *public[module]), path
 
 
-def test_only_one_file_uses_the_private_names_of_torch():
+def test_only_two_files_use_the_private_names_of_torch():
     private = re.compile(r"torch(?!\.ops\.)(\.\w+)*\._[a-zA-Z]|.*\._schema$")
     plugins = (path for plugin in PLUGINS for path in (ROOT / plugin).rglob("*.py"))
-    for path in {*CORE, *plugins} - {ROOT / "src/runparity/_base/torch_internals.py"}:
+    for path in {*CORE, *plugins} - {*(ROOT / "src/runparity/_base").glob("torch_*.py")}:
         nodes = ast.walk(ast.parse(path.read_text()))
         used = [ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)]
         used += [f"{module}.{name}" for module, name, _ in imports(path)]

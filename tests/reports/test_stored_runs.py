@@ -46,7 +46,7 @@ def test_infinite_figures_are_strict_json_within_the_schema(tmp_path):
         (lambda text: "", "is damaged: it is not JSON"),
         (lambda text: text.replace('"add"', r'"\ud800"'), "is damaged: it is not JSON"),
         (lambda text: "[]", "is not a run"),
-        (lambda text: text.replace('"format":2', '"format":3'), "Upgrade runparity"),
+        (lambda text: text.replace('"format":3', '"format":4'), "Upgrade runparity"),
         (lambda text: text.replace('"pass"', '"fine"'), "cells (entry 1).status"),
         (lambda text: text.replace("ops/sub-", "ops/add-"), "ops/add-float32-npu is there twice"),
     ],
@@ -70,7 +70,7 @@ def test_a_run_saved_again_by_an_editor_opens(tmp_path):
 
 
 def test_a_journal_of_a_newer_format_is_not_called_damaged(tmp_path):
-    (tmp_path / "journal.jsonl").write_text('{"format": 3, "cells": {}}\n')
+    (tmp_path / "journal.jsonl").write_text('{"format": 4, "cells": {}}\n')
     assert "Upgrade runparity" in cli("report", tmp_path).output
 
 
@@ -89,11 +89,11 @@ def test_a_destination_that_cannot_be_written_gets_its_cause():
 @pytest.mark.parametrize(
     "stored", [FORMAT_1, MORE_OF_FORMAT_1 / "run", MORE_OF_FORMAT_1 / "killed"]
 )
-def test_format_1_saved_again_is_format_2_and_the_same(tmp_path, stored):
+def test_format_1_saved_again_is_format_3_and_the_same(tmp_path, stored):
     copy = shutil.copytree(stored, tmp_path / "copy")
     assert cli("report", copy).exit_code == 0
     cli("merge", copy, "--out", tmp_path / "again")
-    assert json.loads((tmp_path / "again/results.json").read_text())["format"] == 2
+    assert json.loads((tmp_path / "again/results.json").read_text())["format"] == 3
     assert cli("diff", stored, tmp_path / "again").output == "No cell changed.\n"
     again, before = (
         [[v.model_dump(exclude={"defect"}) for v in c.vectors] for c in load_run(folder).cells]

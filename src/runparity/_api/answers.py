@@ -122,6 +122,34 @@ def finding(cell: Cell, name: str) -> str:
     return f"there is no verdict on {name}: {reason}"
 
 
+def cause_of(run: Run, cell: Cell) -> tuple[str, str]:
+    if not cell.failed or cell.status == "invalid":
+        return "", ""
+    faults = dict.fromkeys(vector.hypothesis for vector in cell.vectors if vector.hypothesis)
+    said = [f"Cause: {fault}." for fault in faults]
+    defect = next((each for each in run.defects if cell.id in each.cells), None)
+    if defect and not defect.is_new:
+        verb = "may be" if defect.is_guess or cell.id in defect.guessed else "is"
+        said.append(f"This {verb} a known defect: {defect.title} ({defect.id}).")
+        said += [f"Release {defect.fixed_in} fixes it."] if defect.fixed_in else []
+    # A missed gate, a refusal and a wrong shape say their own cause, as does a layer of a file.
+    is_placed = cell.fit and any(layer.status == "mismatch" for layer in cell.layers)
+    if (
+        said
+        or is_placed
+        or cell.kind in ("requirement", "structure")
+        or cell.status == "unsupported"
+    ):
+        return " ".join(said), ""
+    unknown = "The cause is not known yet."
+    if cell.fit:
+        cure = "check the model on this runtime without the file. If that passes, suspect the file"
+        return f"{unknown} To narrow it down, {cure}.", ""
+    if not cell.source:
+        return f"{unknown} To find it, check FILE.py:function, and run runparity explain.", ""
+    return f"{unknown} To find it:", run.command(cell, "explain")
+
+
 def _wrong(cell: Cell) -> str:
     wrong = [vector for vector in cell.vectors if vector.status == "mismatch"]
     count, total = sum(not vector.is_further for vector in wrong), len(cell.samples)

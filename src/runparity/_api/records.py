@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from runparity._api.answers import OWN_MODEL, Answer, answer_of
+from runparity._api.answers import OWN_MODEL, Answer, answer_of, cause_of
 from runparity._api.cases import Category
 from runparity._api.defects import Defect
 from runparity._api.gates import Gate, unmet_gates
@@ -404,6 +404,10 @@ class Run(Record):
     def answer(self) -> Answer:
         """A sentence, the doubts on it, and a table with a line for each cell."""
         return answer_of(self)
+
+    def cause(self, cell: Cell) -> tuple[str, str]:
+        """Of a failure: some sentences, and the command that they lead up to, if any."""
+        return cause_of(self, cell)
 
     def __repr__(self) -> str:
         return f"<Run: {self.answer().headline if self.cells else 'no cells'}>"

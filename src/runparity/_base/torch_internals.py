@@ -3,8 +3,6 @@
 The functions import on first use, where that takes long.
 """
 
-import functools
-import sys
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, BinaryIO
@@ -61,17 +59,6 @@ def import_exporter() -> None:
         # A worker's own torch may be older than any that runparity runs under.
         with suppress(ImportError):
             import_module(module)
-
-
-def remember_operator_scan() -> None:
-    """Each decomposition looks up every C++ operator some eighty times, for a third of its cost.
-
-    New ones come only with an import or a loaded library.
-    """
-    utils: Any = import_module("torch._export.utils")
-    if scan := getattr(utils, "_materialize_cpp_cia_ops", None):
-        once = functools.lru_cache(maxsize=1)(lambda *_: scan())
-        utils._materialize_cpp_cia_ops = lambda: once(len(sys.modules), *torch.ops.loaded_libraries)
 
 
 def import_serialiser() -> None:

@@ -3,7 +3,6 @@
 import functools
 from pathlib import Path
 
-import runparity
 from runparity._certify import evidence
 from runparity._certify.certificate import Issuer
 from runparity._certify.documents import sha256
@@ -17,6 +16,6 @@ def this_issuer() -> Issuer:
 @functools.cache
 def _core() -> str:
     """All of it: a module left out would turn an honest change into an accusation."""
-    root = Path(runparity.__file__).parent
+    root = Path(__file__).parents[1]
     sources = sorted([*root.glob("_*.py"), *root.glob("_*/**/*.py")])
     return sha256(" ".join(sha256(source.read_bytes()) for source in sources).encode())

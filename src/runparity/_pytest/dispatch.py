@@ -14,6 +14,7 @@ from runparity._engine.outcome import Outcome
 from runparity._jobs import job_for
 from runparity._pytest.batches import assign_batches
 from runparity._pytest.nodes import CellItem
+from runparity._pytest.replays import Replays
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline
 from runparity._workers.attempt import Failure
@@ -51,6 +52,7 @@ class Dispatcher:
         self._packed_count = 0
         self._random = random.Random(settings.seed)
         self._in_use = list({item.spec.name: item.spec for item in items}.values())
+        self._replays = Replays(engine)
         engine.warm_up(self._in_use)
 
     def evaluate(self, cell_id: str) -> Outcome:
@@ -97,7 +99,11 @@ class Dispatcher:
             if outcome.cell.stage == "compile" and outcome.cell.status == "timeout":
                 outcome.cell.notes.append(f"known to hang, so it got only {seconds:g} s")
                 return outcome
-        return engine.evaluate(job, item.spec)
+        column = engine.column(item.spec)
+        (outcome,), _ = self._replays.outcomes(
+            [job], column, lambda: [engine.evaluate(job, item.spec)], "alone"
+        )
+        return outcome
 
     def _advance_to(self, item: CellItem) -> None:
         if self._batch_of[item] is not self._batch:
@@ -112,20 +118,27 @@ class Dispatcher:
     def _pack_from(self, item: CellItem) -> None:
         if not self._packs(item.spec):
             return
-        jobs = [
-            self._job(other.row)
+        members = [
+            other
             for other in self._batch[self._batch.index(item) :]
             if other.spec is item.spec and not self._baseline.wants_solo(other.name)
         ]
-        hardware = self._engine.column(item.spec).environment.hardware
-        is_expected = functools.partial(self._baseline.expects, hardware=hardware)
+        if not members[1:]:
+            return
+        jobs, column = [self._job(each.row) for each in members], self._engine.column(item.spec)
+        is_expected = functools.partial(
+            self._baseline.expects, hardware=column.environment.hardware
+        )
+        evaluate = functools.partial(self._engine.evaluate_packed, jobs, item.spec, is_expected)
+        expectations = self._baseline.expectations(each.name for each in members)
         try:
-            packed = self._engine.evaluate_packed(jobs, item.spec, is_expected) if jobs[1:] else []
+            packed, is_replayed = self._replays.outcomes(jobs, column, evaluate, expectations)
         except Exception:
             traceback.print_exc()  # A fault in packing costs time only: the cells run alone.
             return
         self._packed.update((outcome.cell.id, outcome) for outcome in packed)
-        if item.spec is self._rechecked_runner:
+        # A pack that was replayed had its recheck when it was made.
+        if item.spec is self._rechecked_runner and not is_replayed:
             before, self._packed_count = self._packed_count, self._packed_count + len(packed)
             due = math.ceil(self._packed_count / RECHECK_ONE_IN) - math.ceil(
                 before / RECHECK_ONE_IN

@@ -39,7 +39,7 @@ class Service:
         """Pay once, before forking, for the imports that every runner needs."""
         import_export()
         import_module("runparity._base.tensors")
-        import_module("runparity._base.torch_internals").remember_operator_scan()
+        import_module("runparity._base.torch_tables").keep_export_tables()
         gc.set_threshold(_YOUNG_OBJECTS)
 
     def can_overlay(self, folders: list[str]) -> Reply:

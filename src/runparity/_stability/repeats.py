@@ -39,7 +39,11 @@ def may_be_unstable(cell: Cell, wanted: Container[str]) -> bool:
 
 
 def repeat_failures(
-    run: Run, config: Config, wanted: Container[str], announce: Callable[[int], None]
+    run: Run,
+    config: Config,
+    wanted: Container[str],
+    announce: Callable[[int], None],
+    advance: Callable[[], None] = lambda: None,
 ) -> Repeats:
     """Each repeat has a fresh worker, and other garbage in the memory around its tensors.
 
@@ -64,6 +68,7 @@ def repeat_failures(
                     repeats.results[cell.id] = repeater.repeat(cell)
                 except UsageError as error:
                     repeats.obstacles[cell.id] = str(error)
+                advance()
     return repeats
 
 

@@ -1,6 +1,5 @@
 """What a check of a user's model prints."""
 
-import shlex
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,7 +53,7 @@ def _details(cell: Cell, run: Run, folder: Path | None, is_alone: bool) -> Itera
     """Among several that pass, only what the table and its doubts leave out."""
     if cell.failed or cell.status == "inconclusive":
         yield from failure_lines(cell, run, folder)
-        yield from _cause(cell, run, folder)
+        yield from filter(None, [" ".join(run.cause(cell)).strip()])
         return
     yield from file_lines(cell)
     if is_alone or cell.gates or any(vector.generation for vector in cell.vectors):
@@ -67,21 +66,3 @@ def _details(cell: Cell, run: Run, folder: Path | None, is_alone: bool) -> Itera
     yield from (f"sample {vector.name!r}: {vector.drift}" for vector in free)
     yield from (f"note: {note}" for note in cell.notes)
     yield from promotion_lines(cell)
-
-
-def _cause(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
-    defect = run.defects_by_cell().get(cell.id)
-    if defect and not defect.is_new:
-        doubt = "may be" if defect.is_guess or cell.id in defect.guessed else "is"
-        report = f": {defect.upstream}" if defect.upstream else ""
-        yield f"This {doubt} a known defect: {defect.title} ({defect.id}){report}"
-    elif (
-        cell.source
-        and run.can_triage(cell, "explain")
-        and not any(v.hypothesis for v in cell.vectors)
-        and not cell.inside
-    ):
-        is_only = sum(other.failed for other in run.cells) == 1
-        command = shlex.join(["runparity", "explain", str(folder)])
-        command = command if folder and is_only else run.command(cell, "explain")
-        yield f"The cause is not known yet. To find it: {command}"

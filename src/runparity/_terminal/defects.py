@@ -26,7 +26,9 @@ def list_defects(run: Run, defects: Sequence[Defect], show_all: bool) -> Iterato
             yield from _section(heading, list(group), show_all)
     cells = counted(len({c for d in defects for c in d.every_cell}), "failed cell")
     new = sum(defect.is_new for defect in defects)
-    yield Text(f"{counted(len(defects), 'defect')}, {new:,} of them new, in {cells}.", "bold")
+    yield Text(
+        f"{counted(len(defects), 'defect')}, {new:,} of them uncatalogued, in {cells}.", "bold"
+    )
     if len(defects) > _MOST_DETAILED:
         yield Text("-k ID gives the evidence and the cells, and --write a script and a report.")
 

@@ -48,8 +48,6 @@ def failure_lines(cell: Cell, run: Run, folder: Path | None) -> Iterator[str]:
         )
         more = len(others) - _MAX_NAMED
         yield f"also failed: {named}" + f", and {more:,} more" * (more > 0)
-    causes = dict.fromkeys(vector.hypothesis for vector in cell.vectors if cell.task)
-    yield from (f"cause: {cause}" for cause in causes if cause and cause not in cell.message)
     yield from file_lines(cell)
     yield from accuracy_lines(cell)
     yield from agreement_lines(cell)

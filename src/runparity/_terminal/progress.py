@@ -30,7 +30,7 @@ class Display:
             refresh_per_second=4,
             disable=not self._console.is_terminal,
         )
-        self._task = self._bar.add_task("collecting", total=None)
+        self._task = self._bar.add_task("starting", total=None)
         self._samples = self._bar.add_task("samples", visible=False)
         self._done = self._failed = self._total = 0
         self._last_line = time.monotonic()
@@ -40,9 +40,9 @@ class Display:
         self._total = total
         self._bar.update(self._task, total=total, description="")
 
-    def advance(self, cell: Cell) -> None:
+    def advance(self, cell: Cell | None = None) -> None:
         self._done += 1
-        self._failed += cell.unexpected
+        self._failed += bool(cell and cell.unexpected)
         failed = f"{self._failed} failed unexpectedly" if self._failed else ""
         self._bar.update(self._task, completed=self._done, description=failed)
         self._bar.reset(self._samples, visible=False)

@@ -117,7 +117,7 @@ def _remarks(run: Run, folder: str) -> Iterator[str]:
         return
     if run.defects:
         new = sum(defect.is_new for defect in run.defects)
-        found = counted(len(run.defects), "defect") + f", {new:,} of them new" * bool(new)
+        found = counted(len(run.defects), "defect") + f", {new:,} of them uncatalogued" * bool(new)
         yield f"The failures come from {found}. To list them: runparity defects {folder}"
     missed, unmeasured = unmet_gates_of(run.cells)
     yield from _listed("Gates that are not met, which no baseline excuses", missed + unmeasured)

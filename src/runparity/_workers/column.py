@@ -24,6 +24,7 @@ from runparity._workers.pool import Pool
 from runparity._workers.process import Worker
 from runparity._workers.settings import WorkerSettings
 from runparity._workers.specs import RunnerSpec
+from runparity._workers.transcript import Execution, Tape, Transcript
 
 
 class Column:
@@ -37,16 +38,17 @@ class Column:
         self.secrets = Secrets(self.environment, spec.options, spec.device)
         self.is_remote = is_remote(spec, described)
         self._device = DeviceWatch(spec, pool) if self.is_remote else None
-        identity = digest_of_json(
+        self._tape = Tape()
+        self.identity = digest_of_json(
             [spec.target.rpartition(":")[2], self.environment.options_digest],
             described.model_dump(exclude={"summary", "name"}),
             {key: host_hardware()[key] for key in ("cpu", "features", "platform")},
         )
         own_cache = cache if described.fingerprint else None
         start = functools.partial(self._start, compiles=not described.artifact)
-        self.compiler = Compiler(start, pool, described, own_cache, identity)
+        self.compiler = Compiler(start, pool, described, own_cache, self.identity, self._tape)
         start = functools.partial(self._start, compiles=not described.preloads_runtime)
-        self.executor = Executor(start, described, self._device)
+        self.executor = Executor(start, described, self._device, self._tape)
 
     @contextlib.contextmanager
     def compiled(
@@ -62,6 +64,19 @@ class Column:
                 build.folder.mkdir()
                 build.folder = moved.rename(build.folder / "moved")
             yield build
+
+    @contextlib.contextmanager
+    def transcribing(self) -> Iterator[Transcript]:
+        self._tape.transcript = transcript = Transcript()
+        try:
+            yield transcript
+        finally:
+            self._tape.transcript = None
+
+    def repeats(self, execution: Execution, attempt: Attempt) -> bool:
+        """Execute the artifact again, and say whether it answers just as it did then."""
+        with self.compiler.recalled(execution) as build:
+            return build is not None and self.executor.repeats(execution, build, attempt)
 
     def close(self) -> None:
         self.executor.close()

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NoReturn
 
 from runparity._api.runner import Pass
 from runparity._api.vocabulary import STATUSES
@@ -21,6 +22,7 @@ from runparity._workers.pool import Pool
 from runparity._workers.process import Worker
 from runparity._workers.slot import Slot
 from runparity._workers.specs import Description
+from runparity._workers.transcript import Execution, Tape
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Build:
     seconds: float | None
     # If the inputs may have any length: how many of their elements the program takes at a time.
     width: int = 0
+    # Under which the cache has it, if it does.
+    key: str = ""
 
     @property
     def size(self) -> int:
@@ -55,9 +59,10 @@ class Compiler:
         description: Description,
         cache: Cache | None,
         identity: str,
+        tape: Tape,
     ) -> None:
         self._slot, self._pool, self._description = Slot(start), pool, description
-        self._cache, self._identity = cache, identity
+        self._cache, self._identity, self._tape = cache, identity, tape
         self._kept: dict[tuple[CompileInput, str], Build | Failure] | None = None
 
     @contextlib.contextmanager
@@ -87,6 +92,18 @@ class Compiler:
         worst = min(reversed(refusals), key=lambda refusal: STATUSES.index(refusal.status))
         attempt.note(*(_refusal_note(other) for other in refusals if other is not worst))
         raise worst
+
+    @contextlib.contextmanager
+    def recalled(self, execution: Execution) -> Iterator[Build | None]:
+        """The artifact of an earlier execution, unless the cache has dropped it."""
+        folder, program = self._pool.make_folder(), CompileInput(_never, None)
+        program.registration = execution.registration
+        try:
+            is_there = self._cache and self._cache.fetch(execution.key, folder)
+            build = Build(folder, execution.recipe, True, program, None, execution.width)
+            yield build if is_there else None
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def passes(self, program: CompileInput, attempt: Attempt, recipe: str = "") -> list[Pass]:
         """Each once, in the order of the first changes that they made. Raises Failure."""
@@ -147,7 +164,7 @@ class Compiler:
             attempt.note(*entry["notes"])
             if entry["failure"]:
                 raise CachedRefusal(**entry["failure"])
-            return Build(folder, recipe, True, program, entry["seconds"])
+            return Build(folder, recipe, True, program, entry["seconds"], key=key)
         logged, failure, seconds = len(str(attempt.log)), None, None
         try:
             work = functools.partial(self._compile, program, recipe, folder, attempt)
@@ -162,8 +179,10 @@ class Compiler:
                 "failure": failure and asdict(failure),
             }
             cache.store(key, entry, None if failure else folder)
+        else:
+            self._tape.spoil()
         if failure is None:
-            return Build(folder, recipe, False, program, seconds)
+            return Build(folder, recipe, False, program, seconds, key=key if cache else "")
         if failure.status == "incomplete":
             self._slot.empty()
         raise failure
@@ -214,6 +233,10 @@ class Compiler:
         if has_other_torch:
             attempt.note(f"exported again under torch {self._description.versions['torch']}")
         return True
+
+
+def _never() -> NoReturn:
+    raise AssertionError("an artifact from the cache needs no program")
 
 
 def _refusal_note(failure: Failure) -> str:

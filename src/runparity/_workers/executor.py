@@ -10,16 +10,20 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from runparity._api.vocabulary import Stage
-from runparity._base.tensors import Overwrite, decode, encode, raw_bytes
+from runparity._base.tensors import Overwrite, decode, digest_of, encode, raw_bytes
 from runparity._workers.attempt import Attempt, Death, Failure
 from runparity._workers.compiler import Build
 from runparity._workers.device_watch import DeviceWatch
 from runparity._workers.process import STARTUP_SECONDS, Worker
 from runparity._workers.slot import Slot
 from runparity._workers.specs import Description
+from runparity._workers.transcript import Execution, Tape
 
 # From the outputs of the calls so far to the inputs of the next, or None after the last.
 Feed = Callable[[Sequence[Sequence[Tensor]]], Sequence[Tensor] | None]
+
+# These say more of the machine at that moment than of the artifact.
+_BY_CHANCE = {"timeout", "incomplete"}
 
 
 @dataclass
@@ -29,6 +33,14 @@ class Response:
     outputs: list[list[Tensor]] = field(default_factory=list)
     failure: Failure | None = None
     overwrites: list[Overwrite] = field(default_factory=list)
+    # Its calls, for a transcript.
+    inputs: list[list[Tensor]] = field(default_factory=list)
+
+    @property
+    def digest(self) -> str:
+        failure = self.failure and (self.failure.status, self.failure.stage, self.failure.message)
+        written = (part for each in self.overwrites for part in (each.step, each.input, each.after))
+        return digest_of([failure, *(t for call in self.outputs for t in (*call, None)), *written])
 
 
 class Timing(NamedTuple):
@@ -44,7 +56,11 @@ class Executor:
         start: Callable[[Attempt], Worker],
         description: Description,
         device: DeviceWatch | None,
+        tape: Tape,
     ) -> None:
+        self._tape = tape
+        # Whether its worker has made calls again, without a verdict on each.
+        self._is_unjudged = False
         self._start, self._description, self._device = start, description, device
         self._slot = Slot(self._start_ready)
         self._pattern: int | None = None
@@ -54,6 +70,29 @@ class Executor:
 
     def execute(self, build: Build, feeds: Sequence[Feed], attempt: Attempt) -> list[Response]:
         """Run each feed's calls on a fresh instance. A crash costs only its own response."""
+        if self._is_unjudged:
+            self._is_unjudged = False
+            self.distrust()
+        responses = self._respond(build, feeds, attempt)
+        if (transcript := self._tape.transcript) and transcript.is_whole:
+            facts = build.key, build.recipe, build.width, build.program.registration
+            vectors, answers = [r.inputs for r in responses], [r.digest for r in responses]
+            transcript.add(Execution(*facts, vectors, answers))
+            statuses = {response.failure.status for response in responses if response.failure}
+            transcript.is_whole &= not (attempt.unconfirmed_death or statuses & _BY_CHANCE)
+        return responses
+
+    def repeats(self, execution: Execution, build: Build, attempt: Attempt) -> bool:
+        """Whether the same calls give the same responses, bit for bit."""
+
+        def feed_of(calls: Sequence[Sequence[Tensor]]) -> Feed:
+            return lambda outputs: next(iter(calls[len(outputs) :]), None)
+
+        self._is_unjudged = True
+        responses = self._respond(build, list(map(feed_of, execution.vectors)), attempt)
+        return [response.digest for response in responses] == execution.answers
+
+    def _respond(self, build: Build, feeds: Sequence[Feed], attempt: Attempt) -> list[Response]:
         responses = self._slot.confirming(
             attempt, lambda: [self._execute(build, feed, attempt) for feed in feeds]
         )
@@ -80,7 +119,7 @@ class Executor:
 
     def time(self, build: Build, inputs: Sequence[Tensor], attempt: Attempt) -> Timing:
         """In a worker of its own, so that the memory is this artifact's. Raises Failure."""
-        with contextlib.closing(Executor(self._start, self._description, self._device)) as fresh:
+        with self._fresh() as fresh:
             worker, (layouts, blobs) = fresh._load(build, attempt), encode(inputs)
             reply = worker.ask(attempt, "time_calls", blobs, layouts=layouts)
         return Timing(**reply.message)
@@ -89,7 +128,7 @@ class Executor:
         self, request: str, build: Build, tensors: Sequence[Tensor], attempt: Attempt, **given: Any
     ) -> tuple[dict[str, Any], list[Tensor]]:
         """About a user's file. In a worker of its own, as a tap takes memory. Raises Failure."""
-        with contextlib.closing(Executor(self._start, self._description, self._device)) as fresh:
+        with self._fresh() as fresh:
             worker, (layouts, blobs) = fresh._slot.worker(attempt), encode(tensors)
             given |= {"request": request, "layouts": layouts, "folder": str(build.folder)}
             reply = worker.ask(attempt, "inside", blobs, **given)
@@ -113,6 +152,11 @@ class Executor:
 
     def close(self) -> None:
         self._slot.empty()
+
+    def _fresh(self) -> contextlib.closing[Executor]:
+        """What it is asked is in no transcript."""
+        self._tape.spoil()
+        return contextlib.closing(Executor(self._start, self._description, self._device, Tape()))
 
     def _start_ready(self, attempt: Attempt) -> Worker:
         worker = self._start(attempt)
@@ -162,6 +206,7 @@ class Executor:
             stage, stays = "run", False
             try:
                 while (inputs := feed(response.outputs)) is not None:
+                    response.inputs += [list(inputs)] if self._tape.transcript else []
                     _call(self._holder, build, inputs, response, attempt)
                 stays = build is self._shared
             finally:

@@ -7,6 +7,7 @@ import torch
 from torch.export import ExportedProgram
 
 from runparity._api.runner import LoweredOp
+from runparity._base.torch_tables import keep_onnx_registry
 from runparity.kit import programs
 from runparity.kit._dataflow import dependent_outputs
 from runparity.kit._failures import DECLINES, explained, label, labels_in
@@ -27,7 +28,8 @@ class OnnxModel(NamedTuple):
 
 
 def warm_up_onnx() -> None:
-    """The exporter's first call imports onnxscript, and builds its tables."""
+    """The exporter's first call imports onnxscript, and builds its tables, which are then kept."""
+    keep_onnx_registry()
     torch.onnx.export(torch.export.export(torch.nn.ReLU(), (torch.ones(1),)), verbose=False)
 
 

@@ -1,5 +1,6 @@
 """`runparity accept`."""
 
+import contextlib
 from collections import Counter
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def command(
     from runparity._setup.options import RunOptions
     from runparity._setup.settings import baseline_paths
     from runparity._stability.repeats import REPEATS, repeat_failures
+    from runparity._terminal.progress import Display
 
     run = load_run(folder)
     options = RunOptions(baseline=[baseline] if baseline else run.selection.get("baseline", []))
@@ -51,9 +53,12 @@ def command(
     def announce(count: int) -> None:
         cells = counted(count, "cell")
         click.echo(f"Running {cells} {REPEATS} more times, to see what is stable ...", err=True)
+        display.plan(count)
 
     acceptance = Acceptance(run, places[0], platform or "", cpu_feature or "")
-    repeats = repeat_failures(run, settings, acceptance.lacking_figures(), announce)
+    with contextlib.closing(Display()) as display:
+        wanted = acceptance.lacking_figures()
+        repeats = repeat_failures(run, settings, wanted, announce, display.advance)
     try:
         accepted = acceptance.write(repeats.results)
     except OSError as error:

@@ -103,6 +103,10 @@ class Baseline:
         key = cell_key(cell_id)
         return key in self._entries or key in self._solo
 
+    def expectations(self, cell_ids: Iterable[str]) -> str:
+        """It changes with anything that the baseline says of these cells."""
+        return repr([self._entries.get(cell_key(cell_id)) for cell_id in cell_ids])
+
     def wants_solo(self, cell_id: str) -> bool:
         """A wrong answer that is the same every time does its neighbours in a pack no harm."""
         key = cell_key(cell_id)
