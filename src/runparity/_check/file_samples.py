@@ -19,7 +19,7 @@ from runparity._files.sizes import Shapes, fixed_shapes, further_shapes, resized
 from runparity._workers.specs import Found
 
 # Samples that cover fewer of an image's 256 levels, or overshoot them by more, were not scaled as
-# the file expects. One scale for all channels, which is all that a file may have, is off by up to 3.
+# the file expects. One scale for all channels, as files of images have it, is off by up to 3.
 _FEWEST_LEVELS = 8
 
 
