@@ -23,6 +23,7 @@ nav:
       - guides/install.md
       - guides/check-a-model.md
       - guides/check-a-file.md
+      - guides/look-inside-a-file.md
       - guides/known-defects.md
       - guides/write-cases.md
       - guides/run-suites.md

@@ -41,7 +41,9 @@ def plant(model, count, draw):
     return faulty, planted
 
 
-def trial(rows, planted):
+def trial(rows, planted, used):
+    # A module that no output depends on, such as BERT's pooler, is not in the file.
+    planted = {name: fault for name, fault in planted.items() if name in used}
     wrong = [row.layer for row in rows if row.layer.status == "mismatch"]
     found = {name: [layer for layer in wrong if name in layer.modules] for name in planted}
     healthy = [row.layer for row in rows if planted.keys().isdisjoint(row.layer.modules)]
@@ -62,6 +64,7 @@ def trials(options):
     for name in options.models:
         model, calls = MODELS[name]()
         tape, eager = recorded(model, calls[0])
+        used = {step.module for step in tape.steps.values()}
         for kind in itertools.product(options.formats, options.precisions):
             for count in options.faults if kind in WRITERS else ():
                 label = f"{name}-{kind[1]}-{count}-{options.seed}.{kind[0]}"
@@ -70,7 +73,10 @@ def trials(options):
                     path = Path(options.keep or folder, label)
                     if not path.exists():
                         WRITERS[kind](faulty, calls, path)
-                    yield {"file": label, **trial(rows_of(path, calls[0], tape, eager), planted)}
+                    yield {
+                        "file": label,
+                        **trial(rows_of(path, calls[0], tape, eager), planted, used),
+                    }
 
 
 def table(results):

@@ -76,7 +76,7 @@ def _openvino(write, *, is_half=False):
     def converted(model, calls, path):
         from runparity.runners.openvino._library import ov
 
-        _onnx(write)(model, calls, source := path.with_suffix(".onnx"))
+        _onnx(write)(model, calls, source := path.with_suffix(".source.onnx"))
         ov.save_model(ov.Core().read_model(source), path, compress_to_fp16=is_half)
         source.unlink()
 
@@ -143,7 +143,6 @@ WRITERS = {
     ("mlpackage", "float32"): _compiled_by("coreml-sim"),
     ("mlpackage", "float16"): _compiled_by("coreml-sim-fp16"),
     ("mlpackage", "int8"): _compiled_by("coreml-sim-fp16", weights="int8"),
-    ("tflite", "float32"): _compiled_by("litert-cpu"),
     ("so", "float32"): _compiled_by("tvm-llvm-fused"),
     ("aimodel", "float32"): _compiled_by("coreai-cpu"),
     ("vmfb", "float32"): _compiled_by("iree-cpu", flags=["--iree-flow-trace-dispatch-tensors"]),

@@ -2,17 +2,16 @@
 
 from typing import Any
 
-import coremltools as ct
 import numpy as np
 
 from runparity import Artifact, Contents, Misfit, Port
 
-from ._package import read_package
+from ._package import read_package, read_spec
 from ._program import Operation, Program, Variable
 
 
 def read(artifact: Artifact) -> tuple[Contents, Program]:
-    spec = ct.utils.load_spec(str(artifact.path))
+    spec = read_spec(artifact.path)
     if not spec.HasField("mlProgram"):
         raise Misfit('it holds no ML program. Convert the model with convert_to="mlprogram".')
     method = artifact.choose_method(

@@ -1,5 +1,6 @@
 """Reads a saved .mlpackage, so that what is evaluated is what would ship."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,18 @@ def read_package(package: Path, function: str = "main") -> Program:
         raise CannotExecute(f"runparity cannot read the converted program: {reason}") from error
 
 
+def read_spec(package: Path) -> Any:
+    """Given the folder itself, coremltools would write its manifest anew."""
+    manifest = json.loads((package / "Manifest.json").read_bytes())
+    root = manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]
+    return ct.utils.load_spec(str(package / "Data" / root["path"]))
+
+
 class _Reader:
     """Walks the protobuf. coremltools' loader would rebuild it, inferring every type anew."""
 
     def __init__(self, package: Path) -> None:
-        self.spec = ct.utils.load_spec(str(package))
+        self.spec = read_spec(package)
         self.weights = TranscriptionContext(str(package / "Data/com.apple.CoreML/weights"))
         self.strings: dict[str, str] = {}
         self.constants: Arrays = {}

@@ -12,10 +12,10 @@ import torch
 from onnx import numpy_helper
 
 from runparity import Excerpt, Unsupported
-from runparity.kit import from_numpy, to_numpy
+from runparity.kit import from_numpy
 
-from ._graph import Graph, reads_of
-from ._tap import Load, run_piece
+from ._graph import reads_of
+from ._tap import Load, graph_for, run_piece
 
 _CODE = """\
 import os
@@ -58,8 +58,7 @@ def excerpt(
     known: Sequence[str],
     result: str,
 ) -> Excerpt:
-    graph = Graph(file)
-    given = dict(zip(graph.inputs, map(to_numpy, inputs), strict=True))
+    graph, given = graph_for(file, inputs)
     # A size may be read from a tensor far back, which would bring the whole model along.
     sizes = [node.output[0] for node in graph.nodes if node.op_type in ("Shape", "Size")]
     constants = [node.output[0] for node in graph.nodes if node.op_type == "Constant"]

@@ -15,7 +15,11 @@ class Graph:
     def __init__(self, file: Path) -> None:
         model = onnx.load(file, "protobuf", load_external_data=False)
         self.model = inliner.inline_local_functions(model) if model.functions else model
-        self.folder, graph = file.parent, self.model.graph
+        self.folder = file.parent
+        self._connect()
+
+    def _connect(self) -> None:
+        graph = self.model.graph
         self.stored = {tensor.name: tensor for tensor in graph.initializer}
         self.inputs = [value.name for value in graph.input if value.name not in self.stored]
         self.outputs = [value.name for value in graph.output]
@@ -28,6 +32,21 @@ class Graph:
                 self.readers[name].append(node)
             if self.varying.intersection(reads_of(node)):
                 self.varying.update(filter(None, node.output))
+
+    def take_branch(self, node: Any, condition: bool) -> None:
+        """Put the nodes of one branch in the place of an If, unless their names are taken."""
+        branch, graph = (
+            attribute(node, "then_branch" if condition else "else_branch", None),
+            self.model.graph,
+        )
+        own = {name for inner in branch.node for name in inner.output if name}
+        if own.isdisjoint({*self.producers, *self.stored} - {*node.output}):
+            results = zip(branch.output, node.output, strict=True)
+            links = [helper.make_node("Identity", [v.name], [n]) for v, n in results if v.name != n]
+            graph.initializer.extend(branch.initializer)
+            graph.node.extend([*branch.node, *links])
+            graph.node.remove(node)
+            self._connect()
 
     def behind(self, wanted: Iterable[str], known: Collection[str]) -> list[Any]:
         """The nodes that compute these values from known ones. Some tools leave theirs unsorted."""

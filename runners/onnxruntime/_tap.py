@@ -32,8 +32,7 @@ _SCALE_AT = {
 def tap(
     file: Path, load: Load, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
 ) -> list[torch.Tensor]:
-    graph = Graph(file)
-    known = dict(zip(graph.inputs, map(to_numpy, inputs), strict=True))
+    graph, known = graph_for(file, inputs)
     order = [name for node in graph.nodes for name in node.output if name in graph.varying]
     waiting = [name for name in order if _is_shown(graph, name)]
     waiting += [name for name in graph.outputs if name not in {*waiting, *known}]
@@ -55,6 +54,15 @@ def tap(
         for name in known.keys() - needed - {*graph.outputs}:
             del known[name]
     return [from_numpy(known[name]) for name in graph.outputs]
+
+
+def graph_for(file: Path, inputs: Sequence[torch.Tensor]) -> tuple[Graph, dict[str, Any]]:
+    """With its inputs by name. A merged decoder is one If, on an input, around two whole models."""
+    graph = Graph(file)
+    known = dict(zip(graph.inputs, map(to_numpy, inputs), strict=True))
+    for node in [node for node in graph.nodes if node.op_type == "If" and node.input[0] in known]:
+        graph.take_branch(node, bool(known[node.input[0]].item()))
+    return graph, known
 
 
 def run_piece(

@@ -25,10 +25,12 @@ def nets():
 def export(tmp_path):
     """An ONNX file of the model, after `change` has had a copy of it."""
 
-    def write(model, inputs, change=lambda model: None, name="net.onnx"):
+    def write(model, inputs, change=lambda model: None, name="net.onnx", opset=20, script=False):
         change(changed := copy.deepcopy(model))
         with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(changed, inputs, tmp_path / name, input_names=["x"], dynamo=False)
+            changed = torch.jit.script(changed) if script else changed
+            settings = {"input_names": ["x"], "dynamo": False, "opset_version": opset}
+            torch.onnx.export(changed, inputs, tmp_path / name, **settings)
         return tmp_path / name
 
     return write

@@ -1,5 +1,7 @@
 """The layers of ONNX files, from torch.onnx and ONNX Runtime's quantisers."""
 
+import copy
+
 import numpy as np
 import onnx
 import pytest
@@ -93,6 +95,28 @@ def test_a_fault_under_the_noise_fails_a_file_that_meets_its_gate(nets, export, 
         1.2, abs=0.01
     )
     assert found == {"2.down": "its bias is missing"}
+
+
+def test_the_branch_that_an_input_chooses_is_looked_into(nets, export, check):
+    class Merged(nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+
+        def forward(self, x, is_wanted):
+            return self.inner(x) if is_wanted else x.mean((2, 3)).repeat(1, 8)
+
+    class Chosen(Merged):
+        def forward(self, x, is_wanted):
+            return self.inner(x)
+
+    model, (x,) = nets.vision()
+    faulty, inputs = copy.deepcopy(model), (x, torch.tensor(True))
+    faulty.blocks[1].conv2.weight.mul_(0.8)
+    path = export(Merged(faulty), inputs, script=True)
+    assert "If" in [node.op_type for node in onnx.load(path).graph.node]
+    found = faults(check(Chosen(model), inputs, path))
+    assert found == {"inner.blocks.1.conv2": "its weights are scaled by 0.8"}
 
 
 def test_an_overflow_of_float16_is_placed(nets, export, check):

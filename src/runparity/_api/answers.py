@@ -206,6 +206,8 @@ def _doubts(cell: Cell) -> Iterator[str]:
     if cell.status not in ("pass", "inconclusive"):
         return
     yield from cell.doubts
+    if cell.quantised and not (cell.inside and cell.inside.paired * 2 >= cell.inside.total):
+        yield "most of its layers were not judged, so a fault may hide in the noise of quantising"
     if cell.execution != "native":
         yield f"it was {cell.execution}, and not run on the real target"
     if cell.fallback:

@@ -37,6 +37,11 @@ def schema_if_any(target: object) -> Any:
     return getattr(target, "_schema", None)
 
 
+def without_dispatch_modes() -> Any:
+    """A context in which no TorchDispatchMode sees the operators."""
+    return import_module("torch.utils._python_dispatch")._disable_current_modes()
+
+
 def operator_names() -> list[str]:
     return torch._C._dispatch_get_all_op_names()
 

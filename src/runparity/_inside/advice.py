@@ -17,7 +17,7 @@ from runparity._engine.outcome import Addition, Outcome
 from runparity._inside.costs import measure_costs
 from runparity._inside.examination import Row
 from runparity._inside.file_tensors import FileTensor
-from runparity._inside.looking import in_pytorch, look_inside
+from runparity._inside.looking import replaying, look_inside
 from runparity._inside.noise import folded_factor
 from runparity._inside.tape import widened
 from runparity._judge.agreement import Meter
@@ -47,7 +47,7 @@ class UnquantisingAdvice(Analysis):
                 self.bench.column.executor.inside(
                     "unquantise", look.build, [], self.bench.new_attempt(), nodes=[]
                 )
-                with in_pytorch(self.bench):
+                with replaying(self.bench):
                     measure_costs(look.tape, look.rows, _MOST_RANKED)
             advice = _Search(self.bench, look.rows).advice()
         except Failure as failure:

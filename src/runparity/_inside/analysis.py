@@ -16,7 +16,7 @@ from runparity._cases.flatten import FlatVector
 from runparity._engine.analysis import Analysis, Answer, Bench
 from runparity._engine.outcome import Addition, Outcome
 from runparity._inside.costs import measure_costs
-from runparity._inside.looking import Look, in_pytorch, look_inside, precision_of, worst_db
+from runparity._inside.looking import Look, replaying, look_inside, precision_of, worst_db
 from runparity._workers.attempt import Failure
 from runparity._workers.compiler import Build
 
@@ -89,7 +89,7 @@ class FileLayers(Analysis):
         if not look.rows:
             return Addition(notes=["it has no layers"]) if self._is_asked else None
         if precision_of(self.bench, look.tape).is_lossy:
-            with in_pytorch(self.bench):
+            with replaying(self.bench):
                 measure_costs(look.tape, look.rows)
         layers, tapped_db = [row.layer for row in look.rows], worst_db(look.eager, look.outputs)
         wrong = [layer for layer in layers if layer.status == "mismatch"]

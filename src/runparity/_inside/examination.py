@@ -44,9 +44,11 @@ def examine(
 ) -> tuple[list[Row], list[FileTensor]]:
     """With the file's tensors that were paired.
 
-    `outputs` are the tapped run's, in the model's form, by their place among the model's.
+    `outputs` are the tapped run's, in the model's form, by their place among the model's. Only
+    those that are finite in PyTorch are among them.
     """
-    answers = {tape.outputs[i].index: file.answer(output) for i, output in outputs.items()}
+    finite = {place: output for place, output in outputs.items() if output.isfinite().all()}
+    answers = {tape.outputs[place].index: file.answer(output) for place, output in finite.items()}
     walk, clean = Walk(tape, file, answers, precision), tape.play()
     rows: list[Row] = []
     told: set[Step] = set()
@@ -65,7 +67,8 @@ def examine(
     if left := [step for step in tape.steps.values() if step.is_anchor and step not in told]:
         rows.append(Row(_layer(left, None), left))
     rows = [each for row in rows for each in _apart(row)]
-    _blame_overflow(rows, file, walk.paired, outputs)
+    if len(finite) < len(outputs):
+        _blame_overflow(rows, file, walk.paired)
     _number_twins(rows)
     return rows, sorted(walk.paired, key=lambda tensor: tensor.place)
 
@@ -76,7 +79,7 @@ def _layer(steps: Sequence[Step], result: Result | None) -> Layer:
     working = [step for step in steps if step.role not in MOVING]
     head = _head(working, suspect.step if suspect else None)
     is_own_module = head.is_anchor and any(isinstance(a, Tensor) for a in head.arguments)
-    is_plain = is_own_module or head.role == "norm" or head.is_in_leaf
+    is_plain = is_own_module or head.role in ("norm", "opaque") or head.is_in_leaf
     layer = Layer(
         name=head.module if head.module and is_plain else f"{head.module} {head.kind}".strip(),
         module=head.module_class,
@@ -177,11 +180,10 @@ def _blame_overflow(
     rows: Sequence[Row],
     file: FileTensors,
     paired: Mapping[FileTensor, Step],
-    outputs: Mapping[int, Tensor],
 ) -> None:
     """NaN and infinity match nothing, so the place where they begin is found in the file."""
     first = next((tensor for tensor in file.all if not tensor.is_finite), None)
-    if first is None or all(output.isfinite().all() for output in outputs.values()):
+    if first is None:
         return
     inner = [*between(first, paired), first]
     last = max((paired[r].index for each in inner for r in each.reads if r in paired), default=-1)
@@ -191,6 +193,9 @@ def _blame_overflow(
         row.layer.fault = "NaN or infinity begins here or just before"
         row.layer.message = f"{row.layer.fault}, in the file's {first.node or first.name}"
         row.layer.nodes, row.layer.allowance_used = [first.node], math.inf
+    for layer in (row.layer for row in later):
+        layer.status, layer.kind, layer.fault = "inconclusive", None, ""
+        layer.message = "it comes after NaN or infinity"
 
 
 def _number_twins(rows: Sequence[Row]) -> None:

@@ -104,7 +104,7 @@ def _biases(stretch: Stretch) -> Iterator[list[Step]]:
     for step in stretch.steps:
         inherited = groups.get(step.reads[0], []) if step.role in ("shift", "factor") else []
         groups[step.index] = [*inherited, step] if step.role == "shift" else inherited
-        if step.role == "shift":
+        if step.role == "shift" and not step.is_exact:
             yield from ([[step], groups[step.index]] if inherited else [[step]])
 
 

@@ -24,6 +24,8 @@ _SAMPLED = 1024
 _SHORTLIST_RATIO = 1.5
 # and at most so many, which covers a product, its bias and their reshaped copies.
 _SHORTLIST = 6
+# A range that cuts off so many times more than it keeps was made for another tensor.
+_SATURATED = 2
 
 
 class Range(NamedTuple):
@@ -99,8 +101,12 @@ class Match(NamedTuple):
         return Range(*(self._arranged(part) for part in whole))
 
     def distance_from(self, own: Tensor) -> float:
-        held = self.range
-        return distance(held.clipped(own) if held else own, self.load())
+        if (held := self.range) is None:
+            return distance(own, self.load())
+        clipped = held.clipped(own)
+        # Any large values match a tensor that is saturated. Clipping at zero is only a ReLU.
+        is_saturated = size_of((own - clipped) * (clipped != 0)) > _SATURATED * size_of(clipped)
+        return math.inf if is_saturated else distance(clipped, self.load())
 
     def _arranged(self, part: Tensor) -> Tensor:
         if part.numel() == 1:
@@ -182,7 +188,9 @@ def distance(own: Tensor, other: Tensor) -> float:
 
 def size_of(tensor: Tensor) -> float:
     """The root of the mean square."""
-    return float(torch.linalg.vector_norm(tensor)) / math.sqrt(tensor.numel())
+    return float(
+        torch.linalg.vector_norm(tensor if tensor.is_floating_point() else tensor.float())
+    ) / math.sqrt(tensor.numel())
 
 
 def between(last: FileTensor, known: Mapping[FileTensor, Any]) -> list[FileTensor]:

@@ -1,7 +1,7 @@
 """The verdict on one stretch: PyTorch on the file's own inputs, against the file's result."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,16 +10,13 @@ from torch import Tensor
 
 from runparity._inside.faults import Suspect, by_channel, loud_suspects, quiet_suspects
 from runparity._inside.file_tensors import (
-    SAME_VALUE,
     FileTensor,
     FileTensors,
     Match,
-    Range,
-    between,
-    distance,
     size_of,
 )
 from runparity._inside.noise import Precision, sampled_error
+from runparity._inside.quantisers import ranges_within
 from runparity._inside.stretch import Stretch
 
 # An error below this share of a result always passes. It is 32 epsilons of float32, which covers
@@ -33,6 +30,7 @@ _CHANNEL_MARGIN = 6
 _RUNS = 6
 # A suspect explains an error if it leaves less than this share of it, or only noise.
 _LEFT = 0.25
+_HIDDEN = "the file quantises a value within it that the model does not compute"
 
 
 @dataclass
@@ -69,7 +67,7 @@ class Judge:
         self._file, self._precision, self._paired = file, precision, paired
 
     def finding(self, bare: Stretch, match: Match) -> Finding:
-        ranges, excuse = self._ranges(bare, match)
+        ranges, are_all = ranges_within(bare, match, self._file, self._paired)
         stretch = replace(bare, ranges=ranges)
         vars(stretch)["values"] = bare.values
         actual, expected = match.load(), stretch.expected[stretch.last.index]
@@ -81,7 +79,7 @@ class Judge:
             if (used := max(error / allowance, float(worst))) <= 1:
                 break
         found = Finding(match, actual, expected, used, min(error, allowance), allowance < size)
-        found.excuse = excuse or _excuse(stretch)
+        found.excuse = _excuse(stretch, match.tensor, self._precision) if are_all else _HIDDEN
         if used > 1 or self._precision.is_lossy:
             found.suspect = _suspect(stretch, found, allowance, self._precision.epsilon)
         return found
@@ -95,29 +93,6 @@ class Judge:
             size = max(size, size_of(error))
             channels = torch.maximum(channels, _channel_sizes(stretch, error))
             yield _MARGIN * size, _CHANNEL_MARGIN * channels.clamp(min=size)
-
-    def _ranges(self, stretch: Stretch, match: Match) -> tuple[dict[int, Range], str]:
-        """Where the file quantises within the stretch, and whether that is not all known."""
-        ranges = {stretch.last.index: held} if (held := match.range) else {}
-        excuse = ""
-        inner = [] if match.tensor in self._paired else between(match.tensor, self._paired)
-        for tensor in filter(_is_requantised, inner):
-            found = sorted(self._places_of(stretch, tensor), key=lambda place: place[:2])
-            if not found or found[0][0] > SAME_VALUE:
-                excuse = "the file quantises a value within it that the model does not compute"
-            elif held := found[0][2].range:
-                ranges[found[0][1]] = _within(held, ranges.get(found[0][1]))
-        return ranges, excuse
-
-    def _places_of(
-        self, stretch: Stretch, tensor: FileTensor
-    ) -> Iterator[tuple[float, int, Match]]:
-        for index, value in stretch.values.items():
-            if value.is_floating_point() and tensor in self._file.of_size(value.numel()):
-                _, match = self._file.nearest(value, [tensor])[0]
-                held = match.range
-                assert held is not None
-                yield distance(held.rounded(value), match.load()), index, match
 
 
 def _suspect(stretch: Stretch, found: Finding, allowance: float, epsilon: float) -> Suspect | None:
@@ -139,32 +114,18 @@ def _suspect(stretch: Stretch, found: Finding, allowance: float, epsilon: float)
     return next((suspect for suspect in explaining if left(suspect) <= enough), None)
 
 
-def _excuse(stretch: Stretch) -> str:
-    if any(pin.tensor is None for pin in stretch.pins.values()):
-        return "its input was not found in the file"
+def _excuse(stretch: Stretch, tensor: FileTensor, precision: Precision) -> str:
+    if not all(pin.is_sure for pin in stretch.pins.values()):
+        return "it is not sure what the file gives it as its input"
+    sources = [pin.tensor for pin in stretch.pins.values() if pin.tensor]
+    is_fed = any(tensor is source or tensor.follows(source) for source in sources)
+    if sources and not is_fed and stretch.last.role != "output":
+        return "the file does not compute this tensor from its inputs"
     if any(step.is_open for step in stretch.steps):
         return "it rounds, ranks or compares values, so a near tie may fall either way"
+    if precision.is_lossy and any(step.role == "opaque" for step in stretch.steps):
+        return "it is not known where the file rounds within such an operator"
     return ""
-
-
-def _is_requantised(tensor: FileTensor) -> bool:
-    """Not if it only moves the codes of the tensor before it."""
-    if tensor.range is None:
-        return False
-    reads: Sequence[FileTensor] = tensor.reads
-    while len(reads) == 1 and reads[0].path is None:
-        reads = reads[0].reads
-    before = (read.range for read in reads if read.range)
-    return not any(all(map(torch.equal, tensor.range, each)) for each in before)
-
-
-def _within(one: Range, other: Range | None) -> Range:
-    """Of a value that is quantised twice."""
-    if other is None:
-        return one
-    return Range(
-        one.step.maximum(other.step), one.low.maximum(other.low), one.high.minimum(other.high)
-    )
 
 
 def _channel_sizes(stretch: Stretch, tensor: Tensor) -> Tensor:

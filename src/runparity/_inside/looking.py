@@ -3,6 +3,7 @@
 import contextlib
 import math
 import tempfile
+import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +14,15 @@ from torch import Tensor
 from runparity._base.dtypes import HALVES
 from runparity._cases.flatten import FlatVector
 from runparity._engine.analysis import Bench
-from runparity._engine.blame import blaming
 from runparity._inside.examination import Row, examine
 from runparity._inside.file_tensors import SAME_VALUE, FileTensor, FileTensors, distance
 from runparity._inside.noise import Precision
 from runparity._inside.recording import record
-from runparity._inside.tape import Tape
+from runparity._inside.tape import Refusal, Tape
 from runparity._judge.accuracy import snr
 from runparity._workers.attempt import Failure
 from runparity._workers.compiler import Build
+from runparity._workers.guard import in_pytorch
 
 # Spelling out attention and batch norm moves an answer by a few roundings, and a deep model
 # multiplies those. A step that was recorded wrongly moves it by far more.
@@ -56,22 +57,30 @@ def look_inside(bench: Bench, vector: FlatVector) -> Iterator[Look]:
         inputs = bench.wiring.inputs_for(call)
         told, outputs = column.executor.inside("tap", build, inputs, attempt, into=spare)
         outputs = bench.wiring.outputs_of(call, outputs)
-        with in_pytorch(bench):
+        with subject.blaming("reference", "PyTorch cannot record the model"):
             tape, eager = record(subject.make_module(), call)
+        with replaying(bench):
             _check_replay(tape, eager)
             file = FileTensors(Path(spare), told["entries"])
-            alike = enumerate(zip(outputs, eager, strict=False))
-            given = {i: own for i, (own, its) in alike if own.shape == its.shape and own.numel()}
+            given = {
+                place: theirs
+                for place, (own, theirs) in enumerate(zip(eager, outputs, strict=False))
+                if own.shape == theirs.shape and own.numel() and own.isfinite().all()
+            }
             rows, paired = examine(tape, file, given, precision_of(bench, tape))
         yield Look(vector, build, tape, file, rows, paired, outputs, eager)
 
 
 @contextlib.contextmanager
-def in_pytorch(bench: Bench) -> Iterator[None]:
-    """The model's own code runs under a deadline, and may refuse values that it never had."""
-    subject, what = bench.subject, "PyTorch cannot run its layers one by one"
-    with blaming(subject.job, subject.seconds * _RUNS, "reference", what), torch.no_grad():
-        yield
+def replaying(bench: Bench) -> Iterator[None]:
+    """The model's operators run under a deadline. Their refusal is a Failure."""
+    job, seconds = bench.subject.job, bench.subject.seconds * _RUNS
+    with in_pytorch(job.key, job.title, "reference", seconds), torch.no_grad():
+        try:
+            yield
+        except Refusal as refusal:
+            message = f"PyTorch cannot run its layers one by one: {refusal}"
+            raise Failure("invalid", message, details=traceback.format_exc()) from None
 
 
 def precision_of(bench: Bench, tape: Tape) -> Precision:
@@ -92,7 +101,7 @@ def _epsilon(tape: Tape, more: Sequence[torch.dtype] = ()) -> float:
 
 
 def _check_replay(tape: Tape, eager: Sequence[Tensor]) -> None:
-    """Such as after a write to a tensor that an earlier step has read as a constant."""
+    """The recording misses whatever a model does to its tensors outside PyTorch."""
     if any(step.is_open for step in tape.steps.values()):
         return
     again = [values[step.index] for step, values in tape.play() if step.role == "output"]

@@ -52,7 +52,7 @@ def folded_factor(steps: Sequence[Step], product: Step) -> Tensor:
 
 class _RoughRun:
     def __init__(self, stretch: Stretch, precision: Precision, seed: int) -> None:
-        self._stretch, self._precision = stretch, precision
+        self._stretch, self._precision, self._seed = stretch, precision, seed
         self._generator = torch.Generator().manual_seed(seed)
         # The values that the file is known to hold as codes.
         self._coded = set(stretch.ranges)
@@ -85,7 +85,7 @@ class _RoughRun:
         bits, is_product = self._precision.bits, step.role == "product"
         if not isinstance(argument, Tensor):
             if bits and is_product and argument.index not in self._coded:
-                value = self._on_grid(value, (value.max() - value.min().clamp(max=0)) / 255)
+                value = self._on_grid(value, value.abs().max() / 127)
             return self._rounded(value, epsilon) if step.role != "pointwise" else value
         if bits and is_product:
             return self._on_grid(value, self._weight_step(step, value))
@@ -101,8 +101,8 @@ class _RoughRun:
         axes = list(range(1, weight.dim())) if by_rows else [max(weight.dim() - 2, 0)]
         largest = weight.abs().amax(axes, keepdim=True)
         if bits < 8:
-            # Nobody gives so few bits one scale for a whole tensor.
-            return largest / max(2 ** (bits - 1) - 1, 1)
+            # Few give so few bits one scale for a whole tensor, so the first run does not.
+            return (largest.max() if self._seed else largest) / max(2 ** (bits - 1) - 1, 1)
         factor = folded_factor(self._stretch.steps, step).abs().clamp(min=1e-30)
         if by_rows and len(factor) == len(largest):
             factor = factor.view_as(largest)
@@ -134,6 +134,8 @@ def _terms(step: Step, operands: list[Any]) -> int:
     if step.kind == "convolution":
         return int(operands[1][0].numel())
     first = operands[0] if operands and isinstance(operands[0], Tensor) else torch.ones(1)
+    if step.role == "opaque":
+        return first.numel()
     if step.role in ("product", "norm") or step.kind == "softmax":
         return first.shape[-1] if first.is_floating_point() and first.dim() else 1
     return max(first.numel() // max(step.shape.numel(), 1), 1)

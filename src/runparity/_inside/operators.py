@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from runparity._base.torch_internals import pytree
 from runparity._inside.tape import Ref, Role
 
 aten = torch.ops.aten
@@ -53,12 +54,16 @@ def role_of(operator: Any, arguments: Sequence[Any]) -> Role:
     }
     if role := next((role for role, kinds in tables.items() if kind in kinds), None):
         return role
-    if any(isinstance(each, Tensor) and each.numel() > 1 for each in arguments):
+    if any(isinstance(a, Tensor) and a.is_floating_point() and a.numel() > 1 for a in arguments):
         if kind in ("add", "sub"):
             return "shift"
         if kind in ("mul", "div"):
             return "factor"
-    return "pointwise" if torch.Tag.pointwise in operator.tags or kind in _ACTIVATIONS else "other"
+    if torch.Tag.pointwise in operator.tags or kind in _ACTIVATIONS:
+        return "pointwise"
+    leaves = pytree.tree_leaves(list(arguments))
+    has_matrix = any(isinstance(each, nn.Parameter) and each.dim() > 1 for each in leaves)
+    return "opaque" if has_matrix else "other"
 
 
 def is_open(kind: str, operands: Sequence[Any], keywords: Mapping[str, Any]) -> bool:

@@ -94,12 +94,9 @@ class Walk:
         found, is_accepted = self._innocent(stretch, ahead, near)
         if found and is_accepted:
             return self._pin(stretch, found)
-        if not self._searches_left or ahead.is_settled(NEGLIGIBLE):
+        if not self._searches_left or ahead.is_settled():
             return None
-        result = self._search(stretch, ahead, near)
-        if found and result and result.finding:
-            result.finding.excuse = "another tensor of the file may be its result"
-        return result
+        return self._search(stretch, ahead, near, has_rival=found is not None)
 
     def _innocent(
         self, stretch: Stretch, ahead: Lookahead, near: Near
@@ -119,7 +116,9 @@ class Walk:
                 break
         return possible, False
 
-    def _search(self, stretch: Stretch, ahead: Lookahead, near: Near) -> Result | None:
+    def _search(
+        self, stretch: Stretch, ahead: Lookahead, near: Near, *, has_rival: bool
+    ) -> Result | None:
         """For a counterpart with other values than the model's."""
         candidates = [match for gap, match in near if gap < _SURE_LAYOUT]
         for tensor in (*(match.tensor for _, match in near), *self._next_in_file(stretch)):
@@ -132,6 +131,8 @@ class Walk:
         if not (votes and all(votes)):
             return None
         found = self._judge.finding(stretch, match)
+        if has_rival:
+            found.excuse = "another tensor of the file may be its result"
         if found.suspect and found.used <= 1:
             # Those votes were for the tensor's noise. The fault may yet be made up for later.
             votes = list(ahead.votes(match.tensor, found.actual, found.repaired))
@@ -164,8 +165,8 @@ class Walk:
 
     def _pin(self, stretch: Stretch, found: Finding, *, is_confirmed: bool = False) -> Result:
         cut, match = stretch.last, found.match
-        self._searches_left = _PATIENCE
-        self._pins[cut.index] = Pin(match.load, match, found.noise)
+        self._searches_left, is_sure = _PATIENCE, not (found.is_amiss and found.excuse)
+        self._pins[cut.index] = Pin(match.load, match, found.noise, is_sure)
         self.paired[match.tensor] = cut
         for kind in (cut.kind, "") if found.used <= 1 else ():
             self._habits[kind, len(squeezed(cut.shape))] = match.layout.order

@@ -2,21 +2,29 @@
 
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from runparity._base.torch_internals import TorchDispatchMode, pytree, schema
+from runparity._base.torch_internals import (
+    TorchDispatchMode,
+    pytree,
+    schema,
+    without_dispatch_modes,
+)
 from runparity._cases.export import inference
 from runparity._inside.operators import Piece, is_open, kind_of, pieces_of, role_of
 from runparity._inside.tape import Ref, Step, Tape
 
 # Sizes, strides and offset.
 _Place = tuple[Sequence[int], Sequence[int], int]
+_RECURRENT = torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu
 # Operators that give as many elements as some values say.
 _SIZED_BY_VALUES = ("nonzero", "masked_select", "unique", "unique2", "nms", "repeat_interleave")
 
@@ -27,9 +35,27 @@ def record(flat: nn.Module, call: Sequence[Tensor]) -> tuple[Tape, list[Tensor]]
     inputs = [tensor.clone() for tensor in call]
     given = {recorder.take(tensor): value for tensor, value in zip(inputs, call, strict=True)}
     # Files spell attention out, and so does this kernel.
-    with inference(), sdpa_kernel(SDPBackend.MATH), recorder.watching_modules(), recorder:
-        outputs = list(flat(*inputs))
+    with inference(), sdpa_kernel(SDPBackend.MATH), recorder.watching_modules():
+        with _Recurrences(recorder), recorder:
+            outputs = list(flat(*inputs))
     return recorder.finish(given, outputs), outputs
+
+
+class _Recurrences(TorchFunctionMode):
+    """Makes a recurrent layer one step, as files do. PyTorch would unroll it."""
+
+    def __init__(self, recorder: "_Recorder") -> None:
+        self._recorder = recorder
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        # A packed sequence has another signature.
+        if func not in _RECURRENT or kwargs or not isinstance(args[3], bool):
+            return func(*args, **(kwargs or {}))
+        with without_dispatch_modes():
+            operator = getattr(torch.ops.aten, func.__name__).input
+            return self._recorder.__torch_dispatch__(operator, types, args)
 
 
 class _Recorder(TorchDispatchMode):
@@ -39,6 +65,8 @@ class _Recorder(TorchDispatchMode):
         self._made: Any = WeakIdKeyDictionary()
         # By storage, the steps that wrote to it in place.
         self._writes: Any = WeakIdKeyDictionary()
+        # By their memory, the steps that read constants.
+        self._readers: dict[int | None, list[Step]] = defaultdict(list)
         # The results of steps that choose by rounded values.
         self._choices: dict[int, Tensor] = {}
         self._has_sizes_by_values = False
@@ -88,11 +116,14 @@ class _Recorder(TorchDispatchMode):
     ) -> Any:
         keywords = kwargs or {}
         arguments = pytree.tree_map_only(Tensor, self._refer, [*args, *keywords.values()])
-        if not any(isinstance(leaf, Ref) for leaf in pytree.tree_leaves(arguments)):
-            return func(*args, **keywords)
         names = [each.name for each in schema(func).arguments][: len(args)] + list(keywords)
         targets = {e.name for e in schema(func).arguments if e.alias_info and e.alias_info.is_write}
         written = [place for place, name in enumerate(names) if name in targets]
+        given = [*args, *keywords.values()]
+        for target in pytree.tree_leaves([given[place] for place in written]):
+            self._preserve(target)
+        if not any(isinstance(leaf, Ref) for leaf in pytree.tree_leaves(arguments)):
+            return func(*args, **keywords)
         for place in written:
             arguments[place] = pytree.tree_map_only(Tensor, torch.clone, arguments[place])
         kind = kind_of(func)
@@ -109,6 +140,16 @@ class _Recorder(TorchDispatchMode):
                 self._note(step, tensor, may_jump=may_jump, is_write=bool(written))
         return result
 
+    def _preserve(self, target: Any) -> None:
+        """Earlier steps that read it as a constant keep the values that it has now."""
+
+        def kept(constant: Tensor) -> Tensor:
+            return constant.clone() if _memory(constant) == memory else constant
+
+        memory = _memory(target) if isinstance(target, Tensor) else None
+        for step in self._readers.pop(memory, ()):
+            step.arguments = pytree.tree_map_only(Tensor, kept, list(step.arguments))
+
     def _note(self, step: Step, tensor: Tensor, *, may_jump: bool, is_write: bool) -> None:
         self._made[tensor] = step.index
         if is_write:
@@ -121,7 +162,7 @@ class _Recorder(TorchDispatchMode):
 
     def _add_all(self, kind: str, pieces: Sequence[Piece], result: Tensor) -> Step:
         first = step = self._add(kind, pieces[0], result)
-        first.is_anchor = first.role in ("product", "norm") or kind == "batch_norm"
+        first.is_anchor = first.role in ("product", "norm", "opaque") or kind == "batch_norm"
         first.is_exact &= not first.is_anchor
         for piece in pieces[1:]:
             arguments = [Ref(step.index), *piece.arguments]
@@ -132,11 +173,15 @@ class _Recorder(TorchDispatchMode):
     def _add(self, kind: str, piece: Piece, result: Tensor) -> Step:
         step = Step(len(self._steps), kind, *piece, result.shape, result.dtype, *self._stack[-1])
         step.is_exact = all(self._steps[index].is_exact for index in step.reads)
+        leaves = pytree.tree_leaves(list(piece.arguments))
+        constants = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         # An exported program calls no modules, and attention uses its children's weights itself.
-        weights = (_memory(each) for each in piece.arguments if isinstance(each, Tensor))
+        weights = (_memory(each) for each in constants)
         owner = next((self._owners[each] for each in weights if each in self._owners), None)
         if owner and owner[0].startswith(step.module):
             step.module, step.module_class, step.is_in_leaf = owner
+        for constant in constants:
+            self._readers[_memory(constant)].append(step)
         self._steps.append(step)
         return step
 

@@ -21,6 +21,8 @@ class Pin:
     load: Callable[[], Tensor]
     match: Match | None = None
     doubt: float = 0.0
+    # Not if the file's tensor differs from the model's, and nothing says why.
+    is_sure: bool = False
 
     @property
     def tensor(self) -> FileTensor | None:

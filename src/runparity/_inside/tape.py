@@ -8,12 +8,27 @@ import torch
 from torch import Tensor
 
 # A shift adds a constant tensor, and a factor multiplies by one. A view keeps the order of the
-# elements, and a move only picks or reorders them. An output hands a value to the caller.
+# elements, and a move only picks or reorders them. An opaque step has weights and is no
+# known product, such as an LSTM. An output hands a value to the caller.
 Role = Literal[
-    "input", "product", "norm", "shift", "factor", "pointwise", "view", "move", "other", "output"
+    "input",
+    "product",
+    "norm",
+    "opaque",
+    "shift",
+    "factor",
+    "pointwise",
+    "view",
+    "move",
+    "other",
+    "output",
 ]
 ELEMENTWISE: frozenset[Role] = frozenset(("shift", "factor", "pointwise"))
 MOVING: frozenset[Role] = frozenset(("view", "move"))
+
+
+class Refusal(Exception):
+    """One of the model's operators does not take values or types that it never had."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +72,10 @@ class Step:
         return [_filled(argument, values) for argument in self.arguments]
 
     def __call__(self, operands: Sequence[Any]) -> Tensor:
-        return widened(self.function(*operands))
+        try:
+            return widened(self.function(*operands))
+        except (RuntimeError, IndexError, ValueError, TypeError) as error:
+            raise Refusal(f"{self.kind}: {error}") from error
 
 
 # Computes a step from its operands, in place of the step itself.

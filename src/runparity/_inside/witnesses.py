@@ -21,6 +21,7 @@ from runparity._inside.file_tensors import (
     Range,
     distance,
 )
+from runparity._inside.judging import NEGLIGIBLE
 from runparity._inside.stretch import Pin
 from runparity._inside.tape import ELEMENTWISE, MOVING, Step, Tape, run
 
@@ -102,11 +103,11 @@ class Lookahead:
                     return True
         return False
 
-    def is_settled(self, negligible: float) -> bool:
+    def is_settled(self) -> bool:
         """Whether PyTorch's own value leads to the file's next tensors."""
         telling = (witness for witness in self.witnesses if witness.is_telling)
         gaps = (self._gap(self.own, witness, None) for witness in itertools.islice(telling, 2))
-        return any(gap <= negligible for gap in gaps)
+        return any(gap <= NEGLIGIBLE for gap in gaps)
 
     def misfit(self, match: Match) -> float:
         """Low if the file's next tensors follow from this one, up to the next product."""
@@ -134,9 +135,7 @@ class Lookahead:
             if apart < at_start * _VANISHED and min(gaps) < at_start * _VANISHED:
                 yield False
             elif min(gaps) < SAME_VALUE and apart > least:
-                lead = (min(gaps[1], 1e6) ** 2 - min(gaps[0], 1e6) ** 2) / min(
-                    apart, gaps[0] + gaps[1]
-                ) ** 2
+                lead = _lead(gaps[0], gaps[1], apart)
                 if lead < -0.5 or (lead > 0.5 and witness.is_telling):
                     yield lead > 0
 
@@ -179,7 +178,7 @@ class Lookahead:
         is_joined = len(before) < len(step.reads) and not all(
             self._scene.tape.steps[index].is_exact or index in self._after for index in step.reads
         )
-        is_telling = is_joined or step.role in ("product", "factor", "shift", "output")
+        is_telling = is_joined or step.role in ("product", "opaque", "factor", "shift", "output")
         keeps_size = step.shape.numel() == self.cut.shape.numel()
         is_elementwise = step.role in (*ELEMENTWISE, *MOVING) and keeps_size
         return Witness(
@@ -194,3 +193,11 @@ def is_comparable(value: Tensor) -> bool:
     """A constant matches too much, and the numbers that mask scores differ between exporters."""
     low, high = map(float, value.aminmax())
     return -1e15 < low < high < 1e15
+
+
+def _lead(gap: float, rivals_gap: float, apart: float) -> float:
+    """1 if the file went on from the value, and -1 if from its rival, whatever else it added."""
+    if math.isinf(gap + rivals_gap):
+        return 1.0 if gap < rivals_gap else -1.0
+    # The two may have found different tensors, and then are both nearer than they are apart.
+    return (rivals_gap**2 - gap**2) / max(min(apart, gap + rivals_gap), NEGLIGIBLE) ** 2

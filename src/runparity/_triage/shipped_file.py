@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import functools
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from runparity._engine.analysis import Bench
 from runparity._graph.literals import data_file
 from runparity._inside.analysis import FileFindings
 from runparity._inside.examination import Row
-from runparity._inside.looking import Look, in_pytorch, look_inside, precision_of
+from runparity._inside.looking import Look, replaying, look_inside, precision_of
 from runparity._inside.pieces import Piece, against_pytorch, cut_out, drawn_on_both_sides
 from runparity._triage.answers import Answer
 from runparity._triage.inquiry import Inquiry
@@ -61,7 +62,7 @@ def explain_file(inquiry: Inquiry, *, show_all: bool) -> Answer:
     facts = {
         "cause": "fusion" if inside.tapping == "cures" else next(iter(culprits), None),
         "culprit": wrong[0].layer.name if wrong else None,
-        **cell.model_dump(mode="json", include={"layers", "inside"}),
+        **json.loads(cell.model_dump_json(include={"layers", "inside"})),
         "passes": [],
     }
     return Answer(facts, lines)
@@ -139,7 +140,7 @@ def _pieces(inquiry: Inquiry, bench: Bench, look: Look) -> Iterator[Piece]:
     pieces = ((row, _piece_of(bench, look, row)) for row in _wrong(inquiry, look))
     row, piece = next((pair for pair in pieces if pair[1]), (None, None))
     if row and piece:
-        with in_pytorch(bench):
+        with replaying(bench):
             others = drawn_on_both_sides(piece, row), piece, against_pytorch(piece, row)
         yield from filter(None, (piece.drawn(), *others))
 

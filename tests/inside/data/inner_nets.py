@@ -70,3 +70,22 @@ def text():
     torch.manual_seed(0)
     model = nn.Sequential(nn.Embedding(50, 32), Attending(), Attending(), nn.Linear(32, 20))
     return _settled(model), (torch.randint(50, (1, 24)),)
+
+
+class QuarticNorm(nn.Module):
+    """ONNX Runtime takes it for a layer norm, whatever the exponent."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.rand(16) + 0.5), nn.Parameter(torch.randn(16))
+
+    def forward(self, x):
+        centred = x - x.mean(-1, keepdim=True)
+        spread = (centred.pow(4).mean(-1, keepdim=True) + 1e-5).sqrt()
+        return centred / spread * self.weight + self.bias
+
+
+def misfused():
+    torch.manual_seed(0)
+    layers = nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 16), QuarticNorm(), nn.Linear(16, 8)
+    return _settled(nn.Sequential(*layers)), (torch.randn(1, 8, 16),)
