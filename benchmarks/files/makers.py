@@ -176,7 +176,8 @@ def coreml():
     half = convert(model, IMAGE, ct.TensorType(shape=IMAGE.shape))
     optimize.linear_quantize_weights(half, config).save("resnet-int8.mlpackage")
     types = (ct.TensorType(name, (1, 24), np.int32) for name in ("input_ids", "attention_mask"))
-    convert(samples.minilm(), samples.tokens(), *types).save("minilm.mlpackage")
+    # In float16 its mask becomes 0 times minus infinity, and every output is NaN.
+    convert(samples.minilm(), samples.tokens(), *types, **exact).save("minilm.mlpackage")
 
 
 def ultralytics():

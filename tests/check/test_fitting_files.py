@@ -126,6 +126,21 @@ def test_a_model_that_does_not_export_is_checked_on_each_branch():
     assert [vector.status for vector in cell.vectors] == ["pass", "mismatch"]
 
 
+def test_a_model_that_remembers_its_anchors_is_not_spoilt_by_export():
+    class Anchored(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.shape, self.anchors = [None], torch.empty(0)
+
+        def forward(self, x):
+            if self.shape != [x.shape]:
+                self.anchors, self.shape = torch.arange(x.shape[1]), [x.shape]
+            return x + self.anchors
+
+    x = torch.randn(2, 5)
+    assert cell_of(Anchored(), [x, -x], traced(Anchored(), x)).status == "pass"
+
+
 def test_narrow_ids_and_channels_last_are_fitted_and_told():
     table, model = nn.Embedding(20, 3), classifier()
 

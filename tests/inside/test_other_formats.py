@@ -4,7 +4,6 @@ import copy
 
 import pytest
 import torch
-
 from inside.files import WRITERS
 
 slow = pytest.mark.slow

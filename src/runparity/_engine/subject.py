@@ -70,6 +70,9 @@ class Subject:
         if not self.headings:
             raise Invalid("skipped", f"{NO_VECTOR} {' or '.join(categories)}.")
         self._stateless: torch.nn.Module | None = None
+        with self.blaming("reference", "the case fails"):
+            # Export may leave fakes in what a module remembers, as a detector does its anchors.
+            self._pristine = fresh_copy(Flat(self.case.module, self.arguments))
         self._try_eager()
         self.is_strict = False
         self.notes = list(self.case.notes)
@@ -166,7 +169,7 @@ class Subject:
         """An instance in its first state, which must not be altered unless `model` is given."""
         if self._stateless and not model:
             return self._stateless
-        return fresh_copy(Flat(model or self.case.module, self.arguments))
+        return fresh_copy(Flat(model, self.arguments) if model else self._pristine)
 
     @property
     def shares_instance(self) -> bool:
@@ -320,7 +323,7 @@ class Subject:
             return outline(self.example.calls[0], self.output_forms)
 
     def _try_eager(self) -> None:
-        """Before export, which would take the blame, and fill the module's caches with fakes."""
+        """Before export, which would take the blame."""
         with self._running(self.example):
             self.oracle.check(self.example, lambda call: _make_calls(self.make_module(), [call])[0])
             module = self.make_module()

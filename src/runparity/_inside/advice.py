@@ -17,7 +17,7 @@ from runparity._engine.outcome import Addition, Outcome
 from runparity._inside.costs import measure_costs
 from runparity._inside.examination import Row
 from runparity._inside.file_tensors import FileTensor
-from runparity._inside.looking import replaying, look_inside
+from runparity._inside.looking import look_inside, replaying
 from runparity._inside.noise import folded_factor
 from runparity._inside.tape import widened
 from runparity._judge.agreement import Meter

@@ -16,7 +16,7 @@ from runparity._cases.flatten import FlatVector
 from runparity._engine.analysis import Analysis, Answer, Bench
 from runparity._engine.outcome import Addition, Outcome
 from runparity._inside.costs import measure_costs
-from runparity._inside.looking import Look, replaying, look_inside, precision_of, worst_db
+from runparity._inside.looking import Look, look_inside, precision_of, replaying, worst_db
 from runparity._workers.attempt import Failure
 from runparity._workers.compiler import Build
 

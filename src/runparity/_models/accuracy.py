@@ -24,6 +24,8 @@ class AccuracyAnalysis(Analysis):
         if (floats := float_outputs(self.subject, answer.vector)) is not None:
             found = accuracy([output for call in floats for output in call], eager, actual)
             part = AccuracyPart(accuracy=found, quantisation_snr_db=found.quantising_db)
+        elif self.subject.case.provenance.is_eager:
+            return  # A file's figures are against the float model already.
         elif narrowed := as_narrowed([each for call in answer.expected for each in call]):
             part = AccuracyPart(accuracy=accuracy(eager, narrowed, actual))
         else:

@@ -18,7 +18,7 @@ from runparity._engine.analysis import Bench
 from runparity._graph.literals import data_file
 from runparity._inside.analysis import FileFindings
 from runparity._inside.examination import Row
-from runparity._inside.looking import Look, replaying, look_inside, precision_of
+from runparity._inside.looking import Look, look_inside, precision_of, replaying
 from runparity._inside.pieces import Piece, against_pytorch, cut_out, drawn_on_both_sides
 from runparity._triage.answers import Answer
 from runparity._triage.inquiry import Inquiry
