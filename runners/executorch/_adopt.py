@@ -18,6 +18,7 @@ from ._graphs import kernel_name
 from ._runtime import MANIFEST, PROGRAM, WEIGHTS, has_backend, kernels
 
 _CHANNELS_LAST = [0, 2, 3, 1]
+_NUMBERS = {schema.Double: "float64", schema.Int: "int64", schema.Bool: "bool"}
 _HALVES = {"bf16": "bfloat16", "fp16": "float16"}
 _BITS = re.compile(r"(?:^q[a-z]*int|embedding_)([248])(?:bit|$)")
 # The kernels by which a program writes to its buffers.
@@ -31,6 +32,8 @@ class Reading(NamedTuple):
     # The inputs that it takes in that layout.
     channels_last: list[int]
     half_dtype: str | None
+    # The inputs that are Python's numbers.
+    numbers: list[int]
 
 
 def read(artifact: Artifact) -> Reading:
@@ -57,7 +60,8 @@ def read(artifact: Artifact) -> Reading:
             "build of ExecuTorch that has the kernels of your app."
         )
     inputs, outputs = ([plan.values[i].val for i in side] for side in (plan.inputs, plan.outputs))
-    if not all(isinstance(value, schema.Tensor) for value in (*inputs, *outputs)):
+    tensors = [value for value in inputs if type(value) not in _NUMBERS]
+    if not all(isinstance(value, schema.Tensor) for value in (*tensors, *outputs)):
         raise Misfit("it takes or gives a value that is no tensor. Export it with tensors only.")
     inner = delegated(file.program, plan)
     own_keys = {*file.named_data.pte_data} if file.named_data else set()
@@ -81,8 +85,9 @@ def read(artifact: Artifact) -> Reading:
     types = {port_of(v.val).dtype for v in plan.values if isinstance(v.val, schema.Tensor)}
     types |= {_HALVES.get(name) for name in inner.weights | inner.activations}
     half = next((name for name in _HALVES.values() if name in types), None)
-    strided = [i for i, tensor in enumerate(inputs) if [*tensor.dim_order] == _CHANNELS_LAST]
-    return Reading(contents, delegates, needed, strided, half)
+    strided = [i for i, tensor in enumerate(inputs) if _is_channels_last(tensor)]
+    numbers = [index for index, value in enumerate(inputs) if type(value) in _NUMBERS]
+    return Reading(contents, delegates, needed, strided, half, numbers)
 
 
 def adopt(artifact: Artifact, folder: Path, expects_delegate: bool) -> list[LoweredOp]:
@@ -92,10 +97,15 @@ def adopt(artifact: Artifact, folder: Path, expects_delegate: bool) -> list[Lowe
         shutil.copyfile(artifact.weights, folder / WEIGHTS)
     manifest: dict[str, Any] = {"origins": {}, "unbounded": False, "method": artifact.method}
     manifest |= {"channels_last": reading.channels_last, "kernels": reading.kernels}
+    manifest["numbers"] = reading.numbers
     (folder / MANIFEST).write_text(json.dumps(manifest))
     # The file does not say how many operators a delegate took, unless it took none.
     is_taken = False if expects_delegate and not reading.delegates else None
     return [LoweredOp(name, [], is_taken) for name in reading.kernels]
+
+
+def _is_channels_last(value: Any) -> bool:
+    return isinstance(value, schema.Tensor) and [*value.dim_order] == _CHANNELS_LAST
 
 
 def _is_external(value: Any) -> bool:
@@ -130,6 +140,8 @@ def _as_tokens(ports: list[Port], is_stateful: bool) -> list[Port]:
 
 def port_of(tensor: Any, name: str = "") -> Port:
     """Of a tensor whose sizes vary, the file has only the highest, and not which of them vary."""
+    if type(tensor) in _NUMBERS:
+        return Port(name, _NUMBERS[type(tensor)], [])
     dtype = spell_dtype(get_scalar_type(tensor.scalar_type))
     if tensor.shape_dynamism == schema.TensorShapeDynamism.STATIC:
         return Port(name, dtype, list(tensor.sizes))

@@ -23,7 +23,8 @@ PROGRAM = "model.pte"
 WEIGHTS = "weights.ptd"
 # For errors: the FX nodes behind each instruction, and whether a dynamic size has no bound.
 # For calls: the inputs that it writes to.
-# For a user's own file: its method, its kernels, and the inputs that it takes channels last.
+# For a user's own file: its method, its kernels, and the inputs that it takes channels last
+# or as numbers.
 MANIFEST = "manifest.json"
 
 _REFUSALS = (
@@ -76,12 +77,15 @@ class Instance:
         for index in self._manifest.get("channels_last", ()):
             tensors[index] = tensors[index].contiguous(memory_format=torch.channels_last)
 
+        numbers = self._manifest.get("numbers", ())
+        given = [t.item() if index in numbers else t for index, t in enumerate(tensors)]
+
         def again() -> None:
             _program, execute = self._open()
-            execute(tensors)
+            execute(given)
 
         try:
-            outputs = list(self._execute(tensors))
+            outputs = list(self._execute(given))
         except RuntimeError as error:
             raise self._explain(error, again) from error
         for tensor, seen in zip(inputs, tensors, strict=True):

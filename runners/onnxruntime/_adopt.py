@@ -12,6 +12,10 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 from runparity import Artifact, Contents, Misfit, Port
 
 OPTIMISATIONS = "graph optimisations"
+_DROPOUT = (
+    "it was exported in training mode, with dropout. ONNX Runtime may optimise that away, but "
+    "another runtime would give random answers"
+)
 _HALVES = {TensorProto.BFLOAT16: "bfloat16", TensorProto.FLOAT16: "float16"}
 _NARROW = re.compile(r"(?:U?INT|FLOAT)([248])(?:E.*)?")
 _ROUNDS_ACTIVATIONS = re.compile(r"QuantizeLinear|DynamicQuantize.*|Q[A-Z].*|.*Integer.*")
@@ -46,6 +50,7 @@ def read(artifact: Artifact) -> tuple[Contents, str | None]:
         bits=min((bits for node in nodes for bits in _bits(node, stored)), default=0),
         quantises_activations=any(map(_rounds_activations, nodes)),
         optimisations=[OPTIMISATIONS],
+        notes=[_DROPOUT] if any(_drops_out(node, stored, nodes) for node in nodes) else [],
     )
     types = {tensor.data_type for tensor in stored.values()}
     types |= {_attribute(node, "to") for node in nodes if node.op_type == "Cast"}
@@ -97,6 +102,16 @@ def _bits(node: Any, stored: dict[str, Any]) -> Iterator[int]:
         types = (stored[name].data_type for name in node.input if name in stored)
         found = (_NARROW.fullmatch(TensorProto.DataType.Name(kind)) for kind in types)
         yield from (_attribute(node, "bits") or int(match[1]) for match in found if match)
+
+
+def _drops_out(node: Any, stored: dict[str, Any], nodes: list[Any]) -> bool:
+    if node.op_type != "Dropout" or len(node.input) < 3:
+        return False
+    made = (
+        n.attribute[0].t for n in nodes if n.op_type == "Constant" and node.input[2] in n.output
+    )
+    is_training = next(made, stored.get(node.input[2]))
+    return is_training is not None and bool(numpy_helper.to_array(is_training))
 
 
 def _rounds_activations(node: Any) -> bool:

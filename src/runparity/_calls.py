@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import inspect
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from runparity._api.cases import Case, Vector
 from runparity._api.records import Run
 from runparity._base.errors import UsageError, unknown
 from runparity._check.planning import Wish, plan_check
@@ -30,7 +32,7 @@ def check(
     runner: str | Iterable[str] = (),
     artifact: _Path | Iterable[_Path] = (),
     require: str | Iterable[str] = (),
-    map: Mapping[str, str] | None = None,
+    map: str | Iterable[str] | Mapping[str, object] = (),
     prompt: str | None = None,
     generate: int | None = None,
     keep: _Path | None = None,
@@ -45,7 +47,7 @@ def check(
     without `out`, and raises only UsageError. `passed` and `answer()` tell the result.
     """
     wish = _wish(model, inputs)
-    wish.artifacts, wish.require, wish.mapping = _texts(artifact), _texts(require), map or {}
+    wish.artifacts, wish.require, wish.mapping = _texts(artifact), _texts(require), _texts(map)
     wish.prompt, wish.generate, wish.keep = prompt, generate, os.fspath(keep) if keep else None
     settled = _options(runner=runner, out=out, **options)
     with _workers.lent() as pool:
@@ -67,6 +69,9 @@ def _wish(model: Any, inputs: Any) -> Wish:
     samples: list[str | Source] = []
     if paths and all(isinstance(each, str | os.PathLike) for each in paths):
         samples = list(map(os.fspath, paths))
+    elif isinstance(inputs, list) and inputs and _is_plain(model) and _is_nested(model, inputs[0]):
+        vectors = [Vector(f"sample_{number}", each) for number, each in enumerate(inputs)]
+        return Wish(Source("held", "", _name(model), lambda: Case(model, vectors)))
     elif inputs is not None and (is_named or not is_one_call or not _is_plain(model)):
         # Each pass reads them again, which an iterator cannot do.
         given = (
@@ -76,8 +81,23 @@ def _wish(model: Any, inputs: Any) -> Wish:
     if is_named:
         return Wish(parse_source(os.fspath(model)), samples)
     built = (model, inputs) if is_one_call and not samples else model
-    name = getattr(model, "__name__", type(model).__name__).strip("<>")
-    return Wish(Source("held", "", name, lambda: built), samples)
+    return Wish(Source("held", "", _name(model), lambda: built), samples)
+
+
+def _name(model: Any) -> str:
+    return str(getattr(model, "__name__", type(model).__name__)).strip("<>")
+
+
+def _is_nested(model: Any, sample: Any) -> bool:
+    """Whether it is all the arguments of a call, and more than a batch of tensors with labels."""
+    args, kwargs = ((), sample) if isinstance(sample, Mapping) else (sample, {})
+    if not isinstance(args, tuple) or all(hasattr(v, "shape") for v in (*args, *kwargs.values())):
+        return False
+    try:
+        inspect.signature(getattr(model, "forward", model)).bind(*args, **kwargs)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _is_plain(model: Any) -> bool:
@@ -102,6 +122,10 @@ def _options(**given: Any) -> RunOptions:
 
 
 def _texts(given: Any) -> list[str]:
+    if isinstance(given, Mapping):
+        return [f"{name}={'' if value is None else value}" for name, value in given.items()]
+    if given is None:
+        return []
     is_many = isinstance(given, Iterable) and not isinstance(given, str)
     return list(map(_text, given if is_many else [given]))
 

@@ -153,6 +153,30 @@ def test_narrow_ids_and_channels_last_are_fitted_and_told():
     cell = cell_of(both, (x, ids), file)
     assert cell.status == "pass"
     assert cell.fit[0] == "inputs: ids (as int32); image (channels last)"
+    shifted = Function(lambda ids: ids + 1)
+    large = cell_of(shifted, torch.tensor([2**40]), traced(shifted, ids[:1].int()))
+    assert large.status == "invalid"
+    assert f"as int32, which cannot hold {2**40}" in large.message
+
+
+def test_samples_may_be_nested_and_a_number_reaches_a_file_that_takes_it():
+    class Stepping(nn.Module):
+        def forward(self, x, state, rate):
+            return x * rate + state[0] - state[1]
+
+    samples = [(torch.randn(3), (torch.randn(3), torch.randn(3)), 0.7) for _ in range(3)]
+    file = traced(Stepping(), *samples[0])
+    cell = cell_of(Stepping(), samples, file)
+    assert [vector.status for vector in cell.vectors] == ["pass"] * 3
+    assert "= 0.7" in cell.fit[0]
+    name = cell.fit[0].rpartition("; ")[2].partition(" = ")[0]
+    assert cell_of(Stepping(), samples, file, map={name: 2}).status == "mismatch"
+
+
+def test_dropout_that_the_runtime_removes_is_still_told():
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.Linear(4, 2)), torch.randn(1, 4)
+    file = traced(model, x, training=torch.onnx.TrainingMode.TRAINING, do_constant_folding=False)
+    assert any("with dropout" in doubt for doubt in check(model, x, artifact=file).answer().doubts)
 
 
 def test_outputs_go_by_name_and_a_doubt_is_refused():
@@ -299,7 +323,7 @@ def test_openvino_runs_a_file_with_its_own_defaults():
     (environment,) = run.environments.values()
     narrow = {"bf16": "bfloat16", "f16": "float16"}.get(usual_precision("CPU"))
     assert environment.declarations.compute_dtype == (narrow or "float16")
-    assert any("unless told otherwise" in note for note in run.cells[0].notes) == bool(narrow)
+    assert any("unless told otherwise" in doubt for doubt in run.answer().doubts) == bool(narrow)
 
 
 @pytest.mark.executorch
@@ -308,9 +332,13 @@ def test_two_methods_of_a_pte_and_weights_that_only_the_delegate_needs():
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir.passes import external_constants_pass
 
+    class Scaled(nn.Linear):
+        def forward(self, x, scale):
+            return super().forward(x) * scale
+
     models = {
         "encode": (Heads(), (torch.randn(2, 8),)),
-        "decode": (nn.Linear(4, 3), (torch.randn(1, 4),)),
+        "decode": (Scaled(4, 3), (torch.randn(1, 4), 2)),
     }
     programs = {}
     for name, (model, inputs) in models.items():
@@ -331,6 +359,7 @@ def test_two_methods_of_a_pte_and_weights_that_only_the_delegate_needs():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.coreml
 def test_a_package_of_images_runs_at_each_of_its_sizes():
     import coremltools as ct
@@ -352,6 +381,8 @@ def test_a_package_of_images_runs_at_each_of_its_sizes():
         check(model, [torch.rand(1, 3, 9, 9)], artifact="m.mlpackage")
     with pytest.raises(UsageError, match="pixels, which stand for -1 to 1"):
         check(model, [x * 3], artifact="m.mlpackage")
+    with pytest.raises(UsageError, match="the scale and bias of your preprocessing"):
+        check(model, x / 255, artifact="m.mlpackage")
 
 
 @pytest.mark.slow

@@ -242,6 +242,16 @@ def test_a_power_may_have_a_tensor_for_its_exponent():
     assert settled(model, X, model(X))[0] == "pass"
 
 
+def test_a_mask_of_infinities_that_is_added_to_a_product_leaves_a_verdict():
+    mask = torch.zeros(64, 32).index_fill(1, torch.arange(20, 32), -math.inf)
+
+    def model(x):
+        return deep(torch.addmm(mask, x, A).softmax(-1))
+
+    assert settled(model, X, model(X))[0] == "pass"
+    assert settled(model, X, model(X) * 1.001)[0] == "mismatch"
+
+
 def test_one_noisy_call_among_several_calls_for_no_layers():
     sharp, noisy = (reference(deep, x, runs=1)[0] for x in (X, X.half()))
     assert [is_coarse([noisy, *[sharp] * count]) for count in range(3)] == [True, True, False]

@@ -87,7 +87,7 @@ def answer_of(run: Run) -> Answer:
     names = [_name(line, lines) for line in lines]
     doubts: dict[str, list[str]] = defaultdict(list)
     for cell, name in zip(cells, names, strict=True):
-        for doubt in _doubts(cell):
+        for doubt in _doubts(cell, run.environment_of(cell)):
             doubts[doubt].append(name)
     told = [
         _sentence(doubt) if len(whose) == len(cells) else f"{_listed(whose)}: {doubt}."
@@ -201,8 +201,12 @@ def _fastest(good: Sequence[tuple[Cell, str]]) -> str:
     return f"; {_listed(fastest)} {'are' if fastest[1:] else 'is'} the fastest here"
 
 
-def _doubts(cell: Cell) -> Iterator[str]:
+def _doubts(cell: Cell, environment: Environment) -> Iterator[str]:
     yield from (gate.words for gate in cell.unmeasured_gates)
+    yield from cell.caveats
+    narrow = environment.declarations.compute_dtype
+    if narrow and not (cell.quantised or any(narrow in caveat for caveat in cell.caveats)):
+        yield f"it computes in {narrow}, and is judged so"
     if cell.status not in ("pass", "inconclusive"):
         return
     yield from cell.doubts

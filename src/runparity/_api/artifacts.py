@@ -86,7 +86,7 @@ class Contents(NamedTuple):
     quantised, `bits` is the width of its narrowest weights, and `quantises_activations` says
     whether it rounds more than those. It `is_stateful` if a call depends on the calls before.
     `optimisations` are those of the runtime, which `adopt` leaves out when `without` names them.
-    `notes` tell its owner how it is run.
+    `notes` tell its owner what to bear in mind, and stand beside the verdict.
     """
 
     method: str

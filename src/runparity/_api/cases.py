@@ -107,6 +107,8 @@ class Provenance:
     # Which of those, as PATH:METHOD, if others are for other parts. And what --map says of them.
     files: Sequence[str] = ()
     mapping: Mapping[str, str] = field(default_factory=dict)
+    # Its arguments that are Python's numbers: their place among its inputs, name and value.
+    numbers: Sequence[tuple[int, str, float]] = ()
     # Whether it takes tokens and their positions, and gives the last logits and the next token.
     is_step: bool = False
     # For the float32 advice: a line for the user, and what to do to the wrapper once modules in

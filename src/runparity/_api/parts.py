@@ -215,6 +215,7 @@ class CostPart(Record):
 
 class FilePart(Record):
     fit: list[str] = Field(default_factory=list, description="What goes where in a user's file.")
+    caveats: list[str] = Field(default_factory=list, description="From the file's runner.")
     quantised: str = Field(default="", description="How, if the file is and its model is not.")
 
 

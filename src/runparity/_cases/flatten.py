@@ -65,16 +65,25 @@ class Arguments:
 
     def names(self, module: Callable[..., Any]) -> list[str]:
         """Of the tensors, as torch.export gives them: `x`, or `pair_0` for what is nested."""
+        names = self._leaf_names(module)
+        return [names[position] for position in self.positions]
+
+    def numbers(self, module: Callable[..., Any]) -> list[tuple[int, str, float]]:
+        """Each with its name, and its place among the tensors and numbers."""
+        named = zip(self._leaf_names(module), self.leaves, strict=True)
+        given = [pair for pair in named if isinstance(pair[1], torch.Tensor | int | float)]
+        return [(n, *pair) for n, pair in enumerate(given) if isinstance(pair[1], int | float)]
+
+    def _leaf_names(self, module: Callable[..., Any]) -> list[str]:
         positional = [parameter.name for parameter in parameters_of(module, POSITIONAL)]
         rest = parameters_of(module, [inspect.Parameter.VAR_POSITIONAL])
         stem = rest[0].name if rest else "args"
         positional += [f"{stem}_{index}" for index in range(len(self.args))]
-        names = [
+        return [
             "_".join([name, *(re.sub(r"\W", "_", str(key).strip(".[]'")) for key in path)])
             for name, value in [*zip(positional, self.args, strict=False), *self.kwargs.items()]
             for path, _ in pytree.tree_flatten_with_path(value)[0]
         ]
-        return [names[position] for position in self.positions]
 
     def flatten(self, vector: Vector, dynamic: bool) -> FlatVector:
         try:

@@ -13,6 +13,7 @@ from runparity._api.cases import Case, CaseDefinition, Provenance, Vector, defin
 from runparity._api.records import Stamp
 from runparity._base.errors import UsageError
 from runparity._cases.building import Stream
+from runparity._cases.flatten import Arguments
 from runparity._check import from_function, from_hub, from_program, generation
 from runparity._check.file_outputs import with_outputs_of
 from runparity._check.file_samples import FileSamples
@@ -72,7 +73,8 @@ def case_of(model: Model, request: Request, part: str = "") -> Case:
     addresses = [found.address for found in files] if part else []
     own = model.settings.get("provenance", Provenance())
     is_drawn = request.source.kind == "hub" and not (request.inputs or request.prompt)
-    own = replace(own, is_drawn=is_drawn, keep=request.keep)
+    numbers = Arguments(model.examples[0].calls[0]).numbers(model.module) if model.examples else []
+    own = replace(own, is_drawn=is_drawn, keep=request.keep, numbers=numbers)
     provenance = replace(own, is_eager=bool(files), files=addresses, mapping=request.mapping)
     settings = {**model.settings, "task": task, "require": gates, "notes": model.notes}
     settings["provenance"] = provenance
@@ -84,7 +86,8 @@ def case_of(model: Model, request: Request, part: str = "") -> Case:
             "return (module, inputs)."
         )
     samples = Samples(request.inputs, model) if is_read else None
-    fit = FileSamples(model, files, provenance, are_drawn=not is_read)
+    is_example = is_drawn or not (is_read or model.examples[1:])
+    fit = FileSamples(model, files, provenance, is_example=is_example)
 
     def make() -> Iterable[Vector]:
         given = model.stream or model.examples

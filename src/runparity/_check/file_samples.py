@@ -24,13 +24,13 @@ _FEWEST_LEVELS = 8
 
 
 class FileSamples:
-    """`are_drawn` says that the vectors are only examples, which may be cut to a file's size."""
+    """A vector that `is_example`, and none of the user's samples, may be cut to a file's size."""
 
     def __init__(
-        self, model: Model, files: Sequence[Found], provenance: Provenance, *, are_drawn: bool
+        self, model: Model, files: Sequence[Found], provenance: Provenance, *, is_example: bool
     ) -> None:
         self._model, self._files, self._provenance = model, files, provenance
-        self._are_drawn = are_drawn
+        self._is_example = is_example
         self._runs: dict[str, bool] = {}
 
     def __call__(self, vectors: Iterable[Vector]) -> Iterator[Vector]:
@@ -71,7 +71,7 @@ class FileSamples:
         shapes, wanted = self._shapes(vector), []
         for found, links in zip(self._files, self._links, strict=True):
             own = fixed_shapes(links, shapes)
-            if own != shapes and not (self._are_drawn and self._runs_at(vector, own)):
+            if own != shapes and not (self._is_example and self._runs_at(vector, own)):
                 theirs = ", ".join(str(each.port) for each in links)
                 raise UsageError(
                     f"{found.name}: it takes other inputs than {vector.name!r}.\n"
@@ -132,10 +132,11 @@ class FileSamples:
             moved = (tensors[each.index] - given).abs().max() / max(each.port.scale)
             is_clipped = moved > _FEWEST_LEVELS
             is_flat = given.max() > given.min() and codes.max() - codes.min() < _FEWEST_LEVELS
-            if (is_clipped or is_flat) and not self._are_drawn:
+            if is_flat or (is_clipped and not self._provenance.is_drawn):
                 raise UsageError(
                     f"the file takes {pixels}, but {vector.name!r} runs from {given.min():.3g} to "
-                    f"{given.max():.3g}. Convert it with the scale and bias of your preprocessing."
+                    f"{given.max():.3g}. Convert it with the scale and bias of your preprocessing, "
+                    "and give real samples."
                 )
         return self._with(vector, tensors)
 

@@ -1,7 +1,7 @@
 """From what the user asks to a request and its runners. It refuses all that is quick to refuse."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from runparity._api.tasks import Requirement
@@ -27,7 +27,7 @@ class Wish:
     inputs: Sequence[str | Source] = ()
     artifacts: Sequence[str] = ()
     require: Sequence[str] = ()
-    mapping: Mapping[str, str] = field(default_factory=dict)
+    mapping: Sequence[str] = ()
     prompt: str | None = None
     generate: int | None = None
     keep: str | None = None
@@ -51,10 +51,8 @@ def plan_check(wish: Wish, options: RunOptions, pool: Pool) -> Plan:
     options.cell_timeout = (
         options.cell_timeout or stored.get("cell_timeout") or config.cell_timeout or CELL_TIMEOUT
     )
-    if wish.mapping and not wish.artifacts:
-        raise UsageError("--map says what goes where in a file. Give one with --artifact.")
     inputs = [each if isinstance(each, Source) else _absolute(each) for each in wish.inputs]
-    request = Request(source, inputs, gates, mapping=dict(wish.mapping), keep=_keep(wish))
+    request = Request(source, inputs, gates, mapping=_mapping(wish), keep=_keep(wish))
     if wish.prompt is not None or wish.generate is not None:
         _add_generation(request, wish)
     if wish.artifacts:
@@ -78,6 +76,14 @@ def _add_generation(request: Request, wish: Wish) -> None:
 
     request.prompt, request.generate = wish.prompt or "", count
     request.parts = parts_of(request.source.place)
+
+
+def _mapping(wish: Wish) -> dict[str, str]:
+    if wish.mapping and not wish.artifacts:
+        raise UsageError("--map says what goes where in a file. Give one with --artifact.")
+    if not all("=" in each for each in wish.mapping):
+        raise UsageError("--map is written as NAME=OWN, as in --map images=pixel_values.")
+    return {a.strip(): b.strip() for a, _, b in (each.partition("=") for each in wish.mapping)}
 
 
 def _keep(wish: Wish) -> str:

@@ -9,16 +9,15 @@ from runparity._api.records import Cell, Environment, Run
 from runparity._base.errors import UsageError
 from runparity._check.case_file import case_text, placed, require_room
 from runparity._check.planning import Plan
+from runparity._check.recording import Draft, recording
 from runparity._engine.outcome import Outcome
 from runparity._runs.baselines.baseline import Baseline, Scope, read_baselines
 from runparity._runs.defects.naming import name_defects
-from runparity._runs.journal import NOT_RUN, Journal, now, planned
+from runparity._runs.journal import NOT_RUN, now, planned
 from runparity._runs.output import Output
-from runparity._runs.public import TAIL_CHARACTERS
-from runparity._runs.store import save_run, write_reports
 from runparity._setup.options import RunOptions
 from runparity._setup.runners import choose_runners
-from runparity._setup.settings import PER_CALL, baseline_paths
+from runparity._setup.settings import baseline_paths
 from runparity._workers.guard import Lost
 from runparity._workers.pool import Pool
 from runparity._workers.specs import RunnerSpec
@@ -51,9 +50,7 @@ def run_check(plan: Plan, pool: Pool, listener: Listener, *, writes: bool) -> Ru
         baseline = Baseline(baselines, columns, (cell.id for cell in run.cells))
         listener.plan(len(pairs))
         with (
-            _recording(run, options, text)
-            if writes
-            else contextlib.nullcontext(_Draft(run)) as draft
+            recording(run, options, text) if writes else contextlib.nullcontext(Draft(run)) as draft
         ):
             try:
                 for row, spec in pairs:
@@ -121,52 +118,3 @@ def _evaluating(
 def _serves(spec: RunnerSpec, addresses: Sequence[str], pool: Pool) -> bool:
     found = pool.describe(spec).artifact
     return found is None or not addresses or found.address in addresses
-
-
-class _Draft:
-    """A run that is kept only in memory."""
-
-    output: Output | None = None
-
-    def __init__(self, run: Run) -> None:
-        self.run = run
-
-    def add(self, outcome: Outcome) -> None:
-        cells = self.run.cells
-        cells[[cell.id for cell in cells].index(outcome.cell.id)] = outcome.cell
-        if outcome.cell.environment:
-            self.run.environments[outcome.cell.environment] = outcome.environment
-        outcome.cell.log_tail = outcome.log[-TAIL_CHARACTERS:] if outcome.cell.failed else ""
-
-    def save(self) -> None: ...
-
-
-class _Written(_Draft):
-    output: Output
-
-    def __init__(self, run: Run, output: Output, source: str) -> None:
-        super().__init__(run)
-        self.output, self._source = output, source
-        self._journal: Journal = output.begin(run)
-
-    def add(self, outcome: Outcome) -> None:
-        outcome.cell.source = self._source
-        self.output.write_log(outcome.cell, outcome.log)
-        self._journal.add(outcome.cell, outcome.environment if outcome.cell.environment else None)
-
-    def save(self) -> None:
-        save_run(self.run, self.output.path)
-        self._journal.discard()
-        write_reports(self.run, self.output.path)
-
-
-@contextlib.contextmanager
-def _recording(run: Run, options: RunOptions, text: str) -> Iterator[_Draft]:
-    with placed(options, text) if text else contextlib.nullcontext(options) as settled:
-        output = Output(settled)
-        output.claim()
-        try:
-            run.selection = {k: v for k, v in settled.given().items() if k not in PER_CALL}
-            yield _Written(run, output, "".join(settled.suite))
-        finally:
-            output.release()

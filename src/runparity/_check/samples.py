@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from runparity._api.cases import bytes_of
 from runparity._base.errors import UsageError, describe_exception
 from runparity._base.text import counted
+from runparity._base.torch_internals import pytree
 from runparity._check import from_function
 from runparity._check.folders import list_folder
 from runparity._check.media import MEDIA_SUFFIXES
@@ -149,7 +151,8 @@ def _batches(source: Source, model: Model) -> Iterator[Sample]:
 def _named(batch: Any, place: str, model: Model) -> Tensors:
     """What is no array, such as a list of file names, is left out."""
     if not isinstance(batch, Mapping):
-        listed = batch if isinstance(batch, tuple | list) else [batch]
+        # Nested tensors go in order too. A list of anything else stays one item.
+        listed = pytree.tree_leaves(batch, lambda part: part is not batch and not bytes_of(part))
         batch = {f"arr_{index}": value for index, value in enumerate(listed)}
     tensors = {}
     for key, value in batch.items():

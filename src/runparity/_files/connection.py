@@ -40,7 +40,20 @@ def paired_inputs(
     ports = found.inputs
     if ports and is_piecewise(found, [port.name for port in own], provenance):
         ports = of_any_length(ports)
-    return pair("input", ports, own, provenance.mapping, any_size=any_size)
+    mapping = {**_numbers(ports or (), len(own), provenance), **provenance.mapping}
+    return pair("input", ports, own, mapping, any_size=any_size)
+
+
+def _numbers(ports: Sequence[Port], tensors: int, provenance: Provenance) -> dict[str, str]:
+    """An exporter may bake a number in, or make it an input. Then it gets the model's."""
+    titles = [port.name or f"input{place}" for place, port in enumerate(ports)]
+    has_all = len(ports) == tensors + len(provenance.numbers)
+    found = {}
+    for place, name, value in provenance.numbers:
+        named = (title for title in titles if names.plain(title) == names.plain(name))
+        if title := next(named, titles[place] if has_all else ""):
+            found[title] = repr(float(value))
+    return found
 
 
 def paired_outputs(

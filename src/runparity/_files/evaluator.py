@@ -85,15 +85,13 @@ class FileEvaluator(Evaluator):
     def finish(self) -> Addition:
         part = FilePart(
             fit=list(self._wiring.sentences()),
+            caveats=self._found.notes,
             quantised=self._found.quantised if self._is_lossy else "",
         )
         return Addition(cell=part, vectors=self._parts, notes=list(self._notes()))
 
     def _notes(self) -> Iterator[str]:
         found = self._found
-        yield from found.notes
-        if self.bench.declared.compute_dtype and not (self._is_lossy or found.notes):
-            yield f"it computes in {self.bench.declared.compute_dtype}, and is judged so"
         if self._has_padding:
             yield "what it gives for padding is not compared"
         is_named = bool((artifact := self.bench.column.spec.artifact) and artifact.method)

@@ -159,6 +159,7 @@ def _input_changes(tensor: Tensor) -> Iterator[tuple[str, Callable[[Tensor], Ten
     if tensor.shape[1] == 3:
         mean, deviation = (tensor.new_tensor(each).reshape(3, 1, 1) for each in _IMAGENET)
         yield "has red and blue swapped", lambda x: x.flip(1)
+        yield "has red and blue swapped, and divides by 255 itself", lambda x: x.flip(1) / 255
         yield "normalises its input itself, as for ImageNet", lambda x: (x - mean) / deviation
         yield (
             "takes values from 0 to 255, and normalises them itself, as for ImageNet",

@@ -6,12 +6,13 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from runparity._api.artifacts import Port
+from runparity._api.artifacts import Misfit, Port
 from runparity._cases.flatten import Call
 from runparity._engine.wiring import Execute, Wiring, feed_of
 from runparity._files import names
 from runparity._files.links import stored
 from runparity._files.pairing import Pairing
+from runparity._workers.attempt import Failure
 from runparity._workers.executor import Response
 
 # It yields the file's inputs and is sent its outputs, and returns the model's.
@@ -63,7 +64,8 @@ class FileWiring(Wiring):
     def _supplied(self, place: int, port: Port, call: Sequence[Tensor]) -> Tensor:
         name, own = names.plain(port.name), self.inputs.own
         if (number := self.inputs.constants.get(place)) is not None:
-            return torch.full([size or 1 for size in port.shape or ()], number)
+            dtype = torch.float64 if port.dtype else torch.float32
+            return torch.full([size or 1 for size in port.shape or ()], number, dtype=dtype)
         source = "encoded" if name.startswith("encoder_") else own[0].name
         first = next((t for t, each in zip(call, own, strict=True) if each.name == source), call[0])
         rows, length = [*first.shape, 1, 1][:2]
@@ -96,6 +98,8 @@ class _Talk:
             inputs = self._all.send(outputs[-1]) if outputs else next(self._all)
         except StopIteration:
             return None
+        except Misfit as misfit:
+            raise Failure("invalid", str(misfit)) from None
         self._steps.append(len(self._answers))
         return inputs
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from runparity._base.errors import UsageError
 from runparity._cli.options import pytest_options, run_options
 from runparity._setup.options import OPTIONS, RunOptions
 
@@ -93,10 +92,7 @@ def command(
 
     extras, options = PytestOptions.take(given), RunOptions(**given)
     source, needs_pytest = parse_source(model), bool(extras.as_arguments())
-    if not all("=" in each for each in mapping):
-        raise UsageError("--map is written as NAME=OWN, as in --map images=pixel_values.")
-    names = {a.strip(): b.strip() for a, _, b in (each.partition("=") for each in mapping)}
-    wish = Wish(source, inputs, artifact, require, names, prompt, generate, keep)
+    wish = Wish(source, inputs, artifact, require, mapping, prompt, generate, keep)
     with contextlib.closing(Pool()) as pool, CheckDisplay() as display:
         plan = plan_check(wish, options, pool)
         if needs_pytest or any(getattr(options, name) for name in _FOR_PYTEST):

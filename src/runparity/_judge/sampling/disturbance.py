@@ -141,7 +141,9 @@ class Disturbance(Variation):
         if name in products.RULES and key in ("self", "mat1", "batch1", "input"):
             # Weights that are rounded anew, as when a norm is folded in, err alike everywhere.
             shape = [x.shape[1], *[1] * (x.dim() - 2)] if key == "input" else x.shape[-1:]
-            moved.addcmul_(moved, self._draws.independent(shape).to(x.dtype), value=form.unit)
+            # What is added to a product may be a mask, whose infinities must stay.
+            sizes = moved.nan_to_num(0, 0, 0) if key == "self" and "add" in name else moved
+            moved.addcmul_(sizes, self._draws.independent(shape).to(x.dtype), value=form.unit)
         return moved
 
     def _disturb(
