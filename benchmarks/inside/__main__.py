@@ -13,15 +13,16 @@ from pathlib import Path
 
 import torch
 
-from inside.faults import FAULTS
+from inside.faults import SETS
 from inside.files import WRITERS
-from inside.looking import recorded, rows_of
+from inside.looking import modules_of, recorded, rows_of
 from inside.models import MODELS
+from runparity.kit import ToolchainError
 
 _COLUMNS = ("files", "anchors", "paired", "faults", "placed", "named", "healthy layers", "blamed")
 
 
-def plant(model, count, draw):
+def plant(model, count, draw, faults):
     """A copy with faults in so many modules, and those faults by module."""
     faulty, planted = copy.deepcopy(model), {}
     torch.manual_seed(draw.getrandbits(32))
@@ -33,7 +34,7 @@ def plant(model, count, draw):
         if all(uses[id(p)] == 1 for p in module.parameters(recurse=False))
     ]
     while len(planted) < count:
-        fault = draw.choice(FAULTS)
+        fault = draw.choice(faults)
         for name, module in draw.sample(modules, len(modules)):
             if name not in planted and fault(module):
                 planted[name] = fault.__name__
@@ -60,23 +61,30 @@ def trial(rows, planted, used):
     }
 
 
+def label_of(model, kind, count, number):
+    """A file's name, which also seeds the choice of its faults."""
+    return f"{model}-{kind[1]}-{count}-{number}.{kind[0]}"
+
+
 def trials(options):
     for name in options.models:
         model, calls = MODELS[name]()
         tape, eager = recorded(model, calls[0])
-        used = {step.module for step in tape.steps.values()}
+        used = modules_of(tape)
         for kind in itertools.product(options.formats, options.precisions):
             for count in options.faults if kind in WRITERS else ():
-                label = f"{name}-{kind[1]}-{count}-{options.seed}.{kind[0]}"
-                faulty, planted = plant(model, count, random.Random(label))
+                label = label_of(name, kind, count, options.set)
+                faulty, planted = plant(model, count, random.Random(label), SETS[options.set])
                 with tempfile.TemporaryDirectory() as folder:
                     path = Path(options.keep or folder, label)
                     if not path.exists():
                         WRITERS[kind](faulty, calls, path)
-                    yield {
-                        "file": label,
-                        **trial(rows_of(path, calls[0], tape, eager), planted, used),
-                    }
+                    try:
+                        rows = rows_of(path, calls[0], tape, eager)
+                    except ToolchainError as error:
+                        print(f"{label}: the runtime cannot run it: {str(error)[:100]}")
+                        continue
+                yield {"file": label, **trial(rows, planted, used)}
 
 
 def table(results):
@@ -103,7 +111,7 @@ def main():
     parser.add_argument("--formats", nargs="+", default=["onnx", "xml", "pte"])
     parser.add_argument("--precisions", nargs="+", default=["float32", "float16", "int8"])
     parser.add_argument("--faults", nargs="+", type=int, default=[0, 1, 2, 3], help="in each file")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--set", type=int, default=0, choices=range(len(SETS)), help="of faults")
     parser.add_argument("--keep", help="a folder in which the files stay, and are used again")
     parser.add_argument("--log", type=Path, help="a file that gets one line of JSON for each")
     options, results = parser.parse_args(), []

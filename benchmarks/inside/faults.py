@@ -1,7 +1,7 @@
 """Faults that are planted in a copy of a model, before it is exported and quantised.
 
-A fault is a function in FAULTS. It changes the module that it is given and returns True, or returns
-False if that module is not of its kind. To add one, write it here.
+A fault is a function in one of SETS. It changes the module that it is given and returns True, or
+returns False if that module is not of its kind. Put new ones into a further set.
 """
 
 import torch
@@ -76,12 +76,66 @@ def other_activation(module):
     return is_activation
 
 
-FAULTS = [
-    other_weights,
-    stale_weights,
-    wrong_scale,
-    missing_bias,
-    flipped_kernel,
-    swapped_channels,
-    other_activation,
+def transposed_weights(module):
+    is_square = _has_matrix(module) and module.weight.shape[0] == module.weight.shape[1]
+    if is_square:
+        module.weight.copy_(module.weight.transpose(0, 1).clone())
+    return is_square
+
+
+def lost_tail(module):
+    """As when a kernel skips the last, partial block of a sum."""
+    is_long = _has_matrix(module) and _by_output(module).shape[1] >= 32
+    if is_long:
+        _by_output(module)[:, -(_by_output(module).shape[1] // 8) :] = 0
+    return is_long
+
+
+def reflected_padding(module):
+    is_padded = isinstance(module, nn.Conv2d) and module.padding != (0, 0)
+    if is_padded:
+        module.padding_mode = "reflect"
+    return is_padded
+
+
+def stale_statistics(module):
+    has_them = isinstance(getattr(module, "running_var", None), torch.Tensor)
+    if has_them:
+        module.running_var.mul_((0.5 * torch.randn_like(module.running_var)).exp())
+    return has_them
+
+
+def shifted_bias(module):
+    """Each channel gets its neighbour's."""
+    has_bias = isinstance(getattr(module, "bias", None), torch.Tensor)
+    if has_bias:
+        module.bias.copy_(module.bias.roll(1))
+    return has_bias
+
+
+def missing_activation(module):
+    if is_activation := "ELU" in type(module).__name__.upper():
+        module.forward = torch.clone
+    return is_activation
+
+
+# The pairing was developed on the first set. The second was written afterwards.
+SETS = [
+    [
+        other_weights,
+        stale_weights,
+        wrong_scale,
+        missing_bias,
+        flipped_kernel,
+        swapped_channels,
+        other_activation,
+    ],
+    [
+        transposed_weights,
+        lost_tail,
+        reflected_padding,
+        stale_statistics,
+        shifted_bias,
+        missing_activation,
+    ],
 ]

@@ -20,6 +20,11 @@ def recorded(model, call):
     return record(Flat(model, Arguments(call)), call)
 
 
+def modules_of(tape):
+    """Those that some output depends on."""
+    return {name for step in tape.steps.values() for name in (step.module, *step.folded)}
+
+
 def rows_of(path, call, tape, eager):
     runner = registered("artifacts")[path.suffix[1:]].load()()
     contents = runner.inspect(Artifact(path))

@@ -4,6 +4,7 @@ const SIDES = [
   { side: "own", heading: "Own error, dB", means: "on PyTorch's inputs to the layer" },
   { side: "total", heading: "Total error, dB", means: "with what the layer inherits" },
 ];
+const LOSSLESS_DB = 100;
 const NODES_NAMED = 6;
 const LAYERS_WITHOUT_FILTER = 12;
 
@@ -31,7 +32,7 @@ function shortNames(layers) {
   return names.map((name) => (name.startsWith(shared) ? name.slice(shared.length) : name));
 }
 
-function layerChart(layers, sides, onpick) {
+function layerChart(layers, sides, onpick, inside) {
   const first = layers.findIndex((layer) => layer.status === "mismatch");
   const labels = shortNames(layers);
   const place = (layer, at) => ({
@@ -42,11 +43,14 @@ function layerChart(layers, sides, onpick) {
       ...sides.map(({ side, ratios }) => `${side}: ${ratiosInWords(layer[side], ratios)}`),
     ].join("\n"),
   });
+  // The float32 layers of a quantised file would squeeze all the others into one line.
+  const shown = (value, field) =>
+    inside && field === "delivered_db" && value > LOSSLESS_DB ? Infinity : value;
   const panel = ({ side, heading, means, ratios }) => ({
     title: `${heading}: ${means}`,
     series: ratios.map(({ name, field }) => ({
       style: name,
-      values: layers.map((layer) => ratio(layer[side][field])),
+      values: layers.map((layer) => shown(ratio(layer[side][field]), field)),
     })),
   });
   const prefix = "first wrong: ";
@@ -212,7 +216,7 @@ function layersPart({ layers, layers_vector: vector, inside }) {
     "section",
     { "aria-label": "By layer" },
     h("h3", {}, "By layer ", quiet(`${counted(layers.length, "layer")}, in the order they run${on}`)),
-    sides.length > 0 && [layerKey(layers, sides), layerChart(layers, sides, fromChart)],
+    sides.length > 0 && [layerKey(layers, sides), layerChart(layers, sides, fromChart, inside)],
     layers.length > LAYERS_WITHOUT_FILTER && filter.controls,
     box,
     detail,

@@ -131,6 +131,9 @@ class _Rewriter:
                     names[key] = self._written(call.args[tensor.externalId], read, node, grid)
                 else:
                     names[key] = self._tell(read, node, grid, self._exposed(graph, tensor, call))
+                if "Conv2d" in kind and any(type_of(graph.tensors[k]) == "qcint8" for k in reads):
+                    told, place = self.told[-1]
+                    self.told[-1] = told._replace(is_by_channel=True), place
 
     def _exposed(self, graph: XnnpackGraph, tensor: Any, call: Any) -> int | None:
         """Make it a further output of the delegate. Return its place among the method's."""

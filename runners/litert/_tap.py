@@ -56,8 +56,13 @@ def _told(model: Any, graph: Any) -> dict[int, InnerTensor]:
         code = model.OperatorCodes(operator.OpcodeIndex())
         kind = _OPERATORS.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "")
         reads = [str(index) for index in _listed(operator.InputsAsNumpy()) if index in found]
+        is_convolution = kind in ("CONV_2D", "DEPTHWISE_CONV_2D")
+        about = graph.Tensors(operator.Inputs(1)).Quantization() if is_convolution else None
+        is_by_channel = bool(about and about.ScaleLength() > 1)
         for index in _listed(operator.OutputsAsNumpy()) if reads else ():
-            found[index] = InnerTensor(str(index), reads, node=f"{place}: {kind}")
+            found[index] = InnerTensor(
+                str(index), reads, None, None, f"{place}: {kind}", is_by_channel
+            )
     return found
 
 

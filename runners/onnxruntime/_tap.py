@@ -105,10 +105,20 @@ def _told(graph: Graph, name: str, array: Any, grids: "_Grids") -> InnerTensor:
     node = graph.producers.get(name)
     # A tensor's shape carries none of its values.
     reads = reads_of(node) if node and node.op_type not in ("Shape", "Size") else []
-    told = InnerTensor(name, reads, node=node.name if node else "")
+    told = InnerTensor(name, reads)
+    if node:
+        told = told._replace(node=node.name, is_by_channel=_is_by_channel(graph, node))
     if array is None:
         return told
     return told._replace(values=from_numpy(array), grid=grids.of(name, array))
+
+
+def _is_by_channel(graph: Graph, node: Any) -> bool:
+    scale = graph.constant(node.input[4]) if node.op_type == "QLinearConv" else None
+    weights = graph.producers.get(node.input[1]) if node.op_type == "Conv" else None
+    if weights and weights.op_type == "DequantizeLinear" and attribute(weights, "axis", 1) == 0:
+        scale = graph.constant(weights.input[1])
+    return scale is not None and scale.size > 1
 
 
 class _Grids:

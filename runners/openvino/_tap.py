@@ -37,17 +37,21 @@ def tap(
     ]
     grids = _grids(quantised)
     told = [
-        (_name(o), _reads(node), node.get_friendly_name()) for node in nodes for o in node.outputs()
+        InnerTensor(
+            _name(output), _reads(node), None, None, node.get_friendly_name(), _is_by_channel(node)
+        )
+        for node in nodes
+        for output in node.outputs()
     ]
     model.add_results([ov.op.Result(output) for output in shown])
     ov.save_model(model, tapped := file.with_name("tapped.xml"), compress_to_fp16=False)
     results = load(tapped)(*inputs)
     values = dict(zip(map(_name, shown), results[count:], strict=True))
-    for name, reads, node in told:
-        value, grid = values.get(name), grids.get(name)
+    for tensor in told:
+        value, grid = values.get(tensor.name), grids.get(tensor.name)
         if value is not None and grid:
             value = value.float() / grid.scale + grid.zero_point
-        keep(InnerTensor(name, reads, value, grid, node))
+        keep(tensor._replace(values=value, grid=grid))
     return results[:count]
 
 
@@ -114,6 +118,19 @@ def _is_fused_onwards(output: Any, varying: set[str]) -> bool:
     )
     is_bias = kind == "Add" and any(_name(operand) not in varying for operand in operands)
     return kind == "FakeQuantize" or (is_product and is_bias)
+
+
+def _is_by_channel(node: Any) -> bool:
+    if node.get_type_name() not in ("Convolution", "GroupConvolution"):
+        return False
+    weights = node.input_value(1).get_node()
+    while weights.get_type_name() in ("Reshape", "Convert"):
+        weights = weights.input_value(0).get_node()
+    if weights.get_type_name() != "Multiply":
+        return False
+    scale = weights.get_input_partial_shape(1)
+    is_whole = scale.is_static and len(scale) == len(weights.get_input_partial_shape(0))
+    return bool(is_whole and scale[0].get_length() > 1)
 
 
 def _readers(output: Any) -> list[Any]:

@@ -97,6 +97,7 @@ def test_a_fault_under_the_noise_fails_a_file_that_meets_its_gate(nets, export, 
     assert found == {"2.down": "its bias is missing"}
 
 
+@pytest.mark.slow
 def test_the_branch_that_an_input_chooses_is_looked_into(nets, export, check):
     class Merged(nn.Module):
         def __init__(self, inner):
@@ -119,6 +120,7 @@ def test_the_branch_that_an_input_chooses_is_looked_into(nets, export, check):
     assert found == {"inner.blocks.1.conv2": "its weights are scaled by 0.8"}
 
 
+@pytest.mark.slow
 def test_an_overflow_of_float16_is_placed(nets, export, check):
     from onnxruntime.transformers.float16 import convert_float_to_float16
 

@@ -26,7 +26,8 @@ class InnerTensor(NamedTuple):
 
     `name` is any text that is unique in the file, and `reads` names the tensors that it was
     computed from. Without `values` it only links those to its own readers. With a `grid`, the
-    values are quantised codes. `node` is the file's name for the operator.
+    values are quantised codes. `node` is the file's name for the operator. It `is_by_channel` if it
+    is a convolution whose quantised weights have a scale for each channel, and so must be nearer.
     """
 
     name: str
@@ -34,6 +35,7 @@ class InnerTensor(NamedTuple):
     values: torch.Tensor | None = None
     grid: Grid | None = None
     node: str = ""
+    is_by_channel: bool = False
 
 
 class Excerpt(NamedTuple):

@@ -16,6 +16,7 @@ from runparity._cases.flatten import FlatVector
 from runparity._engine.analysis import Analysis, Answer, Bench
 from runparity._engine.outcome import Addition, Outcome
 from runparity._inside.costs import measure_costs
+from runparity._inside.examination import withdraw
 from runparity._inside.looking import Look, look_inside, precision_of, replaying, worst_db
 from runparity._workers.attempt import Failure
 from runparity._workers.compiler import Build
@@ -95,8 +96,7 @@ class FileLayers(Analysis):
         wrong = [layer for layer in layers if layer.status == "mismatch"]
         is_spoilt = tapped_db < sample.snr_db - _ALIKE_DB and not self._passes(sample, look)
         for layer in wrong if is_spoilt else ():
-            layer.status, layer.kind, layer.fault = "inconclusive", None, ""
-            layer.message = f"only when it is tapped: {layer.message}"
+            withdraw(layer, f"only when it is tapped: {layer.message}")
         inside = Inside(
             paired=sum(len(row.anchors) for row in look.rows if row.match),
             total=sum(len(row.anchors) for row in look.rows),
@@ -132,7 +132,7 @@ def _notes(sample: _Sample, has_fault: bool) -> Iterator[str]:
 
 def _blamed(whole: VectorResult, layer: Layer) -> VectorResult:
     """The first wrong layer's verdict, in the place of the whole's."""
-    used = layer.allowance_used
+    used, own = layer.allowance_used, layer.own.delivered_db
     return whole.model_copy(
         update={
             "status": "mismatch",
@@ -143,6 +143,7 @@ def _blamed(whole: VectorResult, layer: Layer) -> VectorResult:
             "untested": [],
             "allowance_used": used if used and used < math.inf else None,
             "message": f"layer {layer.name}, on the file's own inputs: {layer.message}",
-            **dict.fromkeys(("worst", "step", "output")),
+            "snr_db": layer.own.runtime_db if own is None else own,
+            **dict.fromkeys(("worst", "step", "output", "max_abs_error", "max_ulps", "elements")),
         }
     )

@@ -3,8 +3,8 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from torch import Tensor
 
@@ -18,6 +18,8 @@ from runparity._inside.tape import MOVING, Step, Tape
 from runparity._judge.accuracy import snr
 
 _NOT_FOUND = "no tensor of the file was found to be its result"
+# Even 8 bits that are put to the best use give less, and float16 gives more.
+_UNQUANTISED_DB = 60
 
 
 @dataclass(eq=False)
@@ -27,8 +29,6 @@ class Row:
     layer: Layer
     steps: Sequence[Step]
     match: Match | None = None
-    # Its inputs that the file has, by step.
-    sources: Mapping[int, Match] = field(default_factory=dict)
     # Makes its stretch again. A row keeps no tensors, or memory would grow with depth.
     stretch: Callable[[], Stretch] | None = None
     # A share of its result's size that lies between its error and that of a correct layer.
@@ -52,16 +52,25 @@ def examine(
     walk, clean = Walk(tape, file, answers, precision), tape.play()
     rows: list[Row] = []
     told: set[Step] = set()
+    # By step, the wrong layers that it depends on.
+    blamed: dict[int, set[Row]] = {}
     for result in walk:
         stretch, found = result.stretch, result.finding
         steps = [step for step in stretch.steps if step not in told and not step.is_exact]
         row = Row(_layer(steps, result), steps)
+        if row.layer.status == "mismatch":
+            # The fault may lie in a step that an earlier layer shares, and had too little of.
+            row.layer = _layer([step for step in stretch.steps if not step.is_exact], result)
         total = next(values[step.index] for step, values in clean if step is stretch.last)
         if found:
             _measure(row, stretch, found, total, precision)
             inner = [*between(found.match.tensor, walk.paired), found.match.tensor]
             row.layer.nodes = list(dict.fromkeys(each.node for each in inner if each.node))
         told.update(steps)
+        upstream = {each for index in stretch.pins for each in blamed[index]}
+        if found and not found.is_amiss and stretch.last.role != "output":
+            _acquit_bypassed(upstream, found.match.tensor)
+        blamed[stretch.last.index] = upstream | ({row} if row.layer.status == "mismatch" else set())
         if row.anchors or _is_notable(row.layer, steps, precision):
             rows.append(row)
     if left := [step for step in tape.steps.values() if step.is_anchor and step not in told]:
@@ -78,18 +87,20 @@ def _layer(steps: Sequence[Step], result: Result | None) -> Layer:
     suspect = found.suspect if found and result and result.is_confirmed else None
     working = [step for step in steps if step.role not in MOVING]
     head = _head(working, suspect.step if suspect else None)
-    is_own_module = head.is_anchor and any(isinstance(a, Tensor) for a in head.arguments)
-    is_plain = is_own_module or head.role in ("norm", "opaque") or head.is_in_leaf
+    is_own_module = head.is_anchor and head.has_weights
+    is_plain = is_own_module or head.role == "norm" or head.is_in_leaf
     layer = Layer(
         name=head.module if head.module and is_plain else f"{head.module} {head.kind}".strip(),
         module=head.module_class,
         ops=list(dict.fromkeys(step.kind for step in working)),
-        modules=list(dict.fromkeys(step.module for step in working)),
+        modules=list(
+            dict.fromkeys(name for step in working for name in (*step.folded, step.module))
+        ),
         status="inconclusive",
         message=_NOT_FOUND,
     )
     if result and found:
-        _rule(layer, found, [step for step in steps if step.is_anchor], result.is_confirmed)
+        _rule(layer, found, steps, result.is_confirmed)
     return layer
 
 
@@ -102,7 +113,7 @@ def _head(steps: Sequence[Step], suspected: Step | None) -> Step:
     return (leading[-1:] or anchors or steps)[0]
 
 
-def _rule(layer: Layer, found: Finding, anchors: Sequence[Step], is_confirmed: bool) -> None:
+def _rule(layer: Layer, found: Finding, steps: Sequence[Step], is_confirmed: bool) -> None:
     layer.allowance_used = found.used
     is_wrong = found.is_amiss and is_confirmed
     if found.excuse and found.is_amiss:
@@ -110,7 +121,9 @@ def _rule(layer: Layer, found: Finding, anchors: Sequence[Step], is_confirmed: b
     elif is_wrong:
         layer.status, layer.kind = "mismatch", "values"
         layer.fault = found.suspect.words if found.suspect else ""
-        layer.message = _fault_in_words(found, anchors)
+        layer.message = _fault_in_words(found, [step for step in steps if step.is_anchor])
+        if folded := [name for step in steps for name in step.folded]:
+            layer.message += f", or else in its constants from {', '.join(dict.fromkeys(folded))}"
     elif found.is_tested and found.used <= 1:
         layer.status, layer.message = "pass", ""
     else:
@@ -119,17 +132,15 @@ def _rule(layer: Layer, found: Finding, anchors: Sequence[Step], is_confirmed: b
 
 def _fault_in_words(found: Finding, anchors: Sequence[Step]) -> str:
     figure = snr([found.expected], [found.actual]) or 0.0
-    size = f"{figure:.1f} dB" + (
-        f", {found.used:.3g} times its allowance" if found.used > 1 else ""
-    )
+    size = f"signal to noise {figure:.0f} dB"
     if found.suspect:
         return f"{found.suspect.words} ({size})"
     heads = [step for step in anchors if step.kind != "batch_norm"]
     if heads[1:]:
         names = ", ".join(dict.fromkeys(step.module for step in heads))
         return f"other values ({size}), in one of the layers that the file fuses: {names}"
-    if any(isinstance(each, Tensor) for step in heads for each in step.arguments):
-        return f"other weights or settings: no bias, scale or activation explains it ({size})"
+    if any(step.has_weights for step in heads):
+        return f"other weights or settings, since no bias, scale or activation explains it ({size})"
     return f"other values ({size})"
 
 
@@ -142,24 +153,30 @@ def _measure(
     row.match, steps, pins = found.match, stretch.steps, stretch.pins
     inputs = {index: value for index, value in stretch.given.items() if index not in pins}
     row.stretch = functools.partial(Stretch.of, steps, pins, inputs)
-    row.sources = {index: pin.match for index, pin in pins.items() if pin.match}
     if found.is_amiss:
         error = distance(found.expected, found.actual)
         honest = error / found.used if found.used > 1 else distance(found.expected, found.repaired)
         row.limit = math.sqrt(error * honest)
 
 
+def _acquit_bypassed(upstream: Iterable[Row], later: FileTensor) -> None:
+    """If the file gets to a later layer without a tensor, that was not the earlier one's result."""
+    for row in upstream:
+        if row.match and not (later is row.match.tensor or later.follows(row.match.tensor)):
+            withdraw(row.layer, _NOT_FOUND)
+
+
+def withdraw(layer: Layer, reason: str) -> None:
+    layer.status, layer.kind, layer.fault, layer.message = "inconclusive", None, "", reason
+
+
 def _is_notable(layer: Layer, steps: Sequence[Step], precision: Precision) -> bool:
-    """Of sums, activations and pools, only those that are wrong or are quantised themselves."""
-    if layer.status == "mismatch":
+    """Of sums, activations and pools, only those that differ or are quantised themselves."""
+    if layer.status == "mismatch" or (layer.allowance_used or 0) > 1:
         return True
     own = layer.own.delivered_db
     is_working = any(step.role not in (*MOVING, "output") for step in steps)
     return is_working and bool(precision.bits) and own is not None and own < _UNQUANTISED_DB
-
-
-# Even 8 bits that are put to the best use give less, and float16 gives more.
-_UNQUANTISED_DB = 60
 
 
 def _apart(row: Row) -> Iterator[Row]:
@@ -194,8 +211,7 @@ def _blame_overflow(
         row.layer.message = f"{row.layer.fault}, in the file's {first.node or first.name}"
         row.layer.nodes, row.layer.allowance_used = [first.node], math.inf
     for layer in (row.layer for row in later):
-        layer.status, layer.kind, layer.fault = "inconclusive", None, ""
-        layer.message = "it comes after NaN or infinity"
+        withdraw(layer, "it comes after NaN or infinity")
 
 
 def _number_twins(rows: Sequence[Row]) -> None:

@@ -59,14 +59,20 @@ def quiet_suspects(stretch: Stretch, actual: Tensor, epsilon: float) -> Iterator
         yield _scaled(stretch, step, actual)
 
 
+def other_activations(stretch: Stretch) -> Iterator[Suspect]:
+    last, before = stretch.last, _before_activation(stretch)
+    if before is None:
+        return
+    for name, function in _ACTIVATIONS.items():
+        answer = stretch.held(last.index, function(before).reshape(last.shape))
+        words = f"it has {name}, which the model does not have here"
+        yield Suspect("its activation is missing" if name == _NONE else words, last, answer)
+
+
 def loud_suspects(stretch: Stretch, actual: Tensor) -> Iterator[Suspect]:
     """Those that can only give a name to an error that is already too large."""
     last, expected = stretch.last, stretch.expected[stretch.last.index]
-    if (before := _before_activation(stretch)) is not None:
-        for name, function in _ACTIVATIONS.items():
-            answer = stretch.held(last.index, function(before).reshape(last.shape))
-            words = f"it has {name}, which the model does not have here"
-            yield Suspect("its activation is missing" if name == _NONE else words, last, answer)
+    yield from other_activations(stretch)
     if last.kind == "add" and len(last.reads) == 2:
         for term in (stretch.expected[index].expand_as(expected) for index in last.reads):
             yield Suspect("one term of its sum is missing", last, stretch.held(last.index, term))
@@ -139,8 +145,11 @@ def _scaled(stretch: Stretch, step: Step, actual: Tensor) -> Suspect:
     # Values that round to zero shrink a result, by about the share of its power that is noise.
     shrinking = (size_of(actual - answer) / max(effect, 1e-30)) ** 2
     is_plain = abs(factor - 1) > _CLIPPED + 2 * shrinking + _STANDARD_ERRORS * error
-    is_weighted = step.is_anchor and any(isinstance(each, Tensor) for each in step.arguments)
-    what = "its weights are" if is_weighted and step.role == "product" else "its result is"
+    # Nothing is left of a result that is smaller than one step of a later quantiser.
+    size = size_of(stretch.expected[step.index])
+    is_plain &= all(held.step.max() < size for i, held in stretch.ranges.items() if i >= step.index)
+    is_weighted = step.role == "product" and step.has_weights
+    what = "its weights are" if is_weighted else "its result is"
     return Suspect(f"{what} scaled by {factor:.4g}", step, answer, is_plain)
 
 

@@ -54,11 +54,14 @@ class FileTensor:
     node: str
     reads: list["FileTensor"]
     ancestors: int
+    is_by_channel: bool = False
     path: Path | None = None
     dtype: torch.dtype = torch.float32
     shape: Sequence[int] = ()
     grid: Grid | None = None
     is_finite: bool = True
+    # The root of its mean square.
+    size: float = 0.0
     readers: list["FileTensor"] = field(default_factory=list)
 
     def follows(self, other: "FileTensor") -> bool:
@@ -104,9 +107,9 @@ class Match(NamedTuple):
         if (held := self.range) is None:
             return distance(own, self.load())
         clipped = held.clipped(own)
-        # Any large values match a tensor that is saturated. Clipping at zero is only a ReLU.
-        is_saturated = size_of((own - clipped) * (clipped != 0)) > _SATURATED * size_of(clipped)
-        return math.inf if is_saturated else distance(clipped, self.load())
+        if _is_saturated(own.flatten(), clipped.flatten()):
+            return math.inf
+        return distance(clipped, self.load())
 
     def _arranged(self, part: Tensor) -> Tensor:
         if part.numel() == 1:
@@ -127,7 +130,7 @@ class FileTensors:
             reads = [named[name] for name in dict.fromkeys(entry["reads"]) if name in named]
             ancestors = functools.reduce(int.__or__, (r.ancestors | 1 << r.place for r in reads), 0)
             tensor = FileTensor(place, entry["name"], entry["node"], reads, ancestors)
-            named[tensor.name] = tensor
+            named[tensor.name], tensor.is_by_channel = tensor, entry["is_by_channel"]
             self.all.append(tensor)
             for read in reads:
                 read.readers.append(tensor)
@@ -138,10 +141,11 @@ class FileTensors:
         """Keep a tensor that is in the model's form already, and is no candidate for a pair."""
         path = self._folder / f"answer-{next(self._answers)}"
         path.write_bytes(raw_bytes(values.float().contiguous()))
-        tensor = FileTensor(len(self.all), "", "", [], 0, path, shape=values.shape)
+        tensor = FileTensor(len(self.all), "", "", [], 0, path=path, shape=values.shape)
         return Match(tensor, Layout((values.numel(),), (0,)), values.shape)
 
     def of_size(self, size: int) -> list[FileTensor]:
+        """Those that may be a counterpart."""
         return self._by_size.get(size, [])
 
     def nearest(self, own: Tensor, among: Iterable[FileTensor]) -> list[tuple[float, Match]]:
@@ -155,12 +159,21 @@ class FileTensors:
         for tensor in among:
             groups[squeezed(tensor.shape)].append(tensor)
         flat = own.reshape(-1).float()
+        size, (lowest, highest) = max(size_of(flat), 1e-30), flat.aminmax()
         for shape, tensors in groups.items():
             theirs, low, high = torch.stack([self._samples[each] for each in tensors]).unbind(1)
             layouts = layouts_of(squeezed(own.shape), shape)
-            ours = flat[torch.stack(list(map(_places, layouts)))][:, None].clamp(low, high)
+            raw = flat[torch.stack(list(map(_places, layouts)))][:, None]
+            ours = raw.clamp(low, high)
             gaps = (ours - theirs).norm(dim=-1) / ours.norm(dim=-1).clamp(min=1e-30)
-            gaps, best = gaps.nan_to_num(math.inf).min(0)
+            # The sample may miss a few huge elements that make up most of the whole. The sizes
+            # of the two wholes show those, unless the file clips them.
+            sizes = torch.tensor([each.size for each in tensors])
+            least = (sizes - size).abs() / size
+            whole = torch.maximum((raw - theirs).square().mean(-1).sqrt() / size, least)
+            gaps = whole.where((low.amax(1) <= lowest) & (high.amin(1) >= highest), gaps)
+            gaps = gaps.nan_to_num(math.inf).masked_fill(_is_saturated(raw, ours), math.inf)
+            gaps, best = gaps.min(0)
             for tensor, gap, at in zip(tensors, gaps.tolist(), best.tolist(), strict=True):
                 yield gap, Match(tensor, layouts[at], own.shape)
 
@@ -172,12 +185,22 @@ class FileTensors:
             tensor.grid = Grid(torch.tensor(scale), torch.tensor(zero_point).float(), *codes)
         values = tensor.load()
         # Minus infinity is a usual mask.
-        tensor.is_finite = bool(values.max() < math.inf)
+        tensor.is_finite, tensor.size = bool(values.max() < math.inf), size_of(values)
         if tensor.is_finite:
             ends = tensor.range[1:] if tensor.range else map(torch.tensor, (-math.inf, math.inf))
             rows = (row.expand_as(values) for row in (values, *ends))
             self._samples[tensor] = torch.stack([r.take(_positions(r.numel())) for r in rows])
-            self._by_size[values.numel()].append(tensor)
+            if not self._is_quantised_copy(tensor):
+                self._by_size[values.numel()].append(tensor)
+
+    def _is_quantised_copy(self, tensor: FileTensor) -> bool:
+        """The float tensor that it was made from is the better counterpart."""
+        floats = [read for read in tensor.reads if read in self._samples and not read.grid]
+        if not (tensor.range and len(floats) == 1 and floats[0].shape == tensor.shape):
+            return False
+        codes, low, high = self._samples[tensor]
+        gaps = (self._samples[floats[0]][0].clamp(low, high) - codes).abs()
+        return bool(gaps.max() <= tensor.range.step.max())
 
 
 def distance(own: Tensor, other: Tensor) -> float:
@@ -212,6 +235,13 @@ def onwards(starts: Iterable[FileTensor]) -> Iterator[FileTensor]:
         readers = itertools.chain.from_iterable(tensor.readers for tensor in level)
         level = [reader for reader in dict.fromkeys(readers) if reader not in seen]
         seen.update(level)
+
+
+def _is_saturated(raw: Tensor, clipped: Tensor) -> Tensor:
+    """By row. Any large values would match such a tensor. Clipping at zero is only a ReLU."""
+    lost: Tensor = ((raw - clipped) * (clipped != 0)).norm(dim=-1)
+    kept: Tensor = clipped.norm(dim=-1)
+    return lost > _SATURATED * kept
 
 
 def _by_distance(pair: tuple[float, Match]) -> tuple[float, int]:

@@ -8,11 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from runparity._inside.faults import Suspect, by_channel, loud_suspects, quiet_suspects
+from runparity._inside.faults import (
+    Suspect,
+    by_channel,
+    loud_suspects,
+    other_activations,
+    quiet_suspects,
+)
 from runparity._inside.file_tensors import (
     FileTensor,
     FileTensors,
     Match,
+    between,
     size_of,
 )
 from runparity._inside.noise import Precision, sampled_error
@@ -30,6 +37,8 @@ _CHANNEL_MARGIN = 6
 _RUNS = 6
 # A suspect explains an error if it leaves less than this share of it, or only noise.
 _LEFT = 0.25
+# One code in 8 bits. A quantised file may approximate an activation by so much.
+_ONE_CODE = 2.0**-7
 _HIDDEN = "the file quantises a value within it that the model does not compute"
 
 
@@ -69,27 +78,29 @@ class Judge:
     def finding(self, bare: Stretch, match: Match) -> Finding:
         ranges, are_all = ranges_within(bare, match, self._file, self._paired)
         stretch = replace(bare, ranges=ranges)
-        vars(stretch)["values"] = bare.values
         actual, expected = match.load(), stretch.expected[stretch.last.index]
         error, size = size_of(actual - expected), size_of(expected)
         if error <= NEGLIGIBLE * size:
             return Finding(match, actual, expected, error / (NEGLIGIBLE * size or 1), error, True)
-        for allowance, by_channels in self._allowances(stretch):
+        for allowance, by_channels in self._allowances(stretch, match):
             worst = (_channel_sizes(stretch, actual - expected) / by_channels).max()
             if (used := max(error / allowance, float(worst))) <= 1:
                 break
         found = Finding(match, actual, expected, used, min(error, allowance), allowance < size)
         found.excuse = _excuse(stretch, match.tensor, self._precision) if are_all else _HIDDEN
-        if used > 1 or self._precision.is_lossy:
+        if used > 1 or (self._precision.is_lossy and found.is_tested):
             found.suspect = _suspect(stretch, found, allowance, self._precision.epsilon)
         return found
 
-    def _allowances(self, stretch: Stretch) -> Iterator[tuple[float, Tensor]]:
+    def _allowances(self, stretch: Stretch, match: Match) -> Iterator[tuple[float, Tensor]]:
         """For the whole and for each channel, after each further run."""
         size = NEGLIGIBLE * size_of(stretch.expected[stretch.last.index]) / _MARGIN + 1e-30
         channels = torch.tensor(0.0)
+        known = sum(t.is_by_channel for t in (*between(match.tensor, self._paired), match.tensor))
+        convolutions = sum(step.kind == "convolution" for step in stretch.anchors)
+        precision = self._precision._replace(is_by_channel=known == convolutions)
         for seed in range(_RUNS):
-            error = sampled_error(stretch, self._precision, seed).nan_to_num(1e15, 1e15, -1e15)
+            error = sampled_error(stretch, precision, seed).nan_to_num(1e15, 1e15, -1e15)
             size = max(size, size_of(error))
             channels = torch.maximum(channels, _channel_sizes(stretch, error))
             yield _MARGIN * size, _CHANNEL_MARGIN * channels.clamp(min=size)
@@ -100,9 +111,14 @@ def _suspect(stretch: Stretch, found: Finding, allowance: float, epsilon: float)
         return size_of((found.actual - suspect.answer).nan_to_num(1e15, 1e15, -1e15))
 
     quiet = sorted(quiet_suspects(stretch, found.actual, epsilon), key=left)
-    if found.used <= 1:
-        return next((suspect for suspect in quiet if suspect.is_plain), None)
     error = size_of(found.actual - found.expected)
+    if found.used <= 1:
+        plain = [suspect for suspect in quiet if suspect.is_plain]
+        # The allowance of a lone activation is mostly doubt about its input, which a fit dispels.
+        if not stretch.anchors and error > _ONE_CODE * size_of(found.expected):
+            others = sorted(other_activations(stretch), key=left)
+            plain += [suspect for suspect in others if left(suspect) < _LEFT * error]
+        return next(iter(plain), None)
     explaining = [
         suspect
         for suspect in itertools.chain(quiet, loud_suspects(stretch, found.actual))
@@ -125,6 +141,8 @@ def _excuse(stretch: Stretch, tensor: FileTensor, precision: Precision) -> str:
         return "it rounds, ranks or compares values, so a near tie may fall either way"
     if precision.is_lossy and any(step.role == "opaque" for step in stretch.steps):
         return "it is not known where the file rounds within such an operator"
+    if precision.is_lossy and (folded := [name for step in stretch.steps for name in step.folded]):
+        return f"it inherits the error of {folded[-1]}, which does not depend on the inputs"
     return ""
 
 

@@ -18,6 +18,8 @@ from runparity._inside.tape import MOVING, Step, run
 _FLOAT32 = torch.finfo(torch.float32).eps
 # The draws are slices of one table, repeated. Its length is prime, so it shares no tensor's period.
 _TABLE = 262_147
+# The highest code of a weight, where quantisers spare a bit for CPUs that would overflow with 8.
+_SEVEN_BITS = 63
 
 
 class Precision(NamedTuple):
@@ -25,6 +27,8 @@ class Precision(NamedTuple):
 
     epsilon: float = _FLOAT32
     bits: int = 0
+    # Whether the convolution in hand is known to have a scale for each channel.
+    is_by_channel: bool = False
 
     @property
     def is_lossy(self) -> bool:
@@ -103,14 +107,15 @@ class _RoughRun:
         if bits < 8:
             # Few give so few bits one scale for a whole tensor, so the first run does not.
             return (largest.max() if self._seed else largest) / max(2 ** (bits - 1) - 1, 1)
+        is_transposed = step.kind == "convolution" and step.arguments[6]
+        if self._precision.is_by_channel and step.kind == "convolution" and not is_transposed:
+            return largest / _SEVEN_BITS
+        # One scale for all, whether or not a batch norm was folded in first.
         factor = folded_factor(self._stretch.steps, step).abs().clamp(min=1e-30)
-        if by_rows and len(factor) == len(largest):
-            factor = factor.view_as(largest)
-            largest = ((largest * factor).max() / factor).clamp(min=largest.max())
-        else:
-            largest = largest.max()
-        # One scale for all, and 7 bits, as quantisers use for CPUs that would overflow with 8.
-        return largest / 63
+        if not by_rows or len(factor) != len(largest):
+            return largest.max() / _SEVEN_BITS
+        factor = factor.view_as(largest)
+        return ((largest * factor).max() / factor).clamp(min=largest.max()) / _SEVEN_BITS
 
     def _on_grid(self, value: Tensor, step: Tensor) -> Tensor:
         # Each draw has a slightly different grid, and so other rounding errors.

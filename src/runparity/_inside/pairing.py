@@ -30,6 +30,8 @@ _LAYOUTS = 4
 _SURE_LAYOUT = 0.3
 # So many of the nearest are judged if none is near. From this distance on, zeros are as near.
 _JUDGED, _UNRELATED = 3, 1.0
+# Misfits are sums of logarithms of distances. Noise moves them by less than this.
+_ALIKE = 0.5
 # If so many searches in a row find nothing, the file has little in common with the model.
 _PATIENCE = 24
 
@@ -80,7 +82,9 @@ class Walk:
         if output := self._scene.outputs.get(cut.index):
             return Result(stretch, self._judge.finding(stretch, output), is_confirmed=True)
         if not is_comparable(own):
-            return None
+            # Zeros match nothing by value, but the file may go on with something else.
+            ahead = None if own.any() else Lookahead(self._scene, cut, own)
+            return self._search(stretch, ahead, [], has_rival=False) if ahead else None
         near = file.nearest(own, file.of_size(own.numel()))
         if near and near[0][0] <= NEGLIGIBLE and near[0][1].range is None:
             return self._pin(stretch, self._judge.finding(stretch, near[0][1]))
@@ -94,8 +98,6 @@ class Walk:
         found, is_accepted = self._innocent(stretch, ahead, near)
         if found and is_accepted:
             return self._pin(stretch, found)
-        if not self._searches_left or ahead.is_settled():
-            return None
         return self._search(stretch, ahead, near, has_rival=found is not None)
 
     def _innocent(
@@ -120,13 +122,17 @@ class Walk:
         self, stretch: Stretch, ahead: Lookahead, near: Near, *, has_rival: bool
     ) -> Result | None:
         """For a counterpart with other values than the model's."""
+        if not self._searches_left or ahead.is_settled():
+            return None
         candidates = [match for gap, match in near if gap < _SURE_LAYOUT]
         for tensor in (*(match.tensor for _, match in near), *self._next_in_file(stretch)):
             candidates += self._matches(stretch.last, tensor)
         if not candidates:
             return None
         self._searches_left -= 1
-        match = min(dict.fromkeys(candidates), key=ahead.misfit)
+        misfits = {match: ahead.misfit(match) for match in dict.fromkeys(candidates)}
+        # A norm's input and its result fit alike. The nearer in value or in the file comes first.
+        match = next(m for m, misfit in misfits.items() if misfit <= min(misfits.values()) + _ALIKE)
         votes = list(ahead.votes(match.tensor, match.load()))
         if not (votes and all(votes)):
             return None

@@ -1,5 +1,6 @@
 """Where a file quantises values on its way through one stretch."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,10 +17,7 @@ from runparity._inside.file_tensors import (
     size_of,
 )
 from runparity._inside.stretch import Stretch
-from runparity._inside.tape import MOVING
-
-# Between a product and its result: the way back to floats, the bias, and a reshape on either side.
-_MOST_BETWEEN = 4
+from runparity._inside.tape import run
 
 
 def ranges_within(
@@ -28,26 +26,28 @@ def ranges_within(
     """By step, and whether every quantised tensor on the way was placed."""
     ranges = {stretch.last.index: held} if (held := match.range) else {}
     inner = [] if match.tensor in paired else between(match.tensor, paired)
-    strays = []
+    are_all = True
     for tensor in filter(_is_requantised, inner):
-        found = min(_places_of(stretch, tensor, file), key=lambda place: place[:2], default=None)
-        if found:
+        places = [*_places_of(stretch, tensor, file)] or [*_places_before(stretch, tensor, match)]
+        if found := min(places, key=lambda place: place[:2], default=None):
             ranges[found[1]] = _within(found[2], ranges.get(found[1]))
-        else:
-            strays.append(tensor)
-    # A wrong product matches no value, but nothing else can lie between its input and its bias.
-    working = [step for step in stretch.steps if step.role not in MOVING]
-    if [step.role for step in working] == ["product", "shift"] and len(strays) == 1:
-        stray, product = strays[0], working[0]
-        is_next = len(between(match.tensor, {**paired, stray: None})) <= _MOST_BETWEEN
-        if (
-            is_next
-            and stray.range
-            and stray.range.step.numel() == 1
-            and product.index not in ranges
-        ):
-            return {**ranges, product.index: stray.range}, True
-    return ranges, not strays
+        are_all &= bool(found)
+    return ranges, are_all
+
+
+def _places_before(
+    stretch: Stretch, tensor: FileTensor, result: Match
+) -> Iterator[tuple[float, int, Range]]:
+    """A wrong product matches no value, but the steps after it lead from it to the result."""
+    for step in stretch.steps[:-1]:
+        is_alike = step.shape == result.shape and math.prod(tensor.shape) == step.shape.numel()
+        if is_alike and step.role in ("product", "factor", "shift"):
+            match = result._replace(tensor=tensor)
+            later = [each for each in stretch.steps if each.index > step.index]
+            values = run(later, {**stretch.values, step.index: match.load()})
+            gap = result.distance_from(values[stretch.last.index])
+            if gap < SAME_VALUE and (held := match.range):
+                yield gap, step.index, held
 
 
 def _places_of(
@@ -56,7 +56,7 @@ def _places_of(
     """The values that the tensor may be. Only one that follows a product may be far from it."""
     first_anchor = min((step.index for step in stretch.anchors), default=stretch.last.index + 1)
     for index, value in stretch.values.items():
-        if value.is_floating_point() and tensor in file.of_size(value.numel()):
+        if value.is_floating_point() and value.numel() == math.prod(tensor.shape):
             _, match = file.nearest(value, [tensor])[0]
             held, theirs = match.range, match.load()
             assert held is not None
@@ -68,13 +68,13 @@ def _places_of(
 
 def _is_requantised(tensor: FileTensor) -> bool:
     """Not if it only moves the codes of the tensor before it."""
-    if tensor.range is None:
+    if tensor.range is None or not tensor.is_finite:
         return False
     reads: Sequence[FileTensor] = tensor.reads
     while len(reads) == 1 and reads[0].path is None:
         reads = reads[0].reads
-    before = (read.range for read in reads if read.range)
-    return not any(all(map(torch.equal, tensor.range, each)) for each in before)
+    before = [read.range for read in reads if read.range]
+    return not (before and all(all(map(torch.equal, tensor.range, each)) for each in before))
 
 
 def _within(one: Range, other: Range | None) -> Range:

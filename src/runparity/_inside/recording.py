@@ -35,9 +35,9 @@ def record(flat: nn.Module, call: Sequence[Tensor]) -> tuple[Tape, list[Tensor]]
     inputs = [tensor.clone() for tensor in call]
     given = {recorder.take(tensor): value for tensor, value in zip(inputs, call, strict=True)}
     # Files spell attention out, and so does this kernel.
-    with inference(), sdpa_kernel(SDPBackend.MATH), recorder.watching_modules():
-        with _Recurrences(recorder), recorder:
-            outputs = list(flat(*inputs))
+    attention = sdpa_kernel(SDPBackend.MATH)
+    with inference(), attention, recorder.watching_modules(), _Recurrences(recorder), recorder:
+        outputs = list(flat(*inputs))
     return recorder.finish(given, outputs), outputs
 
 
@@ -65,6 +65,7 @@ class _Recorder(TorchDispatchMode):
         self._made: Any = WeakIdKeyDictionary()
         # By storage, the steps that wrote to it in place.
         self._writes: Any = WeakIdKeyDictionary()
+        self._folded: Any = WeakIdKeyDictionary()
         # By their memory, the steps that read constants.
         self._readers: dict[int | None, list[Step]] = defaultdict(list)
         # The results of steps that choose by rounded values.
@@ -123,7 +124,7 @@ class _Recorder(TorchDispatchMode):
         for target in pytree.tree_leaves([given[place] for place in written]):
             self._preserve(target)
         if not any(isinstance(leaf, Ref) for leaf in pytree.tree_leaves(arguments)):
-            return func(*args, **keywords)
+            return self._constant(func, given, func(*args, **keywords))
         for place in written:
             arguments[place] = pytree.tree_map_only(Tensor, torch.clone, arguments[place])
         kind = kind_of(func)
@@ -139,6 +140,20 @@ class _Recorder(TorchDispatchMode):
                 )
                 self._note(step, tensor, may_jump=may_jump, is_write=bool(written))
         return result
+
+    def _constant(self, func: Any, operands: Sequence[Any], result: Any) -> Any:
+        """Note which layers have had a part in it."""
+        folded = self._folded_in(operands)
+        if role_of(func, ()) in ("product", "norm") and kind_of(func) != "embedding":
+            folded = [*folded, self._stack[-1][0]]
+        for tensor in pytree.tree_leaves(result) if folded else ():
+            if isinstance(tensor, Tensor):
+                self._folded[tensor] = folded
+        return result
+
+    def _folded_in(self, operands: Sequence[Any]) -> list[str]:
+        tensors = (leaf for leaf in pytree.tree_leaves(list(operands)) if isinstance(leaf, Tensor))
+        return list(dict.fromkeys(name for each in tensors for name in self._folded.get(each, ())))
 
     def _preserve(self, target: Any) -> None:
         """Earlier steps that read it as a constant keep the values that it has now."""
@@ -180,6 +195,7 @@ class _Recorder(TorchDispatchMode):
         owner = next((self._owners[each] for each in weights if each in self._owners), None)
         if owner and owner[0].startswith(step.module):
             step.module, step.module_class, step.is_in_leaf = owner
+        step.folded = self._folded_in(constants)
         for constant in constants:
             self._readers[_memory(constant)].append(step)
         self._steps.append(step)

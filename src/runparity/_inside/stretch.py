@@ -36,6 +36,8 @@ class Stretch:
     steps: Sequence[Step]
     given: Mapping[int, Tensor]
     pins: Mapping[int, Pin]
+    # The given ones, and those of the steps as float PyTorch computes them.
+    values: Mapping[int, Tensor]
     # Where the file quantises on the way, by step.
     ranges: Mapping[int, Range] = field(default_factory=dict)
 
@@ -43,16 +45,12 @@ class Stretch:
     def of(
         cls, steps: Sequence[Step], pins: Mapping[int, Pin], inputs: Mapping[int, Tensor]
     ) -> "Stretch":
-        return cls(steps, {**inputs, **{index: pin.load() for index, pin in pins.items()}}, pins)
+        given = {**inputs, **{index: pin.load() for index, pin in pins.items()}}
+        return cls(steps, given, pins, run(steps, given))
 
     @property
     def last(self) -> Step:
         return self.steps[-1]
-
-    @functools.cached_property
-    def values(self) -> dict[int, Tensor]:
-        """As float PyTorch computes them."""
-        return run(self.steps, self.given)
 
     @property
     def own(self) -> Tensor:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from runparity._base.torch_internals import pytree
+
 # A shift adds a constant tensor, and a factor multiplies by one. A view keeps the order of the
 # elements, and a move only picks or reorders them. An opaque step has weights and is no
 # known product, such as an LSTM. An output hands a value to the caller.
@@ -58,11 +60,17 @@ class Step:
     is_open: bool = False
     # Whether it follows from integer inputs alone, as a mask does.
     is_exact: bool = False
+    # The layers that computed its constants from weights alone. A file may have folded them.
+    folded: Sequence[str] = ()
     reads: list[int] = field(default_factory=list)
     readers: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.reads = list(dict.fromkeys(ref.index for ref in _refs(self.arguments)))
+
+    @property
+    def has_weights(self) -> bool:
+        return any(isinstance(leaf, Tensor) for leaf in pytree.tree_leaves(list(self.arguments)))
 
     @property
     def channel_axis(self) -> int:

@@ -25,7 +25,7 @@ from runparity._inside.judging import NEGLIGIBLE
 from runparity._inside.stretch import Pin
 from runparity._inside.tape import ELEMENTWISE, MOVING, Step, Tape, run
 
-# A moved scale or bias is back in its place within two products, as in attention.
+# A moved scale or bias is back in its place within two products that have weights.
 _DEPTH = 2
 _MOST_WITNESSES = 10
 # A witness that also needs more products than this, from other branches, costs too much.
@@ -35,7 +35,7 @@ _VANISHED = 1e-3
 
 
 class Witness(NamedTuple):
-    """A later cut. `depth` counts the products on the way to it.
+    """A later cut. `depth` counts the products with weights on the way to it.
 
     It `is_telling` if weights or other values enter on the way: any tensor explains its own ReLU.
     """
@@ -99,7 +99,7 @@ class Lookahead:
         for witness in self.witnesses:
             if witness.is_elementwise and witness.step.role != "output":
                 later, _ = self._scene.file.nearest(self.own.at(witness), [match.tensor])[0]
-                if later <= gap:
+                if later <= min(gap, SAME_VALUE):
                     return True
         return False
 
@@ -110,11 +110,11 @@ class Lookahead:
         return any(gap <= NEGLIGIBLE for gap in gaps)
 
     def misfit(self, match: Match) -> float:
-        """Low if the file's next tensors follow from this one, up to the next product."""
+        """Low if the file's next tensors follow from this one, up to the next weights."""
         sequel, total = Sequel(self, match.load()), 0.0
         for witness in self.witnesses:
             total += math.log(min(max(self._gap(sequel, witness, match.tensor), 1e-7), 1))
-            if witness.depth and witness.is_telling:
+            if witness.depth:
                 break
         return total
 
@@ -178,12 +178,13 @@ class Lookahead:
         is_joined = len(before) < len(step.reads) and not all(
             self._scene.tape.steps[index].is_exact or index in self._after for index in step.reads
         )
-        is_telling = is_joined or step.role in ("product", "opaque", "factor", "shift", "output")
+        is_weighted = step.role in ("product", "opaque") and step.has_weights
+        is_telling = is_joined or is_weighted or step.role in ("factor", "shift", "output")
         keeps_size = step.shape.numel() == self.cut.shape.numel()
         is_elementwise = step.role in (*ELEMENTWISE, *MOVING) and keeps_size
         return Witness(
             step,
-            max(each.depth for each in before) + (step.role == "product"),
+            max(each.depth for each in before) + is_weighted,
             is_telling or any(each.is_telling for each in before),
             is_elementwise and all(each.is_elementwise for each in before),
         )

@@ -26,6 +26,7 @@ class TensorWriter:
 
     def __call__(self, tensor: InnerTensor) -> None:
         entry: dict[str, Any] = {"name": tensor.name, "reads": [*tensor.reads], "node": tensor.node}
+        entry["is_by_channel"] = tensor.is_by_channel
         values, grid = tensor.values, tensor.grid
         if values is not None and values.numel() and (grid or values.is_floating_point()):
             values = values.contiguous()
