@@ -48,6 +48,7 @@ def read(artifact: Artifact) -> tuple[Contents, str | None]:
         next(iter(weights), None),
         more_weights=weights[1:],
         bits=min((bits for node in nodes for bits in _bits(node, stored)), default=0),
+        block=_block(nodes),
         quantises_activations=any(map(_rounds_activations, nodes)),
         optimisations=[OPTIMISATIONS],
         notes=[_DROPOUT] if any(_drops_out(node, stored, nodes) for node in nodes) else [],
@@ -102,6 +103,14 @@ def _bits(node: Any, stored: dict[str, Any]) -> Iterator[int]:
         types = (stored[name].data_type for name in node.input if name in stored)
         found = (_NARROW.fullmatch(TensorProto.DataType.Name(kind)) for kind in types)
         yield from (_attribute(node, "bits") or int(match[1]) for match in found if match)
+
+
+def _block(nodes: list[Any]) -> int:
+    """Only MatMulNBits is sure to have its blocks along the axis that is summed."""
+    quantised = [node for node in nodes if _HOLDS_WEIGHTS.fullmatch(node.op_type)]
+    if any(node.op_type != "MatMulNBits" for node in quantised):
+        return 0
+    return max((_attribute(node, "block_size") for node in quantised), default=0)
 
 
 def _drops_out(node: Any, stored: dict[str, Any], nodes: list[Any]) -> bool:

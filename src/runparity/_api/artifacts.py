@@ -84,7 +84,8 @@ class Contents(NamedTuple):
     `cpu_features` are those that its machine code needs, as /proc/cpuinfo names them.
     `more_weights` are further files that it reads, and `methods` all that it has. If it is
     quantised, `bits` is the width of its narrowest weights, and `quantises_activations` says
-    whether it rounds more than those. It `is_stateful` if a call depends on the calls before.
+    whether it rounds more than those. If every quantised matrix has a scale for each so many
+    weights, that is its `block`. It `is_stateful` if a call depends on the calls before.
     `optimisations` are those of the runtime, which `adopt` leaves out when `without` names them.
     `notes` tell its owner what to bear in mind, and stand beside the verdict.
     """
@@ -98,6 +99,7 @@ class Contents(NamedTuple):
     more_weights: Sequence[Path] = ()
     methods: Sequence[str] = ()
     bits: int = 0
+    block: int = 0
     quantises_activations: bool = False
     is_stateful: bool = False
     optimisations: Sequence[str] = ()

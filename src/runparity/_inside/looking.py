@@ -87,7 +87,7 @@ def precision_of(bench: Bench, tape: Tape) -> Precision:
     found, declared = bench.column.description.artifact, bench.declared.compute_dtype
     narrowed = [getattr(torch, declared)] if declared in HALVES else []
     bits = (found.bits or 8) if found and found.quantised else 0
-    return Precision(_epsilon(tape, narrowed), bits)
+    return Precision(_epsilon(tape, narrowed), bits, block=found.block if found else 0)
 
 
 def worst_db(eager: Sequence[Tensor], outputs: Sequence[Tensor]) -> float:

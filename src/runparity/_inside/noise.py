@@ -29,6 +29,8 @@ class Precision(NamedTuple):
     bits: int = 0
     # Whether the convolution in hand is known to have a scale for each channel.
     is_by_channel: bool = False
+    # How many weights of a matrix share a scale, if the file says so.
+    block: int = 0
 
     @property
     def is_lossy(self) -> bool:
@@ -104,6 +106,10 @@ class _RoughRun:
         by_rows = step.kind in ("convolution", "embedding")
         axes = list(range(1, weight.dim())) if by_rows else [max(weight.dim() - 2, 0)]
         largest = weight.abs().amax(axes, keepdim=True)
+        if self._precision.block and not by_rows and weight.dim() > 1:
+            blocks = weight.abs().split(self._precision.block, axes[0])
+            largest = torch.cat([b.amax(axes, keepdim=True).expand_as(b) for b in blocks], axes[0])
+            return largest / min(max(2 ** (bits - 1) - 1, 1), _SEVEN_BITS)
         if bits < 8:
             # Few give so few bits one scale for a whole tensor, so the first run does not.
             return (largest.max() if self._seed else largest) / max(2 ** (bits - 1) - 1, 1)

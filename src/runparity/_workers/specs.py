@@ -34,6 +34,7 @@ class Found(BaseModel):
     cpu_features: list[str] | None = None
     methods: list[str] = []
     bits: int = 0
+    block: int = 0
     quantises_activations: bool = False
     is_stateful: bool = False
     optimisations: list[str] = []
