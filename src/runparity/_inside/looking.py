@@ -58,7 +58,7 @@ def look_inside(bench: Bench, vector: FlatVector) -> Iterator[Look]:
         told, outputs = column.executor.inside("tap", build, inputs, attempt, into=spare)
         outputs = bench.wiring.outputs_of(call, outputs)
         with subject.blaming("reference", "PyTorch cannot record the model"):
-            tape, eager = record(subject.make_module(), call)
+            tape, eager = record(subject.make_module(), call, subject.case.provenance.wraps)
         with replaying(bench):
             _check_replay(tape, eager)
             file = FileTensors(Path(spare), told["entries"])

@@ -29,9 +29,9 @@ _RECURRENT = torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu
 _SIZED_BY_VALUES = ("nonzero", "masked_select", "unique", "unique2", "nms", "repeat_interleave")
 
 
-def record(flat: nn.Module, call: Sequence[Tensor]) -> tuple[Tape, list[Tensor]]:
-    """With the outputs. `flat` holds the user's model as `model`."""
-    recorder = _Recorder(flat.model)
+def record(flat: nn.Module, call: Sequence[Tensor], wraps: str = "") -> tuple[Tape, list[Tensor]]:
+    """With the outputs. `flat` holds the user's model as `model`, at the path `wraps` in that."""
+    recorder = _Recorder(flat.model, wraps)
     inputs = [tensor.clone() for tensor in call]
     given = {recorder.take(tensor): value for tensor, value in zip(inputs, call, strict=True)}
     # Files spell attention out, and so does this kernel.
@@ -59,7 +59,7 @@ class _Recurrences(TorchFunctionMode):
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, wraps: str) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._steps: list[Step] = []
         self._made: Any = WeakIdKeyDictionary()
@@ -73,7 +73,11 @@ class _Recorder(TorchDispatchMode):
         self._has_sizes_by_values = False
         modules = list(model.named_modules()) if isinstance(model, nn.Module) else []
         self._names = {
-            id(module): (path, type(module).__name__, not any(module.children()))
+            id(module): (
+                f"{path}.".removeprefix(f"{wraps}.")[:-1],
+                type(module).__name__,
+                not any(module.children()),
+            )
             for path, module in modules
         }
         self._owners = {
