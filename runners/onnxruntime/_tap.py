@@ -60,8 +60,11 @@ def graph_for(file: Path, inputs: Sequence[torch.Tensor]) -> tuple[Graph, dict[s
     """With its inputs by name. A merged decoder is one If, on an input, around two whole models."""
     graph = Graph(file)
     known = dict(zip(graph.inputs, map(to_numpy, inputs), strict=True))
-    for node in [node for node in graph.nodes if node.op_type == "If" and node.input[0] in known]:
-        graph.take_branch(node, bool(known[node.input[0]].item()))
+    for node in [node for node in graph.nodes if node.op_type == "If"]:
+        cast = graph.producers.get(node.input[0])
+        condition = cast.input[0] if cast and cast.op_type == "Cast" else node.input[0]
+        if condition in known:
+            graph.take_branch(node, bool(known[condition].item()))
     return graph, known
 
 

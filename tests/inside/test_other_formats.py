@@ -63,8 +63,8 @@ def test_a_tflite_file(nets, check, make_engine, shared_pool, tmp_path):
 def test_a_module_without_traces_names_the_flag(nets, check, tmp_path):
     from runparity.runners.iree import IreeCpu
 
-    model, inputs = nets.vision()
-    IreeCpu().compile(torch.export.export(model, inputs).run_decompositions({}), tmp_path)
+    model, inputs = nets.misfused()
+    IreeCpu().compile(torch.export.export(model, inputs), tmp_path)
     cell = check(model, inputs, next(tmp_path.glob("*.vmfb")), "iree-cpu", layers=True)
     assert (cell.status, cell.layers) == ("pass", [])
     assert any("--iree-flow-trace-dispatch-tensors" in note for note in cell.notes)

@@ -117,9 +117,9 @@ def _biases(stretch: Stretch) -> Iterator[list[Step]]:
 def _may_round_away(stretch: Stretch, shift: Step, epsilon: float) -> bool:
     """A small bias is lost if it is added to a value that is rounded before and after."""
     before = stretch.expected[shift.reads[0]]
-    gap = epsilon * size_of(before)
-    if held := stretch.ranges.get(shift.reads[0]):
-        gap = max(gap, float(held.step.max()))
+    # Such a sum has the codes of the value before it, so either may have been taken for the result.
+    ranges = filter(None, map(stretch.ranges.get, (shift.reads[0], shift.index)))
+    gap = max([epsilon * size_of(before), *(float(held.step.max()) for held in ranges)])
     return size_of(stretch.expected[shift.index] - before) < gap
 
 
