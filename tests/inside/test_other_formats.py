@@ -48,14 +48,14 @@ def test_a_tflite_file(nets, check, make_engine, shared_pool, tmp_path):
 
     model, inputs = nets.vision()
     faulty, engine = copy.deepcopy(model), make_engine()
-    faulty.blocks[1].bn1.weight.mul_(torch.linspace(0.9, 1.1, 16))
+    faulty.blocks[1].conv1.weight.mul_(1.1)
     column = engine.column(resolve_runner("litert-cpu", load_config(None), shared_pool))
     program = engine.subject(job_of(lambda: (faulty, inputs))).compile_input
     with column.compiled(program, engine.new_attempt()) as build:
         (path := tmp_path / "net.tflite").write_bytes((build.folder / "model.tflite").read_bytes())
     cell = check(model, inputs, path, "litert-cpu")
     wrong = {layer.name: layer.fault for layer in cell.layers if layer.status == "mismatch"}
-    assert wrong == {"blocks.1.conv1": "some of its channels have another scale"}, cell.notes
+    assert wrong == {"blocks.1.conv1": "its weights are scaled by 1.1"}, cell.notes
 
 
 @slow
