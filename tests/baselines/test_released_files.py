@@ -19,7 +19,7 @@ def test_a_run_keeps_every_field():
     assert gated.pop("gates") == [g for each in gated["agreement"] for g in each["requirements"]]
     for environment in stored["environments"].values():
         del environment["options"]
-    assert opened == stored
+    assert opened == {**stored, "format": 3}
 
 
 def test_a_killed_run_keeps_its_finished_cells():

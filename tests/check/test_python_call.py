@@ -83,7 +83,7 @@ def test_the_error_stands_alone(runners):
     assert said.startswith("right matches PyTorch on all 12 samples. large is wrong on 2 of 12")
     assert "sample 'sample_3'" in said
     assert "(error " in said
-    assert "runparity explain" not in said
+    assert "--case" not in said
 
 
 def test_a_crash_on_either_side_spares_the_caller_and_the_next_call(runners):

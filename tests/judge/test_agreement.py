@@ -11,7 +11,7 @@ from runparity._judge.agreement import Meter
 
 
 def measured(pairs, task="any", counted=None):
-    meter = Meter(task, list(FIGURES), "reference")
+    meter = Meter(task, [Requirement(name, ">=", 0) for name in FIGURES], "reference")
     for number, (own, other) in enumerate(pairs):
         meter.add(f"s{number}", [[own]], [[other]], counted)
     return {figure.name: figure for figure in meter.figures()}
@@ -61,7 +61,7 @@ def test_either_of_two_equal_scores_is_the_first_choice():
 
 def test_a_figure_short_of_perfect_is_not_rounded_up_to_it():
     own = torch.tensor([[1.0, 0.0]])
-    assert str(measured([(own, own + torch.tensor([0, 1e-4]))])["cosine"]) == "1 - 5e-09"
+    assert str(measured([(own, own + torch.tensor([0, 1e-4]))])["cosine"]) == ">0.999999"
 
 
 @pytest.mark.parametrize("written", ["top1>=0.99", " Top-1 >= 99% ", "top_token≥.99"])
@@ -69,6 +69,13 @@ def test_a_requirement_as_people_type_it(written):
     requirement = Requirement.parse(written)
     assert str(requirement) == "top1>=0.99"
     assert [requirement.holds(value) for value in (0.98, 0.99, math.nan)] == [False, True, False]
+
+
+def test_a_requirement_may_name_the_worst_sample_an_output_and_its_classes():
+    requirement = Requirement.parse("MIN( top1 [Masks:1] ) >= 99%")
+    assert str(requirement) == "min(top1[Masks:1])>=0.99"
+    with pytest.raises(UsageError, match=r"max\(kl\)"):
+        Requirement.parse("min(kl)<=0.1")
 
 
 @pytest.mark.parametrize(
@@ -81,6 +88,6 @@ def test_a_requirement_that_cannot_be_meant(written, words):
 
 
 def test_one_number_has_no_cosine():
-    meter = Meter("any", ["cosine"], "reference")
+    meter = Meter("any", [Requirement.parse("cosine>0")], "reference")
     meter.add("sample", [[torch.ones(4, 1)]], [[torch.full((4, 1), 9.0)]], None)
     assert [figure.name for figure in meter.figures()] == ["snr"]

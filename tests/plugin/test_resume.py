@@ -84,7 +84,7 @@ def test_a_journal_of_format_1_resumes(tmp_path):
     arguments = ["run", "--resume", "--out", "killed", "--baseline", "baseline.toml"]
     status, output = runparity(*arguments, cwd=tmp_path)
     assert (status, "6 cells: 3 passed, 3 failed as known" in output) == (0, True), output
-    assert load_run(tmp_path / "killed").format == 2
+    assert load_run(tmp_path / "killed").format == 3
 
 
 def test_a_narrower_resume_leaves_the_rest_incomplete(finished, tmp_path):

@@ -9,7 +9,7 @@ ARTIFACT = {"artifact": [{"path": "a.pte", "sha256": "0", "size": 1}]}
 NO_RELEASES = {"version": "", "versions": {}}
 OFFERS = [
     ({"status": "mismatch"}, {}, ["explain", "bisect"]),
-    ({"status": "mismatch"}, ARTIFACT, []),
+    ({"status": "mismatch"}, ARTIFACT, ["bisect"]),
     ({"status": "mismatch"}, NO_RELEASES, ["explain"]),
     ({"status": "mismatch", "kind": "requirement"}, {}, ["bisect"]),
     ({"status": "invalid"}, {}, []),

@@ -81,7 +81,7 @@ def test_a_gate_that_was_not_measured_is_never_met(page, show):
     made = run(own(gates=["snr>=20"], agreement=[few], quantised="8-bit weights"), environment=FILE)
     show(made)
     expect(page.get_by_label("Agreement with PyTorch")).to_contain_text("snr>=20 not measured")
-    expect(page.locator("header .doubt")).to_contain_text("only 3 of 32 samples")
+    expect(page.locator("header .doubt").first).to_contain_text("only 3 of 32 samples")
     for text in (page.locator("header, main").all_inner_texts(), [markdown.render(made)]):
         assert not {"met", "meets", "matches"} & set(" ".join(text).split())
 

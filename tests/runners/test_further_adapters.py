@@ -117,7 +117,7 @@ def test_an_onnx_file_needs_its_separate_weights(build):
     model = onnx.load(built.folder / "model.onnx")
     onnx.save(model, file, save_as_external_data=True, location="w.bin")
     contents = built.runner.inspect(Artifact(file))
-    assert (contents.weights.name, contents.inputs[0][1:]) == ("w.bin", ("float32", [2, 64]))
+    assert (contents.weights.name, contents.inputs[0][1:3]) == ("w.bin", ("float32", [2, 64]))
     contents.weights.unlink()
     with pytest.raises(Misfit, match=r"w\.bin, which is missing"):
         built.runner.inspect(Artifact(file))

@@ -132,19 +132,19 @@ def cause_of(run: Run, cell: Cell) -> tuple[str, str]:
         verb = "may be" if defect.is_guess or cell.id in defect.guessed else "is"
         said.append(f"This {verb} a known defect: {defect.title} ({defect.id}).")
         said += [f"Release {defect.fixed_in} fixes it."] if defect.fixed_in else []
-    # A missed gate, a refusal and a wrong shape say their own cause, as does a layer of a file.
-    is_placed = cell.fit and any(layer.status == "mismatch" for layer in cell.layers)
-    if (
-        said
-        or is_placed
-        or cell.kind in ("requirement", "structure")
-        or cell.status == "unsupported"
-    ):
+    # A missed gate, a refusal and a wrong shape say their own cause.
+    if said or cell.kind in ("requirement", "structure") or cell.status == "unsupported":
         return " ".join(said), ""
     unknown = "The cause is not known yet."
-    if cell.fit:
+    if not run.can_triage(cell, "explain"):
         cure = "check the model on this runtime without the file. If that passes, suspect the file"
         return f"{unknown} To narrow it down, {cure}.", ""
+    if cell.inside and any(layer.status == "mismatch" for layer in cell.layers):
+        return (
+            ("To see the file's own nodes:", run.command(cell, "explain"))
+            if cell.source
+            else ("", "")
+        )
     if not cell.source:
         return f"{unknown} To find it, check FILE.py:function, and run runparity explain.", ""
     return f"{unknown} To find it:", run.command(cell, "explain")
