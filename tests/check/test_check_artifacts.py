@@ -73,7 +73,9 @@ def test_pte_files():
     assert (
         "products, convolutions and norms were paired" in cli("explain", "out", "-k", "old").output
     )
-    assert "the file   float32[3, 40], int64[3]" in refusal("--artifact=wide.pte")
+    np.savez("two.npz", *shipped.inputs())
+    refused = refusal("--artifact=wide.pte", "--inputs=two.npz")
+    assert "the file   float32[3, 40], int64[3]" in refused
     Path("cut.pte").write_bytes(data[:-100])
     assert "cut short" in refusal("--artifact=cut.pte")
 

@@ -51,7 +51,7 @@ def test_padding_counts_in_no_figure():
     counted = torch.tensor([[True, True, False], [False] * 3])
     other = torch.where(counted[..., None], own, math.nan)
     found = measured([(own, other)], "embedding", counted)
-    assert [found[name].value for name in FIGURES] == [1, 1, 1, 0, math.inf]
+    assert [found[name].value for name in FIGURES if name != "boxes"] == [1, 1, 1, 0, math.inf]
     assert (found["top1"].predictions, found["cosine"].predictions) == (2, 1)
 
 

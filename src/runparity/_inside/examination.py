@@ -137,10 +137,10 @@ def _fault_in_words(found: Finding, anchors: Sequence[Step]) -> str:
         return f"{found.suspect.words} ({size})"
     heads = [step for step in anchors if step.kind != "batch_norm"]
     if heads[1:]:
-        names = ", ".join(dict.fromkeys(step.module for step in heads))
+        names = ", ".join(dict.fromkeys(step.module or step.kind for step in heads))
         return f"other values ({size}), in one of the layers that the file fuses: {names}"
     if any(step.has_weights for step in heads):
-        return f"other weights or settings, since no bias, scale or activation explains it ({size})"
+        return f"other weights or settings, or a step before it that the model lacks ({size})"
     return f"other values ({size})"
 
 
