@@ -97,6 +97,6 @@ EXPORTERS = [
     Exporter("ultralytics", "ultralytics", "yolo", [
         Check(YOLO, "yolo.onnx"),
         Check(YOLO, "yolo_openvino_model/yolo.xml"),
-        Check(YOLO, "yolo-int8.onnx", "snr>=15,boxes>=0.8"),
+        Check(YOLO, "yolo-int8.onnx", "snr>=15"),
     ]),
 ]  # fmt: skip

@@ -212,6 +212,9 @@ def _doubts(cell: Cell, environment: Environment) -> Iterator[str]:
     yield from cell.doubts
     if cell.quantised and not (cell.inside and cell.inside.paired * 2 >= cell.inside.total):
         yield "most of its layers were not judged, so a fault may hide in the noise of quantising"
+    unjudged = (layer for layer in cell.layers if layer.status == "inconclusive")
+    if odd := [layer.name for layer in unjudged if (layer.allowance_used or 0) > 1]:
+        yield f"it may be wrong in {_listed(odd)}, which differs but could not be judged"
     if cell.execution != "native":
         yield f"it was {cell.execution}, and not run on the real target"
     if cell.fallback:
