@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 
-from runparity._api.artifacts import Misfit
 from runparity._api.cases import Vector
 from runparity._base.dtypes import spell_dtype
 from runparity._base.errors import UsageError, unknown
@@ -23,7 +22,7 @@ from runparity._check.source import Source
 from runparity._engine.job import Job
 from runparity._engine.oracle import Outputs
 from runparity._engine.subject import Subject
-from runparity._files.connection import wiring_for
+from runparity._files.connection import refusing, wiring_for
 from runparity._judge.agreement import Meter
 from runparity._judge.boxes import boxes_in
 from runparity._workers.attempt import Failure
@@ -78,10 +77,8 @@ def try_model(
 def _require_fit(request: Request, files: list[Found], subject: Subject) -> None:
     titles = set()
     for found in files:
-        try:
+        with refusing(found):
             wiring = wiring_for(found, subject)
-        except Misfit as misfit:
-            raise UsageError(f"{found.name}: {misfit}") from None
         sides = wiring.inputs, wiring.outputs
         titles |= {side.title(place) for side in sides for place in range(len(side.ports))}
     for name in request.mapping.keys() - titles if len(files) == len(request.files) else ():

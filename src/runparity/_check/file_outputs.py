@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 
-from runparity._api.artifacts import Misfit
 from runparity._api.cases import Case
 from runparity._base.errors import UsageError
 from runparity._cases.export import inference
 from runparity._cases.flatten import Arguments, Flat, named_tensors
 from runparity._cases.instances import fresh_copy
-from runparity._files.connection import paired_outputs
+from runparity._files.connection import paired_outputs, refusing
 from runparity._files.links import port_of
 from runparity._workers.specs import Found
 
@@ -39,10 +38,8 @@ def with_outputs_of(files: Sequence[Found], case: Case) -> Case:
     own = [port_of(name, t.dtype, t.shape) for name, t in zip(names, outputs, strict=True)]
     lacking: set[int] = set()
     for found in told:
-        try:
+        with refusing(found):
             lacking |= {*paired_outputs(found, own, case.provenance, any_size=True).unused}
-        except Misfit as misfit:
-            raise UsageError(f"{found.name}: {misfit}") from None
     if not lacking:
         return case
     titles = [name or f"output{index}" for index, name in enumerate(names)]

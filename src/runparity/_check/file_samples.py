@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from runparity._api.artifacts import Misfit
 from runparity._api.cases import Provenance, Vector
 from runparity._base.errors import UsageError
 from runparity._cases.export import inference
 from runparity._cases.flatten import Arguments, Flat
 from runparity._cases.instances import fresh_copy
 from runparity._check.model import Model
-from runparity._files.connection import paired_inputs
+from runparity._files.connection import paired_inputs, refusing
 from runparity._files.links import Link, port_of
 from runparity._files.sizes import Shapes, fixed_shapes, further_shapes, resized
 from runparity._workers.specs import Found
@@ -60,10 +59,8 @@ class FileSamples:
         names = self._provenance.inputs or self._arguments.names(self._model.module)
         given = zip(names, self._tensors(vector), strict=True)
         own = [port_of(name, tensor.dtype, tensor.shape) for name, tensor in given]
-        try:
+        with refusing(found):
             pairing = paired_inputs(found, own, self._provenance, any_size=True)
-        except Misfit as misfit:
-            raise UsageError(f"{found.name}: {misfit}") from None
         return list(pairing.links.values())
 
     def _fitted(self, vector: Vector) -> Iterator[Vector]:

@@ -1,9 +1,11 @@
 """Wires a file to a subject, or says why it is not for that model."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from runparity._api.artifacts import Misfit, Port
 from runparity._api.cases import Provenance
+from runparity._base.errors import UsageError
 from runparity._cases.flatten import FlatVector
 from runparity._engine.subject import Subject
 from runparity._files import names
@@ -12,6 +14,15 @@ from runparity._files.pairing import Pairing, pair
 from runparity._files.tokens import TokenWiring, of_any_length, token_place
 from runparity._files.wiring import FileWiring
 from runparity._workers.specs import Found
+
+
+@contextlib.contextmanager
+def refusing(found: Found) -> Iterator[None]:
+    """Before a run, a file that does not fit is a wrong call."""
+    try:
+        yield
+    except Misfit as misfit:
+        raise UsageError(f"{found.name}: {misfit}") from None
 
 
 def wiring_for(found: Found, subject: Subject) -> FileWiring:
