@@ -119,7 +119,31 @@ def missing_activation(module):
     return is_activation
 
 
-# The pairing was developed on the first set. The second was written afterwards.
+def _after(module, change):
+    if _weight(module) is not None:
+        module.register_forward_hook(lambda _, __, result: change(result))
+    return _weight(module) is not None
+
+
+def clamped_result(module):
+    return _after(module, lambda result: result.clamp(-0.8, 0.8))
+
+
+def shifted_result(module):
+    return _after(module, lambda result: result + 0.4)
+
+
+def scaled_result(module):
+    return _after(module, lambda result: result * 0.7)
+
+
+def rolled_input(module):
+    if _has_matrix(module):
+        module.register_forward_pre_hook(lambda _, given: given[0].roll(1, -1))
+    return _has_matrix(module)
+
+
+# The pairing was developed on the first set. The third has steps that only the file takes.
 SETS = [
     [
         other_weights,
@@ -138,4 +162,5 @@ SETS = [
         shifted_bias,
         missing_activation,
     ],
+    [clamped_result, shifted_result, scaled_result, rolled_input],
 ]

@@ -18,6 +18,8 @@ Load = Callable[[Path], Callable[..., Sequence[torch.Tensor]]]
 # The results of one piece should take about so much memory, however deep the model is.
 _PIECE_BYTES = 2**27
 _FEWEST_RESULTS, _MOST_RESULTS = 16, 400
+# A range that follows its input cuts nothing off. A code this far out stands for that.
+_UNBOUNDED = 4096
 # Where an operator that gives codes takes their scale. Its zero point comes next.
 _SCALE_AT = {
     "QuantizeLinear": 1,
@@ -143,7 +145,8 @@ class _Grids:
         if node is None:
             return None
         if node.op_type == "DynamicQuantizeLinear":
-            return self._read(node, node.output[1:], codes) if name == node.output[0] else None
+            grid = self._read(node, node.output[1:], codes) if name == node.output[0] else None
+            return grid and grid._replace(lowest=-_UNBOUNDED, highest=_UNBOUNDED)
         if node.op_type in _SCALE_AT:
             return self._read(node, node.input[_SCALE_AT[node.op_type] :][:2], codes)
         moved = self._found.get(node.input[0]) if node.input else None

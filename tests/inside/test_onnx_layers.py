@@ -68,6 +68,57 @@ def test_a_scale_or_bias_that_was_only_moved_is_no_fault(nets, export, check):
     assert (cell.status, faults(cell)) == ("pass", {})
 
 
+@pytest.mark.parametrize("is_quantised", [False, True])
+def test_a_step_that_only_the_file_has_is_placed(nets, export, quantise, check, is_quantised):
+    def change(model):
+        model[1].norm.register_forward_hook(lambda _, __, y: y.clamp(-0.5, 0.5))
+        model[2].key.register_forward_pre_hook(lambda _, x: x[0].roll(1, -1))
+        model[3].register_forward_hook(lambda _, __, y: y + 2)
+
+    model, inputs = nets.text()
+    path = export(model, inputs, change)
+    cell = check(model, inputs, quantise(path) if is_quantised else path)
+    lacked = "a step that the model lacks"
+    assert faults(cell) == {
+        "1.norm": f"{lacked} clamps its result between -0.5 and 0.5, before 1.query gets it",
+        "2.key": f"{lacked} reorders its input",
+        "3": f"{lacked} adds 2 to its result",
+    }
+
+
+@pytest.mark.parametrize("noise", [0, 0.25])
+def test_a_product_is_judged_through_a_norm_that_was_folded_into_it(export, quantise, check, noise):
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm, self.up, self.down = nn.LayerNorm(32), nn.Linear(32, 64), nn.Linear(64, 32)
+            self.is_folded = False
+
+        def forward(self, x):
+            bare = nn.functional.layer_norm(x, [32]) if self.is_folded else None
+            y = bare * self.norm.weight + self.norm.bias if self.is_folded else self.norm(x)
+            return y + self.down(self.up(bare if self.is_folded else y).relu())
+
+    def fold(model):
+        model.up.weight.add_(noise * torch.randn(64, 32) * model.up.weight.std())
+        model.up.bias.add_(model.up.weight @ model.norm.bias)
+        model.up.weight.mul_(model.norm.weight)
+        model.is_folded = True
+
+    torch.manual_seed(0)
+    model, inputs = Block().eval().requires_grad_(False), (torch.randn(1, 24, 32),)
+    model.norm.weight.uniform_(0.5, 1.5), model.norm.bias.normal_(std=0.3)
+    cell = check(model, inputs, quantise(export(model, inputs, fold)), require=["snr>=10"])
+    assert (cell.status, list(faults(cell))) == (("mismatch", ["up"]) if noise else ("pass", []))
+
+
+def test_a_range_that_cuts_values_off_is_named_as_the_loss(nets, export, quantise, check):
+    model, (x,) = nets.vision()
+    cell = check(model, (x,), quantise(export(model, (x,)), [x.clamp(-4, 4) * 0.4, x * 0.1]))
+    assert faults(cell) == {}
+    assert any(line.endswith("its range cuts values off") for line in inside_lines(cell))
+
+
 @pytest.mark.parametrize("net", ["vision", "text"])
 def test_quantising_is_no_fault_and_no_pass(nets, export, quantise, check, net):
     model, inputs = getattr(nets, net)()
@@ -168,4 +219,23 @@ def test_the_advice_meets_the_gate_when_the_quantiser_follows_it(
     assert advice.is_confirmed
     assert len(advice.layers) <= 2
     mended = quantise(plain, calibration, "mended.onnx", nodes_to_exclude=advice.nodes)
+    assert check(model, inputs, mended, require=[gate]).status == "pass"
+
+
+def test_the_advice_for_four_bits_meets_the_gate(nets, export, check):
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    def packed(name, **options):
+        quantiser = MatMulNBitsQuantizer(onnx.load(plain), block_size=32, **options)
+        quantiser.process()
+        onnx.save(quantiser.model.model, plain.with_name(name))
+        return plain.with_name(name)
+
+    model, inputs = nets.text()
+    model[1].up.weight[0], model[1].up.bias[0], model[1].down.weight[:, 0] = 0, 0, 4
+    plain, gate = export(model, inputs), "snr>=19"
+    cell = check(model, inputs, packed("int4.onnx"), require=[gate], advises=True)
+    assert (cell.kind, faults(cell)) == ("requirement", {})
+    assert (cell.unquantising.layers, cell.unquantising.is_confirmed) == (["1.down"], True)
+    mended = packed("mended.onnx", nodes_to_exclude=cell.unquantising.nodes)
     assert check(model, inputs, mended, require=[gate]).status == "pass"

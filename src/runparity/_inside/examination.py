@@ -9,7 +9,14 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from runparity._api.parts import Accuracy, Layer
-from runparity._inside.file_tensors import FileTensor, FileTensors, Match, between, distance
+from runparity._inside.file_tensors import (
+    FileTensor,
+    FileTensors,
+    Match,
+    between,
+    distance,
+    size_of,
+)
 from runparity._inside.judging import Finding
 from runparity._inside.noise import Precision
 from runparity._inside.pairing import Result, Walk
@@ -20,6 +27,8 @@ from runparity._judge.accuracy import snr
 _NOT_FOUND = "no tensor of the file was found to be its result"
 # Even 8 bits that are put to the best use give less, and float16 gives more.
 _UNQUANTISED_DB = 60
+# Of two parts of an error, one that is so many times the other has 80% of its power.
+_MOSTLY = 2
 
 
 @dataclass(eq=False)
@@ -50,18 +59,20 @@ def examine(
     finite = {place: output for place, output in outputs.items() if output.isfinite().all()}
     answers = {tape.outputs[place].index: file.answer(output) for place, output in finite.items()}
     walk, clean = Walk(tape, file, answers, precision), tape.play()
-    rows: list[Row] = []
+    by_cut: dict[Step, Row] = {}
     told: set[Step] = set()
     # By step, the wrong layers that it depends on.
     blamed: dict[int, set[Row]] = {}
     for result in walk:
-        stretch, found = result.stretch, result.finding
+        stretch, found, earlier = result.stretch, result.finding, by_cut.get(result.stretch.last)
         steps = [step for step in stretch.steps if step not in told and not step.is_exact]
-        row = Row(_layer(steps, result), steps)
+        steps = list(earlier.steps) if earlier else steps
+        row = by_cut[stretch.last] = Row(_layer(steps, result), steps)
         if row.layer.status == "mismatch":
             # The fault may lie in a step that an earlier layer shares, and had too little of.
             row.layer = _layer([step for step in stretch.steps if not step.is_exact], result)
-        total = next(values[step.index] for step, values in clean if step is stretch.last)
+        played = tape.play() if earlier else clean
+        total = next(values[step.index] for step, values in played if step is stretch.last)
         if found:
             _measure(row, stretch, found, total, precision)
             inner = [*between(found.match.tensor, walk.paired), found.match.tensor]
@@ -71,14 +82,13 @@ def examine(
         if found and not found.is_amiss and stretch.last.role != "output":
             _acquit_bypassed(upstream, found.match.tensor)
         blamed[stretch.last.index] = upstream | ({row} if row.layer.status == "mismatch" else set())
-        if row.anchors or _is_notable(row.layer, steps, precision):
-            rows.append(row)
+    rows = [r for r in by_cut.values() if r.anchors or _is_notable(r.layer, r.steps, precision)]
     if left := [step for step in tape.steps.values() if step.is_anchor and step not in told]:
         rows.append(Row(_layer(left, None), left))
     rows = [each for row in rows for each in _apart(row)]
     if len(finite) < len(outputs):
         _blame_overflow(rows, file, walk.paired)
-    _number_twins(rows)
+    _tell_apart(rows, tape)
     return rows, sorted(walk.paired, key=lambda tensor: tensor.place)
 
 
@@ -87,10 +97,8 @@ def _layer(steps: Sequence[Step], result: Result | None) -> Layer:
     suspect = found.suspect if found and result and result.is_confirmed else None
     working = [step for step in steps if step.role not in MOVING]
     head = _head(working, suspect.step if suspect else None)
-    is_own_module = head.is_anchor and head.has_weights
-    is_plain = is_own_module or head.role == "norm" or head.is_in_leaf
     layer = Layer(
-        name=head.module if head.module and is_plain else f"{head.module} {head.kind}".strip(),
+        name=head.title,
         module=head.module_class,
         ops=list(dict.fromkeys(step.kind for step in working)),
         modules=list(
@@ -140,7 +148,7 @@ def _fault_in_words(found: Finding, anchors: Sequence[Step]) -> str:
         names = ", ".join(dict.fromkeys(step.module or step.kind for step in heads))
         return f"other values ({size}), in one of the layers that the file fuses: {names}"
     if any(step.has_weights for step in heads):
-        return f"other weights or settings, or a step before it that the model lacks ({size})"
+        return f"other weights or settings ({size})"
     return f"other values ({size})"
 
 
@@ -153,6 +161,10 @@ def _measure(
     row.match, steps, pins = found.match, stretch.steps, stretch.pins
     inputs = {index: value for index, value in stretch.given.items() if index not in pins}
     row.stretch = functools.partial(Stretch.of, steps, pins, inputs)
+    held = found.match.range
+    cut_off = size_of(stretch.own - held.clipped(stretch.own)) if held else 0
+    if row.layer.status == "pass" and cut_off > _MOSTLY * size_of(found.actual - found.expected):
+        row.layer.message = "its range cuts values off"
     if found.is_amiss:
         error = distance(found.expected, found.actual)
         honest = error / found.used if found.used > 1 else distance(found.expected, found.repaired)
@@ -214,8 +226,15 @@ def _blame_overflow(
         withdraw(layer, "it comes after NaN or infinity")
 
 
-def _number_twins(rows: Sequence[Row]) -> None:
+def _tell_apart(rows: Sequence[Row], tape: Tape) -> None:
+    """A bare operator, or a module that is called often, is named after the layer before it."""
+    calls = Counter(step.title for step in tape.steps.values())
     seen: Counter[str] = Counter()
-    for layer in (row.layer for row in rows):
+    for row in rows:
+        layer, before = row.layer, row.steps[0]
+        while not before.is_anchor and before.reads:
+            before = tape.steps[max(before.reads)]
+        if not row.anchors and before.is_anchor and (calls[layer.name] > 1 or not layer.module):
+            layer.name += f" after {before.title}"
         seen[layer.name] += 1
         layer.name += f" #{seen[layer.name]}" if seen[layer.name] > 1 else ""

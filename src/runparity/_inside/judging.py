@@ -1,9 +1,9 @@
 """The verdict on one stretch: PyTorch on the file's own inputs, against the file's result."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,7 +24,8 @@ from runparity._inside.file_tensors import (
 )
 from runparity._inside.noise import Precision, sampled_error
 from runparity._inside.quantisers import ranges_within
-from runparity._inside.stretch import Stretch
+from runparity._inside.stretch import Pin, Stretch
+from runparity._inside.tape import Step
 
 # An error below this share of a result always passes. It is 32 epsilons of float32, which covers
 # the polynomials that kernels use for exp, erf and tanh.
@@ -36,7 +37,7 @@ _CHANNEL_MARGIN = 6
 # The rough runs before a layer is called wrong. A correct one nearly always passes on the first.
 _RUNS = 6
 # A suspect explains an error if it leaves less than this share of it, or only noise.
-_LEFT = 0.25
+LEFT = 0.25
 # One code in 8 bits. A quantised file may approximate an activation by so much.
 _ONE_CODE = 2.0**-7
 _HIDDEN = "the file quantises a value within it that the model does not compute"
@@ -71,13 +72,15 @@ class Judge:
     """`paired` grows, and holds the file's tensors that have a counterpart."""
 
     def __init__(
-        self, file: FileTensors, precision: Precision, paired: Mapping[FileTensor, Any]
+        self, file: FileTensors, precision: Precision, paired: Mapping[FileTensor, Step]
     ) -> None:
         self._file, self._precision, self._paired = file, precision, paired
 
     def finding(self, bare: Stretch, match: Match) -> Finding:
-        ranges, are_all = ranges_within(bare, match, self._file, self._paired)
-        stretch = replace(bare, ranges=ranges)
+        pins = {i: self._as_read(pin, match.tensor) for i, pin in bare.pins.items()}
+        known = {**self._paired, **{each: None for pin in pins.values() for each in pin.forks}}
+        ranges, are_all = ranges_within(bare, match, self._file, known)
+        stretch = replace(bare, pins=pins, ranges=ranges)
         actual, expected = match.load(), stretch.expected[stretch.last.index]
         error, size = size_of(actual - expected), size_of(expected)
         if error <= NEGLIGIBLE * size:
@@ -91,6 +94,31 @@ class Judge:
         if used > 1 or (self._precision.is_lossy and found.is_tested):
             found.suspect = _suspect(stretch, found, allowance, self._precision.epsilon)
         return found
+
+    def _as_read(self, pin: Pin, reader: FileTensor) -> Pin:
+        """A converter may fold a norm's scale and bias into the products that follow it.
+
+        Those then read the tensor before the two, and quantise that one.
+        """
+        source = pin.tensor
+        if source is None or reader is source or reader.follows(source):
+            return pin
+        earlier = [
+            each
+            for each in between(source, self._paired)
+            if reader.follows(each) and each.path and each.shape == source.shape
+        ]
+        if not earlier or self._paired[source].role not in ("shift", "factor"):
+            return pin
+        fork = earlier[-1]
+        codes = [each for each in fork.readers if each.grid and each.shape == fork.shape]
+        before, noise = fork.load(), 0.0
+        if self._precision.bits:
+            errors = (size_of(each.load() - before) for each in codes)
+            noise = max([float(before.abs().max()) * _ONE_CODE / math.sqrt(12), *errors])
+        # The scale damps the few huge values, so the usual one tells what it does to noise.
+        scale = float(source.load().abs().median() / before.abs().median().clamp(min=1e-30))
+        return replace(pin, forks=[fork, *codes], doubt=max(pin.doubt, noise * scale))
 
     def _allowances(self, stretch: Stretch, match: Match) -> Iterator[tuple[float, Tensor]]:
         """For the whole and for each channel, after each further run."""
@@ -117,12 +145,12 @@ def _suspect(stretch: Stretch, found: Finding, allowance: float, epsilon: float)
         # The allowance of a lone activation is mostly doubt about its input, which a fit dispels.
         if not stretch.anchors and error > _ONE_CODE * size_of(found.expected):
             others = sorted(other_activations(stretch), key=left)
-            plain += [suspect for suspect in others if left(suspect) < _LEFT * error]
+            plain += [suspect for suspect in others if left(suspect) < LEFT * error]
         return next(iter(plain), None)
     explaining = [
         suspect
         for suspect in itertools.chain(quiet, loud_suspects(stretch, found.actual))
-        if left(suspect) <= allowance and (suspect.is_plain or left(suspect) < _LEFT * error)
+        if left(suspect) <= allowance and (suspect.is_plain or left(suspect) < LEFT * error)
     ]
     # The simpler ones come first, and one with more freedom must do clearly better.
     best = min(map(left, explaining), default=0.0)
@@ -133,7 +161,7 @@ def _suspect(stretch: Stretch, found: Finding, allowance: float, epsilon: float)
 def _excuse(stretch: Stretch, tensor: FileTensor, precision: Precision) -> str:
     if not all(pin.is_sure for pin in stretch.pins.values()):
         return "it is not sure what the file gives it as its input"
-    sources = [pin.tensor for pin in stretch.pins.values() if pin.tensor]
+    sources = [each for pin in stretch.pins.values() for each in (pin.tensor, *pin.forks) if each]
     is_fed = any(tensor is source or tensor.follows(source) for source in sources)
     if sources and not is_fed and stretch.last.role != "output":
         return "the file does not compute this tensor from its inputs"

@@ -2,9 +2,12 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from runparity._inside.cuts import cuts_of
+from runparity._inside.detours import Detour, detour_in
+from runparity._inside.faults import Suspect
 from runparity._inside.file_tensors import (
     SAME_VALUE,
     FileTensor,
@@ -47,7 +50,10 @@ class Result(NamedTuple):
 
 
 class Walk:
-    """`outputs` are the file's, by the index of the model's output step."""
+    """`outputs` are the file's, by the index of the model's output step.
+
+    A cut comes a second time if a later one shows that the file goes on to change its result.
+    """
 
     def __init__(
         self, tape: Tape, file: FileTensors, outputs: Mapping[int, Match], precision: Precision
@@ -56,8 +62,10 @@ class Walk:
         self.paired: dict[FileTensor, Step] = {}
         cuts = {s.index: s for s in cuts_of(tape) if s.role != "output" or s.index in outputs}
         self._scene = Scene(tape, cuts, file, outputs, self._pins)
-        self._judge = Judge(file, precision, self.paired)
+        self._precision, self._judge = precision, Judge(file, precision, self.paired)
         self._searches_left = _PATIENCE
+        # The cuts that were judged, and found to be right.
+        self._sound: set[int] = set()
         # The order of the axes in the latest sound pair, by its rank, and by its operator or none.
         self._habits: dict[tuple[str, int], tuple[int, ...]] = {}
 
@@ -66,7 +74,7 @@ class Walk:
             stretch = self._stretch(cut)
             is_long = len(stretch.anchors) > _MOST_ANCHORS
             if result := self._pair(stretch):
-                yield Result(stretch) if is_long else result
+                yield from [Result(stretch)] if is_long else self._with_detour(result)
             elif is_long:
                 self._pins[cut.index] = Pin(self._scene.file.answer(stretch.own).load)
                 yield Result(stretch)
@@ -99,6 +107,56 @@ class Walk:
         if found and is_accepted:
             return self._pin(stretch, found)
         return self._search(stretch, ahead, near, has_rival=found is not None)
+
+    def _with_detour(self, result: Result) -> Iterator[Result]:
+        """A layer is not at fault if it is right on what a step before it has made of its input."""
+        stretch, found = result.stretch, result.finding
+        assert found is not None
+        is_wrong = found.is_amiss and result.is_confirmed
+        if is_wrong and (detour := detour_in(stretch, found, self._scene.file, self.paired)):
+            self._unpair(stretch.last)
+            after = self._judged_after(detour, stretch, found.match)
+            if after and detour.is_result and detour.source in self._sound:
+                yield self._paired_again(detour)
+                stretch, found = self._stretch(stretch.last), after
+            elif after:
+                words = f"a step that the model lacks {detour.words.format('its input')}"
+                found = self._judge.finding(stretch, after.match)
+                found.suspect = Suspect(words, detour.reader, after.expected)
+                found.excuse = after.excuse
+            if stretch.last.role != "output":
+                self._pin(stretch, found)
+        yield Result(stretch, found, result.is_confirmed)
+
+    def _judged_after(self, detour: Detour, stretch: Stretch, match: Match) -> Finding | None:
+        """None if it is still amiss. Its result may now prove to be a later tensor than `match`."""
+        source, changed, file = (
+            self._scene.tape.steps[detour.source],
+            detour.match,
+            self._scene.file,
+        )
+        pin = self._pins.get(source.index, Pin(changed.load, is_sure=True))
+        pins = {**stretch.pins, source.index: replace(pin, load=changed.load, match=changed)}
+        again = Stretch.of(stretch.steps, pins, stretch.given)
+        if stretch.last.role != "output":
+            later = (t for t in file.of_size(again.own.numel()) if t.follows(match.tensor))
+            _, match = file.nearest(again.own, [match.tensor, *later])[0]
+        paired = {**self.paired, changed.tensor: source}
+        found = Judge(file, self._precision, paired).finding(again, match)
+        return found if found.is_tested and not found.is_amiss else None
+
+    def _paired_again(self, detour: Detour) -> Result:
+        """The changed value is the earlier cut's result."""
+        cut, reader = self._scene.cuts[detour.source], detour.reader
+        self._unpair(cut)
+        stretch = self._stretch(cut)
+        found = self._judge.finding(stretch, detour.match)
+        if found.is_amiss:
+            words = detour.words.format("its result")
+            where = "" if reader.role == "output" else f", before {reader.title} gets it"
+            words = f"a step that the model lacks {words}{where}"
+            found.suspect = Suspect(words, cut, found.actual)
+        return self._pin(stretch, found, is_confirmed=True)
 
     def _innocent(
         self, stretch: Stretch, ahead: Lookahead, near: Near
@@ -166,6 +224,10 @@ class Walk:
         chosen = next(filter(None, usual), layouts)
         return [Match(tensor, layout, cut.shape) for layout in chosen[:_LAYOUTS]]
 
+    def _unpair(self, cut: Step) -> None:
+        if (pin := self._pins.get(cut.index)) and pin.tensor:
+            self.paired.pop(pin.tensor)
+
     def _is_free(self, tensor: FileTensor) -> bool:
         return tensor not in self.paired
 
@@ -174,6 +236,10 @@ class Walk:
         self._searches_left, is_sure = _PATIENCE, not (found.is_amiss and found.excuse)
         self._pins[cut.index] = Pin(match.load, match, found.noise, is_sure)
         self.paired[match.tensor] = cut
+        if found.is_amiss or len(stretch.anchors) > _MOST_ANCHORS:
+            self._sound.discard(cut.index)
+        else:
+            self._sound.add(cut.index)
         for kind in (cut.kind, "") if found.used <= 1 else ():
             self._habits[kind, len(squeezed(cut.shape))] = match.layout.order
         return Result(stretch, found, is_confirmed)

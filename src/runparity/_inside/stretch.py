@@ -23,6 +23,8 @@ class Pin:
     doubt: float = 0.0
     # Not if the file's tensor differs from the model's, and nothing says why.
     is_sure: bool = False
+    # An earlier form of the value that the file reads in its place, and that form's codes.
+    forks: Sequence[FileTensor] = ()
 
     @property
     def tensor(self) -> FileTensor | None:

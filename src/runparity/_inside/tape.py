@@ -73,6 +73,12 @@ class Step:
         return any(isinstance(leaf, Tensor) for leaf in pytree.tree_leaves(list(self.arguments)))
 
     @property
+    def title(self) -> str:
+        """Its module's name, and its operator's too if the module has others."""
+        is_alone = self.is_in_leaf or self.role == "norm" or (self.is_anchor and self.has_weights)
+        return self.module if self.module and is_alone else f"{self.module} {self.kind}".strip()
+
+    @property
     def channel_axis(self) -> int:
         return 1 if self.kind in ("convolution", "batch_norm", "group_norm") else -1
 

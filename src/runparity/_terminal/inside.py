@@ -47,8 +47,9 @@ def _costliest(layers: list[Layer]) -> Iterator[str]:
     if not costs:
         return
     yield "layers that cost most, as signal to noise in dB:"
-    rows = [["", "own", "so far", "output, if it alone erred"]]
+    rows = [["", "own", "so far", "output, if it alone erred", ""]]
     for layer in (layers[n] for n in sorted(costs, key=costs.__getitem__)[:_MOST_COSTLY]):
         figures = layer.own.delivered_db, layer.total.delivered_db, layer.cost_db
-        rows.append([layer.name, *map(decibels, figures)])
-    yield from (f"  {line.plain}" for line in columns(rows))
+        note = layer.message if layer.status == "pass" else ""
+        rows.append([layer.name, *map(decibels, figures), note])
+    yield from (f"  {line.plain}".rstrip() for line in columns(rows))
