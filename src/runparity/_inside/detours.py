@@ -57,7 +57,7 @@ def detour_in(
     start = stretch.pins[source].tensor if source in stretch.pins else None
     way = [start, *between(match.tensor, paired)] if start else []
     readers = {reader for tensor in way for reader in tensor.readers}
-    words = _words(stretch.given[source], match.load())
+    words = _words(stretch.given[source], match)
     is_result = bool(way) and readers <= {*way, match.tensor} and words != _REORDERS
     return Detour(source, match, _reader(stretch, source), is_result, words)
 
@@ -105,15 +105,20 @@ def _is_changed(before: Tensor, match: Match) -> bool:
     return distance(before, match.load()) > NEGLIGIBLE
 
 
-def _words(before: Tensor, after: Tensor) -> str:
+def _words(before: Tensor, match: Match) -> str:
+    after, held = match.load(), match.range
+    ordered = (each.flatten().sort().values for each in (before, after))
+    # Any change to a few elements leaves most of the sorted ones near, so this must be exact.
+    exact = float(held.step.max()) if held else NEGLIGIBLE * size_of(before)
     (low, high), shift = map(float, after.aminmax()), float((after - before).mean())
     factor = float((before * after).sum() / before.square().sum().clamp(min=1e-30))
-    ordered = (each.flatten().sort().values for each in (before, after))
-    errors = {
-        f"clamps {{}} between {low:.3g} and {high:.3g}": before.clamp(low, high) - after,
-        f"adds {shift:.3g} to {{}}": before + shift - after,
-        f"scales {{}} by {factor:.4g}": before * factor - after,
-        _REORDERS: next(ordered) - next(ordered),
+    answers = {
+        f"clamps {{}} between {low:.3g} and {high:.3g}": before.clamp(low, high),
+        f"adds {shift:.3g} to {{}}": before + shift,
+        f"scales {{}} by {factor:.4g}": before * factor,
+        "sets part of {} to zero": before * (after != 0),
     }
     enough = LEFT * size_of(before - after)
-    return next((words for words, error in errors.items() if size_of(error) < enough), "changes {}")
+    fitting = (words for words, answer in answers.items() if size_of(answer - after) < enough)
+    is_reordered = size_of(next(ordered) - next(ordered)) <= exact
+    return next(fitting, _REORDERS if is_reordered else "changes {}")

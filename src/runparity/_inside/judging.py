@@ -169,7 +169,9 @@ def _excuse(stretch: Stretch, tensor: FileTensor, precision: Precision) -> str:
         return "it rounds, ranks or compares values, so a near tie may fall either way"
     if precision.is_lossy and any(step.role == "opaque" for step in stretch.steps):
         return "it is not known where the file rounds within such an operator"
-    if precision.is_lossy and (folded := [name for step in stretch.steps for name in step.folded]):
+    # A table's rows are only looked up, and get no more error than any other constant.
+    folded = [n for step in stretch.steps for n, kind in step.folded.items() if kind != "embedding"]
+    if precision.is_lossy and folded:
         return f"it inherits the error of {folded[-1]}, which does not depend on the inputs"
     return ""
 

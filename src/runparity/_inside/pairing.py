@@ -64,8 +64,8 @@ class Walk:
         self._scene = Scene(tape, cuts, file, outputs, self._pins)
         self._precision, self._judge = precision, Judge(file, precision, self.paired)
         self._searches_left = _PATIENCE
-        # The cuts that were judged, and found to be right.
-        self._sound: set[int] = set()
+        # By the cuts that were judged: whether each is right.
+        self._is_sound: dict[int, bool] = {}
         # The order of the axes in the latest sound pair, by its rank, and by its operator or none.
         self._habits: dict[tuple[str, int], tuple[int, ...]] = {}
 
@@ -116,7 +116,9 @@ class Walk:
         if is_wrong and (detour := detour_in(stretch, found, self._scene.file, self.paired)):
             self._unpair(stretch.last)
             after = self._judged_after(detour, stretch, found.match)
-            if after and detour.is_result and detour.source in self._sound:
+            # A wrong layer matches nothing by value, so it may have been paired too early.
+            is_sound = self._is_sound.get(detour.source)
+            if after and (detour.is_result if is_sound else is_sound is not None):
                 yield self._paired_again(detour)
                 stretch, found = self._stretch(stretch.last), after
             elif after:
@@ -151,7 +153,7 @@ class Walk:
         self._unpair(cut)
         stretch = self._stretch(cut)
         found = self._judge.finding(stretch, detour.match)
-        if found.is_amiss:
+        if found.is_amiss and self._is_sound[cut.index]:
             words = detour.words.format("its result")
             where = "" if reader.role == "output" else f", before {reader.title} gets it"
             words = f"a step that the model lacks {words}{where}"
@@ -226,7 +228,10 @@ class Walk:
 
     def _unpair(self, cut: Step) -> None:
         if (pin := self._pins.get(cut.index)) and pin.tensor:
-            self.paired.pop(pin.tensor)
+            del self.paired[pin.tensor]
+            for index, other in self._pins.items():
+                if other.tensor is pin.tensor and index != cut.index:
+                    self.paired[pin.tensor] = self._scene.cuts[index]
 
     def _is_free(self, tensor: FileTensor) -> bool:
         return tensor not in self.paired
@@ -236,10 +241,8 @@ class Walk:
         self._searches_left, is_sure = _PATIENCE, not (found.is_amiss and found.excuse)
         self._pins[cut.index] = Pin(match.load, match, found.noise, is_sure)
         self.paired[match.tensor] = cut
-        if found.is_amiss or len(stretch.anchors) > _MOST_ANCHORS:
-            self._sound.discard(cut.index)
-        else:
-            self._sound.add(cut.index)
+        if len(stretch.anchors) <= _MOST_ANCHORS:
+            self._is_sound[cut.index] = not found.is_amiss
         for kind in (cut.kind, "") if found.used <= 1 else ():
             self._habits[kind, len(squeezed(cut.shape))] = match.layout.order
         return Result(stretch, found, is_confirmed)

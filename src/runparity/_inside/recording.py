@@ -148,16 +148,16 @@ class _Recorder(TorchDispatchMode):
     def _constant(self, func: Any, operands: Sequence[Any], result: Any) -> Any:
         """Note which layers have had a part in it."""
         folded = self._folded_in(operands)
-        if role_of(func, ()) in ("product", "norm") and kind_of(func) != "embedding":
-            folded = [*folded, self._stack[-1][0]]
+        if role_of(func, ()) in ("product", "norm"):
+            folded[self._stack[-1][0]] = kind_of(func)
         for tensor in pytree.tree_leaves(result) if folded else ():
             if isinstance(tensor, Tensor):
                 self._folded[tensor] = folded
         return result
 
-    def _folded_in(self, operands: Sequence[Any]) -> list[str]:
+    def _folded_in(self, operands: Sequence[Any]) -> dict[str, str]:
         tensors = (leaf for leaf in pytree.tree_leaves(list(operands)) if isinstance(leaf, Tensor))
-        return list(dict.fromkeys(name for each in tensors for name in self._folded.get(each, ())))
+        return dict(item for each in tensors for item in self._folded.get(each, {}).items())
 
     def _preserve(self, target: Any) -> None:
         """Earlier steps that read it as a constant keep the values that it has now."""

@@ -60,8 +60,8 @@ class Step:
     is_open: bool = False
     # Whether it follows from integer inputs alone, as a mask does.
     is_exact: bool = False
-    # The layers that computed its constants from weights alone. A file may have folded them.
-    folded: Sequence[str] = ()
+    # The layers, with their kinds, that computed its constants. A file may have folded them.
+    folded: Mapping[str, str] = field(default_factory=dict)
     reads: list[int] = field(default_factory=list)
     readers: list[int] = field(default_factory=list)
 
