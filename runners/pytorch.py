@@ -1,14 +1,16 @@
-"""PyTorch itself as a runner: eager, which is the control, and compiled by Inductor."""
+"""PyTorch itself as a runner: eager, which is the control, and Inductor in its two uses."""
 
 from __future__ import annotations
 
+import copy
+import json
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import CannotExecute, Runner, kit
+from runparity import CannotExecute, LoweredOp, Pass, Runner, kit
 from runparity.kit import compiler_version, explained, variables
 
 from .devices import local_record, with_gpu
@@ -16,7 +18,22 @@ from .devices import local_record, with_gpu
 if TYPE_CHECKING:
     import torch
 
-_PROGRAM = "program.pt2"
+_PROGRAM, _MODULE, _SETTINGS = "program.pt2", "module.pt", "settings.json"
+_RECOMPILES = 2**20
+# Each with the setting that turns it off.
+_PASSES = {
+    "pre_grad_passes": ("use_pre_grad_passes", False),
+    "joint_graph_passes": ("use_joint_graph_passes", False),
+    "constant_folding": ("joint_graph_constant_folding", False),
+    "post_grad_passes": ("use_post_grad_passes", False),
+    "pattern_matcher": ("pattern_matcher", False),
+    "layout_optimization": ("layout_optimization", False),
+    "comprehensive_padding": ("comprehensive_padding", False),
+    "fusion": ("max_fusion_size", 1),
+    "inplace_buffers": ("inplace_buffers", False),
+    "buffer_reuse": ("allow_buffer_reuse", False),
+    "vectorisation": ("cpp.simdlen", 1),
+}
 
 
 class Eager(Runner):
@@ -25,8 +42,8 @@ class Eager(Runner):
     name = "torch-eager"
     packages = ("torch",)
 
-    def __init__(self, device: str = "cpu") -> None:
-        self.device = device
+    def __init__(self, device: str = "cpu", threads: int = 1) -> None:
+        self.device, self.threads = device, kit.thread_count(threads)
 
     def describe(self) -> Mapping[str, Any]:
         return {"device": self.device}
@@ -66,16 +83,18 @@ class Eager(Runner):
         return self._on_device(self._moved(torch.export.load(folder / _PROGRAM)).module())
 
     def _moved(self, program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
-        import torch
         from torch.export.passes import move_to_device_pass
 
-        if self.device == "cpu":
-            return program
+        self._require_device()
+        return program if self.device == "cpu" else move_to_device_pass(program, self.device)
+
+    def _require_device(self) -> None:
+        import torch
+
         try:
             torch.empty(1, device=self.device)
         except (AssertionError, ImportError, RuntimeError) as error:
             raise CannotExecute(f"PyTorch has no device {self.device!r} here") from error
-        return move_to_device_pass(program, self.device)
 
     def _on_device(self, function: Callable[..., Any]) -> Callable[..., Sequence[torch.Tensor]]:
         import torch
@@ -93,14 +112,15 @@ class Eager(Runner):
         return run
 
 
-class Inductor(Eager):
-    """The program compiled ahead of time by Inductor. `flags` are Inductor's settings."""
+class _WithInductor(Eager):
+    """`flags` are Inductor's settings."""
 
-    name = "torch-inductor"
     packs = True
 
-    def __init__(self, device: str = "cpu", flags: Mapping[str, Any] | None = None) -> None:
-        super().__init__(device)
+    def __init__(
+        self, device: str = "cpu", flags: Mapping[str, Any] | None = None, threads: int = 1
+    ) -> None:
+        super().__init__(device, threads)
         self.flags = dict(flags or {})
 
     def unavailable(self) -> str | None:
@@ -116,8 +136,26 @@ class Inductor(Eager):
         settings = variables("TORCHINDUCTOR_", "AOT_INDUCTOR_", "AOTINDUCTOR_", "ATEN_CPU_")
         return [settings, *map(compiler_version, compilers)]
 
+    def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
+        """Inductor does not say which of them did anything."""
+        known = kit.torch_internals.inductor().list_options()
+        return [Pass(name, True, True) for name, (key, _) in _PASSES.items() if key in known]
+
+    def _settings(self) -> dict[str, Any]:
+        return {"compile_threads": 1, **self.flags, **dict(map(_PASSES.__getitem__, self.without))}
+
+
+class Inductor(_WithInductor):
+    """The program compiled ahead of time by Inductor."""
+
+    name = "torch-inductor"
+    cache_key = _WithInductor.cache_key
+
     def preload(self) -> None:
         kit.torch_internals.import_inductor_compiler()
+
+    def preload_runtime(self) -> None:
+        kit.torch_internals.inductor()
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         import torch
@@ -128,13 +166,57 @@ class Inductor(Eager):
             kit.torch_internals.inductor().aoti_compile_and_package(
                 self._moved(program),
                 package_path=str(folder / _PROGRAM),
-                inductor_configs={"compile_threads": 1, **self.flags},
+                inductor_configs=self._settings(),
             )
 
     def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
         load = kit.torch_internals.inductor().aoti_load_package
         with explained():
             return self._on_device(load(str(folder / _PROGRAM)))
+
+
+class Compile(_WithInductor):
+    """`torch.compile` of the module itself."""
+
+    name = "torch-compile"
+    needs_module = True
+    # A break in a pack would change how the other cases in it are compiled.
+    recipes = ("one-graph", "graph-breaks")
+    # The folder whose module this process has compiled, and that module in its first state.
+    _loaded: tuple[Path, torch.nn.Module] | None = None
+
+    def preload_runtime(self) -> None:
+        """The first compile builds tables of patterns, and asks the compiler what it can do."""
+        import torch
+
+        with torch.no_grad():
+            torch.compile(torch.nn.ReLU(), options={"compile_threads": 1})(torch.ones(64))
+
+    def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
+        """It compiles when it is called. That fills Inductor's cache for `load`."""
+        kit.save_code(self.module, folder / _MODULE)
+        (folder / _SETTINGS).write_text(json.dumps(self._settings()))
+        dynamo = kit.torch_internals.dynamo()
+        dynamo.utils.counters.clear()
+        with dynamo.error_on_graph_break(self.recipe == "one-graph"):
+            self.load(folder)(*(tensor.clone() for tensor in program.example_inputs[0]))
+        if self.recipe == "graph-breaks":
+            graphs, every = dynamo.utils.counters["stats"]["unique_graphs"], [0]
+            parts = [LoweredOp("inductor.graph", every, True)] * graphs
+            self.record(folder, operators=[*parts, LoweredOp("eager", every, False)])
+
+    def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        import torch
+
+        self._require_device()
+        if self._loaded is None or self._loaded[0] != folder:
+            torch.compiler.reset()
+            self._loaded = folder, kit.load_code(folder / _MODULE).to(self.device)
+        # Past these it would go on in eager mode, which would pass.
+        config = kit.torch_internals.dynamo().config
+        config.recompile_limit = config.accumulated_recompile_limit = _RECOMPILES
+        options = json.loads((folder / _SETTINGS).read_text())
+        return self._on_device(torch.compile(copy.deepcopy(self._loaded[1]), options=options))
 
 
 def _examples(program: torch.export.ExportedProgram) -> tuple[torch.Tensor, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, InnerTensor, Misfit, Pass, Runner, kit
+from runparity import Artifact, Contents, InnerTensor, Misfit, Pass, Runner, UsageError, kit
 from runparity.kit import one_of
 
 from ._weights import COMPRESSIONS
@@ -29,7 +29,7 @@ MINIMUM_MACOS = 15
 
 class _CoreML(Runner):
     packages = ("coremltools",)
-    recipes = ("as-exported", "decomposed")
+    recipes: Sequence[str] = ("as-exported", "decomposed")
     formats = (".mlpackage",)
     boundary_dtypes = MappingProxyType(
         {
@@ -38,7 +38,11 @@ class _CoreML(Runner):
         }
     )
 
-    def __init__(self, weights: str = "unchanged") -> None:
+    def __init__(self, weights: str = "unchanged", traced: bool = False) -> None:
+        if not isinstance(traced, bool):
+            raise UsageError(f"option traced is {traced!r}. Give true or false.")
+        if traced or self.needs_module:
+            self.needs_module, self.recipes = True, ()
         self.weights = one_of("weights", weights, ("unchanged", *COMPRESSIONS))
         self.compression = COMPRESSIONS.get(self.weights)
         if self.compression:
@@ -50,6 +54,7 @@ class _CoreML(Runner):
             "minimum_deployment_target": TARGET,
             "compute_precision": self.compute_dtype or "float32",
             **({"weights": self.weights} if self.compression else {}),
+            **({"traced": True} if self.needs_module else {}),
         }
 
     def cache_key(self) -> Any:
@@ -61,14 +66,21 @@ class _CoreML(Runner):
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         from ._boundary import Boundary
         from ._convert import compress, convert, prepare
+        from ._failures import check_input_types
         from ._loss import loss_note
         from ._package import read_package
         from ._passes import leaving_out
 
-        prepared = prepare(program, decomposed=self.recipe == "decomposed")
-        package = folder / PACKAGE
+        check_input_types(program)
+        # Of a traced module, the program only tells the inputs, the outputs and the state.
+        is_enough = self.needs_module and not program.graph_signature.buffers
+        prepared = (
+            program if is_enough else prepare(program, decomposed=self.recipe == "decomposed")
+        )
+        package, module = folder / PACKAGE, self.module if self.needs_module else None
+        in_fp16 = self.compute_dtype == "float16"
         with leaving_out(self.without):
-            model = convert(prepared, package, TARGET, in_fp16=self.compute_dtype == "float16")
+            model = convert(prepared, package, TARGET, module, in_fp16=in_fp16)
         mil = read_package(package)
         notes = [*kit.programs.quantisation_notes(program, prepared), *mil.notes()]
         if self.compression:
@@ -149,6 +161,14 @@ class CoreMLSim(_CoreML):
         predict = Simulator(mil, state).predict
         # Copied, since what the simulator does to an array is not the converter's doing.
         return lambda feed: predict({name: array.copy() for name, array in feed.items()})
+
+
+class CoreMLSimTraced(CoreMLSim):
+    """The module through `torch.jit.trace`, as in Core ML's guide."""
+
+    name = "coreml-sim-traced"
+    needs_module = True
+    formats = ()
 
 
 class CoreMLSimFp16(CoreMLSim):

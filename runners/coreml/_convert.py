@@ -1,4 +1,4 @@
-"""From an exported program to an .mlpackage, by coremltools' documented path."""
+"""From an exported program or a module to an .mlpackage, by coremltools' documented paths."""
 
 import io
 import re
@@ -16,7 +16,8 @@ from torch.export import ExportedProgram
 
 from runparity.kit.programs import core_decompositions, user_outputs
 
-from ._failures import check_input_types, explained
+from ._failures import explained
+from ._tracing import traced
 from ._weights import Compression
 
 _PROGRESS_BAR = re.compile(
@@ -26,13 +27,20 @@ _PROGRESS_BAR = re.compile(
 
 def prepare(program: ExportedProgram, *, decomposed: bool) -> ExportedProgram:
     """coremltools takes only functional programs, which an empty table gives."""
-    check_input_types(program)
     table = dict(core_decompositions(program)) if decomposed else {}
     prepared: ExportedProgram = program.run_decompositions(table)
     return prepared
 
 
-def convert(program: ExportedProgram, package: Path, target: str, *, in_fp16: bool) -> Any:
+def convert(
+    program: ExportedProgram,
+    package: Path,
+    target: str,
+    module: torch.nn.Module | None,
+    *,
+    in_fp16: bool,
+) -> Any:
+    """With a module, a trace of that is converted in place of the program."""
     # The converter widens fp16 arithmetic and narrows the outputs of its fp16 recipe, so the
     # type of those outputs is asked for. Any other is left to it, and a wrong one shows.
     asked = {torch.float16: np.float16, torch.float32: np.float32 if in_fp16 else None}
@@ -42,8 +50,10 @@ def convert(program: ExportedProgram, package: Path, target: str, *, in_fp16: bo
     ]
     shutil.rmtree(package, ignore_errors=True)
     with _converting(program):
+        source, declared = traced(module, program) if module else (program, {})
         return ct.convert(
-            program,
+            source,
+            **declared,
             outputs=outputs,
             minimum_deployment_target=ct.target[target],
             compute_precision=ct.precision.FLOAT16 if in_fp16 else ct.precision.FLOAT32,

@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, Excerpt, InnerTensor, Runner, UsageError, kit
+from runparity import Excerpt, Pass, UsageError, kit
+
+from ._files import EXPORTERS, MODEL, OnnxRunner
 
 if TYPE_CHECKING:
     import torch
 
 CPU = "CPUExecutionProvider"
-_MODEL = "model.onnx"
-# An empty file beside a model that is to run as it is.
-UNOPTIMISED = "unoptimised"
 
 
-class OnnxRuntimeCpu(Runner):
+class OnnxRuntimeCpu(OnnxRunner):
     """torch.onnx exports the program, and one execution provider runs all of it."""
 
     name = "onnxruntime-cpu"
     packages = ("onnxruntime", "onnx", "onnxscript")
-    packs = True
-    formats = (".onnx",)
 
     def __init__(
         self,
         provider: str = CPU,
         provider_options: Mapping[str, Any] | None = None,
         opset: int | None = None,
+        threads: int = 1,
     ) -> None:
+        self.threads = kit.thread_count(threads)
         if not isinstance(provider_options, Mapping | None):
             raise UsageError(f"option provider_options is {provider_options!r}. Give a table.")
         self.provider, self.opset = str(provider).strip(), opset
@@ -71,38 +69,17 @@ class OnnxRuntimeCpu(Runner):
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         from ._session import open_session
 
-        model = kit.export_onnx(program, folder / _MODEL, self.opset)
+        model = self._export(program, folder)
         # A session picks the kernels. Only here can its refusal name the FX nodes.
-        open_session(folder / _MODEL, self.provider, self.provider_options, model.origins)
+        open_session(folder / MODEL, self.provider, self.provider_options, model.origins)
         self.record(folder, notes=model.notes, operators=model.operators)
 
-    def inspect(self, artifact: Artifact) -> Contents:
-        from ._adopt import read
+    def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
+        from ._session import optimisers
 
-        contents, self.compute_dtype = read(artifact)
-        return contents
-
-    def adopt(
-        self, artifact: Artifact, program: torch.export.ExportedProgram, folder: Path
-    ) -> None:
-        from ._adopt import OPTIMISATIONS, weight_files
-
-        shutil.copyfile(artifact.path, folder / _MODEL)
-        for location, file in weight_files(artifact).items():
-            (folder / location).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, folder / location)
-        if OPTIMISATIONS in self.without:
-            (folder / UNOPTIMISED).touch()
-
-    def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
-        return self._open(folder / _MODEL)
-
-    def tap(
-        self, folder: Path, inputs: Sequence[torch.Tensor], keep: Callable[[InnerTensor], None]
-    ) -> Sequence[torch.Tensor]:
-        from ._tap import tap
-
-        return tap(folder / _MODEL, self._open, inputs, keep)
+        self._export(program, folder)
+        own = optimisers(folder / MODEL, self.provider, self.provider_options)
+        return [Pass(EXPORTERS, True, True), *own]
 
     def excerpt(
         self, folder: Path, inputs: Sequence[torch.Tensor], known: Sequence[str], result: str
@@ -110,16 +87,34 @@ class OnnxRuntimeCpu(Runner):
         from ._excerpt import excerpt
 
         provider = self.provider, self.provider_options
-        return excerpt(folder / _MODEL, self._open, provider, inputs, known, result)
-
-    def unquantise(
-        self, folder: Path, nodes: Sequence[str], weights: Sequence[torch.Tensor]
-    ) -> Sequence[str]:
-        from ._unquantise import unquantise
-
-        return unquantise(folder / _MODEL, self._open, nodes, [*map(kit.to_numpy, weights)])
+        return excerpt(folder / MODEL, self._open, provider, inputs, known, result)
 
     def _open(self, file: Path) -> Callable[..., Sequence[torch.Tensor]]:
         from ._session import instance, open_session
 
         return instance(open_session(file, self.provider, self.provider_options))
+
+
+class OnnxRuntimeTorchScript(OnnxRuntimeCpu):
+    """The same through torch.onnx's older exporter, which traces the module."""
+
+    name = "onnxruntime-torchscript"
+    packages = ("onnxruntime", "onnx")
+    needs_module = True
+    formats = ()
+
+    def preload(self) -> None:
+        from . import _session, _torchscript  # noqa: F401
+
+    def load(self, folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+        from ._torchscript import taken_inputs
+
+        run, taken = super().load(folder), taken_inputs(folder / MODEL)
+        return lambda *inputs: run(*(inputs[place] for place in taken))
+
+    def _export(self, program: torch.export.ExportedProgram, folder: Path) -> kit.OnnxModel:
+        from ._torchscript import export
+
+        self._leave_out(folder)
+        folds = EXPORTERS not in self.without
+        return export(self.module, program, folder / MODEL, self.opset, folds_constants=folds)

@@ -11,7 +11,8 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from runparity import Artifact, Contents, Misfit, Port
 
-OPTIMISATIONS = "graph optimisations"
+from ._files import OPTIMISATIONS
+
 _DROPOUT = (
     "it was exported in training mode, with dropout. ONNX Runtime may optimise that away, but "
     "another runtime would give random answers"

@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,27 @@ import numpy as np
 import onnxruntime as ort
 import torch
 
-from runparity.kit import DECLINES, array_instance, failure
+from runparity import Pass, Unsupported
+from runparity.kit import ToolchainError, array_instance, watch_stderr
 
-from . import CPU, UNOPTIMISED
+from . import CPU
+from ._failures import restated
+from ._files import OPTIMISATIONS, left_out
 
-_REFUSALS = rf"{DECLINES}|NOT_IMPLEMENTED|Type 'tensor\(\w+\)' of input .* is invalid|CPU EP"
-_NODE = re.compile(r"\b(?:node_\w+|n\d+(?:_\d+)?)\b")
-_PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |Load model from .*? failed:")
-_BFLOAT16 = 16
+_BFLOAT16, _INFO = 16, 1
+_TRANSFORMER = re.compile(r"GraphTransformer (\w+) modified: (\d)")
+# These run whatever the session is told.
+_REQUIRED = (
+    *("CastFloat16Transformer", "EnsureUniqueDQForNodeUnit"),
+    *("MemcpyTransformer", "RemoveDuplicateCastTransformer"),
+)
+_RULES = (
+    *("EliminateIdentity", "EliminateSlice", "UnsqueezeElimination", "EliminateDropout"),
+    *("ExpandElimination", "CastElimination", "PreShapeNodeElimination", "NoopElimination"),
+    *("DivMulFusion", "FuseReluClip", "GemmSumFusion", "GemmTransposeFusion", "NotWhereFusion"),
+    *("ConvAddFusion", "ConvMulFusion", "ConvBNFusion", "Pad_Fusion"),
+    *("MatMul_BatchNormalization_Fusion", "ClipQuantRewrite", "ReluQuantRewrite"),
+)
 
 
 def providers() -> list[str]:
@@ -35,18 +48,39 @@ def open_session(
     provider: str,
     provider_options: Mapping[str, Any],
     origins: Mapping[str, list[str]] | None = None,
+    options: Any = None,
 ) -> Any:
-    options = ort.SessionOptions()
+    options, without = options or ort.SessionOptions(), left_out(file)
     options.intra_op_num_threads = torch.get_num_threads()
-    if file.with_name(UNOPTIMISED).exists():
+    if OPTIMISATIONS in without:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     # An answer from the CPU would say nothing of the provider.
     if provider != CPU:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     with _explained(origins or {}):
         return ort.InferenceSession(
-            file, options, [provider], [dict(provider_options)], enable_fallback=0
+            file,
+            options,
+            [provider],
+            [dict(provider_options)],
+            enable_fallback=0,
+            disabled_optimizers=set(without),
         )
+
+
+def optimisers(file: Path, provider: str, provider_options: Mapping[str, Any]) -> list[Pass]:
+    """Its log says which of them changed the graph, but not which rules within one."""
+    options = ort.SessionOptions()
+    options.log_severity_level = _INFO
+    with watch_stderr() as printed:
+        with suppress(Unsupported, ToolchainError):
+            open_session(file, provider, provider_options, options=options)
+        log = _TRANSFORMER.findall(printed())
+    return [
+        Pass(each, changed == "1", each not in _REQUIRED)
+        for name, changed in log
+        for each in (_RULES if name.endswith("RuleBasedTransformer") else [name])
+    ]
 
 
 def instance(session: Any) -> Callable[..., list[torch.Tensor]]:
@@ -79,9 +113,4 @@ def _explained(origins: Mapping[str, list[str]]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        said = _PREAMBLE.sub("", str(error))
-        nodes = [node for name in _NODE.findall(said) for node in origins.get(name, [])]
-        # Node names depend on the graph around them, and reports group by the cause.
-        cause = _NODE.sub("_", said)
-        refused = re.search(_REFUSALS, said, re.IGNORECASE) is not None
-        raise failure(cause, refused=refused, nodes=nodes) from error
+        raise restated(str(error), origins) from error

@@ -80,6 +80,8 @@ class Runner:
     install_hint: str = ""
     # Releases by package. One that the Python lacks is installed apart, as for NAME@VERSION.
     managed: Mapping[str, str] = MappingProxyType({})
+    # Those of the `packages` that npm has. `kit.npm_folder` finds their files.
+    from_npm: Sequence[str] = ()
 
     # When `compile` raises, it is called again with `self.recipe` set to the next of these.
     recipes: Sequence[str] = ()
@@ -87,6 +89,14 @@ class Runner:
 
     # The optional passes that `compile` is to leave out. Only triage sets any.
     without: Sequence[str] = ()
+
+    # Whether `compile` needs `self.module`: the case's own code, in its first state. That takes
+    # and returns the same tensors as the program. Such a runner is never cached.
+    needs_module: bool = False
+    module: torch.nn.Module
+
+    # The threads that execute a program. The worker's torch is set to as many.
+    threads: int = 1
 
     # Whether independent cases may be compiled as one graph.
     packs: bool = False
@@ -216,10 +226,10 @@ class Runner:
     def bare_calls(self, dtypes: Sequence[str], notes: Sequence[str]) -> str | None:
         """Return Python that defines `build(program)` with the toolchain alone, for `repro`.
 
-        `build` does what `compile` and `load` do for `self.recipe`. `dtypes` are those of the
-        program's tensors, and `notes` those of its cell, with the kind of its mismatch. By default
-        this renders the Jinja template `repro.py.in` of the class's package, or
-        `NAME.repro.py.in` beside its module.
+        `build` does what `compile` and `load` do for `self.recipe`. With `needs_module` it is
+        `build(module, example)`. `dtypes` are those of the program's tensors, and `notes` those of
+        its cell, with the kind of its mismatch. By default this renders the Jinja template
+        `repro.py.in` of the class's package, or `NAME.repro.py.in` beside its module.
         """
         from jinja2 import Template
 

@@ -5,6 +5,7 @@ The functions import on first use, where that takes long.
 
 from contextlib import suppress
 from importlib import import_module
+from operator import attrgetter
 from typing import Any, BinaryIO
 
 import torch
@@ -75,6 +76,26 @@ def programs_in(archive: BinaryIO) -> dict[str, torch.export.ExportedProgram]:
     from torch.export.pt2_archive._package import load_pt2
 
     return load_pt2(archive).exported_programs
+
+
+def operator_path(value: object) -> str:
+    """Where `torch.ops` has an operator or a library of them, which pickle refuses."""
+    if isinstance(value, torch.library.CustomOpDef):
+        value = value._opoverload
+    if isinstance(value, HigherOrderOperator):
+        return f"higher_order.{value.name()}"
+    if isinstance(value, torch._ops._OpNamespace):
+        return value.name
+    return str(value) if isinstance(value, OpOverload | torch._ops.OpOverloadPacket) else ""
+
+
+def operator_at(path: str) -> Any:
+    return attrgetter(path)(torch.ops)
+
+
+def dynamo() -> Any:
+    """The package of `config`, `error_on_graph_break` and `utils.counters`."""
+    return import_module("torch._dynamo")
 
 
 def inductor() -> Any:

@@ -48,6 +48,7 @@ class Arguments:
         self.args, self.kwargs = _arguments(example)
         self.leaves, self.tree = pytree.tree_flatten((self.args, self.kwargs))
         self.positions = [i for i, leaf in enumerate(self.leaves) if isinstance(leaf, torch.Tensor)]
+        self.is_flat = not self.kwargs and all(isinstance(x, torch.Tensor) for x in self.args)
         self.mutated: set[int] = set()
         self.computed_numbers: dict[int, torch.dtype] = {}
         # Of the tensors that an eager call gave. Those of a tuple or list have none.
@@ -188,6 +189,18 @@ class Flat(torch.nn.Module):
                     f"the module returns a {type(leaf).__name__}, which cannot be compared. "
                     "Return its tensors, in tuples, lists or dicts."
                 )
+
+
+class AsWritten(Flat):
+    """For a toolchain that takes the module: it sees the writes, and little else of ours."""
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        function = self.model if self.method == "__call__" else getattr(self.model, self.method)
+        args, kwargs = (inputs, {}) if self.arguments.is_flat else self.arguments.unflatten(inputs)
+        result = function(*args, **kwargs)
+        outputs = [result] if isinstance(result, torch.Tensor) else list(self._tensors(result))
+        written = [inputs[i] for i in sorted(self.arguments.mutated)]
+        return (*outputs, *[x for x in written if not any(x is y for y in outputs)])
 
 
 def _write_assigned_buffers(

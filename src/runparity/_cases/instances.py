@@ -2,16 +2,17 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from runparity._base.tensors import digest_of
 
 _SHARED_PARAMETER_ELEMENTS = 2**18
+_Module = TypeVar("_Module", bound=torch.nn.Module)
 
 
-def fresh_copy(module: torch.nn.Module) -> torch.nn.Module:
+def fresh_copy(module: _Module) -> _Module:
     """Large weights are shared with it, since modules only read them."""
     shared: dict[int, Any] = {
         id(weight): torch.nn.Parameter(weight.detach(), weight.requires_grad)

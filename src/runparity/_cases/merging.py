@@ -31,6 +31,21 @@ def member_prefix(index: int) -> str:
     return f"m{index}_"
 
 
+class SideBySide(torch.nn.Module):
+    """The same as modules. Each takes so many of the inputs."""
+
+    def __init__(self, members: Sequence[torch.nn.Module], counts: Sequence[int]) -> None:
+        super().__init__()
+        self.members, self.counts = torch.nn.ModuleList(members), list(counts)
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        outputs: list[torch.Tensor] = []
+        for member, count in zip(self.members, self.counts, strict=True):
+            outputs += member(*inputs[:count])
+            inputs = inputs[count:]
+        return tuple(outputs)
+
+
 def merge(programs: Sequence[ExportedProgram]) -> ExportedProgram:
     """The programs must be static and flat: no branches, and no mutation."""
     graph = torch.fx.Graph()

@@ -1,13 +1,10 @@
 """Takes a model that exists only in the caller's process to a worker, for a fresh export."""
 
-import sys
-import sysconfig
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from runparity._api.cases import Case, CaseDefinition, Vector, define_case
+from runparity._base.pickling import load_code, save_code
 
 _CASE_FILE = """from runparity._check.held import declare_saved
 
@@ -24,26 +21,15 @@ def save(case: Case, folder: Path, dtype: str) -> None:
     """Only what an export needs. If it cannot be pickled, the worker will say so."""
     example = Vector(case.example.name, calls=case.example.calls[:1])
     needed = Case(case.module, [example], case.dynamic_shapes, provenance=case.provenance)
-    # A worker cannot import a test's module or a notebook, nor whatever they put on the path.
-    installed = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-    for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if type(module) is type(sys) else None
-        is_own = file and not file.startswith(installed) and "site-packages" not in file
-        if is_own and module.__name__ == name and name.partition(".")[0] != "runparity":
-            cloudpickle.register_pickle_by_value(module)
-    with (folder / dtype).open("wb") as stream:
-        try:
-            cloudpickle.dump(needed, stream)
-        except Exception as error:  # Pickling refuses with errors of every type.
-            stream.seek(0)
-            stream.truncate()
-            cloudpickle.dump(f"it cannot be pickled: {error}", stream)
+    try:
+        save_code(needed, folder / dtype)
+    except Exception as error:  # Pickling refuses with errors of every type.
+        save_code(f"it cannot be pickled: {error}", folder / dtype)
 
 
 def declare_saved(folder: str, name: str, dtypes: Any, params: Any, location: str) -> None:
     def build(dtype: object = "native", part: str = "") -> Case:
-        with Path(folder, str(dtype).removeprefix("torch.")).open("rb") as stream:
-            case = cloudpickle.load(stream)
+        case = load_code(Path(folder, str(dtype).removeprefix("torch.")))
         if not isinstance(case, Case):
             raise TypeError(case)
         return case

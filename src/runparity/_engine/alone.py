@@ -27,7 +27,8 @@ _RELOADING = (
 def evaluate_alone(bench: Bench, attempt: Attempt) -> Outcome:
     first = _run(bench, attempt)
     cell = first.outcome.cell
-    if bench.column.spec.artifact or not cell.failed or cell.status == "invalid":
+    is_exported = not (bench.column.spec.artifact or bench.column.description.needs_module)
+    if not (is_exported and cell.failed) or cell.status == "invalid":
         return first.analyse()
     if fresh := bench.subject.afresh:
         second = _run(replace(bench, subject=fresh), bench.new_attempt())

@@ -57,7 +57,8 @@ class Evaluator:
     def check_export(self, vector: FlatVector) -> None:
         """A runtime is not to blame for what export lost, such as state in a Python attribute."""
         was_checked, self._is_export_checked = self._is_export_checked, True
-        if not was_checked and (fault := export_fault(self.bench, vector)):
+        is_used = not self.bench.column.description.needs_module
+        if is_used and not was_checked and (fault := export_fault(self.bench, vector)):
             raise Invalid(
                 "invalid",
                 f"{self.subject.job.title}: the exported program differs from the module on "

@@ -14,7 +14,7 @@ from runparity._api.signature import base_name, operators_named
 from runparity._base.tensors import digest_of
 from runparity._base.torch_internals import schema
 from runparity._cases.flatten import Call
-from runparity._cases.merging import merge
+from runparity._cases.merging import SideBySide, merge
 from runparity._cases.own_names import has_plain_names
 from runparity._cases.programs import graphs, operators
 from runparity._engine.analysis import Bench
@@ -103,6 +103,10 @@ def _evaluate(pack: list[Bench], attempt: Attempt) -> list[Evaluation]:
     started, column = time.monotonic(), pack[0].column
     digest = digest_of(member.subject.compile_input.digest for member in pack)
     program = CompileInput(lambda: merge([member.subject.exported for member in pack]), digest)
+    program.module = lambda: SideBySide(
+        [member.subject.module_as_written() for member in pack],
+        [len(member.subject.arguments.positions) for member in pack],
+    )
     try:
         with column.compiled(program, attempt, column.description.recipes[:1]) as build:
             rounds = pack[0].execute(build, _rounds(pack), attempt)

@@ -23,7 +23,7 @@ from runparity._base.torch_internals import check_input_sizes, pytree
 from runparity._cases.building import build_case
 from runparity._cases.calls import describe_calls
 from runparity._cases.export import export, inference, outline, without_dumps
-from runparity._cases.flatten import Arguments, Call, Flat, FlatVector
+from runparity._cases.flatten import Arguments, AsWritten, Call, Flat, FlatVector
 from runparity._cases.instances import fresh_copy, state_in, weights_of
 from runparity._cases.programs import graph_facts, has_state, operators, state_of
 from runparity._cases.strictness import is_same_graph, may_differ
@@ -171,6 +171,13 @@ class Subject:
             return self._stateless
         return fresh_copy(Flat(model, self.arguments) if model else self._pristine)
 
+    def module_as_written(self) -> torch.nn.Module:
+        """For a runner that needs the module. It is only saved, so it shares the first state."""
+        flat = self._pristine
+        module = AsWritten(flat.model, self.arguments)
+        module.method, module.training = flat.method, False
+        return module
+
     @property
     def shares_instance(self) -> bool:
         """Whether the vectors are samples of a model without state, so that one load will do."""
@@ -255,7 +262,9 @@ class Subject:
     def _compile_input(self, *, afresh: bool = False) -> CompileInput:
         how = {"strict": self.is_strict, "mutated": sorted(self.arguments.mutated)}
         is_reloaded = self.case.provenance.is_reloaded and not afresh
-        return compile_input_of(self.exported, self.job, how, is_reloaded=is_reloaded)
+        program = compile_input_of(self.exported, self.job, how, is_reloaded=is_reloaded)
+        program.module = self.module_as_written
+        return program
 
     def _is_chosen(self, category: Category) -> bool:
         return not self._categories or category in self._categories

@@ -131,7 +131,8 @@ def _rule(layer: Layer, found: Finding, steps: Sequence[Step], is_confirmed: boo
         layer.fault = found.suspect.words if found.suspect else ""
         layer.message = _fault_in_words(found, [step for step in steps if step.is_anchor])
         if folded := [name for step in steps for name in step.folded]:
-            layer.message += f", unless the fault is in the constants that it gets from {', '.join(dict.fromkeys(folded))}"
+            names = ", ".join(dict.fromkeys(folded))
+            layer.message += f", unless the fault is in the constants that it gets from {names}"
     elif found.is_tested and found.used <= 1:
         layer.status, layer.message = "pass", ""
     else:

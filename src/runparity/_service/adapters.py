@@ -71,6 +71,9 @@ def describe(
         "artifact": found,
         "recipes": [] if artifact else list(runner.recipes),
         "packs": runner.packs and not artifact,
+        "needs_module": runner.needs_module and not artifact,
+        "threads": runner.threads,
+        "from_npm": list(runner.from_npm),
         "tells_passes": type(runner).passes is not Runner.passes and not artifact,
         "taps": type(runner).tap is not Runner.tap,
         "preloads": type(runner).preload is not Runner.preload,
@@ -86,12 +89,13 @@ def describe(
     if unavailable:
         return description
     identity, for_cache = fingerprint(runner, modules)
+    threads = {"threads": runner.threads} if runner.threads > 1 else {}
     return {
         **description,
-        "details": dict(runner.describe()),
+        "details": {**runner.describe(), **threads},
         "hardware": None if hardware is None else dict(hardware),
         "identity": identity,
-        "fingerprint": None if artifact else for_cache,
+        "fingerprint": None if artifact or runner.needs_module else for_cache,
     }
 
 
@@ -129,6 +133,6 @@ def _check(runner: Runner, target: str) -> None:
             raise UsageError(f"{target}: `{method}` has other parameters. Use: {wanted}") from None
     if runner.execution not in get_args(Execution):
         raise UsageError(f"{target}: {unknown('execution', runner.execution, get_args(Execution))}")
-    for attribute in ("packages", "recipes", "formats"):
+    for attribute in ("packages", "from_npm", "recipes", "formats"):
         if isinstance(getattr(runner, attribute), str):
             raise UsageError(f"{target}: `{attribute}` is one string. Make it a list of strings.")

@@ -100,6 +100,11 @@ class Service:
 
         self._program = load_saved(path, mended=mended)
 
+    def read_module(self, path: str) -> None:
+        from runparity._base.pickling import load_code
+
+        self._runner.module = load_code(Path(path))
+
     def compile(self, folder: str, recipe: str, without: Sequence[str] = ()) -> None:
         self._runner.recipe, self._runner.without = recipe or self._runner.recipe, without
         self._runner.compile(self._take_program(), Path(folder))
@@ -118,6 +123,7 @@ class Service:
         started = time.monotonic()
         self._runner.deadline = started + seconds
         self._runner.recipe = recipe or self._runner.recipe
+        self._use_threads()
         instance = self._runner.load(Path(folder))
         if not callable(instance):
             raise HarnessFault(
@@ -173,6 +179,7 @@ class Service:
         from runparity._base.tensors import decode, dense, encode
         from runparity._service.tapping import REQUESTS
 
+        self._use_threads()
         folder = Path(given.pop("folder"))
         message, tensors = REQUESTS[request](self._runner, folder, decode(layouts, blobs), **given)
         layouts, raw = encode([dense(tensor) for tensor in self._tensors(tensors)])
@@ -194,7 +201,14 @@ class Service:
     def close(self) -> None:
         self._runner.close()
 
+    def _use_threads(self) -> None:
+        """Not before: a process that has threads cannot fork safely."""
+        import torch
+
+        torch.set_num_threads(self._runner.threads)
+
     def _take_program(self) -> torch.export.ExportedProgram:
+        self._use_threads()
         program, self._program = self._program, None
         assert program is not None
         return program

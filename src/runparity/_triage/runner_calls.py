@@ -37,7 +37,7 @@ class RunnerCalls:
             self.folders = [str(file.parents[in_package])]
             self._module = f"{file.parent.name}.{file.stem}" if in_package else file.stem
 
-    def text(self, recipe: str) -> str:
+    def text(self, recipe: str, *, needs_module: bool) -> str:
         lines = ["import importlib", "import pathlib", "import tempfile"]
         lines += ["import json", "import os"] if self.needs else []
         lines.append("def build(program):")
@@ -53,6 +53,7 @@ class RunnerCalls:
         lines.append(f"    runner = {made}")
         lines += [f"    runner.attach({_read(_DEVICE)})"] if self._spec.device else []
         lines += [f"    runner.recipe = {recipe!r}"] if recipe else []
+        lines += ["    runner.module = Model()"] if needs_module else []
         lines += [
             "    folder = pathlib.Path(tempfile.mkdtemp())",
             "    runner.compile(program, folder)",

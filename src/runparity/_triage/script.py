@@ -47,7 +47,8 @@ def write_script(
     # The bare calls execute on this machine, which would not show a device's defect.
     bare = None if inquiry.spec.device else _bare_calls(inquiry, trial)
     runner = RunnerCalls(inquiry.spec, inquiry.outcome.environment.details)
-    build = bare or runner.text(cell.recipe)
+    needs_module = inquiry.pool.describe(inquiry.spec).needs_module
+    build = bare or runner.text(cell.recipe, needs_module=needs_module)
     *example, sample = graph.samples
     worst, calls = cell.worst_vector, source.call_tuples(sample, literals)
     facts: dict[str, Any] = {
@@ -66,7 +67,8 @@ def write_script(
         "gone": GONE,
         "strict": ", strict=True" if cell.strict_export else "",
         "writes_inputs": [i for i, name in enumerate(graph.inputs) if name in graph.written],
-        "is_reloaded": inquiry.subject.case.provenance.is_reloaded,
+        "is_reloaded": inquiry.subject.case.provenance.is_reloaded and not needs_module,
+        "is_exported": not (bare and needs_module),
         "overwrites": cell.kind == "overwritten-input",
     }
     if worst and worst.worst and cell.status == "mismatch" and not facts["overwrites"]:

@@ -14,6 +14,7 @@ import torch
 from torch.export import ExportedProgram
 
 from runparity._base.errors import describe_exception
+from runparity._base.pickling import save_code
 from runparity._service.programs import write_tensors
 from runparity._workers.attempt import Failure
 from runparity._workers.pool import Pool
@@ -33,6 +34,8 @@ class CompileInput:
     source: dict[str, Any] | None = None
     # Whether the toolchain is to get the program just as torch.export.load gives it.
     is_reloaded: bool = False
+    # For the runners that take that in place of the program.
+    module: Callable[[], torch.nn.Module] | None = None
     _folder: Path | None = field(default=None, init=False)
     _tensors: dict[str, Any] | None = field(default=None, init=False)
 
@@ -40,6 +43,12 @@ class CompileInput:
         with self._writing(pool) as folder:
             path = folder / "program.pt2"
             return path if path.exists() else _save(self.make, path)
+
+    def saved_module(self, pool: Pool) -> Path:
+        assert self.module is not None
+        with self._writing(pool) as folder:
+            path = folder / "module.pt"
+            return path if path.exists() else _save_module(self.module(), path)
 
     def tensors(self, pool: Pool) -> dict[str, Any]:
         """For a worker with another torch."""
@@ -90,4 +99,15 @@ def _save(make: Callable[[], ExportedProgram], path: Path) -> Path:
             raise Failure("invalid", message, "export") from error
     if file.error:
         raise file.error
+    return path
+
+
+def _save_module(module: torch.nn.Module, path: Path) -> Path:
+    try:
+        save_code(module, path)
+    except OSError:
+        raise
+    except Exception as error:  # Pickling refuses with errors of every type.
+        message = f"this runner needs the module, and that cannot be pickled: {error}"
+        raise Failure("invalid", message, "export") from error
     return path

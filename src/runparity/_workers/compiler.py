@@ -209,6 +209,10 @@ class Compiler:
                 path = str(program.saved(self._pool))
             self._slot.register(program.registration, attempt)
             self._slot.prepare(attempt, "read", path=path, mended=not program.is_reloaded)
+        if self._description.needs_module:
+            with attempt.off_the_clock():
+                path = str(program.saved_module(self._pool))
+            self._slot.prepare(attempt, "read_module", path=path)
         return self._slot.worker(attempt)
 
     def _export_there(self, program: CompileInput, attempt: Attempt) -> bool:

@@ -137,6 +137,10 @@ class Executor:
     @contextlib.contextmanager
     def scrambled(self, pattern: int) -> Iterator[None]:
         """Within this, programs execute in fresh workers whose spare memory holds that byte."""
+        if self._description.isolated:
+            # They do not execute in the worker's memory, and a new worker must connect again.
+            yield
+            return
         self._slot.empty()
         self._pattern = pattern
         try:

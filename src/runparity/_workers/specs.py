@@ -94,8 +94,11 @@ class Description(BaseModel):
     packages: list[str]
     versions: dict[str, str]
     managed: dict[str, str] = {}
+    from_npm: list[str] = []
     recipes: list[str]
     packs: bool
+    needs_module: bool = False
+    threads: int = 1
     tells_passes: bool = False
     taps: bool = False
     preloads: bool

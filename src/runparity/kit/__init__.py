@@ -16,10 +16,11 @@ from runparity.kit._failures import (
     labels_in,
     origins,
 )
-from runparity.kit._options import flag_list, one_of
-from runparity.kit._surroundings import compiler_version, variables
+from runparity.kit._options import flag_list, one_of, thread_count
+from runparity.kit._surroundings import compiler_version, npm_folder, variables
 
 if TYPE_CHECKING:
+    from runparity._base.pickling import load_code, save_code
     from runparity.kit import programs, torch_internals
     from runparity.kit._arrays import from_bytes, from_numpy, to_numpy, write_back
     from runparity.kit._grids import grid_for
@@ -45,12 +46,16 @@ __all__ = [
     "grid_for",
     "label",
     "labels_in",
+    "load_code",
     "machine_emulator",
+    "npm_folder",
     "one_of",
     "origins",
     "programs",
     "restored",
+    "save_code",
     "spell_dtype",
+    "thread_count",
     "to_numpy",
     "torch_internals",
     "variables",
@@ -73,6 +78,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name in ("programs", "torch_internals"):
             return import_module(f"{__name__}.{name}")
+        if name in ("load_code", "save_code"):
+            return getattr(import_module("runparity._base.pickling"), name)
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -33,7 +33,9 @@ def warm_up_onnx() -> None:
     torch.onnx.export(torch.export.export(torch.nn.ReLU(), (torch.ones(1),)), verbose=False)
 
 
-def export_onnx(program: ExportedProgram, path: Path, opset: int | None = None) -> OnnxModel:
+def export_onnx(
+    program: ExportedProgram, path: Path, opset: int | None = None, *, optimise: bool = True
+) -> OnnxModel:
     """Write the program with torch.onnx, which needs onnx and onnxscript."""
     label(programs.calls(program.graph_module))
     notes = []
@@ -41,7 +43,9 @@ def export_onnx(program: ExportedProgram, path: Path, opset: int | None = None) 
         if quantisation := programs.quantisation_decompositions(program):
             quantised, program = program, programs.decompose(program, quantisation)
             notes += programs.quantisation_notes(quantised, program)
-        exported: Any = torch.onnx.export(program, dynamo=True, opset_version=opset, verbose=False)
+        exported: Any = torch.onnx.export(
+            program, dynamo=True, opset_version=opset, optimize=optimise, verbose=False
+        )
         exported.save(path)
     if buffers := programs.mutated_buffers(exported.exported_program):
         notes.append("ONNX holds buffers as constants: writes last for one call only")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from runparity._base.errors import UsageError
 
+_MOST_THREADS = 1024
+
 
 def one_of(option: str, value: str, choices: Sequence[str]) -> str:
     """Return the choice that the value names, in any letter case."""
@@ -18,3 +20,10 @@ def flag_list(option: str, value: Sequence[str]) -> list[str]:
     if not isinstance(flags, list | tuple) or not all(str(f).startswith("-") for f in flags):
         raise UsageError(f'option {option} is {value!r}. Give a list like ["--name=value"].')
     return [str(flag) for flag in flags]
+
+
+def thread_count(value: int) -> int:
+    """Return the option `threads`, for the runner's attribute of that name."""
+    if type(value) is not int or not 1 <= value <= _MOST_THREADS:
+        raise UsageError(f"option threads is {value!r}. Give a number from 1 to {_MOST_THREADS}.")
+    return value

@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+from importlib import metadata
+from pathlib import Path
 
 
 def compiler_version(name: str | None) -> str:
@@ -16,3 +18,8 @@ def compiler_version(name: str | None) -> str:
 def variables(*prefixes: str) -> dict[str, str]:
     """The environment variables whose names start with one of these."""
     return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+
+
+def npm_folder(package: str) -> Path:
+    """Return the folder of one of the runner's packages `from_npm`."""
+    return Path(str(metadata.distribution(package).locate_file(f"node_modules/{package}")))

@@ -17,7 +17,8 @@ from runparity._base.errors import UsageError
 from runparity._service.overlay import MANIFEST, SUFFIX
 from runparity._setup.releases import store
 from runparity._setup.releases.companions import at_floor, in_step, is_met, requirements_in
-from runparity._setup.releases.pip import InstallError, Pip, Wheel, check_name, is_release
+from runparity._setup.releases.npm import PipAndNpm
+from runparity._setup.releases.pip import InstallError, Wheel, check_name, is_release
 from runparity._workers.attempt import Attempt, Failure
 from runparity._workers.pool import Pool
 from runparity._workers.process import STARTUP_SECONDS
@@ -46,7 +47,7 @@ class Releases:
         self.is_main = names[:1] in ([], [self.package])
         self._companions = [name for name in names[1:] if self.is_main and name != "torch"]
         self._spec, self._pool = spec, pool
-        self.pip = Pip(spec.python, spec.path, find_links)
+        self.pip = PipAndNpm(spec.python, spec.path, find_links, pool.describe(spec).from_npm)
 
     def runner_at(self, version: Version) -> RunnerSpec:
         """Installs the release unless it is at hand. Raises InstallError."""
