@@ -143,7 +143,105 @@ def rolled_input(module):
     return _has_matrix(module)
 
 
+def neighbours_scales(module):
+    """Each output channel is dequantised with the scale of the one before it."""
+    if _has_matrix(module):
+        weight = _by_output(module)
+        scales = weight.abs().amax(tuple(range(1, weight.dim())), keepdim=True).clamp(min=1e-8)
+        weight.mul_(scales.roll(1, 0) / scales)
+    return _has_matrix(module)
+
+
+def wrong_zero_point(module):
+    """The weights' zero point is off by 4 of 255 steps."""
+    if _has_matrix(module):
+        module.weight.add_(4 * (module.weight.max() - module.weight.min()) / 255)
+    return _has_matrix(module)
+
+
+def wrapped_weights(module):
+    """The largest 1% are cast to int8 without a clamp, and wrap around."""
+    if _has_matrix(module):
+        weight = module.weight
+        limit = weight.abs().flatten().kthvalue(int(0.99 * weight.numel())).values
+        weight.copy_((weight + limit) % (2 * limit) - limit)
+    return _has_matrix(module)
+
+
+def swapped_nibbles(module):
+    """As when 4-bit weights are unpacked with the high half of each byte first."""
+    is_even = _has_matrix(module) and _by_output(module).shape[1] % 2 == 0
+    if is_even:
+        weight = _by_output(module)
+        weight.copy_(weight[:, torch.arange(weight.shape[1]) ^ 1])
+    return is_even
+
+
+def doubled_bias(module):
+    """It is fused into the layer, and the sum after the layer stays."""
+    bias = getattr(module, "bias", None)
+    has_bias = isinstance(bias, torch.Tensor) and bool(bias.abs().mean() > 0.02)
+    if has_bias:
+        bias.mul_(2)
+    return has_bias
+
+
+def gain_plus_one(module):
+    """A norm's gain is read as Gemma stores it, as the difference from one."""
+    if is_norm := _weight(module) is not None and module.weight.dim() == 1:
+        module.weight.add_(1)
+    return is_norm
+
+
+def same_padding(module):
+    """TensorFlow's SAME, which with a stride of 2 pads less before than after."""
+    is_strided = isinstance(module, nn.Conv2d) and module.stride == (2, 2) and module.padding[0] > 0
+    if is_strided:
+        sides = (module.padding[0] - 1, module.padding[0]) * 2
+        module.padding = (0, 0)
+        module.register_forward_pre_hook(lambda _, given: nn.functional.pad(given[0], sides))
+    return is_strided
+
+
+def other_pooling(module):
+    """The mean for the largest, or the largest for the mean."""
+    if isinstance(module, nn.MaxPool2d):
+        module.forward = nn.AvgPool2d(module.kernel_size, module.stride, module.padding).forward
+    elif isinstance(module, nn.AdaptiveAvgPool2d):
+        module.forward = lambda x: x.amax((2, 3), keepdim=True)
+    return isinstance(module, nn.MaxPool2d | nn.AdaptiveAvgPool2d)
+
+
+def offset_lookup(module):
+    """Each index finds the next row, as with RoBERTa's offset of positions."""
+    if is_table := isinstance(module, nn.Embedding):
+        module.weight.copy_(module.weight.roll(-1, 0))
+    return is_table
+
+
+def unscaled_attention(module):
+    """The scores are not divided by the root of the head's size."""
+    is_scaled = isinstance(getattr(module, "scaling", None), float) and module.scaling != 1
+    if is_scaled:
+        module.scaling = 1.0
+    return is_scaled
+
+
+def unwritten_edge(module):
+    """A tiled kernel leaves the last row of pixels, or the last token, at zero."""
+
+    def change(result):
+        if result.dim() < 3:
+            return result
+        rows = result.shape[-2]
+        return result * (torch.arange(rows) < rows - 1).to(result.dtype)[:, None]
+
+    is_head = isinstance(module, nn.Linear) and module.out_features == 1000  # It has only one row.
+    return _has_matrix(module) and not is_head and _after(module, change)
+
+
 # The pairing was developed on the first set. The third has steps that only the file takes.
+# The fourth is by a second author, who had not seen the code.
 SETS = [
     [
         other_weights,
@@ -163,4 +261,17 @@ SETS = [
         missing_activation,
     ],
     [clamped_result, shifted_result, scaled_result, rolled_input],
+    [
+        neighbours_scales,
+        wrong_zero_point,
+        wrapped_weights,
+        swapped_nibbles,
+        doubled_bias,
+        gain_plus_one,
+        same_padding,
+        other_pooling,
+        offset_lookup,
+        unscaled_attention,
+        unwritten_edge,
+    ],
 ]
