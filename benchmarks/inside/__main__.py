@@ -77,8 +77,12 @@ def trials(options):
                 faulty, planted = plant(model, count, random.Random(label), SETS[options.set])
                 with tempfile.TemporaryDirectory() as folder:
                     path = Path(options.keep or folder, label)
-                    if not path.exists():
-                        WRITERS[kind](faulty, calls, path)
+                    try:
+                        if not path.exists():
+                            WRITERS[kind](faulty, calls, path)
+                    except ValueError as error:
+                        print(f"{label}: the quantiser refuses it: {str(error)[:100]}")
+                        continue
                     try:
                         rows = rows_of(path, calls[0], tape, eager)
                     except ToolchainError as error:
