@@ -20,9 +20,9 @@ def stored(folder: Path) -> dict[str, Cost]:
 def report(folder: Path, other: Side | None) -> None:
     costs, others = stored(folder), stored(other.folder) if other else {}
     for step, cost in costs.items():
-        print(f"{step:14}{cost}")
+        print(f"{step:16}{cost}")
         if other and step in others:
-            print(f"{other.folder.name:>12}  {others[step]}: {others[step].wall / cost.wall:.2f}x")
+            print(f"{other.folder.name:>14}  {others[step]}: {others[step].wall / cost.wall:.2f}x")
     if {"one-case", "export"} <= costs.keys():
         print(f"one-case: {costs['one-case'].wall / costs['export'].wall:.2f}x a bare export")
     for step in (step for step in costs if step.startswith("check-")):
@@ -30,7 +30,7 @@ def report(folder: Path, other: Side | None) -> None:
             print(f"{step}: {costs[step].cpu / bare.cpu:.2f}x the CPU time of the owner's script")
     report_sample(folder, costs)
     if other:
-        for step in {"whole", "quarter"} & costs.keys() & others.keys():
+        for step in {"whole", "quarter", "solo-slice"} & costs.keys() & others.keys():
             compare(statuses(other.folder / step), folder / step, other.folder.name)
 
 

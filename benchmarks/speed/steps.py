@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from runparity import load_run
 from runparity._cases.suites import find_rows
 from runparity._setup.config import load_config
 
+from .commands import COMMANDS
 from .measure import Cost, measure
 from .owner import GPT2, PROMPT, TOKENS
 
@@ -96,15 +97,36 @@ def _plain(side: Side) -> Cost:
     return total
 
 
-def _sample(side: Side, name: str, cache: str, *options: str) -> Cost:
+def _sample(
+    side: Side, name: str, cache: str, *options: str, runners: Sequence[str] = (), every: int = 1
+) -> Cost:
     """The step that a cache is named for starts it empty."""
-    cells = [f"{row}-{runner}" for row in sample() for runner in RUNNERS]
+    cells = [f"{row}-{runner}" for row in sample()[::every] for runner in runners or RUNNERS]
+    options += tuple(f"--runner={runner}" for runner in runners)
     (listed := side.folder / "cells.txt").write_text("\n".join(cells))
     side.empty(name)
     plugins = ["-prunparity.plugin", "-ponly_cells", "-pno:cacheprovider", "--noconftest"]
     command = ["pytest", *plugins, "--suite=ops", f"--out={name}", "--overwrite", "-q", "--tb=no"]
     cost = side.python("-m", *command, *options, cache=cache, BENCHMARK_CELLS=str(listed))
     return _finished(cost, side.folder / name, cells)
+
+
+def _solo_slice(side: Side) -> Cost:
+    """On the toolchains that gain most from kept tables."""
+    runners = "executorch-portable", "executorch-xnnpack", "onnxruntime-cpu"
+    return _sample(side, "solo-slice", "solo-slice", "--solo", runners=runners, every=5)
+
+
+def _accept(side: Side) -> Cost:
+    """Of the step `no-baseline`. It prints how many cells it repeats."""
+    (side.folder / "accepted.toml").unlink(missing_ok=True)
+    command = ["accept", "no-baseline", "--baseline=accepted.toml"]
+    return side.python("-m", "runparity", *command, cache="no-baseline")
+
+
+def _command(side: Side, arguments: list[str]) -> Cost:
+    side.empty("command")
+    return side.python("-m", "runparity", *arguments, cache="command")
 
 
 def _whole(side: Side, name: str, shards: int = 1) -> Cost:
@@ -196,6 +218,9 @@ STEPS: dict[str, Step] = {
     "check-call-11": lambda side: side.python(HERE / "first_verdict.py", "call", 11),
     "bare-gpt2": lambda side: side.python(OWNER, "generate"),
     "check-gpt2": _check_generation,
+    "solo-slice": _solo_slice,
+    "accept": _accept,
+    **{name: partial(_command, arguments=arguments) for name, arguments in COMMANDS.items()},
     "whole": lambda side: _whole(side, "whole"),
     "quarter": lambda side: _whole(side, "quarter", shards=4),
 }

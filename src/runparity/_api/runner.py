@@ -218,7 +218,10 @@ class Runner:
         """Import the toolchain. Workers are forked afterwards, so start no threads."""
 
     def preload_runtime(self) -> None:
-        """Import only what `load` needs, so that a run from the cache imports no compiler."""
+        """Import only what `load` needs, so that a run from the cache imports no compiler.
+
+        If it is a static method, the runners of one module that inherit it share that import.
+        """
 
     def close(self) -> None:
         """Release what outlives an instance, such as a connection. The worker ends afterwards."""

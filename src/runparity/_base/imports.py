@@ -65,12 +65,17 @@ def long_lived_objects() -> Iterator[None]:
 @functools.cache
 def import_export() -> None:
     """Load torch with what torch.export imports on first use."""
+    import_torch()
     with long_lived_objects():
-        import torch
-
         from runparity._base.torch_internals import import_exporter
 
         import_exporter()
+
+
+@functools.cache
+def import_torch() -> None:
+    with long_lived_objects():
+        import torch
     # Each copy of a program repeats this, and no user can act on it.
     warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
     # One thread gives the same reference under any -n, and leaves the cores to the others.

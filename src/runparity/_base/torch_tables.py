@@ -5,20 +5,28 @@ written for, and each table is built again once further operators have been regi
 """
 
 import collections.abc
+import contextlib
 import copy
 import functools
+import hashlib
 import inspect
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+
+from runparity._base.torch_internals import OpOverload
+
+# Digests of all of `_override_composite_implicit_decomp`, since a further step would be lost.
+_KNOWN_OVERRIDES = "4422dc79d0792af7", "e96e2a4f053f0684"  # torch 2.12 and 2.13; 2.14
 
 
 @functools.cache
 def keep_export_tables() -> None:
     _keep_operator_scans(import_module("torch._export.utils"))
     _skip_annotations(import_module("torch._ops"))
+    _keep_overrides(import_module("torch.export.exported_program"))
 
 
 @functools.cache
@@ -75,6 +83,54 @@ def _registrations() -> tuple[int, ...]:
     return tuple(map(len, sources))
 
 
+class _Override(NamedTuple):
+    """What PyTorch made of an operator that had the kernels `before`, and no fake rule."""
+
+    before: dict[Any, Any]
+    kernels: dict[Any, Any]
+    fake_rule: Any
+
+
+def _keep_overrides(module: Any) -> None:
+    """Each decomposition gives some 20 kernels to every composite operator, and takes them back."""
+    name = "_override_composite_implicit_decomp"
+    if hashlib.sha256(_source(module, name).encode()).hexdigest()[:16] not in _KNOWN_OVERRIDES:
+        return
+    override, composite = getattr(module, name), torch._C.DispatchKey.CompositeImplicitAutograd
+    fake_rules = import_module("torch._subclasses.fake_impls").op_implementations_dict
+    kept: dict[Any, _Override] = {}
+
+    @contextlib.contextmanager
+    def overriding(decompositions: dict[Any, Any]) -> collections.abc.Iterator[None]:
+        known, others = [], {}
+        for op, decomposition in decompositions.items():
+            if (found := kept.get(op)) and found.before == op.py_kernels and op not in fake_rules:
+                known.append((op, decomposition, found))
+            else:
+                others[op] = decomposition
+        plain = (op for op in others if isinstance(op, OpOverload) and op not in fake_rules)
+        new = {op: op.py_kernels.copy() for op in plain}
+        with override(others):
+            kept.update((op, _Override(new[op], {**op.py_kernels}, fake_rules[op])) for op in new)
+            for op, decomposition, found in known:
+                _set_kernels(op, found.kernels)
+                op.py_kernels[composite], fake_rules[op] = decomposition, found.fake_rule
+            try:
+                yield
+            finally:
+                for op, _, found in known:
+                    _set_kernels(op, found.before)
+                    module._deregister_op_impl(op)
+
+    setattr(module, name, overriding)
+
+
+def _set_kernels(op: Any, kernels: dict[Any, Any]) -> None:
+    op.py_kernels.clear()
+    op.py_kernels.update(kernels)
+    op._dispatch_cache.clear()
+
+
 class _PlainCallable:
     """Stands for `Callable`, and makes nothing of a subscript."""
 
@@ -92,8 +148,12 @@ def _skip_annotations(ops: Any) -> None:
 
 
 def _has(owner: object, name: str, *lines: str) -> bool:
-    try:
-        source = inspect.getsource(getattr(owner, name))
-    except (AttributeError, OSError, TypeError):
-        return False
+    source = _source(owner, name)
     return all(line in source for line in lines)
+
+
+def _source(owner: object, name: str) -> str:
+    try:
+        return inspect.getsource(getattr(owner, name))
+    except (AttributeError, OSError, TypeError):
+        return ""

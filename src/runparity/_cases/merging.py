@@ -14,7 +14,6 @@ from torch.export.graph_signature import (
     OutputSpec,
     TensorArgument,
 )
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from runparity._base.torch_internals import FakeTensorMode, pytree
 
@@ -87,6 +86,8 @@ def merge(programs: Sequence[ExportedProgram]) -> ExportedProgram:
 
 def _share_fake_mode(graph: torch.fx.Graph) -> None:
     """Each export has its own mode of fake tensors, and a program may have only one."""
+    # It imports SymPy, which a run that only replays does not need.
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
     def remake(fake: torch.Tensor) -> torch.Tensor:
         made = torch.empty_strided(fake.shape, fake.stride(), dtype=fake.dtype)

@@ -14,7 +14,7 @@ from runparity._api.flakiness import Repeat, variation
 from runparity._api.records import Cell
 from runparity._api.vocabulary import STATUSES
 from runparity._base.errors import HarnessFault, describe_exception
-from runparity._base.imports import import_export
+from runparity._base.imports import import_export, import_torch
 from runparity._engine.alone import evaluate_alone
 from runparity._engine.analysis import Bench
 from runparity._engine.blame import Invalid
@@ -45,7 +45,7 @@ class Engine:
     """Owns the workers. Jobs stay prepared until `release`."""
 
     def __init__(self, settings: EngineSettings, pool: Pool | None = None) -> None:
-        import_export()
+        import_torch()
         self.settings = settings
         self.stop_at = math.inf
         # By the runner's name.
@@ -76,6 +76,7 @@ class Engine:
     def subject(self, job: Job, seconds: float = _MIN_PYTORCH_SECONDS) -> Subject:
         """The job, built and exported, with at least `seconds` for each step. Raises Invalid."""
         if job not in self._subjects:
+            import_export()
             seconds = max(self.settings.cell_timeout, seconds)
             try:
                 self._subjects[job] = Subject(job, seconds, self.settings.vectors)

@@ -13,7 +13,7 @@ import pytest
 
 from runparity._api.records import Environment, Run
 from runparity._base.errors import UsageError
-from runparity._base.imports import import_export
+from runparity._base.imports import import_torch, long_lived_objects
 from runparity._cases.suites import Row
 from runparity._engine.outcome import Outcome
 from runparity._pytest.collection import Collection
@@ -75,9 +75,10 @@ class Evaluation:
 
         @contextlib.contextmanager
         def start() -> Iterator[Callable[[str], Outcome]]:
-            import_export()
-            from runparity._engine.engine import Engine
-            from runparity._pytest.dispatch import Dispatcher
+            import_torch()
+            with long_lived_objects():
+                from runparity._engine.engine import Engine
+                from runparity._pytest.dispatch import Dispatcher
 
             with Engine(settings.engine, self._pool) as engine:
                 engine.stop_at = self._stop_at

@@ -7,12 +7,10 @@ artifact gives the same bits for the same inputs, its cell has the same verdict.
 import functools
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from runparity._api.records import Cell
 from runparity._base.plugins import is_shipped
@@ -26,7 +24,6 @@ from runparity._workers.code_digest import harness_digest
 from runparity._workers.column import Column
 from runparity._workers.transcript import Execution
 
-_FILE = "executions.pt"
 # These choose PyTorch's kernels.
 _VARIABLES = ("ATEN_", "DNNL_", "MKL_", "ONEDNN_", "PYTORCH_", "TORCH_")
 
@@ -43,35 +40,34 @@ class Replays:
     ) -> tuple[list[Outcome], bool]:
         """What `evaluate` gives, and whether it was spared. `how` is all else that shapes that."""
         is_known = column.description.fingerprint and not column.is_remote
-        if not (self._cache and is_known and all(is_shipped("suites", j.source) for j in jobs)):
+        sources = {job.source for job in jobs}
+        if not (self._cache and is_known and all(is_shipped("suites", s) for s in sources)):
             return evaluate(), False
         key = digest_of(
             [self._surroundings, column.identity, column.spec.name, how, *(j.id for j in jobs)]
         )
-        with tempfile.TemporaryDirectory() as name:
-            file = Path(name, _FILE)
-            if (record := self._cache.fetch(key, file.parent)) and (
-                found := self._replayed(record["cells"], file, column)
-            ) is not None:
-                return found, True
-            with column.transcribing() as transcript:
-                outcomes = evaluate()
-            if transcript.is_whole and all(map(_is_lasting, outcomes)):
-                torch.save([vars(each) for each in transcript.executions], file)
-                cells = [[each.cell.model_dump_json(), each.log] for each in outcomes]
-                self._cache.store(key, {"cells": cells}, file.parent)
+        record = self._cache.fetch(key)
+        if record and (found := self._replayed(record, column)) is not None:
+            return found, True
+        with column.transcribing() as transcript:
+            outcomes = evaluate()
+        if transcript.is_whole and all(map(_is_lasting, outcomes)):
+            cells = [[each.cell.model_dump_json(), each.log] for each in outcomes]
+            executions = [each.as_json() for each in transcript.executions]
+            self._cache.store(key, {"cells": cells, "executions": executions})
         return outcomes, False
 
-    def _replayed(self, cells: list[list[str]], file: Path, column: Column) -> list[Outcome] | None:
+    def _replayed(self, record: dict[str, Any], column: Column) -> list[Outcome] | None:
         started = time.monotonic()
         try:
-            executions = (Execution(**fields) for fields in torch.load(file))
+            executions = map(Execution.from_json, record["executions"])
             if not all(column.repeats(each, self._engine.new_attempt()) for each in executions):
                 return None
         except Failure:
             return None  # Evaluated in full, the cells will say so.
         outcomes = [
-            Outcome(Cell.model_validate_json(cell), column.environment, log) for cell, log in cells
+            Outcome(Cell.model_validate_json(cell), column.environment, log)
+            for cell, log in record["cells"]
         ]
         for outcome in outcomes:
             outcome.cell.environment, outcome.cell.cached = column.environment_id, True

@@ -78,6 +78,7 @@ def describe(
         "taps": type(runner).tap is not Runner.tap,
         "preloads": type(runner).preload is not Runner.preload,
         "preloads_runtime": type(runner).preload_runtime is not Runner.preload_runtime,
+        "shared_runtime": _shared_runtime(type(runner)),
         "declarations": {
             "execution": runner.execution,
             "compute_dtype": compute_dtype,
@@ -97,6 +98,21 @@ def describe(
         "identity": identity,
         "fingerprint": None if artifact or runner.needs_module else for_cache,
     }
+
+
+def preload_shared_runtime(target: str) -> None:
+    _find_class(target).preload_runtime()  # type: ignore[call-arg]
+
+
+def _shared_runtime(cls: type[Runner]) -> str:
+    """The target of the class whose static `preload_runtime` it has, if both are of one module.
+
+    A subclass from elsewhere may set something up that must come before that import.
+    """
+    owner = next(base for base in cls.__mro__ if "preload_runtime" in vars(base))
+    is_static = isinstance(vars(owner)["preload_runtime"], staticmethod)
+    is_beside = owner.__module__ == cls.__module__ and owner.__qualname__.isidentifier()
+    return f"{owner.__module__}:{owner.__name__}" if is_static and is_beside else ""
 
 
 def _find_class(target: str) -> type[Runner]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 _LENGTH = struct.Struct("!Q")
 _MAX_DESCRIPTORS = 2
+_JOINED_BYTES = 2**20
 
 Message = dict[str, Any]
 
@@ -32,7 +33,11 @@ class Channel:
         head = _LENGTH.pack(len(header)) + header
         if descriptors:
             head = head[socket.send_fds(self.socket, [head], descriptors) :]
-        for rest in (memoryview(head), *blobs):
+        parts = [memoryview(head), *blobs]
+        # Each write wakes the other side.
+        if sum(part.nbytes for part in parts) <= _JOINED_BYTES:
+            parts = [memoryview(b"".join(parts))]
+        for rest in parts:
             while rest.nbytes:
                 try:
                     rest = rest[self.socket.send(rest) :]

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 Reply = tuple[Message, Sequence[memoryview]]
 
-# Compilers written in Python spend a tenth of their time collecting at the default of 700.
 _LARGE_BYTES = 2**20
+# Compilers written in Python spend a tenth of their time collecting at the default of 700.
 _YOUNG_OBJECTS = 50_000
 
 
@@ -74,6 +74,11 @@ class Service:
     def preload_runtime(self) -> None:
         with long_lived_objects():
             self._runner.preload_runtime()
+
+    def preload_shared_runtime(self, target: str) -> None:
+        overlay.activate()
+        with long_lived_objects():
+            adapters.preload_shared_runtime(target)
 
     def preload(self) -> None:
         with long_lived_objects():

@@ -45,16 +45,17 @@ class Cache:
         self.size = size
         self._written = 0
 
-    def fetch(self, key: str, folder: Path) -> dict[str, Any] | None:
-        """Unpack the entry's files into the empty folder, and return its record."""
+    def fetch(self, key: str, folder: Path | None = None) -> dict[str, Any] | None:
+        """Unpack the entry's files into the empty folder, if given, and return its record."""
         path = self._path(key)
         try:
             with zipfile.ZipFile(path) as archive:
                 record: dict[str, Any] = json.loads(archive.read(_RECORD))
                 if record["key"] != key or record["files"] != archive.namelist()[:-1]:
                     return None
-                for member in archive.infolist()[:-1]:
-                    _extract(archive, member, folder)
+                if folder:
+                    for member in archive.infolist()[:-1]:
+                        _extract(archive, member, folder)
         except Exception:  # Zip's checksums and parser fail in many ways on a damaged file.
             return None
         with contextlib.suppress(OSError):

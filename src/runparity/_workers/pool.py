@@ -2,10 +2,11 @@
 
 root, for one Python environment
 `- torch
-   `- a runner with its runtime, if it preloads
-      |- the worker that executes
-      `- the runner with its compiler
-         `- the worker that compiles
+   `- a runtime, if several runners share it
+      `- a runner with its runtime, if it preloads
+         |- the worker that executes
+         `- the runner with its compiler
+            `- the worker that compiles
 """
 
 from __future__ import annotations
@@ -72,7 +73,8 @@ class Pool:
         """A fresh worker with the runner open. Starting is not on the cell's clock."""
         startup = Attempt(STARTUP_SECONDS, attempt.stop_at)
         # Without forks, a worker that only executes is replaced faster if it spares the exporter.
-        levels: list[list[_Request]] = [_WARM if CAN_FORK or compiles else [], _runtime(spec)]
+        levels: list[list[_Request]] = [_WARM if CAN_FORK or compiles else []]
+        levels += [*(self._shared_runtime(spec) if preloads else []), _runtime(spec)]
         levels += [[("preload", {})]] if compiles else []
         shared = (len(levels) if preloads else 1) if CAN_FORK else 0
         with attempt.off_the_clock():
@@ -96,7 +98,8 @@ class Pool:
         """Have the runner import its runtime. This waits only for torch."""
         described = self.describe(spec)
         if CAN_FORK and described.preloads and not described.unavailable:
-            self._begin(self._begin(self._root(spec), _WARM), _runtime(spec))
+            levels = self._shared_runtime(spec) or [_runtime(spec)]
+            self._begin(self._begin(self._root(spec), _WARM), levels[0])
 
     def make_ready(self, spec: RunnerSpec) -> None:
         """Start all that the runner's workers branch from, and wait until it is idle."""
@@ -139,6 +142,12 @@ class Pool:
         if key not in self._roots or not self._roots[key].alive:
             self._roots[key] = Worker.launch(*key)
         return self._roots[key]
+
+    def _shared_runtime(self, spec: RunnerSpec) -> list[list[_Request]]:
+        """One level, or none."""
+        target = self.describe(spec).shared_runtime
+        is_shared = CAN_FORK and target.rpartition(":")[0] == spec.target.rpartition(":")[0]
+        return [[("preload_shared_runtime", {"target": target})]] if is_shared else []
 
     def _begin(self, above: Worker, steps: list[_Request]) -> Worker:
         if (key := (above.pid, repr(steps))) not in self._parents:

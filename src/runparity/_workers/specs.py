@@ -86,6 +86,7 @@ class Description(BaseModel):
     Every available runner has an `identity`, which covers its code and its toolchain.
     `managed` holds the releases that it asks for and still lacks.
     `is_lost` means that it is unavailable only because its device does not answer.
+    `shared_runtime` is the target of a class whose `preload_runtime` serves several runners.
     """
 
     name: str
@@ -103,6 +104,7 @@ class Description(BaseModel):
     taps: bool = False
     preloads: bool
     preloads_runtime: bool = False
+    shared_runtime: str = ""
     declarations: Declarations
     details: dict[str, Any] = {}
     hardware: dict[str, Any] | None = None

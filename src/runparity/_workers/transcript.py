@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
+
+from runparity._base.tensors import decode, encode
 
 # Of one transcript's inputs. Larger ones cost more to keep than to make again.
 _MOST_BYTES = 2**24
@@ -21,6 +24,24 @@ class Execution:
     registration: dict[str, Any] | None
     vectors: list[list[list[Tensor]]]
     answers: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        vectors = [list(map(_spelled, calls)) for calls in self.vectors]
+        return {**vars(self), "vectors": vectors}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Execution:
+        vectors = [[_tensors(*call) for call in calls] for calls in fields["vectors"]]
+        return cls(**{**fields, "vectors": vectors})
+
+
+def _spelled(call: list[Tensor]) -> tuple[list[Any], list[str]]:
+    layouts, blobs = encode(call)
+    return layouts, [base64.b64encode(blob).decode() for blob in blobs]
+
+
+def _tensors(layouts: list[Any], texts: list[str]) -> list[Tensor]:
+    return decode(layouts, (bytearray(base64.b64decode(text)) for text in texts))
 
 
 @dataclass
