@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from runparity import Artifact, CannotExecute, Contents, InnerTensor, Pass, Runner, UsageError
-from runparity.kit import one_of, variables
+from runparity.kit import one_of, thread_count, variables
 
 from ._pairing import mispairing
 
@@ -32,8 +32,12 @@ class Portable(Runner):
     config: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(
-        self, transforms: Sequence[str] = (), config: Mapping[str, Any] | None = None
+        self,
+        transforms: Sequence[str] = (),
+        config: Mapping[str, Any] | None = None,
+        threads: int = 1,
     ) -> None:
+        self.threads = thread_count(threads)
         listed = transforms.split() if isinstance(transforms, str) else transforms
         if not isinstance(listed, list | tuple) or not all(":" in str(name) for name in listed):
             raise UsageError(f'option transforms is {transforms!r}. Give ["module:Class", ...].')

@@ -19,7 +19,7 @@ from runparity import (
     UsageError,
     kit,
 )
-from runparity.kit import flag_list, variables
+from runparity.kit import flag_list, thread_count, variables
 
 from .._pass_log import NOT_BUILT
 from ..devices import Attachable, Device
@@ -71,8 +71,11 @@ class IreeCpu(Attachable):
         flags: Sequence[str] = (),
         driver: str | None = None,
         runtime: str | None = None,
+        threads: int = 1,
     ) -> None:
-        target, driver = self.target if target is None else target, driver or self.driver
+        self.threads = thread_count(threads)
+        usual = "local-task" if threads > 1 and self.driver == "local-sync" else self.driver
+        target, driver = self.target if target is None else target, driver or usual
         given = [
             *flag_list("target", target),
             *self.flags,
@@ -242,8 +245,9 @@ class IreeOnnx(IreeCpu):
         driver: str | None = None,
         opset: int = 18,
         runtime: str | None = None,
+        threads: int = 1,
     ) -> None:
-        super().__init__(target, flags, driver, runtime)
+        super().__init__(target, flags, driver, runtime, threads)
         self.opset = opset
 
     def describe(self) -> Mapping[str, Any]:

@@ -18,6 +18,9 @@ def load_module(
     data: bytes, weights: Path | None, driver: str, sink: Any = None
 ) -> tuple[Any, Any]:
     """The device, and the module on it. `sink` gets the tensors that the module traces."""
+    # Without a number, local-task takes every core.
+    if (threads := torch.get_num_threads()) > 1:
+        rt.flags.parse_flags(f"--task_topology_group_count={threads}")
     try:
         config = rt.Config(device=rt.get_device(driver))
     except (RuntimeError, ValueError) as error:

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from runparity import Artifact, Contents, InnerTensor, Runner
-from runparity.kit import variables
+from runparity.kit import thread_count, variables
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +25,9 @@ class LiteRtCpu(Runner):
     formats = (".tflite",)
     flushes_subnormals = True
     boundary_dtypes = MappingProxyType({"int64": "int32", "float64": "float32"})
+
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = thread_count(threads)
 
     def cache_key(self) -> Any:
         return variables("LITERT_", "LAYOUT_OPTIMIZE_", "ENABLE_GROUP_NORM_", "JAX_")

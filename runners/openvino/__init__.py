@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import Artifact, Contents, InnerTensor, Runner
-from runparity.kit import one_of, variables
+from runparity import Artifact, Contents, InnerTensor, Pass, Runner
+from runparity.kit import one_of, thread_count, variables
 
 if TYPE_CHECKING:
     import torch
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 _MODEL = "model.xml"
 # An empty file beside a model that is to run with OpenVINO's own defaults.
 _AS_USUAL = "as-usual"
+# The converter's rewrites of the graph, and the CPU's fusion of elementwise operators. The second
+# also names an empty file beside a model that is to run without it.
+_TRANSFORMATIONS, _SNIPPETS = "MOCTransformations", "Snippets"
 _PRECISIONS = {"f32": None, "f16": "float16", "bf16": "bfloat16"}
 
 
@@ -32,7 +35,8 @@ class OpenVinoCpu(Runner):
     packs = True
     formats = (".xml",)
 
-    def __init__(self, device: str = "CPU", precision: str | None = None) -> None:
+    def __init__(self, device: str = "CPU", precision: str | None = None, threads: int = 1) -> None:
+        self.threads = thread_count(threads)
         self.device = str(device).strip().upper()
         self.is_chosen = precision is not None
         self.precision = one_of("precision", precision or "f32", list(_PRECISIONS))
@@ -72,8 +76,16 @@ class OpenVinoCpu(Runner):
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         from ._convert import convert
 
-        notes, operators = convert(program, folder / _MODEL, self.recipe == "core-aten")
+        decomposed, transforms = self.recipe == "core-aten", _TRANSFORMATIONS not in self.without
+        notes, operators = convert(program, folder / _MODEL, decomposed, transforms=transforms)
+        if _SNIPPETS in self.without:
+            (folder / _SNIPPETS).touch()
         self.record(folder, notes=notes, operators=operators)
+
+    def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
+        """A release build lets only these be turned off, and does not say if they did anything."""
+        names = [_TRANSFORMATIONS, _SNIPPETS] if self.device == "CPU" else [_TRANSFORMATIONS]
+        return [Pass(name, True, True) for name in names]
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import read
@@ -120,4 +132,4 @@ class OpenVinoCpu(Runner):
         from ._runtime import instance
 
         precision = None if file.with_name(_AS_USUAL).exists() else self.precision
-        return instance(file, self.device, precision)
+        return instance(file, self.device, precision, not file.with_name(_SNIPPETS).exists())

@@ -32,9 +32,11 @@ def usual_precision(device: str) -> str:
     return str(core().get_property(device, "INFERENCE_PRECISION_HINT").get_type_name())
 
 
-def instance(file: Path, device: str, precision: str | None) -> Callable[..., list[torch.Tensor]]:
+def instance(
+    file: Path, device: str, precision: str | None, fuses: bool = True
+) -> Callable[..., list[torch.Tensor]]:
     with _explained():
-        request = _compiled(file, device, precision).create_infer_request()
+        request = _compiled(file, device, precision, fuses).create_infer_request()
     listing = file.with_name(TAKEN)
     taken = json.loads(listing.read_text()) if listing.exists() else None
 
@@ -47,13 +49,15 @@ def instance(file: Path, device: str, precision: str | None) -> Callable[..., li
 
 
 @functools.lru_cache(maxsize=1)
-def _compiled(file: Path, device: str, precision: str | None) -> Any:
+def _compiled(file: Path, device: str, precision: str | None, fuses: bool) -> Any:
     """A cell's vectors share it. All state is in their requests."""
     # In its default mode it quantises the activations that meet 4- and 8-bit weights.
     exact = {"INFERENCE_PRECISION_HINT": precision, "EXECUTION_MODE_HINT": "ACCURACY"}
     settings: dict[str, Any] = exact if precision else {}
     if device == "CPU":
         settings |= {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "ENABLE_CPU_PINNING": False}
+    if not fuses:
+        settings["SNIPPETS_MODE"] = "DISABLE"
     return core().compile_model(core().read_model(file), device, settings)
 
 

@@ -21,7 +21,7 @@ from runparity import (
     UsageError,
     kit,
 )
-from runparity.kit import compiler_version, one_of
+from runparity.kit import compiler_version, one_of, thread_count
 
 from ..devices import FETCH, Attachable, local_record, machine_name, with_gpu
 from ._helper import Target, decode, encode, parse_device
@@ -66,7 +66,9 @@ class TvmLlvm(Attachable):
         device: str = "cpu",
         pipeline: str | None = None,
         transforms: Sequence[str] = (),
+        threads: int = 1,
     ) -> None:
+        self.threads = thread_count(threads)
         target = self.target if target is None else target
         if not isinstance(target, str | Mapping) or (isinstance(target, str) and " -" in target):
             raise UsageError(

@@ -22,6 +22,7 @@ from runparity._models.hypotheses import Hypotheses
 from runparity._models.kept_files import KeptFiles
 from runparity._models.kept_references import CachingOracle
 from runparity._models.layers import Layers
+from runparity._models.races import Races
 from runparity._models.task_figures import TaskFigures, has_task
 from runparity._sweeps.oracle import Swept
 
@@ -40,6 +41,7 @@ def job_for(
     """`layers` is the option --layers. `advises` adds what only a run reports to its user."""
     # Each sees what those before it have added.
     analyses: list[Callable[[Bench], Analysis]] = [
+        Races,
         FreeRunning,
         Mistakes,
         functools.partial(Layers, is_asked=layers, places_failures=places_failures),

@@ -1,0 +1,1 @@
+"""Rows that are large or ragged enough to reach tiled, vectorised and threaded kernels."""
