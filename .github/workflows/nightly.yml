@@ -53,6 +53,22 @@ jobs:
             extras: onnxruntime,openvino,coreai
             runners: --runner onnxruntime-cpu --runner openvino-cpu --runner coreai-cpu
             suites: smoke ops rewrites
+          - name: traced
+            os: ubuntu-latest
+            extras: onnxruntime,coreml
+            runners: --runner onnxruntime-torchscript --runner coreml-sim-traced
+            suites: smoke ops rewrites
+          - name: inductor
+            os: ubuntu-latest
+            extras: models
+            runners: --runner torch-compile --runner torch-inductor
+            suites: smoke ops rewrites
+          # The image has Chrome and npm.
+          - name: browser
+            os: ubuntu-latest
+            extras: onnxruntime
+            runners: --runner onnxruntime-web-wasm --runner onnxruntime-web-webgpu
+            suites: smoke ops rewrites
           - name: managed
             os: ubuntu-latest
             extras: executorch
@@ -117,6 +133,9 @@ jobs:
           - {runner: iree-cpu-o3, extras: iree}
           - {runner: tvm-llvm-fused, extras: tvm}
           - {runner: coreml-sim, extras: coreml}
+          - {runner: torch-compile, extras: models}
+          - {runner: onnxruntime-cpu, extras: onnxruntime}
+          - {runner: onnxruntime-web-webgpu, extras: onnxruntime}
     env:
       NIGHTLY_EXTRAS: ${{ matrix.extras }}
     steps:

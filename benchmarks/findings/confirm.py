@@ -84,6 +84,7 @@ def observe(run, example, exact=False, overwrites=False):
 
     module, inputs = module_of(example)
     program, times = torch.export.export(module_of(example)[0], inputs), 1 + ("B(" in example)
+    program.source = module_of(example)[0]
     expected = [module(*inputs) for _ in range(times)][-1]
     expected, first = expected[-1] if isinstance(expected, tuple) else expected, inputs[0].clone()
     *_, actual = run(program, inputs, times)

@@ -1,7 +1,7 @@
 """Each toolchain's documented calls: an exported program and its inputs in, outputs out.
 
 The program is called `times` times with those inputs, and the last call's outputs are returned.
-Imports are inside the functions, since a process loads only its own toolchain.
+`program.source` is the module that was exported. Imports are inside the functions, since a process loads only its own toolchain.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+WEB_RELEASE = "1.31.1"
 IREE_FLAGS = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
@@ -104,13 +105,19 @@ def _unfolded(kind, given):
     raise NotImplementedError(f"coremltools does not fold {kind}")
 
 
-def coreml(program, inputs, times=1):
+def coreml(program, inputs, times=1, *, traced=False):
     """Core ML predicts only on macOS. This is coremltools' own folding of the converted program."""
     import coremltools as ct
     from coremltools.converters.mil.mil import Builder, Function, types
 
+    kinds = {torch.float32: np.float32, torch.float16: np.float16, torch.bool: np.bool_}
+    declared = [ct.TensorType(shape=x.shape, dtype=kinds.get(x.dtype, np.int32)) for x in inputs]
+    example = tuple(x.clone() for x in inputs)
     model = ct.convert(
-        program.run_decompositions({}),
+        torch.jit.trace(program.source.eval(), example)
+        if traced
+        else program.run_decompositions({}),
+        inputs=declared if traced else None,
         minimum_deployment_target=ct.target.iOS18,
         compute_precision=ct.precision.FLOAT32,
         skip_model_load=True,
@@ -136,16 +143,53 @@ def coreml(program, inputs, times=1):
     return [torch.tensor(typed(value(var), var)) for var in main.outputs]
 
 
-def onnxruntime(program, inputs, times=1):
+def _session(model, inputs, times):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    model = torch.onnx.export(program, verbose=False).model_proto.SerializeToString()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options)
     feed = {port.name: x.numpy() for port, x in zip(session.get_inputs(), inputs, strict=True)}
     return list(map(torch.tensor, [session.run(None, feed) for _ in range(times)][-1]))
+
+
+def onnxruntime(program, inputs, times=1):
+    model = torch.onnx.export(program, verbose=False).model_proto.SerializeToString()
+    return _session(model, inputs, times)
+
+
+def torchscript(program, inputs, times=1):
+    example, file = tuple(x.clone() for x in inputs), io.BytesIO()
+    torch.onnx.export(program.source, example, file, dynamo=False)
+    return _session(file.getvalue(), inputs, times)
+
+
+def torch_compile(program, inputs, times=1):
+    """Of the program's module, since Dynamo cannot follow an example's `eval`."""
+    run = torch.compile(program.module(), options={"compile_threads": 1})
+    with torch.no_grad():
+        results = [run(*inputs) for _ in range(times)][-1]
+    return results if isinstance(results, tuple) else [results]
+
+
+def aot_inductor(program, inputs, times=1):
+    package = torch._inductor.aoti_compile_and_package(program)
+    run = torch._inductor.aoti_load_package(package)
+    results = [run(*inputs) for _ in range(times)][-1]
+    return results if isinstance(results, tuple) else [results]
+
+
+def in_browser(program, inputs, times=1, *, provider):
+    """By the calls that `runparity repro` writes, which import nothing of runparity."""
+    import jinja2
+
+    runner = {"provider": provider, "threads": 1, "release": WEB_RELEASE}
+    runner["flags"] = ["--enable-unsafe-webgpu"]
+    template = Path(__file__).parents[2] / "runners/onnxruntime/web.repro.py.in"
+    exec(jinja2.Template(template.read_text()).render(runner=runner), names := {"torch": torch})
+    run = names["build"](program)
+    return [run(*inputs) for _ in range(times)][-1]
 
 
 def openvino(program, inputs, times=1):
@@ -222,7 +266,13 @@ TOOLCHAINS = {
     "tvm": tvm_llvm,
     "tvm-fused": functools.partial(tvm_llvm, fused=True),
     "coreml": coreml,
+    "coreml-traced": functools.partial(coreml, traced=True),
     "onnxruntime": onnxruntime,
+    "torchscript": torchscript,
+    "wasm": functools.partial(in_browser, provider="wasm"),
+    "webgpu": functools.partial(in_browser, provider="webgpu"),
+    "inductor": torch_compile,
+    "aot-inductor": aot_inductor,
     "openvino": openvino,
     "coreai": coreai,
     "litert": litert,

@@ -122,7 +122,7 @@ def test_the_shipped_catalogue_its_page_and_the_baselines_agree():
     defects = [defect for toolchain in load_catalogue() for defect in toolchain.defect]
     ids = {defect.id for defect in defects}
     assert len(ids) == len(defects)
-    suites = ["smoke", "ops", "models", "quantised", "rewrites", "sweeps"]
+    suites = ["smoke", "ops", "models", "quantised", "rewrites", "sizes", "sweeps"]
     rows = {row.id for row in find_rows(suites)[0]}
     assert [defect.row for defect in defects if defect.row and defect.row not in rows] == []
     texts = "".join(file.read_text() for file in (ROOT / "references/baselines").iterdir())

@@ -155,7 +155,7 @@ def test_every_built_in_runner_opts_in_to_the_cache_itself():
     points = entry_points(group="runparity.runners")
     classes = [point.load() for point in points if point.module.startswith("runparity.")]
     assert classes
-    assert [cls.name for cls in classes if "cache_key" not in vars(cls)] == []
+    assert [c.name for c in classes if not (c.needs_module or "cache_key" in vars(c))] == []
 
 
 def test_describing_a_runner_imports_no_toolchain():

@@ -203,3 +203,23 @@ class Peeking(Scripted):
             return [torch.full_like(x, ctypes.c_float.from_address(x.data_ptr() - 4).value)]
 
         return run
+
+
+class Racing(Eager):
+    """It has threads, and its 150th call is off by `error`."""
+
+    name = "racing"
+
+    def __init__(self, error):
+        super().__init__(threads=2)
+        self.error, self.calls = error, 0
+
+    def load(self, folder):
+        run = super().load(folder)
+
+        def racing(*inputs):
+            assert torch.get_num_threads() == 2
+            self.calls += 1
+            return [y + self.error * (self.calls == 150) for y in run(*inputs)]
+
+        return racing
