@@ -1,7 +1,8 @@
 """Each toolchain's documented calls: an exported program and its inputs in, outputs out.
 
 The program is called `times` times with those inputs, and the last call's outputs are returned.
-`program.source` is the module that was exported. Imports are inside the functions, since a process loads only its own toolchain.
+`program.source` is the module that was exported.
+Imports are inside the functions, since a process loads only its own toolchain.
 """
 
 import asyncio

@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+from runparity.runners.pytorch import Eager
+
 import runparity
 
 
@@ -215,6 +217,8 @@ class Racing(Eager):
         self.error, self.calls = error, 0
 
     def load(self, folder):
+        import torch
+
         run = super().load(folder)
 
         def racing(*inputs):
