@@ -79,7 +79,8 @@ class Portable(Runner):
             return None
         return variables("FLATC_", "ET_", "EXECUTORCH_")
 
-    def preload_runtime(self) -> None:
+    @staticmethod
+    def preload_runtime() -> None:
         from . import _runtime  # noqa: F401
 
     def preload(self) -> None:
