@@ -12,7 +12,8 @@ TRACED = pytest.param("coreml-sim-traced", marks=pytest.mark.coreml)
 COMPILE = pytest.param("torch-compile", marks=pytest.mark.slow)
 
 
-def cells_on(runner, folder, *arguments):
+def cells_on(runner, folder, *cases):
+    arguments = [f"--case={name}" for name in cases]
     _, said = runparity("run", CASES, f"--runner={runner}", "--out=run", *arguments, cwd=folder)
     assert (folder / "run/results.json").exists(), said
     return cells_by_case(folder / "run")
@@ -20,7 +21,7 @@ def cells_on(runner, folder, *arguments):
 
 @pytest.mark.parametrize("runner", ["onnxruntime-torchscript", TRACED, COMPILE])
 def test_the_toolchain_gets_the_module_and_not_its_export(runner, tmp_path):
-    cells = cells_on(runner, tmp_path, "-k", "traced or unused or batch")
+    cells = cells_on(runner, tmp_path, "traced_otherwise", "unused_and_written", "any_batch")
     assert {name: cell.status for name, cell in cells.items()} == {
         "traced_otherwise": "pass" if runner == "torch-compile" else "mismatch",
         "unused_and_written": "pass",
@@ -29,7 +30,7 @@ def test_the_toolchain_gets_the_module_and_not_its_export(runner, tmp_path):
 
 
 def test_webgpu_is_labelled_and_marks_what_ran_on_the_cpu(tmp_path):
-    cells = cells_on("onnxruntime-web-webgpu", tmp_path, "-k", "gpu or determinant or batch")
+    cells = cells_on("onnxruntime-web-webgpu", tmp_path, "on_the_gpu", "determinant", "any_batch")
     assert {cell.status for cell in cells.values()} == {"pass"}
     assert (cells["on_the_gpu"].placement, cells["on_the_gpu"].fallback) == ({"gpu": 1}, False)
     assert (cells["determinant"].placement, cells["determinant"].fallback) == ({"cpu": 1}, True)
@@ -41,7 +42,7 @@ def test_webgpu_is_labelled_and_marks_what_ran_on_the_cpu(tmp_path):
 
 @pytest.mark.slow
 def test_another_release_comes_from_npm(tmp_path):
-    cells = cells_on("onnxruntime-web-wasm@1.22.0", tmp_path, "-k", "gpu")
+    cells = cells_on("onnxruntime-web-wasm@1.22.0", tmp_path, "on_the_gpu")
     (environment,) = load_run(tmp_path / "run").environments.values()
     assert (cells["on_the_gpu"].status, environment.version) == ("pass", "1.22.0")
 

@@ -2,8 +2,9 @@
 
 import sys
 import sysconfig
+from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -18,13 +19,17 @@ def save_code(value: object, path: Path) -> None:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: object) -> Any:
-            place = operator_path(obj)
-            return (operator_at, (place,)) if place else super().reducer_override(obj)
+            if place := operator_path(obj):
+                return operator_at, (place,)
+            # Such as `torch.ops`. cloudpickle knows only plain modules.
+            if isinstance(obj, ModuleType) and type(obj) is not ModuleType:
+                return import_module, (obj.__name__,)
+            return super().reducer_override(obj)
 
     # A worker cannot import a test's module or a notebook, nor whatever they put on the path.
     installed = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
     for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if type(module) is type(sys) else None
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
         is_own = file and not file.startswith(installed) and "site-packages" not in file
         if is_own and module.__name__ == name and name.partition(".")[0] != "runparity":
             cloudpickle.register_pickle_by_value(module)
