@@ -159,7 +159,9 @@ def _milliseconds(value: float | None) -> str:
 
 class AccuracyPart(Record):
     quantisation_snr_db: Figure | None = None
-    accuracy: Accuracy | None = Field(default=None, description="If quantised or narrowed.")
+    accuracy: Accuracy | None = Field(
+        default=None, description="For a quantised or half-precision model."
+    )
 
 
 class SequencePart(Record):
@@ -172,7 +174,7 @@ class HypothesisPart(Record):
 
 
 class SamplePart(Record):
-    shapes: str = Field(default="", description="Of its inputs, if a user's file ran it.")
+    shapes: str = Field(default="", description="Its inputs' shapes, in a user's file.")
     is_further: bool = Field(default=False, description="Made to try the file at another size.")
 
 
@@ -181,22 +183,26 @@ class VectorParts(SamplePart, HypothesisPart, SequencePart, AccuracyPart):
 
 
 class LayersPart(Record):
-    layers: list[Layer] = Field(default_factory=list, description="If they were judged apart.")
-    layers_vector: str = Field(default="", description="The one that their figures are from.")
-    inside: Inside | None = Field(default=None, description="If they are those of a user's file.")
+    layers: list[Layer] = Field(
+        default_factory=list, description="Each layer's verdict, if judged."
+    )
+    layers_vector: str = Field(default="", description="The vector behind the layers' figures.")
+    inside: Inside | None = Field(default=None, description="The look inside a user's file.")
 
 
 class TaskPart(Record):
     task: str = Field(default="", description="What the model is for, if its case says so.")
-    gates: list[str] = Field(default_factory=list, description="What its case requires of that.")
+    gates: list[str] = Field(default_factory=list, description="The gates that it must meet.")
     agreement: list[Agreement] = Field(default_factory=list)
-    doubts: list[str] = Field(default_factory=list, description="Why those may prove little.")
-    outputs_digest: str = Field(default="", description="Of the bits that the runtime gave.")
+    doubts: list[str] = Field(default_factory=list, description="Why its figures may prove little.")
+    outputs_digest: str = Field(default="", description="Covers the runtime's output bits.")
 
 
 class AdvicePart(Record):
-    promotion: Promotion | None = Field(default=None, description="For half precision.")
-    unquantising: Unquantising | None = Field(default=None, description="For a quantised file.")
+    promotion: Promotion | None = Field(default=None, description="Modules to keep in float32.")
+    unquantising: Unquantising | None = Field(
+        default=None, description="Nodes to leave unquantised."
+    )
 
 
 class SweepPart(Record):
@@ -205,18 +211,20 @@ class SweepPart(Record):
 
 class KernelsPart(Record):
     kernels: list[str] = Field(
-        default_factory=list, description="Of a small mismatch: what PyTorch itself dispatches to."
+        default_factory=list, description="What PyTorch dispatches to, for a small mismatch."
     )
 
 
 class CostPart(Record):
-    cost: Cost | None = Field(default=None, description="Of a user's model.")
+    cost: Cost | None = Field(default=None, description="Time, size and memory.")
 
 
 class FilePart(Record):
     fit: list[str] = Field(default_factory=list, description="What goes where in a user's file.")
-    caveats: list[str] = Field(default_factory=list, description="From the file's runner.")
-    quantised: str = Field(default="", description="How, if the file is and its model is not.")
+    caveats: list[str] = Field(
+        default_factory=list, description="The runner's warnings about a file."
+    )
+    quantised: str = Field(default="", description="How a float model's file is quantised.")
 
 
 class CellParts(FilePart, CostPart, KernelsPart, SweepPart, AdvicePart, TaskPart, LayersPart):

@@ -63,21 +63,23 @@ class _VectorVerdict(Record):
     output: int | None = None
     elements: int | None = None
     wrong_elements: int | None = None
-    non_finite_errors: int | None = Field(default=None, description="Finite on one side only.")
+    non_finite_errors: int | None = Field(default=None, description="Misplaced NaN and infinities.")
     max_abs_error: Figure | None = None
     max_finite_error: Figure | None = Field(
-        default=None, description="Of a mismatch, apart from its misplaced NaN and infinity."
+        default=None, description="A mismatch's largest finite error."
     )
     max_ulps: Figure | None = None
-    max_steps: Figure | None = Field(default=None, description="Of a quantised output.")
+    max_steps: Figure | None = Field(
+        default=None, description="The largest error, in quantised steps."
+    )
     snr_db: Figure | None = None
     allowance_used: Figure | None = None
-    defect: str = Field(default="", description="The id of the one that this failure shows.")
+    defect: str = Field(default="", description="The id of this failure's defect.")
     screened: bool = Field(
         default=False, description="In a run of 0.1.0: it was only compared with other samples."
     )
     by_parts: bool = Field(default=False, description="Whether its layers gave the verdict.")
-    layer: str | None = Field(default=None, description="The one that the errors are from, if any.")
+    layer: str | None = Field(default=None, description="The layer that the errors are from.")
     worst: Element | None = None
     samples: list[Element] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
@@ -86,7 +88,7 @@ class _VectorVerdict(Record):
         default_factory=list, description="Each call and output where a wrong answer would pass."
     )
     blank: list[tuple[int, int]] = Field(
-        default_factory=list, description="Those where only zeros, NaN or infinity are expected."
+        default_factory=list, description="Each where only zeros, NaN or infinity are expected."
     )
     flat_tolerance: bool = Field(
         default=False, description="Whether an operator had no float64 form to be judged by."
@@ -133,14 +135,14 @@ class _CellVerdict(Record):
     kind: Kind | None = None
     stage: Stage | None = None
     message: str = ""
-    signature: Signature | None = Field(default=None, description="Of a failure.")
+    signature: Signature | None = Field(default=None, description="How it failed.")
     vectors: list[VectorResult] = Field(default_factory=list)
 
-    defect: str = Field(default="", description="The id of the one behind its gravest failure.")
+    defect: str = Field(default="", description="The id of its gravest failure's defect.")
     calls: list[str] = Field(
         default_factory=list, description="Each operator, its dtypes, and the options that it sets."
     )
-    reduced: Reduction | None = Field(default=None, description="Of a failure that `fuzz` found.")
+    reduced: Reduction | None = Field(default=None, description="`fuzz`'s smallest failing case.")
 
     source: str = Field(default="", description="The suite as the command line names it.")
     tags: list[str] = Field(default_factory=list)
@@ -156,7 +158,9 @@ class _CellVerdict(Record):
     )
     delegation: Delegation | None = None
     placement: dict[str, int] = Field(default_factory=dict, description="Operators by device.")
-    lowered_ops: list[str] = Field(default_factory=list, description="In the toolchain's terms.")
+    lowered_ops: list[str] = Field(
+        default_factory=list, description="The toolchain's own operators."
+    )
     packed: bool = False
     cached: bool = False
     flaky: bool = False
@@ -164,7 +168,7 @@ class _CellVerdict(Record):
     notes: list[str] = Field(default_factory=list)
     baseline: Literal["known", "changed", "fixed"] | None = None
     baseline_note: str = ""
-    baseline_defect: str = Field(default="", description="The one that its known failure names.")
+    baseline_defect: str = Field(default="", description="The defect that its baseline names.")
     seconds: float = 0.0
     worker: str = Field(
         default="", description="The pytest-xdist gateway, on the environment's host."
@@ -293,7 +297,7 @@ class Environment(Record):
     # Read from the runs of earlier releases, and never written: an option may be a secret.
     options: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
     options_digest: str = Field(default="", description="Changes with the runner's options.")
-    version: str = Field(default="", description="That of the runtime's main package.")
+    version: str = Field(default="", description="The main package's version.")
     versions: dict[str, str] = Field(default_factory=dict)
     declarations: Declarations = Field(default_factory=Declarations)
     details: dict[str, Any] = Field(default_factory=dict, description="Flags and target.")
@@ -379,8 +383,12 @@ class Run(Record):
         default_factory=list, description="The current folder of the run, or those of its parts."
     )
     shard: Shard | None = None
-    missing_shards: list[Shard] = Field(default_factory=list, description="Of a merged run.")
-    merged_shards: list[Shard] = Field(default_factory=list, description="Those that it holds.")
+    missing_shards: list[Shard] = Field(
+        default_factory=list, description="Shards that a merge lacks."
+    )
+    merged_shards: list[Shard] = Field(
+        default_factory=list, description="Shards that a merge holds."
+    )
     comparison: Comparison | None = Field(
         default=None, exclude=True, description="For reports only."
     )
