@@ -5,7 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml")
-ORDER += ("onnxruntime", "openvino", "coreai", "litert", "tosa")
+ORDER += ("onnxruntime", "onnx-kernels", "torchscript")
+ORDER += ("openvino", "coreai", "litert", "tosa")
 OPENING = """# Findings
 
 The [catalogue](reference/configuration.md#catalogues) has {count} defects and gaps, on

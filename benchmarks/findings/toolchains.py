@@ -269,6 +269,7 @@ TOOLCHAINS = {
     "coreml": coreml,
     "coreml-traced": functools.partial(coreml, traced=True),
     "onnxruntime": onnxruntime,
+    "onnx-kernels": onnxruntime,
     "torchscript": torchscript,
     "wasm": functools.partial(in_browser, provider="wasm"),
     "webgpu": functools.partial(in_browser, provider="webgpu"),
