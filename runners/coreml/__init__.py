@@ -30,7 +30,7 @@ MINIMUM_MACOS = 15
 class _CoreML(Runner):
     packages = ("coremltools",)
     recipes: Sequence[str] = ("as-exported", "decomposed")
-    formats = (".mlpackage",)
+    formats: Sequence[str] = (".mlpackage",)
     boundary_dtypes = MappingProxyType(
         {
             **dict.fromkeys(("int64", "int16", "int8", "uint8"), "int32"),

@@ -21,7 +21,7 @@ class OnnxRuntimeCpu(OnnxRunner):
     """torch.onnx exports the program, and one execution provider runs all of it."""
 
     name = "onnxruntime-cpu"
-    packages = ("onnxruntime", "onnx", "onnxscript")
+    packages: Sequence[str] = ("onnxruntime", "onnx", "onnxscript")
 
     def __init__(
         self,

@@ -29,7 +29,7 @@ def left_out(file: Path) -> list[str]:
 
 class OnnxRunner(Runner):
     packs = True
-    formats = (".onnx",)
+    formats: Sequence[str] = (".onnx",)
     opset: int | None = None
 
     def inspect(self, artifact: Artifact) -> Contents:

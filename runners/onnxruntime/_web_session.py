@@ -100,7 +100,9 @@ def placed_operators(file: Path, log: str) -> list[LoweredOp]:
     graph = onnx.load(file, load_external_data=False).graph
     steps = [(reads_of(node), node.output) for node in graph.node]
     feeds = dependent_outputs(steps, [value.name for value in graph.output])
-    provider, is_all_on_cpu, on_cpu = "", False, {}
+    provider, is_all_on_cpu = "", False
+    # The kinds of its nodes, by name.
+    on_cpu: dict[str, str] = {}
     for which, named, kind, name in _PLACEMENT.findall(log):
         provider = named or provider
         is_all_on_cpu |= which == "All nodes" and named == _ON_CPU

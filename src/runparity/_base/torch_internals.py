@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, BinaryIO
 
 import torch
+from torch._library.custom_ops import CustomOpDef
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import GraphModule, Node
@@ -80,7 +81,7 @@ def programs_in(archive: BinaryIO) -> dict[str, torch.export.ExportedProgram]:
 
 def operator_path(value: object) -> str:
     """Where `torch.ops` has an operator or a library of them, which pickle refuses."""
-    if isinstance(value, torch.library.CustomOpDef):
+    if isinstance(value, CustomOpDef):
         value = value._opoverload
     if isinstance(value, HigherOrderOperator):
         return f"higher_order.{value.name()}"
