@@ -134,6 +134,8 @@ class _WithInductor(Eager):
     def cache_key(self) -> Any:
         compilers = (os.environ.get("CXX", "g++"), "clang++")
         settings = variables("TORCHINDUCTOR_", "AOT_INDUCTOR_", "AOTINDUCTOR_", "ATEN_CPU_")
+        # It shapes nothing, and importing torch's compiler sets it.
+        settings.pop("TORCHINDUCTOR_CACHE_DIR", None)
         return [settings, *map(compiler_version, compilers)]
 
     def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
