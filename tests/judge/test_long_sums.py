@@ -39,6 +39,13 @@ def test_each_long_row_has_its_own_drift():
     assert verdict(expected, x.sum(-1) * torch.tensor([1.0003, 1])).status == "mismatch"
 
 
+def test_the_mean_beside_a_variance_may_use_a_rounded_reciprocal():
+    x = Rng(0).normal(4000, 3, mean=3)
+    expected = reference(lambda x: torch.var_mean(x, 1)[1], x)
+    assert verdict(expected, x.sum(1) * torch.tensor(1 / 3)).status == "pass"
+    assert verdict(expected, x.sum(1) * torch.tensor(0.3333337)).status == "mismatch"
+
+
 def test_a_mean_may_scale_its_terms_first():
     x = torch.ones(300_000)
     assert verdict(reference(torch.mean, x), in_order(x / len(x))).status == "pass"

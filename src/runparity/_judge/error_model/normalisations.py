@@ -126,7 +126,8 @@ def _variance(call: Call) -> list[Estimate]:
     spread = spread.scaled(count / freedom if freedom > 0 else math.inf).rounded(call.form)
     if call.name.startswith("std"):
         spread = _power(spread, 0.5, call.form)
-    return _shaped(call, spread, mean)
+    # As for `mean`, the count's reciprocal may be rounded.
+    return _shaped(call, spread, mean.rounded(call.form, 0.5))
 
 
 def _shaped(call: Call, *estimates: Estimate) -> list[Estimate]:
