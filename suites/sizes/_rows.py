@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from runparity import Case, Rng, Vector, case
+from runparity import Case, Rng, Tolerance, Vector, case
 
 # A shape stands for normal numbers in the row's dtype.
 Draw = Sequence[int] | Callable[[Rng, torch.dtype], Tensor]
@@ -59,6 +59,7 @@ class Family:
         *groups: Sequence[Draw],
         weights: int = 0,
         on: Sequence[str] = ("float32",),
+        tolerance: Tolerance | None = None,
     ) -> None:
         """Each group has the arguments of one call, of which the last so many are `weights`."""
 
@@ -68,7 +69,7 @@ class Family:
             drawn = [[_drawn(each, rng, dtype) for each in group] for group in groups]
             module = Each(function, count, [group[count:] for group in drawn])
             inputs = tuple(tensor for group in drawn for tensor in group[:count])
-            return Case(module.eval(), [Vector("ordinary", inputs)])
+            return Case(module.eval(), [Vector("ordinary", inputs)], tolerance=tolerance)
 
 
 def _drawn(draw: Draw, rng: Rng, dtype: torch.dtype) -> Tensor:

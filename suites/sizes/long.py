@@ -3,6 +3,8 @@
 import torch
 import torch.nn.functional as F
 
+from runparity import Tolerance
+
 from ._rows import Family, between, indices
 
 row = Family("channels")
@@ -54,6 +56,11 @@ row("long_crossed_sum", lambda x, y: (x * y.T + 1).sum(), [(1031, 1033), (1033, 
 row("long_image_mean", lambda x: (x + 1).mean((2, 3)), [(1, 2, 1031, 1033)])
 row("long_instance_norm", lambda x: F.instance_norm(x + 1), [(1, 1, 1031, 1033)])
 
+# The judge lets a kernel add in order. These rows ask for what adding in blocks gives.
+IN_BLOCKS = Tolerance("millions of equal terms must not drift by 0.1%", scale=0, rtol=1e-3)
+for name, function in {"sum": torch.sum, "mean": torch.mean, "norm": torch.linalg.norm}.items():
+    row(f"drifting_{name}", function, [between(0.1, 0.1, 4 * N)], tolerance=IN_BLOCKS)
+
 row = Family("collisions")
 SLOTS, UPDATES = 7, 2**16 + 3
 # Each is at least 1, so that a lost update shows.
@@ -67,6 +74,15 @@ row("colliding_index_add", lambda x, i, y: x.index_add(0, i, y), flat, lines, on
 row("colliding_index_put", lambda x, i, y: x.index_put([i], y, True), flat, lines, on=BOTH)
 row("colliding_scatter_add", lambda x, i, y: x.scatter_add(0, i, y), flat, grid, on=BOTH)
 row("colliding_scatter_add_across", lambda x, i, y: x.scatter_add(1, i, y), across, on=BOTH)
+# A runtime shares out only work that is worth a thread.
+wide = [(SLOTS, 515), indices(2053, below=SLOTS), between(1, 4, 2053, 515)]
+row("colliding_wide_index_add", lambda x, i, y: x.index_add(0, i, y), wide)
+row("colliding_wide_index_put", lambda x, i, y: x.index_put([i], y, True), wide)
+row(
+    "colliding_wide_scatter_add",
+    lambda x, i, y: x.scatter_add(0, i[:, None].expand_as(y), y),
+    wide,
+)
 row("colliding_new_sums", lambda x, i, y: torch.zeros_like(x).index_add(0, i, y * 2), flat, lines)
 for kind in ("amax", "amin", "mean"):
     row(
