@@ -46,6 +46,7 @@ class Races(Analysis):
                 wrong += [verdicts[digest]] if verdicts[digest].status == "mismatch" else []
         if wrong and len(verdicts) > 1:
             note = f"its answer varies between calls: {len(wrong)} of {count} more were wrong"
+            wrong[0].step = wrong[0].step if vector.calls[1:] else None
             self._found = Addition(notes=[note], rulings={vector.name: wrong[0]})
 
     def conclude(self, outcome: Outcome) -> Addition | None:
