@@ -157,7 +157,7 @@ class Inductor(_WithInductor):
         kit.torch_internals.import_inductor_compiler()
 
     def preload_runtime(self) -> None:
-        kit.torch_internals.inductor()
+        kit.torch_internals.ask_for_vector_instructions()
 
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         import torch

@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml")
-ORDER += ("onnxruntime", "onnx-kernels", "torchscript")
+ORDER += ("onnxruntime", "onnx-kernels", "torchscript", "webgpu", "inductor")
 ORDER += ("openvino", "coreai", "litert", "tosa")
 OPENING = """# Findings
 

@@ -104,6 +104,11 @@ def inductor() -> Any:
     return import_module("torch._inductor")
 
 
+def ask_for_vector_instructions() -> None:
+    """Inductor does that in every process, by building and running a program for each set."""
+    import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
+
+
 def import_inductor_compiler() -> None:
     import_module("torch._inductor.compile_fx")
 

@@ -3,6 +3,7 @@
 from runparity._base.torch_internals import (
     OpOverload,
     TorchDispatchMode,
+    ask_for_vector_instructions,
     control_flow,
     dynamo,
     import_inductor_compiler,
@@ -20,6 +21,7 @@ from runparity._base.torch_internals import (
 __all__ = [
     "OpOverload",
     "TorchDispatchMode",
+    "ask_for_vector_instructions",
     "control_flow",
     "dynamo",
     "import_inductor_compiler",
