@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml")
+ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml", "coreml-traced")
 ORDER += ("onnxruntime", "onnx-kernels", "torchscript", "webgpu", "inductor")
 ORDER += ("openvino", "coreai", "litert", "tosa")
 OPENING = """# Findings
