@@ -35,10 +35,6 @@ class Sessions:
         self._is_started = False
         self._origins: dict[str, list[str]] = {}
 
-    def adapter(self) -> dict[str, Any]:
-        """The `name` of the page's GPU, if it has one, and whether that is `software`."""
-        return self._ask("adapter")[0]
-
     def open(self, file: Path) -> str:
         """Return its log, which for a GPU says where each node runs."""
         if not self._is_started:
@@ -69,7 +65,7 @@ class Sessions:
 
         return array_instance(predict)
 
-    def close(self) -> None:
+    def _discard(self) -> None:
         page, self._page, self._is_started = self._page, None, False
         if page:
             page.close()
@@ -79,14 +75,14 @@ class Sessions:
         try:
             reply = self._page.ask(do, blobs, **arguments)
         except ToolchainError:
-            self.close()
+            self._discard()
             raise
         if "error" not in reply[0]:
             return reply
         print(*(line for line in reply[0]["log"] if "[E:" in line), sep="\n", file=sys.stderr)
         # After a trap, the runtime's memory cannot be trusted.
         if reply[0]["broken"]:
-            self.close()
+            self._discard()
         if "requires f16 but the device" in reply[0]["error"]:
             raise CannotExecute("this WebGPU adapter has no float16 shaders")
         raise restated(reply[0]["error"], self._origins)

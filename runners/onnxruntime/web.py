@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -33,6 +34,7 @@ class _Web(OnnxRunner):
     isolated = True
     provider: str
     own_flags: Sequence[str] = ()
+    _page: Page | None = None
     # A cell's vectors share its session, which has no state.
     _loaded: tuple[Path, Callable[..., Sequence[torch.Tensor]]] | None = None
 
@@ -84,7 +86,8 @@ class _Web(OnnxRunner):
         return self._loaded[1]
 
     def close(self) -> None:
-        self._sessions.close()
+        if self._page:
+            self._page.close()
 
     def _open(self, file: Path) -> Callable[..., Sequence[torch.Tensor]]:
         self._loaded = None
@@ -107,7 +110,8 @@ class _Web(OnnxRunner):
         return Sessions(self._new_page, self.provider, self.threads)
 
     def _new_page(self) -> Page:
-        return Page(self._command, self.flags, kit.npm_folder(_PACKAGE) / "dist")
+        self._page = Page(self._command, self.flags, kit.npm_folder(_PACKAGE) / "dist")
+        return self._page
 
 
 class Wasm(_Web):
@@ -149,4 +153,6 @@ class WebGpu(_Web):
 
     @functools.cached_property
     def _adapter(self) -> dict[str, Any]:
-        return self._sessions.adapter()
+        """The `name` of a page's GPU, if it has one, and whether that is `software`."""
+        with contextlib.closing(self._new_page()) as page:
+            return page.ask("adapter")[0]

@@ -66,11 +66,12 @@ __all__ = [
 
 # These import torch, so they load on first use.
 _LAZY = {
-    "Trace": "_traces",
-    "grid_for": "_grids",
-    **dict.fromkeys(("from_bytes", "from_numpy", "to_numpy", "write_back"), "_arrays"),
-    **dict.fromkeys(("array_instance", "restored"), "_instances"),
-    **dict.fromkeys(("OnnxModel", "export_onnx", "warm_up_onnx"), "_onnx"),
+    "Trace": "kit._traces",
+    "grid_for": "kit._grids",
+    **dict.fromkeys(("from_bytes", "from_numpy", "to_numpy", "write_back"), "kit._arrays"),
+    **dict.fromkeys(("array_instance", "restored"), "kit._instances"),
+    **dict.fromkeys(("OnnxModel", "export_onnx", "warm_up_onnx"), "kit._onnx"),
+    **dict.fromkeys(("load_code", "save_code"), "_base.pickling"),
 }
 
 if not TYPE_CHECKING:
@@ -78,8 +79,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name in ("programs", "torch_internals"):
             return import_module(f"{__name__}.{name}")
-        if name in ("load_code", "save_code"):
-            return getattr(import_module("runparity._base.pickling"), name)
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+        return getattr(import_module(f"runparity.{_LAZY[name]}"), name)
