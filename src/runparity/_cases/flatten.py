@@ -310,4 +310,7 @@ def _shapes_of(value: Any, shapes: Any) -> Iterator[Any]:
         for item, item_shapes in zip(value, shapes, strict=True):
             yield from _shapes_of(item, item_shapes)
     else:
-        raise UsageError("dynamic_shapes does not mirror the inputs. See torch.export.export.")
+        names = f", which are named {', '.join(value)}" if isinstance(value, Mapping) else ""
+        raise UsageError(
+            f"dynamic_shapes does not mirror the inputs{names}. See torch.export.export."
+        )

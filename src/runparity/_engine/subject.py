@@ -16,6 +16,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from runparity._api.cases import Category, Previous, bytes_of, feed
 from runparity._api.records import Declarations
 from runparity._api.vocabulary import Stage
+from runparity._base.dtypes import HALVES
 from runparity._base.errors import UsageError
 from runparity._base.plugins import registered
 from runparity._base.tensors import digest_of
@@ -25,7 +26,7 @@ from runparity._cases.calls import describe_calls
 from runparity._cases.export import export, inference, outline, without_dumps
 from runparity._cases.flatten import Arguments, AsWritten, Call, Flat, FlatVector
 from runparity._cases.instances import fresh_copy, state_in, weights_of
-from runparity._cases.programs import graph_facts, has_state, operators, state_of
+from runparity._cases.programs import graph_facts, graphs, has_state, operators, state_of
 from runparity._cases.strictness import is_same_graph, may_differ
 from runparity._engine.blame import Invalid, blaming
 from runparity._engine.compile_inputs import compile_input_of
@@ -98,6 +99,7 @@ class Subject:
                 # Saving and loading the weights would cost more than checking a sample.
                 self.compile_input = CompileInput(self._outline, None)
             self._check_exported(self.vectors)
+            self._check_dtype()
         self.vectors = list(map(self._led, self.vectors))
 
     def groups(self) -> Iterator[list[FlatVector]]:
@@ -364,6 +366,15 @@ class Subject:
                 raise UsageError(
                     f"vector {vector.name!r} lies outside dynamic_shapes: {error}"
                 ) from None
+
+    def _check_dtype(self) -> None:
+        """A row that forgets to cast would pass under the name of a dtype that never ran."""
+        wanted = self.job.dtype
+        if wanted not in HALVES or self.job.mark or self.case.provenance.is_eager:
+            return
+        values = (node.meta.get("val") for graph in graphs(self.exported) for node in graph.nodes)
+        if not any(getattr(value, "dtype", None) == getattr(torch, wanted) for value in values):
+            raise UsageError(f"none of its tensors is {wanted}. Cast the module and its inputs.")
 
     def _running(self, vector: FlatVector, runs: int = 1) -> AbstractContextManager[None]:
         what = f"PyTorch fails on vector {vector.name!r}"

@@ -125,7 +125,7 @@ def _by_place(
 
     if pairing.side == "input" and len(places) > len(indices):
         name = pairing.title(places[-1])
-        cure = f"Give --map {name}=OWN, with a number or the name of the model's input."
+        cure = f"Give --map {name}=NUMBER, or the name of the model's input for NUMBER."
         raise pairing.misfit(f"it takes {name}, which the model does not.", cure)
     # Where some names agree, two that differ are different things.
     told = [pairing.ports[n].name for n in places], [pairing.own[i].name for i in indices]

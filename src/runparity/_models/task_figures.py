@@ -85,7 +85,8 @@ def _gates_to_copy(cell: Cell) -> list[str]:
     gates = []
     for name in ("top1", "boxes", "cosine", "snr"):
         own = [f for f in cell.agreement if f.name == name and f.against == "reference"]
-        if name in SHARES and sum(f.predictions for f in own) >= ENOUGH_PREDICTIONS:
+        is_telling = sum(f.predictions for f in own) >= ENOUGH_PREDICTIONS and not cell.doubts
+        if name in SHARES and is_telling:
             gates.append(Requirement(name, ">=", _below(min(f.value for f in own))))
         elif own and name not in SHARES and not any(gate.is_on_worst for gate in gates):
             gate = Requirement(name, ">=", 0.0, is_on_worst=True)
