@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -116,6 +117,18 @@ def test_a_wrong_catalogue_is_refused_with_its_cure(old, new, said):
     Path("known.toml").write_text(OWN.replace(old, new))
     result = cli("defects", "run")
     assert (result.exit_code, said in result.output) == (2, True), result.output
+
+
+def test_no_shipped_mismatch_on_ordinary_inputs_lacks_a_defect():
+    unnamed = [
+        cell
+        for file in (ROOT / "references/baselines").iterdir()
+        for group in tomllib.loads(file.read_text()).get("known", [])
+        if "defect" not in group
+        for cell, entry in group.items()
+        if (entry.get("ordinary", "") if isinstance(entry, dict) else entry).startswith("mismatch")
+    ]
+    assert unnamed == []
 
 
 def test_the_shipped_catalogue_its_page_and_the_baselines_agree():
