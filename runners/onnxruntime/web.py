@@ -49,9 +49,9 @@ class _Web(OnnxRunner):
         self.opset, self.threads = opset, kit.thread_count(threads)
 
     def unavailable(self) -> str | None:
-        if not find_browser(self.browser):
+        if not (self._command and version_of(self._command)):
             what = f"the browser {self.browser}" if self.browser else "Chromium"
-            return f"{what} is not found. Install Chromium, or give its path as option `browser`."
+            return f"{what} does not run. Install Chromium, or give its path as option `browser`."
         return super().unavailable()
 
     def describe(self) -> Mapping[str, Any]:

@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 _MODEL = "model.xml"
 # An empty file beside a model that is to run with OpenVINO's own defaults.
 _AS_USUAL = "as-usual"
-# The converter's rewrites of the graph, and the CPU's fusion of elementwise operators. The second
-# also names an empty file beside a model that is to run without it.
-_TRANSFORMATIONS, _SNIPPETS = "MOCTransformations", "Snippets"
+# The CPU's fusion of elementwise operators, and an empty file beside a model that goes without it.
+_SNIPPETS = "Snippets"
 _PRECISIONS = {"f32": None, "f16": "float16", "bf16": "bfloat16"}
 
 
@@ -76,16 +75,14 @@ class OpenVinoCpu(Runner):
     def compile(self, program: torch.export.ExportedProgram, folder: Path) -> None:
         from ._convert import convert
 
-        decomposed, transforms = self.recipe == "core-aten", _TRANSFORMATIONS not in self.without
-        notes, operators = convert(program, folder / _MODEL, decomposed, transforms=transforms)
+        notes, operators = convert(program, folder / _MODEL, self.recipe == "core-aten")
         if _SNIPPETS in self.without:
             (folder / _SNIPPETS).touch()
         self.record(folder, notes=notes, operators=operators)
 
     def passes(self, program: torch.export.ExportedProgram, folder: Path) -> list[Pass]:
-        """A release build lets only these be turned off, and does not say if they did anything."""
-        names = [_TRANSFORMATIONS, _SNIPPETS] if self.device == "CPU" else [_TRANSFORMATIONS]
-        return [Pass(name, True, True) for name in names]
+        """A release build lets no other be turned off. The device repeats the converter's."""
+        return [Pass(_SNIPPETS, True, True)] if self.device == "CPU" else []
 
     def inspect(self, artifact: Artifact) -> Contents:
         from ._adopt import read

@@ -14,17 +14,16 @@ from runparity.kit import DECLINES, dependent_outputs, explained, failure, label
 from ._library import ov
 from ._runtime import TAKEN
 
-_DECODER = "openvino.frontend.pytorch.fx_decoder"
 _PLUMBING = ("Parameter", "Constant", "Result")
 
 
 def warm_up() -> None:
-    import_module(_DECODER)
+    import_module("openvino.frontend.pytorch.fx_decoder")
     programs.aten_decompositions()
 
 
 def convert(
-    program: ExportedProgram, file: Path, decomposed: bool, *, transforms: bool = True
+    program: ExportedProgram, file: Path, decomposed: bool
 ) -> tuple[list[str], list[LoweredOp]]:
     """Write the IR. Return notes on what that took, and its operators."""
     label(programs.calls(program.graph_module))
@@ -36,7 +35,7 @@ def convert(
             program = programs.decompose(program, table)
             notes += programs.quantisation_notes(given, program)
         try:
-            model = ov.convert_model(program) if transforms else _untransformed(program)
+            model = ov.convert_model(program)
         except ov.frontend.OpConversionFailure as error:
             raise _unconverted(program, str(error)) from error
         # By default this would round the weights to float16.
@@ -47,13 +46,6 @@ def convert(
         taken = [i for i, name in enumerate(names) if any(name in p.names for p in model.inputs)]
         file.with_name(TAKEN).write_text(json.dumps(taken))
     return notes, _operators(model)
-
-
-def _untransformed(program: ExportedProgram) -> Any:
-    """What `convert_model` has before it rewrites the graph."""
-    decoder = import_module(_DECODER).TorchFXPythonDecoder.from_exported_program(program)
-    frontend = ov.frontend.FrontEndManager().load_by_framework("pytorch")
-    return frontend.convert(frontend.load(decoder))
 
 
 def _unconverted(program: ExportedProgram, report: str) -> Exception:

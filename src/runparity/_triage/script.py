@@ -47,7 +47,8 @@ def write_script(
     # The bare calls execute on this machine, which would not show a device's defect.
     bare = None if inquiry.spec.device else _bare_calls(inquiry, trial)
     runner = RunnerCalls(inquiry.spec, inquiry.outcome.environment.details)
-    needs_module = inquiry.pool.describe(inquiry.spec).needs_module
+    described = inquiry.pool.describe(inquiry.spec)
+    needs_module, versions = described.needs_module, inquiry.outcome.environment.versions
     build = bare or runner.text(cell.recipe, needs_module=needs_module)
     *example, sample = graph.samples
     worst, calls = cell.worst_vector, source.call_tuples(sample, literals)
@@ -61,8 +62,8 @@ def write_script(
         "feeds_back": any(isinstance(v, Previous) for c in sample.calls for v in c.values()),
         "example": source.call_tuples(example[0], literals)[0] if example else None,
         "dynamic_shapes": source.dynamic_shapes(graph),
-        "packages": list(inquiry.outcome.environment.versions),
-        "versions": inquiry.outcome.environment.versions,
+        "packages": [name for name in versions if name not in described.from_npm],
+        "versions": versions,
         "found": FOUND,
         "gone": GONE,
         "strict": ", strict=True" if cell.strict_export else "",
