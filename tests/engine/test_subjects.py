@@ -133,6 +133,16 @@ def test_a_bad_case_blames_no_runtime(make_engine, function, stage, words):
     assert "test_subjects.py:" in cell.message
 
 
+def test_a_half_precision_row_that_forgets_to_cast_is_invalid(make_engine):
+    def cell_of(function):
+        return make_engine().evaluate(job_of(function, dtype="float16"), EAGER).cell
+
+    forgetful = cell_of(lambda dtype: (torch.neg, (X,)))
+    assert forgetful.status == "invalid"
+    assert "none of its tensors is float16" in forgetful.message
+    assert cell_of(lambda dtype: (torch.neg, (X.to(dtype),))).status == "pass"
+
+
 def test_a_case_can_skip_itself(make_engine):
     cell = make_engine().evaluate(job_of(lambda: pytest.skip("needs a model")), EAGER).cell
     assert (cell.status, cell.message) == ("skipped", "needs a model")
