@@ -147,10 +147,11 @@ def confirm(run, defect):
 
 
 def is_in_installed_release(toolchain, defect):
-    """Only ExecuTorch's defects were looked for in more than one release."""
-    if toolchain not in ("executorch", "xnnpack"):
+    """Only these toolchains' defects were looked for in more than one release."""
+    packages = {"executorch": "executorch", "xnnpack": "executorch", "onnx-kernels": "onnxruntime"}
+    if toolchain not in packages:
         return True
-    installed = Version(importlib.metadata.version("executorch"))
+    installed = Version(importlib.metadata.version(packages[toolchain]))
     is_fixed = "fixed_in" in defect and installed >= Version(defect["fixed_in"])
     return installed >= Version(defect["releases"][0]) and not is_fixed
 

@@ -3,6 +3,8 @@
 import tomllib
 from pathlib import Path
 
+from packaging.version import Version
+
 ROOT = Path(__file__).parents[2]
 ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml", "coreml-traced")
 ORDER += ("onnxruntime", "onnx-kernels", "torchscript", "webgpu", "inductor")
@@ -39,9 +41,9 @@ def toolchains():
 
 def row(defect, pinned):
     title, (first, *_) = defect["title"], defect["releases"]
-    title += " ★" * defect.get("reaches_models", False)
+    title += " ★" if defect.get("reaches_models") else ""
     title += f". **Fixed by {defect['fixed_in']}**" if "fixed_in" in defect else ""
-    title += f". **New in {first}**" * (first != pinned)
+    title += f". **New in {first}**" if Version(first) > Version(pinned) else ""
     title += f" ([report]({defect['upstream']}))" if "upstream" in defect else ""
     example = f"`{defect['example']}`" if "example" in defect else ""
     example = example or (f"[script](../{defect['script']})" if "script" in defect else "")
