@@ -8,7 +8,7 @@ from packaging.version import Version
 ROOT = Path(__file__).parents[2]
 ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml", "coreml-traced")
 ORDER += ("onnxruntime", "onnx-kernels", "torchscript", "webgpu", "inductor")
-ORDER += ("openvino", "coreai", "litert", "tosa")
+ORDER += ("aot-inductor", "openvino", "coreai", "litert", "tosa")
 OPENING = """# Findings
 
 The [catalogue](reference/configuration.md#catalogues) has {count} defects and gaps, on
