@@ -13,7 +13,8 @@ OPENING = """# Findings
 
 The [catalogue](reference/configuration.md#catalogues) has {count} defects and gaps, on
 the releases in [constraints.txt](../constraints.txt) and an x86-64 CPU. One that two toolchains
-share counts for each. `python benchmarks/findings/page.py` writes this page from it.
+share counts for each. In the shipped baselines, {silent} of them give a wrong answer on ordinary
+inputs, without any error. `python benchmarks/findings/page.py` writes this page.
 
 The {confirmed} with an example or a script were confirmed with the toolchain's own API, without
 runparity. The others were seen only through runparity. {reported} link to an upstream report that a
@@ -53,11 +54,23 @@ def row(defect, pinned):
     return f"| {' | '.join(fields)} |"
 
 
+def wrong_on_ordinary_inputs():
+    """The cells of the shipped baselines that are, each with its defect's id or None."""
+    return {
+        cell: group.get("defect")
+        for file in (ROOT / "references/baselines").iterdir()
+        for group in tomllib.loads(file.read_text("utf-8")).get("known", [])
+        for cell, entry in group.items()
+        if (entry.get("ordinary", "") if isinstance(entry, dict) else entry).startswith("mismatch")
+    }
+
+
 def page():
     every = [defect for each in toolchains().values() for defect in each["defect"]]
     counts = {
         "count": len(every),
         "confirmed": sum("example" in defect or "script" in defect for defect in every),
+        "silent": len(set(wrong_on_ordinary_inputs().values())),
         "reported": sum("upstream" in defect for defect in every),
     }
     parts = [OPENING.format(**counts)]

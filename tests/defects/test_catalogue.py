@@ -3,7 +3,6 @@
 import json
 import re
 import runpy
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -120,15 +119,9 @@ def test_a_wrong_catalogue_is_refused_with_its_cure(old, new, said):
 
 
 def test_no_shipped_mismatch_on_ordinary_inputs_lacks_a_defect():
-    unnamed = [
-        cell
-        for file in (ROOT / "references/baselines").iterdir()
-        for group in tomllib.loads(file.read_text()).get("known", [])
-        if "defect" not in group
-        for cell, entry in group.items()
-        if (entry.get("ordinary", "") if isinstance(entry, dict) else entry).startswith("mismatch")
-    ]
-    assert unnamed == []
+    cells = runpy.run_path(ROOT / "benchmarks/findings/page.py")["wrong_on_ordinary_inputs"]()
+    assert cells
+    assert [cell for cell, defect in cells.items() if not defect] == []
 
 
 def test_the_shipped_catalogue_its_page_and_the_baselines_agree():
