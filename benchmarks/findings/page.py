@@ -59,6 +59,7 @@ def wrong_on_ordinary_inputs():
     return {
         cell: group.get("defect")
         for file in (ROOT / "references/baselines").iterdir()
+        if not file.name.startswith("sweeps.")  # A sweep has every input in one vector.
         for group in tomllib.loads(file.read_text("utf-8")).get("known", [])
         for cell, entry in group.items()
         if (entry.get("ordinary", "") if isinstance(entry, dict) else entry).startswith("mismatch")
