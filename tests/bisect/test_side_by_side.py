@@ -152,7 +152,7 @@ def test_a_failed_install_names_the_cause_and_leaves_nothing(wheels, resolve, to
 
 
 def test_an_interrupted_install_leaves_nothing(wheels, resolve, toy, monkeypatch):
-    def interrupted(_pip, _package, _version, target):
+    def interrupted(_pip, _package, _version, target, *_):
         (target / "toyrt").mkdir(parents=True)
         raise KeyboardInterrupt
 

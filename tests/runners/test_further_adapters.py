@@ -104,7 +104,7 @@ def test_openvino_leaves_the_activations_of_quantised_weights_alone(build):
     # Only a CPU with VNNI would show it in the answer.
     from runparity.runners.openvino._runtime import _compiled
 
-    compiled = _compiled(built.folder / "model.xml", "CPU", "f32")
+    compiled = _compiled(built.folder / "model.xml", "CPU", "f32", fuses=True)
     assert compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE") == 0
     assert '"EXECUTION_MODE_HINT": "ACCURACY"' in built.runner.bare_calls(["float32"], [])
 

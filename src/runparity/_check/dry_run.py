@@ -131,12 +131,7 @@ def _require_cast(subject: Subject, model: Model, source: Source) -> None:
         # A scalar does not widen what it meets.
         if tensor.is_floating_point() and tensor.dtype != model.dtype and tensor.dim():
             raise UsageError(f"{source.name} stays in {spell_dtype(tensor.dtype)}. {_CAST_CURE}")
-    values = pytree.tree_leaves([node.meta.get("val") for node in subject.exported.graph.nodes])
-    if all(getattr(value, "dtype", None) != model.dtype for value in values):
-        raise UsageError(
-            f"no input, weight or result of {source.name} is {spell_dtype(model.dtype)}. Leave out "
-            "--dtype, or cast the model in a function that has a `dtype` argument."
-        )
+    subject.require_dtype(spell_dtype(model.dtype))
 
 
 def _explain(problem: str, invalid: Failure, model: Model, request: Request) -> str:

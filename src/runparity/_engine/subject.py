@@ -99,7 +99,8 @@ class Subject:
                 # Saving and loading the weights would cost more than checking a sample.
                 self.compile_input = CompileInput(self._outline, None)
             self._check_exported(self.vectors)
-            self._check_dtype()
+            if job.dtype in HALVES and not (job.mark or self.case.provenance.is_eager):
+                self.require_dtype(job.dtype)
         self.vectors = list(map(self._led, self.vectors))
 
     def groups(self) -> Iterator[list[FlatVector]]:
@@ -367,13 +368,11 @@ class Subject:
                     f"vector {vector.name!r} lies outside dynamic_shapes: {error}"
                 ) from None
 
-    def _check_dtype(self) -> None:
-        """A row that forgets to cast would pass under the name of a dtype that never ran."""
-        wanted = self.job.dtype
-        if wanted not in HALVES or self.job.mark or self.case.provenance.is_eager:
-            return
-        values = (node.meta.get("val") for graph in graphs(self.exported) for node in graph.nodes)
-        if not any(getattr(value, "dtype", None) == getattr(torch, wanted) for value in values):
+    def require_dtype(self, wanted: str) -> None:
+        """A case that forgets to cast would pass under the name of a dtype that never ran."""
+        values = [node.meta.get("val") for graph in graphs(self.exported) for node in graph.nodes]
+        dtypes = (getattr(value, "dtype", None) for value in pytree.tree_leaves(values))
+        if getattr(torch, wanted) not in dtypes:
             raise UsageError(f"none of its tensors is {wanted}. Cast the module and its inputs.")
 
     def _running(self, vector: FlatVector, runs: int = 1) -> AbstractContextManager[None]:
