@@ -78,6 +78,8 @@ def import_torch() -> None:
         import torch
     # Each copy of a program repeats this, and no user can act on it.
     warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
+    # So does each export of an LSTM or GRU, about a list that PyTorch itself keeps.
+    warnings.filterwarnings("ignore", r"The tensor attributes? \S*_flat_weights", UserWarning)
     # One thread gives the same reference under any -n, and leaves the cores to the others.
     torch.set_num_threads(1)
 
