@@ -62,6 +62,12 @@ def test_the_time_budget_ends_a_hang_and_blames_no_case(tmp_path):
     assert "time budget" in cells_by_case(tmp_path / "a")["hangs"].message
 
 
+def test_list_selects_cases_by_name(tmp_path):
+    (tmp_path / "mine.py").write_text(CASES)
+    status, output = runparity("list", "mine.py", "--case", "last", "--json", cwd=tmp_path)
+    assert (status, [each["case"] for each in json_in(output)]) == (0, ["last"])
+
+
 def test_selecting_by_operator_survives_a_crash(tmp_path):
     (tmp_path / "mine.py").write_text(CASES)
     arguments = ["list", "mine.py", "-k", "not hangs", "--op", "aten.cos", "--json"]

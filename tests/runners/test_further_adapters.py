@@ -109,6 +109,13 @@ def test_openvino_leaves_the_activations_of_quantised_weights_alone(build):
     assert '"EXECUTION_MODE_HINT": "ACCURACY"' in built.runner.bare_calls(["float32"], [])
 
 
+def test_an_opset_that_the_exporter_does_not_reach_is_refused(build):
+    inputs = (torch.randn(2, 3),)
+    build(ORT, torch.erf, inputs, opset=19).assert_agrees(inputs)
+    with pytest.raises(Unsupported, match="cannot convert it to opset 999"):
+        build(ORT, torch.erf, inputs, opset=999)
+
+
 def test_an_onnx_file_needs_its_separate_weights(build):
     built = build(ORT, torch.nn.Linear(64, 64), (torch.ones(2, 64),))
     import onnx

@@ -36,6 +36,10 @@ class Display:
         self._last_line = time.monotonic()
         self._bar.start()
 
+    def say(self, text: str) -> None:
+        """A line above the bar."""
+        self._console.print(text, markup=False, soft_wrap=True)
+
     def plan(self, total: int) -> None:
         self._total = total
         self._bar.update(self._task, total=total, description="")

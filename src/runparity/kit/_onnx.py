@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.export import ExportedProgram
 
-from runparity._api.runner import LoweredOp
+from runparity._api.runner import LoweredOp, Unsupported
 from runparity._base.torch_tables import keep_onnx_registry
 from runparity.kit import programs
 from runparity.kit._dataflow import dependent_outputs
@@ -47,6 +47,9 @@ def export_onnx(
             program, dynamo=True, opset_version=opset, optimize=optimise, verbose=False
         )
         exported.save(path)
+    # The exporter only logs that it could not convert.
+    if opset and (kept := exported.model.opset_imports.get("", opset)) != opset:
+        raise Unsupported(f"torch.onnx cannot convert it to opset {opset}, and keeps opset {kept}")
     if buffers := programs.mutated_buffers(exported.exported_program):
         notes.append("ONNX holds buffers as constants: writes last for one call only")
     graph = exported.model.graph

@@ -52,7 +52,7 @@ def command(
 
     def announce(count: int) -> None:
         cells = counted(count, "cell")
-        click.echo(f"Running {cells} {REPEATS} more times, to see what is stable ...", err=True)
+        display.say(f"Running {cells} {REPEATS} more times, to see what is stable ...")
         display.plan(count)
 
     acceptance = Acceptance(run, places[0], platform or "", cpu_feature or "")

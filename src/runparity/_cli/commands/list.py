@@ -10,7 +10,7 @@ from runparity._cli.options import json_option, keyword_option, run_options
 
 @click.command()
 @click.argument("suites", metavar="[SUITE_OR_FILE]...", nargs=-1)
-@run_options("dtype", "op", "tag", "config")
+@run_options("case", "dtype", "op", "tag", "config")
 @keyword_option
 @json_option
 def command(suites: tuple[str, ...], keyword: str, as_json: bool, **given: Any) -> None:
