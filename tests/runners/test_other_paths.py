@@ -9,7 +9,6 @@ from runparity._workers.specs import RunnerSpec
 
 CASES = ROOT / "tests/runners/data/paths.py"
 TRACED = pytest.param("coreml-sim-traced", marks=pytest.mark.coreml)
-COMPILE = pytest.param("torch-compile", marks=pytest.mark.slow)
 
 
 def cells_on(runner, folder, *cases):
@@ -19,7 +18,7 @@ def cells_on(runner, folder, *cases):
     return cells_by_case(folder / "run")
 
 
-@pytest.mark.parametrize("runner", ["onnxruntime-torchscript", TRACED, COMPILE])
+@pytest.mark.parametrize("runner", ["onnxruntime-torchscript", TRACED, "torch-compile"])
 def test_the_toolchain_gets_the_module_and_not_its_export(runner, tmp_path):
     cells = cells_on(runner, tmp_path, "traced_otherwise", "unused_and_written", "any_batch")
     assert {name: cell.status for name, cell in cells.items()} == {

@@ -4,7 +4,7 @@ import sys
 import sysconfig
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -24,6 +24,10 @@ def save_code(value: object, path: Path) -> None:
             # Such as `torch.ops`. cloudpickle knows only plain modules.
             if isinstance(obj, ModuleType) and type(obj) is not ModuleType:
                 return import_module, (obj.__name__,)
+            # Dynamo would import the module that a function's globals name, so they name none.
+            if isinstance(obj, FunctionType):
+                package = {"__package__": obj.__globals__.get("__package__")}
+                self.globals_ref.setdefault(id(obj.__globals__), package)
             return super().reducer_override(obj)
 
     # A worker cannot import a test's module or a notebook, nor whatever they put on the path.
