@@ -131,7 +131,6 @@ def test_a_binary_that_needs_its_own_torch_gets_it(wheels, resolve, pool, toy):
     assert pool.describe(resolve(f"{toy('Paired')}@1.1")).versions["torch"] == "2.1.0"
 
 
-@pytest.mark.slow
 def test_a_python_of_its_own_needs_no_pip(wheels, toy, tmp_path):
     wheels.toy("1.0", 1, requires=["packaging"])
     wheels.add("packaging", "1.0", "")

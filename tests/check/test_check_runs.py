@@ -71,7 +71,7 @@ def test_a_failure_is_rerun_explained_and_reduced_from_the_run(models, tmp_path)
     assert status == 1, said
     run = load_run(tmp_path / "my run")
     status, said = runparity(*shlex.split(run.command(run.cells[0]))[1:], cwd=tmp_path)
-    assert (status, "mismatch" in said) == (1, True), said
+    assert (status, "off-by-one is wrong" in said) == (1, True), said
     _, said = runparity("explain", "my run", cwd=tmp_path)
     assert "aten.linear" in said
     _, said = runparity("reduce", "my run", "--out", "small.py", cwd=tmp_path)
@@ -84,7 +84,7 @@ def test_an_interrupted_check_is_resumed_as_any_run(models, tmp_path):
     status, said = runparity("check", f"{models}:net", *arguments, cwd=tmp_path)
     assert status == 3, said
     status, said = runparity("run", "--resume", cwd=tmp_path)
-    assert (status, "2 passed" in said) == (0, True), said
+    assert (status, "Both match PyTorch" in said) == (0, True), said
 
 
 def test_a_checked_program_leaves_a_run_that_names_its_case(tmp_path, monkeypatch):

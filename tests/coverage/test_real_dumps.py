@@ -77,7 +77,6 @@ def test_iree_onnx(program, tmp_path):
     assert_read(tmp_path / "model.mlir", "onnx.Sigmoid", to_mlir(program, 18).code.decode())
 
 
-@pytest.mark.slow
 @pytest.mark.tvm
 def test_tvm(program, tmp_path):
     relax = pytest.importorskip("tvm.relax")

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 from harness import build_row, runparity
 from runparity import load_run
@@ -14,6 +13,8 @@ from runparity._cases.flatten import Arguments, Flat
 from runparity._cases.suites import find_rows
 from runparity._engine.subject import Subject, _make_calls
 from runparity._jobs import job_for
+from runparity._judge.compare import judge
+from runparity._judge.policy import load_policy
 
 DEPLOYED = {
     "llama": "float32",
@@ -93,19 +94,16 @@ def test_a_quantised_case_is_skipped_without_torchao(monkeypatch):
     assert raised.value.status == "skipped"
 
 
-@pytest.mark.slow
-def test_the_quantised_decode_is_judged_far_below_the_cost_of_quantising():
+def test_the_quantised_decode_fails_a_runtime_that_does_not_quantise():
     subject = Subject(
         job_for(next(row for row in ROWS if row.case == "llama_decode_8da4w")), seconds=300
     )
+    rules = load_policy(None).rules(subject.job.id, subject.ops, "any", subject.case.tolerance)
     for vector in subject.vectors:
         unquantised = subject.run_eager(vector, subject.case.unquantised)
-        for (logits, *_), (plain, *_) in zip(
-            subject.expected(vector, Declarations()), unquantised, strict=True
-        ):
-            slack = torch.zeros(()) if logits.slack is None else logits.slack
-            cost = (logits.eager - plain).abs().mean()
-            assert (6 * logits.noise + slack).max() < cost / 100, vector.name
+        expected = subject.expected(vector, Declarations())
+        result = judge(vector.name, vector.category, expected, unquantised, rules, Declarations())
+        assert result.status == "mismatch", vector.name
 
 
 @pytest.mark.slow

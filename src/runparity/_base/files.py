@@ -1,7 +1,6 @@
 """Reading the files that people edit, and writing files whole or not at all."""
 
 import errno
-import hashlib
 import os
 import re
 import tomllib
@@ -144,8 +143,3 @@ def full_disk(error: BaseException) -> DiskFull | None:
             place = f", so {file} cannot be written" if file else ""
             return DiskFull(f"the disk is full{place}. Free some space, and try again.")
     return None
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -74,7 +74,7 @@ def read_dump(
     *others, last = (dialect.title for dialect in dialects)
     raise UsageError(
         f"{path} is in no format that coverage reads. Expected {', '.join(others)}, or {last}. "
-        "If it is text in another encoding, such as UTF-16, save it as UTF-8."
+        f"If it is text in another encoding, such as UTF-16, save it as UTF-8. {_MODELS}"
     )
 
 

@@ -12,7 +12,8 @@ from runparity._coverage.dump import Dialect, Inventory, Operator, read_dump
 from runparity._runs.defects.failures import parse_calls
 from runparity._setup.artifacts import parse_artifact
 
-_MODEL = re.compile(r"hf:.*|.*\.py(:.*)?", re.IGNORECASE | re.DOTALL)
+# Without a function, a .py file is a dump: some compilers print their graphs as Python.
+_MODEL = re.compile(r"hf:.*|.*\.py:.*", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass

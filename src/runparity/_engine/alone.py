@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runparity._api.records import Cell
 from runparity._api.runner import read_facts
-from runparity._base.files import sha256_of
+from runparity._base.checksums import sha256_of
 from runparity._base.text import first_line
 from runparity._engine.analysis import Bench
 from runparity._engine.blame import Invalid

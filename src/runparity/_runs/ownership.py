@@ -9,8 +9,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from runparity._base.checksums import sha256_of
 from runparity._base.errors import UsageError
-from runparity._base.files import encoded, is_plain_file, sha256_of, write_atomically
+from runparity._base.files import encoded, is_plain_file, write_atomically
 from runparity._runs.folders import remove_if_empty
 from runparity._runs.unrecorded import derive_record, has_own_heading
 

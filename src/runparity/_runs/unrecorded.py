@@ -11,7 +11,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from runparity._base.files import is_plain_file, opening_of, sha256_of
+from runparity._base.checksums import sha256_of
+from runparity._base.files import is_plain_file, opening_of
 from runparity._base.plugins import Group, registered
 
 _RUN = r'\A\{\s*"format":\s*\d+,\s*"started":\s*"[^"]*",\s*"finished":'

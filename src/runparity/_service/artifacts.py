@@ -6,8 +6,8 @@ from typing import Any
 
 from runparity._api.artifacts import Artifact, Misfit
 from runparity._api.runner import Runner
+from runparity._base.checksums import sha256_of
 from runparity._base.errors import describe_exception
-from runparity._base.files import sha256_of
 
 _MAX_PROBLEM = 300
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from runparity._base.files import sha256_of
+from runparity._base.checksums import sha256_of
 from runparity._setup.releases.pip import InstallError, Pip, Wheel, as_version
 
 

@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_version
 from packaging.version import Version
 from pydantic import BaseModel
 
-from runparity._base.files import sha256_of
+from runparity._base.checksums import sha256_of
 from runparity._service.overlay import MANIFEST, SUFFIX
 from runparity._setup.releases.companions import is_met
 from runparity._setup.releases.pip import InstallError, Pip, Wheel
