@@ -56,22 +56,23 @@ def row(defect, pinned):
 
 def wrong_on_ordinary_inputs():
     """The cells of the shipped baselines that are, each with its defect's id or None."""
-    return {
-        cell: group.get("defect")
+    return [
+        (cell, group.get("defect"))
         for file in (ROOT / "references/baselines").iterdir()
-        if not file.name.startswith("sweeps.")  # A sweep has every input in one vector.
         for group in tomllib.loads(file.read_text("utf-8")).get("known", [])
         for cell, entry in group.items()
         if (entry.get("ordinary", "") if isinstance(entry, dict) else entry).startswith("mismatch")
-    }
+    ]
 
 
 def page():
     every = [defect for each in toolchains().values() for defect in each["defect"]]
+    # A sweep has every input in one vector, so its failure may be on edge values alone.
+    silent = {name for cell, name in wrong_on_ordinary_inputs() if not cell.startswith("sweeps/")}
     counts = {
         "count": len(every),
         "confirmed": sum("example" in defect or "script" in defect for defect in every),
-        "silent": len(set(wrong_on_ordinary_inputs().values())),
+        "silent": len(silent),
         "reported": sum("upstream" in defect for defect in every),
     }
     parts = [OPENING.format(**counts)]

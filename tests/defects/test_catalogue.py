@@ -121,7 +121,7 @@ def test_a_wrong_catalogue_is_refused_with_its_cure(old, new, said):
 def test_no_shipped_mismatch_on_ordinary_inputs_lacks_a_defect():
     cells = runpy.run_path(ROOT / "benchmarks/findings/page.py")["wrong_on_ordinary_inputs"]()
     assert cells
-    assert [cell for cell, defect in cells.items() if not defect] == []
+    assert [cell for cell, defect in cells if not defect] == []
 
 
 def test_the_shipped_catalogue_its_page_and_the_baselines_agree():
