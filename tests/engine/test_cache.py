@@ -202,9 +202,9 @@ def test_the_key_covers_the_code_that_builds_a_pack(monkeypatch):
     from runparity._service import fingerprint as module
 
     runner = type("Npu", (Runner,), {"packages": ["pytest"], "cache_key": dict})()
-    before, digest = fingerprint(runner).for_cache, module._file_digest
+    before, digest = fingerprint(runner).for_cache, module.sha256_of
     monkeypatch.setattr(
-        module, "_file_digest", lambda file: "" if file.samefile(merging.__file__) else digest(file)
+        module, "sha256_of", lambda file: "" if file.samefile(merging.__file__) else digest(file)
     )
     assert fingerprint(runner).for_cache not in (before, None)
 

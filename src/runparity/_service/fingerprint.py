@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from runparity._api.runner import Runner
+from runparity._base.checksums import sha256_of
 from runparity._service import overlay
 from runparity._service.origins import is_editable, versions
 
@@ -46,13 +47,13 @@ def fingerprint(runner: Runner, modules: Iterable[ModuleType] = ()) -> Fingerpri
     everything = [] if runner.packages else _installed_releases()
     sources = {file.resolve() for file in (*_adapter_sources(cls), *_helpers(cls, modules))}
     identity = _digest(
-        [cls.__name__, dict(runner.describe()), stated, sorted(map(_file_digest, sources))],
+        [cls.__name__, dict(runner.describe()), stated, sorted(map(sha256_of, sources))],
         [contents, versions(names), required, everything],
     )
     opts_in = "cache_key" in vars(cls) and stated is not None
     if not opts_in or has_editable or None in contents:
         return Fingerprint(identity, None)
-    return Fingerprint(identity, _digest(identity, list(map(_file_digest, _compile_side()))))
+    return Fingerprint(identity, _digest(identity, list(map(sha256_of, _compile_side()))))
 
 
 def _compile_side() -> list[Path]:
@@ -155,11 +156,6 @@ def _helpers(cls: type, modules: Iterable[ModuleType]) -> Iterator[Path]:
         is_kin = name.partition(".")[0] == cls.__module__.partition(".")[0]
         if is_kin or not any(map(Path(file).resolve().is_relative_to, installed)):
             yield Path(file)
-
-
-def _file_digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _digest(*parts: object) -> str:
