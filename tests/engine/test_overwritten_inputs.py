@@ -57,11 +57,14 @@ def test_an_overwritten_previous_does_not_spoil_the_output_that_it_was(make_engi
     assert cell.message == "call 1: input 1 was overwritten: 1 became -1 at [0]; 2 of 2 changed"
 
 
-def test_a_pack_with_an_overwritten_input_vouches_for_no_member(make_engine):
+def test_a_pack_with_an_overwritten_input_is_compiled_again_without_its_owner(
+    make_engine, tmp_path
+):
     faults = ("nothing", "overwrite", *["nothing"] * 6)
     rows = [job_of(lambda f=f: scripted(f), f"case{i}") for i, f in enumerate(faults)]
-    passes = make_engine().evaluate_packed(rows, spec_of(PACKING))
-    assert [outcome.cell.case for outcome in passes] == [f"case{i}" for i in range(4, 8)]
+    passes = make_engine().evaluate_packed(rows, spec_of(PACKING, diary=str(tmp_path / "diary")))
+    assert [outcome.cell.case for outcome in passes] == [f"case{i}" for i in (0, *range(2, 8))]
+    assert (tmp_path / "diary").read_text().count("compile") == 2
 
 
 def test_an_input_that_the_module_writes_to_may_change(make_engine):

@@ -60,6 +60,16 @@ def test_the_error_names_the_culprit_and_no_other_recipe_is_tried(pack):
     assert sorted(passes) == ["case0", "case1", "case3"]
 
 
+def test_a_case_that_sank_a_pack_stays_out_of_those_of_the_same_toolchain(make_engine, tmp_path):
+    faults = "nothing", "compile_refuse_first", "nothing", "nothing"
+    rows = [job_of(lambda f=f: scripted(f), f"case{i}") for i, f in enumerate(faults)]
+    engine = make_engine(cache_size=0)
+    for name in ("first", "second"):
+        assert len(engine.evaluate_packed(rows, spec_of(PACKING, diary=str(tmp_path / name)))) == 3
+    compiles = [(tmp_path / name).read_text().count("compile") for name in ("first", "second")]
+    assert compiles == [2, 1]
+
+
 @pytest.mark.parametrize(("honest", "rescued"), [(24, 24), (4, 0)])
 def test_a_large_pack_is_worth_more_tries_than_a_small_one(pack, honest, rescued):
     passes, compiles = pack(*["compile_refuse_first"] * 6, *["nothing"] * honest)

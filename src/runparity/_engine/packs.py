@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from runparity._api.records import Cell
+from runparity._api.records import Cell, VectorResult
 from runparity._api.runner import LoweredOp, read_facts
 from runparity._api.signature import base_name, operators_named
 from runparity._base.tensors import digest_of
 from runparity._base.torch_internals import schema
 from runparity._cases.flatten import Call
-from runparity._cases.merging import SideBySide, merge
+from runparity._cases.merging import SideBySide, member_prefix, merge
 from runparity._cases.own_names import has_plain_names
 from runparity._cases.programs import graphs, operators
 from runparity._engine.analysis import Bench
@@ -71,7 +71,8 @@ def evaluate_packed(
     members: Sequence[Bench], refusals: Refusals, is_expected: Callable[[Cell], bool]
 ) -> list[Outcome]:
     """Return the cells that came out as expected. The caller evaluates all others alone."""
-    ordered = sorted(members, key=lambda member: member.subject.job.dtype)
+    clear = (m for m in members if m.column.description.toolchain not in _blamed_by(m))
+    ordered = sorted(clear, key=lambda member: member.subject.job.dtype)
     pending = [(pack, 1) for pack in _divided(ordered, refusals)]
     judged: list[Evaluation] = []
     while pending:
@@ -88,7 +89,8 @@ def evaluate_packed(
             _LOG.debug("%s: pack of %d: %.300s", pack[0].column.spec.name, len(pack), failure)
             if failure.status not in ("timeout", "incomplete", "invalid"):
                 for rest in _smaller(pack, failure, str(attempt.log)):
-                    pending += [(part, tries + 1) for part in _divided(rest, refusals)]
+                    parts = _divided(rest, refusals)
+                    pending += [(part, tries // len(parts) + 1) for part in parts]
     return [each.analyse() for each in judged if is_expected(each.outcome.cell)]
 
 
@@ -114,12 +116,18 @@ def _evaluate(pack: list[Bench], attempt: Attempt) -> list[Evaluation]:
     finally:
         program.discard()
     cells = [each.outcome.cell for each in judged]
-    if any(vector.kind == "overwritten-input" for cell in cells for vector in cell.vectors):
-        # The input may be another member's than the operator that wrote to it.
-        raise Failure("mismatch", "an input of the pack was overwritten.")
+    hit = [e.bench for e in judged if any(map(_is_overwritten, e.outcome.cell.vectors))]
+    if hit:
+        # Another member may have written to it, so no result stands. The owner is the likeliest.
+        inputs = [f"{member_prefix(pack.index(member))}input" for member in hit]
+        raise Failure("mismatch", "an input of the pack was overwritten.", nodes=inputs)
     for cell in cells:
         cell.seconds = (time.monotonic() - started) / len(pack)
     return judged
+
+
+def _is_overwritten(vector: VectorResult) -> bool:
+    return vector.kind == "overwritten-input"
 
 
 def _rounds(pack: list[Bench]) -> list[list[Call]]:
@@ -176,6 +184,8 @@ def _smaller(pack: list[Bench], failure: Failure, log: str) -> list[list[Bench]]
         pack, " ".join(failure.nodes) or failure.message, with_kin=failure.status != "unsupported"
     )
     named = named or _by_operator(pack, failure.message.partition("\n")[0])
+    for index in named:
+        _blamed_by(pack[index]).add(pack[index].column.description.toolchain)
     # Further down, operators are also named in dumps of the whole graph.
     hints = [
         _by_operator(pack, failure.message),
@@ -187,6 +197,11 @@ def _smaller(pack: list[Bench], failure: Failure, log: str) -> list[list[Bench]]
             return [[member for index, member in enumerate(pack) if index not in blamed]]
     half = len(pack) // 2
     return [pack[:half], pack[half:]] if half >= _MIN_HALF else []
+
+
+def _blamed_by(member: Bench) -> set[str]:
+    """The toolchains in whose packs the case was at fault. Their other runners leave it out."""
+    return member.subject.keep("blamed by", set)
 
 
 def _by_node(pack: list[Bench], text: str, with_kin: bool) -> set[int]:

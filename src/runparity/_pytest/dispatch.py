@@ -17,6 +17,7 @@ from runparity._pytest.nodes import CellItem
 from runparity._pytest.replays import Replays
 from runparity._pytest.settings import Settings
 from runparity._runs.baselines.baseline import Baseline
+from runparity._service.family import return_free_memory
 from runparity._workers.attempt import Failure
 from runparity._workers.specs import RunnerSpec
 
@@ -111,6 +112,7 @@ class Dispatcher:
             self._batch = self._batch_of[item]
             self._packed_runners.clear()
             self._packed.clear()
+            return_free_memory()
         elif self._previous is not None and self._previous.row != item.row:
             self._engine.release([self._job(self._previous.row)])
         self._previous = item

@@ -22,7 +22,7 @@ from runparity._workers.attempt import Failure
 from runparity._workers.cache import Cache
 from runparity._workers.code_digest import harness_digest
 from runparity._workers.column import Column
-from runparity._workers.transcript import Execution
+from runparity._workers.transcript import Crash, Execution
 
 # These choose PyTorch's kernels.
 _VARIABLES = ("ATEN_", "DNNL_", "MKL_", "ONEDNN_", "PYTORCH_", "TORCH_")
@@ -54,14 +54,18 @@ class Replays:
         if transcript.is_whole and all(map(_is_lasting, outcomes)):
             cells = [[each.cell.model_dump_json(), each.log] for each in outcomes]
             executions = [each.as_json() for each in transcript.executions]
-            self._cache.store(key, {"cells": cells, "executions": executions})
+            crashes = list(map(vars, transcript.crashes))
+            self._cache.store(key, {"cells": cells, "executions": executions, "crashes": crashes})
         return outcomes, False
 
     def _replayed(self, record: dict[str, Any], column: Column) -> list[Outcome] | None:
-        started = time.monotonic()
+        started, attempt = time.monotonic(), self._engine.new_attempt
+        crashes = (Crash(**fields) for fields in record["crashes"])
+        executions = map(Execution.from_json, record["executions"])
         try:
-            executions = map(Execution.from_json, record["executions"])
-            if not all(column.repeats(each, self._engine.new_attempt()) for each in executions):
+            if not all(column.compiler.crashes_again(each, attempt()) for each in crashes):
+                return None
+            if not all(column.repeats(each, attempt()) for each in executions):
                 return None
         except Failure:
             return None  # Evaluated in full, the cells will say so.
@@ -86,4 +90,5 @@ class Replays:
 def _is_lasting(outcome: Outcome) -> bool:
     cell = outcome.cell
     is_settled = cell.status not in ("incomplete", "invalid", "skipped", "timeout")
-    return is_settled and not (outcome.worker_died or cell.flaky)
+    died_by_chance = outcome.worker_died and cell.status != "crash"
+    return is_settled and not (died_by_chance or cell.flaky)

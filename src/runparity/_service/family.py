@@ -24,6 +24,12 @@ def flush_output() -> None:
     _libc.fflush(None)
 
 
+def return_free_memory() -> None:
+    """glibc keeps what was freed in the middle of its heap. Other libraries have no such call."""
+    if trim := getattr(_libc, "malloc_trim", None):
+        trim(0)
+
+
 def end_with_parent() -> None:
     if CAN_FORK:
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)

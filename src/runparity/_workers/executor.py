@@ -79,7 +79,7 @@ class Executor:
             vectors, answers = [r.inputs for r in responses], [r.digest for r in responses]
             transcript.add(Execution(*facts, vectors, answers))
             statuses = {response.failure.status for response in responses if response.failure}
-            transcript.is_whole &= not (attempt.unconfirmed_death or statuses & _BY_CHANCE)
+            transcript.is_whole &= statuses.isdisjoint(_BY_CHANCE)
         return responses
 
     def repeats(self, execution: Execution, build: Build, attempt: Attempt) -> bool:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from runparity._service.channel import Message
+from runparity._service.family import CAN_FORK
 from runparity._workers.attempt import Attempt, Death, Failure
 from runparity._workers.process import STARTUP_SECONDS, Worker
 
-# Compilers leak a little with each program, and a warm parent makes a new worker cheap.
-_MAX_GROWTH_BYTES = 128 * 2**20
+# Compilers leak with each program: PyTorch keeps the source of every graph. A fork replaces a
+# worker in a fifth of a second, and a new process in several.
+_MAX_GROWTH_BYTES = (24 if CAN_FORK else 128) * 2**20
 
 Result = TypeVar("Result")
 

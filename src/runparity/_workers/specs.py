@@ -116,8 +116,12 @@ class Description(BaseModel):
     artifact: Found | None = None
 
     @property
+    def toolchain(self) -> str:
+        return self.packages[0] if self.packages else self.name
+
+    @property
     def version(self) -> str:
-        return self.versions.get(self.packages[0], "") if self.packages else ""
+        return self.versions.get(self.toolchain, "")
 
     @property
     def has_other_torch(self) -> bool:
