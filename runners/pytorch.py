@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import json
 import os
+import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runparity import CannotExecute, LoweredOp, Pass, Runner, kit
+from runparity import (
+    CannotExecute,
+    DeviceLost,
+    LoweredOp,
+    Misfit,
+    Pass,
+    Runner,
+    Unsupported,
+    kit,
+)
 from runparity.kit import compiler_version, explained, variables
 
 from .devices import local_record, with_gpu
@@ -20,6 +31,7 @@ if TYPE_CHECKING:
 
 _PROGRAM, _MODULE, _SETTINGS = "program.pt2", "module.pt", "settings.json"
 _RECOMPILES = 2**20
+_TWO_DEVICES = re.compile("same device|different devices")
 # Each with the setting that turns it off.
 _PASSES = {
     "pre_grad_passes": ("use_pre_grad_passes", False),
@@ -46,7 +58,7 @@ class Eager(Runner):
         self.device, self.threads = device, kit.thread_count(threads)
 
     def describe(self) -> Mapping[str, Any]:
-        return {"device": self.device}
+        return {"device": self.device, **variables("NVIDIA_TF32_", "TORCH_ALLOW_TF32_")}
 
     def cache_key(self) -> Any:
         return {}
@@ -57,9 +69,7 @@ class Eager(Runner):
         import torch
 
         kind = self.device.partition(":")[0]
-        backend: Any = getattr(torch, kind, None)
-        named = hasattr(backend, "get_device_name") and backend.is_available()
-        if not named:
+        if not hasattr(backend := self._backend(), "get_device_name"):
             return {**local_record(), "device": kind}
         driver = f"{kind} {getattr(torch.version, kind, None) or torch.version.hip or ''}".strip()
         return with_gpu(local_record(), backend.get_device_name(self.device), driver)
@@ -85,15 +95,25 @@ class Eager(Runner):
     def _moved(self, program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
         from torch.export.passes import move_to_device_pass
 
-        self._require_device()
-        return program if self.device == "cpu" else move_to_device_pass(program, self.device)
+        device = self._require_device()
+        return program if self.device == "cpu" else move_to_device_pass(program, device)
 
-    def _require_device(self) -> None:
+    def _backend(self) -> Any:
+        """PyTorch's module for this kind of device, if there is such a device."""
+        import torch
+
+        backend: Any = getattr(torch, self.device.partition(":")[0], None)
+        return backend if hasattr(backend, "is_available") and backend.is_available() else None
+
+    def _require_device(self) -> torch.device:
+        """With its index: a graph asserts its tensors' devices, and `cuda` is not `cuda:0`."""
         import torch
 
         try:
-            torch.empty(1, device=self.device)
+            return torch.empty(1, device=self.device).device
         except (AssertionError, ImportError, RuntimeError) as error:
+            if self._backend():
+                raise DeviceLost(f"PyTorch cannot use device {self.device!r}: {error}") from error
             raise CannotExecute(f"PyTorch has no device {self.device!r} here") from error
 
     def _on_device(self, function: Callable[..., Any]) -> Callable[..., Sequence[torch.Tensor]]:
@@ -122,6 +142,9 @@ class _WithInductor(Eager):
     ) -> None:
         super().__init__(device, threads)
         self.flags = dict(flags or {})
+        if device != "cpu":
+            # Importing Inductor asks whether there is a GPU. Asking CUDA spoils later forks.
+            os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
 
     def unavailable(self) -> str | None:
         if any(map(shutil.which, (os.environ.get("CXX", "g++"), "clang++"))):
@@ -191,6 +214,10 @@ class Compile(_WithInductor):
         """The first compile builds tables of patterns, and asks the compiler what it can do."""
         import torch
 
+        if self.device != "cpu":
+            # Every compile saves the GPU's random state, which starts CUDA.
+            kit.torch_internals.import_inductor_compiler()
+            return
         with torch.no_grad():
             torch.compile(torch.nn.ReLU(), options={"compile_threads": 1})(torch.ones(64))
 
@@ -198,6 +225,8 @@ class Compile(_WithInductor):
         """It compiles when it is called. That fills Inductor's cache for `load`."""
         kit.save_code(self.module, folder / _MODULE)
         (folder / _SETTINGS).write_text(json.dumps(self._settings()))
+        if self.device != "cpu":
+            self._require_one_device(folder, program.example_inputs[0])
         dynamo = kit.torch_internals.dynamo()
         dynamo.utils.counters.clear()
         with dynamo.error_on_graph_break(self.recipe == "one-graph"):
@@ -213,12 +242,41 @@ class Compile(_WithInductor):
         self._require_device()
         if self._loaded is None or self._loaded[0] != folder:
             torch.compiler.reset()
-            self._loaded = folder, kit.load_code(folder / _MODULE).to(self.device)
+            self._loaded = folder, kit.load_code(folder / _MODULE, self.device)
         # Past these it would go on in eager mode, which would pass.
         config = kit.torch_internals.dynamo().config
         config.recompile_limit = config.accumulated_recompile_limit = _RECOMPILES
         options = json.loads((folder / _SETTINGS).read_text())
-        return self._on_device(torch.compile(copy.deepcopy(self._loaded[1]), options=options))
+        return self._as_written(torch.compile(copy.deepcopy(self._loaded[1]), options=options))
+
+    def _as_written(self, module: Callable[..., Any]) -> Callable[..., Sequence[torch.Tensor]]:
+        return self._on_device(_making_tensors_on(self.device)(module))
+
+    def _require_one_device(self, folder: Path, example: Sequence[torch.Tensor]) -> None:
+        """A module that names the CPU fails without the compiler too."""
+        self._require_device()
+        module = self._as_written(kit.load_code(folder / _MODULE, self.device))
+        try:
+            module(*(tensor.clone() for tensor in example))
+        except (kit.ToolchainError, Unsupported) as error:
+            if _TWO_DEVICES.search(str(error)):
+                raise Misfit(f"the module keeps tensors off {self.device}: {error}") from error
+
+
+@contextlib.contextmanager
+def _making_tensors_on(device: str) -> Iterator[None]:
+    """Dynamo ignores `with torch.device(...)` for `arange` and other such functions."""
+    import torch
+
+    if not device.startswith("cuda"):
+        yield
+        return
+    with torch.cuda.device(device):
+        torch.set_default_tensor_type("torch.cuda.FloatTensor")
+        try:
+            yield
+        finally:
+            torch.set_default_tensor_type("torch.FloatTensor")
 
 
 def _examples(program: torch.export.ExportedProgram) -> tuple[torch.Tensor, ...]:

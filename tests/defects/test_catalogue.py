@@ -10,6 +10,7 @@ import pytest
 from harness import ROOT
 from made_runs import cell, cli, run, vector
 from runparity import load_run
+from runparity._base.plugins import registered
 from runparity._cases.suites import find_rows
 from runparity._runs.defects.catalogue import load_catalogue
 from runparity._runs.store import save_run
@@ -135,3 +136,11 @@ def test_the_shipped_catalogue_its_page_and_the_baselines_agree():
     assert set() < set(re.findall('^defect = "(.*)"', texts, re.M)) <= ids
     page = runpy.run_path(ROOT / "benchmarks/findings/page.py")["page"]()
     assert (ROOT / "docs/findings.md").read_text() == page
+
+
+@pytest.mark.parametrize(("hardware", "is_guess"), [({}, False), ({"gpu": "H100"}, True)])
+def test_a_defect_of_a_cpu_kernel_is_only_a_guess_on_a_gpu(hardware, is_guess):
+    failing = wrong("expm1", "expm1 float32", "ordinary", runner="mine")
+    environment = {"adapter": registered("runners")["torch-compile"].value, "hardware": hardware}
+    (found,) = run(failing, environment=environment, catalogue=load_catalogue()).defects
+    assert (found.id, found.is_guess) == ("inductor-expm1-cancels", is_guess)

@@ -77,3 +77,15 @@ def test_only_a_vector_that_probes_the_limits_may_overflow(large, culprit):
     assert (result.status, culprit in result.message) == ("mismatch", True)
     probing = reference(lambda x: x * 2, x, is_ordinary=False, **HALF)
     assert verdict(probing, answer, **HALF).status == "pass"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_query_that_the_lowest_float_masks_wholly_still_attends_evenly(dtype):
+    """CUDA's efficient attention gives it zeros."""
+    query, key, value = (Rng(seed).normal(2, 5, 8).to(dtype) for seed in range(3))
+    bias = torch.zeros(5, 5, dtype=dtype).index_fill(0, torch.tensor(0), torch.finfo(dtype).min)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    expected = reference(attend, query, key, value, bias)
+    right = attend(*(tensor.double() for tensor in (query, key, value, bias))).to(dtype)
+    assert verdict(expected, right).status == "pass"
+    assert verdict(expected, right.index_fill(1, torch.tensor(0), 0)).status == "mismatch"

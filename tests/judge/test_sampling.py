@@ -282,3 +282,18 @@ def test_attention_over_a_silence_may_drift_as_adding_in_order_does():
         exact = attend(x)
     assert verdict(expected, honest).status == "pass"
     assert verdict(expected, exact * 1.001).status == "mismatch"
+
+
+def test_the_only_element_of_its_size_may_flip_although_no_run_has_moved_it():
+    eager = torch.cat([torch.linspace(1, 1.9, 63), torch.tensor([2.5])]).half()
+    amounts = Amounts(eager)
+    amounts.add(torch.cat([eager[:-1] + 2**-10, eager[-1:]]))
+    assert amounts.noise()[-1] == pytest.approx(2**-10)
+
+
+def test_an_element_without_any_allowance_gets_all_the_runs():
+    def function(x):
+        return torch.cat([deep(x), torch.zeros(1, 32)])
+
+    answer = function(X).index_fill(0, torch.tensor(64), 1e-3)
+    assert settled(function, X, answer) == ("mismatch", 32)

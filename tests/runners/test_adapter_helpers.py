@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from runparity import CannotExecute, Unsupported
+from runparity import CannotExecute, DeviceLost, Unsupported
 from runparity.kit import ToolchainError, explained, failure, from_numpy, label, programs, to_numpy
 
 
@@ -50,4 +50,11 @@ def test_only_a_program_with_nothing_to_decompose_skips_the_retrace(module, retr
 def test_eager_on_a_missing_device_cannot_execute(build):
     built = build("torch-eager", torch.sin, (torch.ones(2),), device="cuda:99")
     with pytest.raises(CannotExecute, match="cuda:99"):
+        built.load()
+
+
+def test_a_device_that_is_there_and_fails_is_no_missing_device(build, monkeypatch):
+    built = build("torch-eager", torch.sin, (torch.ones(2),), device="cuda:99")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pytest.raises(DeviceLost, match="cannot use device 'cuda:99'"):
         built.load()

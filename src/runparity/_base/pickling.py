@@ -40,6 +40,6 @@ def save_code(value: object, path: Path) -> None:
     torch.save(value, path, SimpleNamespace(__name__="cloudpickle", Pickler=Pickler))
 
 
-def load_code(path: Path) -> Any:
+def load_code(path: Path, device: str | None = None) -> Any:
     """Read what `save_code` wrote. That runs its code."""
-    return torch.load(path, weights_only=False)
+    return torch.load(path, device, weights_only=False)

@@ -15,14 +15,18 @@ from runparity._api.runner import Pass
 from runparity._api.vocabulary import STATUSES
 from runparity._base.tensors import digest_of
 from runparity._base.text import first_line
+from runparity._service.family import CAN_FORK
 from runparity._workers.attempt import Attempt, Failure
 from runparity._workers.cache import Cache
 from runparity._workers.compile_input import CompileInput
 from runparity._workers.pool import Pool
 from runparity._workers.process import Worker
-from runparity._workers.slot import Slot
+from runparity._workers.slot import MAX_GROWTH_BYTES, Slot
 from runparity._workers.specs import Description
 from runparity._workers.transcript import Crash, Execution, Tape, words_of
+
+# PyTorch keeps the source of every graph, and a fork replaces a worker in a fifth of a second.
+_FORKED_GROWTH_BYTES = 24 * 2**20
 
 
 @dataclass
@@ -61,7 +65,8 @@ class Compiler:
         identity: str,
         tape: Tape,
     ) -> None:
-        self._slot, self._pool, self._description = Slot(start), pool, description
+        growth = _FORKED_GROWTH_BYTES if CAN_FORK and description.preloads else MAX_GROWTH_BYTES
+        self._slot, self._pool, self._description = Slot(start, growth), pool, description
         self._cache, self._identity, self._tape = cache, identity, tape
         self._kept: dict[tuple[CompileInput, str], Build | Failure] | None = None
 

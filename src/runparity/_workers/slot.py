@@ -4,20 +4,18 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from runparity._service.channel import Message
-from runparity._service.family import CAN_FORK
 from runparity._workers.attempt import Attempt, Death, Failure
 from runparity._workers.process import STARTUP_SECONDS, Worker
 
-# Compilers leak with each program: PyTorch keeps the source of every graph. A fork replaces a
-# worker in a fifth of a second, and a new process in several.
-_MAX_GROWTH_BYTES = (24 if CAN_FORK else 128) * 2**20
+# Runtimes and compilers leak a little with each program.
+MAX_GROWTH_BYTES = 128 * 2**20
 
 Result = TypeVar("Result")
 
 
 class Slot:
-    def __init__(self, start: Callable[[Attempt], Worker]) -> None:
-        self._start = start
+    def __init__(self, start: Callable[[Attempt], Worker], growth: int = MAX_GROWTH_BYTES) -> None:
+        self._start, self._growth = start, growth
         self._worker: Worker | None = None
         self._first_attempt: Attempt | None = None
         self._last_attempt: Attempt | None = None
@@ -27,7 +25,7 @@ class Slot:
     def worker(self, attempt: Attempt) -> Worker:
         if self._worker is not None and attempt is not self._last_attempt:
             self._settled_memory = self._settled_memory or self._worker.memory()
-            if self._is_spent or self._worker.memory() > self._settled_memory + _MAX_GROWTH_BYTES:
+            if self._is_spent or self._worker.memory() > self._settled_memory + self._growth:
                 self.empty()
         if self._worker is None or not self._worker.alive:
             self._worker = self._start(attempt)

@@ -24,6 +24,8 @@ from runparity._judge.error_model.library import ACCURACY, EXACT, POLES, SPECIAL
 # Past these arguments a function has saturated, or its range reduction is simply poor.
 _REDUCED_RANGE = 128.0
 _SATURATED = 10.0
+# An addend of this share of the other changes no sum, even in float64.
+_LOST = 2.0**-55
 _MASKS = ("condition", "mask")
 _DIVISIONS = ("div", "reciprocal", "rsqrt")
 _BY_MASK = ("where", "masked_fill")
@@ -75,7 +77,17 @@ def _add(call: Call) -> list[Estimate]:
         total = total.blurred(total.addends * (ROUNDING * call.form.unit))
     if call.arguments.get("alpha", 1) != 1:
         total = _unfused(total, b.value, call.form)
-    return [total]
+    return [_exact_under_mask(_exact_under_mask(total, a, b, call.form), b, a, call.form)]
+
+
+def _exact_under_mask(total: Estimate, mask: Estimate, scores: Estimate, form: Format) -> Estimate:
+    """The lowest float swallows a score in every format, so a masked row has equal scores."""
+    size = mask.value.abs()
+    if not (is_mask := (size > form.largest / 2) & (size <= form.largest)).any():
+        return total
+    is_exact = is_mask & (mask.radius == 0) & (scores.value.abs() + scores.radius < size * _LOST)
+    noise, slack = (e if e is None else e.where(~is_exact, 0.0) for e in (total.noise, total.slack))
+    return replace(total, noise=noise, slack=slack)
 
 
 def _unfused(result: Estimate, step: Tensor, form: Format) -> Estimate:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -36,7 +37,9 @@ def more_runs(references: References, verdict: VectorResult) -> int:
     runs = max((expected.runs for expected in outputs), default=0)
     if runs in (0, RUNS[-1]) or verdict.status == "pass" or verdict.kind == "structure":
         return 0
-    is_hopeless = runs > RUNS[0] and (verdict.allowance_used or 0) > _HOPELESS
+    # An element that no run has moved yet is infinitely far out with an error of one step.
+    is_unmoved = verdict.worst and not verdict.worst.allowance and verdict.worst.error < math.inf
+    is_hopeless = runs > RUNS[0] and (verdict.allowance_used or 0) > _HOPELESS and not is_unmoved
     is_settled = is_hopeless or verdict.status == "inconclusive"
     if is_settled and not any(expected.has_choices for expected in outputs):
         return 0

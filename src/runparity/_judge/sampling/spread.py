@@ -104,7 +104,9 @@ class Amounts:
             binades = _binades(values)
             total += binades.bincount(own, _BINADES)
             count += binades.bincount(moves, _BINADES)
-        means = (total / count.clamp_(min=1)).to(squares.dtype)
+        # The largest binades hold few elements. One that never moved takes after the next.
+        nearest = (torch.arange(_BINADES) * (count > 0)).cummax(0).values
+        means = (total / count.clamp_(min=1))[nearest].to(squares.dtype)
         for values, *_, out in pieces:
             torch.index_select(means, 0, _binades(values), out=out)
         return pooled
