@@ -13,8 +13,6 @@ class Counting(runparity.Runner):
         return {}
 
     def compile(self, program, folder):
-        if Path(__file__).with_name("crashing").exists():
-            os.abort()
         torch.export.save(program, folder / "m.pt2")
 
     def load(self, folder):
@@ -60,18 +58,3 @@ def test_a_warm_run_builds_no_row_and_still_sees_a_runtime_that_has_gone_wrong(t
     status, vectors = run("runparity")
     assert status == 1
     assert all(own[0].status == "mismatch" for own in vectors.values())
-
-
-def test_a_warm_run_provokes_a_compilers_crash_again_and_sees_it_cured(tmp_path):
-    (tmp_path / "own.py").write_text(RUNNER)
-    (tmp_path / "spy.py").write_text(SPY)
-    command = ["run", "ops", "--case=cos", "--dtype=float32", "--runner=own.py:Counting"]
-
-    def status(program):
-        finish(start(program, *command, "--out=out", "--overwrite", cwd=tmp_path))
-        return cells_by_case(tmp_path / "out")["cos"].status
-
-    (tmp_path / "crashing").touch()
-    assert (status("runparity"), status("spy")) == ("crash", "crash")
-    (tmp_path / "crashing").unlink()
-    assert status("runparity") == "pass"

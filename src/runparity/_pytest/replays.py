@@ -22,7 +22,7 @@ from runparity._workers.attempt import Failure
 from runparity._workers.cache import Cache
 from runparity._workers.code_digest import harness_digest
 from runparity._workers.column import Column
-from runparity._workers.transcript import Crash, Execution
+from runparity._workers.transcript import Execution
 
 # These choose PyTorch's kernels.
 _VARIABLES = ("ATEN_", "DNNL_", "MKL_", "ONEDNN_", "PYTORCH_", "TORCH_")
@@ -54,18 +54,14 @@ class Replays:
         if transcript.is_whole and all(map(_is_lasting, outcomes)):
             cells = [[each.cell.model_dump_json(), each.log] for each in outcomes]
             executions = [each.as_json() for each in transcript.executions]
-            crashes = list(map(vars, transcript.crashes))
-            self._cache.store(key, {"cells": cells, "executions": executions, "crashes": crashes})
+            self._cache.store(key, {"cells": cells, "executions": executions})
         return outcomes, False
 
     def _replayed(self, record: dict[str, Any], column: Column) -> list[Outcome] | None:
-        started, attempt = time.monotonic(), self._engine.new_attempt
-        crashes = (Crash(**fields) for fields in record["crashes"])
-        executions = map(Execution.from_json, record["executions"])
+        started = time.monotonic()
         try:
-            if not all(column.compiler.crashes_again(each, attempt()) for each in crashes):
-                return None
-            if not all(column.repeats(each, attempt()) for each in executions):
+            executions = map(Execution.from_json, record["executions"])
+            if not all(column.repeats(each, self._engine.new_attempt()) for each in executions):
                 return None
         except Failure:
             return None  # Evaluated in full, the cells will say so.

@@ -23,7 +23,7 @@ from runparity._workers.pool import Pool
 from runparity._workers.process import Worker
 from runparity._workers.slot import MAX_GROWTH_BYTES, Slot
 from runparity._workers.specs import Description
-from runparity._workers.transcript import Crash, Execution, Tape, words_of
+from runparity._workers.transcript import Execution, Tape
 
 # PyTorch keeps the source of every graph, and a fork replaces a worker in a fifth of a second.
 _FORKED_GROWTH_BYTES = 24 * 2**20
@@ -101,7 +101,7 @@ class Compiler:
     @contextlib.contextmanager
     def recalled(self, execution: Execution) -> Iterator[Build | None]:
         """The artifact of an earlier execution, unless the cache has dropped it."""
-        folder, program = self._pool.make_folder(), CompileInput(_not_at_hand, None)
+        folder, program = self._pool.make_folder(), CompileInput(_never, None)
         program.registration = execution.registration
         try:
             is_there = self._cache and self._cache.fetch(execution.key, folder)
@@ -109,15 +109,6 @@ class Compiler:
             yield build if is_there else None
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-
-    def crashes_again(self, crash: Crash, attempt: Attempt) -> bool:
-        """The worker exports the program itself, so this process needs no exporter."""
-        program = CompileInput(_not_at_hand, None, source=crash.source)
-        try:
-            with self.compiled(program, attempt, [crash.recipe]):
-                return False
-        except Failure as failure:
-            return failure.status == "crash" and words_of(failure.message) == crash.words
 
     def passes(self, program: CompileInput, attempt: Attempt, recipe: str = "") -> list[Pass]:
         """Each once, in the order of the first changes that they made. Raises Failure."""
@@ -185,6 +176,8 @@ class Compiler:
             seconds = self._slot.confirming(attempt, work)
         except Failure as error:
             failure = error
+        # At once: it may now be idle for long, beside other runners' workers.
+        self._slot.empty_if_grown()
         if cache and (failure is None or failure.lasting):
             entry = {
                 "log": str(attempt.log)[logged:],
@@ -193,8 +186,6 @@ class Compiler:
                 "failure": failure and asdict(failure),
             }
             cache.store(key, entry, None if failure else folder)
-        elif cache and failure and failure.status == "crash" and program.source:
-            self._tape.add_crash(Crash(program.source, recipe, words_of(failure.message)))
         else:
             self._tape.spoil()
         if failure is None:
@@ -255,8 +246,8 @@ class Compiler:
         return True
 
 
-def _not_at_hand() -> NoReturn:
-    raise Failure("incomplete", "a replay has no program.")
+def _never() -> NoReturn:
+    raise AssertionError("an artifact from the cache needs no program")
 
 
 def _refusal_note(failure: Failure) -> str:

@@ -23,9 +23,9 @@ class Slot:
         self._is_spent = False
 
     def worker(self, attempt: Attempt) -> Worker:
-        if self._worker is not None and attempt is not self._last_attempt:
-            self._settled_memory = self._settled_memory or self._worker.memory()
-            if self._is_spent or self._worker.memory() > self._settled_memory + self._growth:
+        if attempt is not self._last_attempt:
+            self.empty_if_grown()
+            if self._is_spent:
                 self.empty()
         if self._worker is None or not self._worker.alive:
             self._worker = self._start(attempt)
@@ -33,6 +33,13 @@ class Slot:
             self._is_spent = False
         self._last_attempt = attempt
         return self._worker
+
+    def empty_if_grown(self) -> None:
+        """Since the first time that this was asked of its worker."""
+        if self._worker is not None:
+            self._settled_memory = self._settled_memory or self._worker.memory()
+            if self._worker.memory() > self._settled_memory + self._growth:
+                self.empty()
 
     def prepare(self, attempt: Attempt, do: str, **arguments: Any) -> Message:
         """A request that runs none of the runner's code, so that its failure is no verdict."""

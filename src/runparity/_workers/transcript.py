@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import base64
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
 
 from runparity._base.tensors import decode, encode
-from runparity._base.text import first_line
 
 # Of one transcript's inputs. Larger ones cost more to keep than to make again.
 _MOST_BYTES = 2**24
@@ -47,25 +45,10 @@ def _tensors(layouts: list[Any], texts: list[str]) -> list[Tensor]:
 
 
 @dataclass
-class Crash:
-    """Of a compiler. It may be the machine's doing, so it is provoked again and never cached."""
-
-    source: dict[str, Any]
-    recipe: str
-    words: str
-
-
-def words_of(message: str) -> str:
-    """A crash tells of addresses and sizes, which differ each time."""
-    return re.sub(r"0x[0-9a-f]+|\d+", "", first_line(message))
-
-
-@dataclass
 class Transcript:
-    """It `is_whole` while all that the column did can be done again without the case."""
+    """It `is_whole` while all that the column did can be done again from the cache."""
 
     executions: list[Execution] = field(default_factory=list)
-    crashes: list[Crash] = field(default_factory=list)
     is_whole: bool = True
     _size: int = 0
 
@@ -83,7 +66,3 @@ class Tape:
     def spoil(self) -> None:
         if self.transcript:
             self.transcript.is_whole = False
-
-    def add_crash(self, crash: Crash) -> None:
-        if self.transcript:
-            self.transcript.crashes.append(crash)
