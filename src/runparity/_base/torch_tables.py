@@ -19,7 +19,8 @@ import torch
 from runparity._base.torch_internals import OpOverload
 
 # Digests of all of `_override_composite_implicit_decomp`, since a further step would be lost.
-_KNOWN_OVERRIDES = "4422dc79d0792af7", "e96e2a4f053f0684"  # torch 2.12 and 2.13; 2.14
+# They are of torch 2.11 to 2.13, of 2.14 and of 2.16.
+_KNOWN_OVERRIDES = "4422dc79d0792af7", "e96e2a4f053f0684", "7a3af8d5c75f0289"
 
 
 @functools.cache
