@@ -19,7 +19,8 @@ from pathlib import Path
 from packaging.version import Version
 from page import toolchains
 
-DEFECTS = {name: each.get("defect", []) for name, each in toolchains().items()}
+# Those on CUDA have a script of their own.
+DEFECTS = {name: each["defect"] for name, each in toolchains().items() if name != "cuda"}
 # Far beyond rounding, so that no verdict here rests on a tolerance.
 RELATIVE_ERROR = {"torch.float64": 1e-9, "torch.float32": 1e-3, "torch.float16": 2e-2}
 

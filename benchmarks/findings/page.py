@@ -8,13 +8,14 @@ from packaging.version import Version
 ROOT = Path(__file__).parents[2]
 ORDER = ("executorch", "xnnpack", "iree", "iree-o3", "tvm", "tvm-fused", "coreml", "coreml-traced")
 ORDER += ("onnxruntime", "onnx-kernels", "torchscript", "webgpu", "inductor")
-ORDER += ("aot-inductor", "openvino", "coreai", "litert", "tosa")
+ORDER += ("aot-inductor", "cuda", "openvino", "coreai", "litert", "tosa")
 OPENING = """# Findings
 
 The [catalogue](reference/configuration.md#catalogues) has {count} defects and gaps, on
-the releases in [constraints.txt](../constraints.txt) and an x86-64 CPU. One that two toolchains
-share counts for each. In the shipped baselines, {silent} of them give a wrong answer on ordinary
-inputs, without any error. `python benchmarks/findings/page.py` writes this page.
+the releases in [constraints.txt](../constraints.txt) and an x86-64 CPU, unless a section says
+otherwise. One that two toolchains share counts for each. In the shipped baselines, {silent} of them
+give a wrong answer on ordinary inputs, without any error.
+`python benchmarks/findings/page.py` writes this page.
 
 The {confirmed} with an example or a script were confirmed with the toolchain's own API, without
 runparity. The others were seen only through runparity. {reported} link to an upstream report that a

@@ -79,13 +79,33 @@ def test_only_a_vector_that_probes_the_limits_may_overflow(large, culprit):
     assert verdict(probing, answer, **HALF).status == "pass"
 
 
+def attend_by_hand(query, key, value, bias):
+    scores = query @ key.mT + bias
+    shares = (scores - scores.amax(-1, keepdim=True)).exp()
+    return shares / shares.sum(-1, keepdim=True) @ value
+
+
+@pytest.mark.parametrize("attend", [F.scaled_dot_product_attention, attend_by_hand])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_a_query_that_the_lowest_float_masks_wholly_still_attends_evenly(dtype):
+def test_a_query_that_the_lowest_float_masks_wholly_still_attends_evenly(attend, dtype):
     """CUDA's efficient attention gives it zeros."""
     query, key, value = (Rng(seed).normal(2, 5, 8).to(dtype) for seed in range(3))
     bias = torch.zeros(5, 5, dtype=dtype).index_fill(0, torch.tensor(0), torch.finfo(dtype).min)
-    attend = torch.nn.functional.scaled_dot_product_attention
     expected = reference(attend, query, key, value, bias)
     right = attend(*(tensor.double() for tensor in (query, key, value, bias))).to(dtype)
     assert verdict(expected, right).status == "pass"
     assert verdict(expected, right.index_fill(1, torch.tensor(0), 0)).status == "mismatch"
+
+
+def test_in_float16_a_wholly_masked_query_may_keep_or_lose_its_scores_but_is_not_zero():
+    def attend(query, key, value, bias):
+        return (query @ key.mT + bias).softmax(-1) @ value
+
+    query, key, value = (Rng(seed).normal(2, 5, 8).half() / 4 for seed in range(3))
+    value += 1
+    bias = torch.zeros(5, 5).half().index_fill(0, torch.tensor(0), torch.finfo(torch.half).min)
+    expected = reference(attend, query, key, value, bias)
+    kept = attend(*(tensor.float() for tensor in (query, key, value, bias))).half()
+    lost = kept.index_copy(1, torch.tensor([0]), value.mean(1, keepdim=True))
+    answers = kept, lost, kept.index_fill(1, torch.tensor(0), 0)
+    assert [verdict(expected, each).status for each in answers] == ["pass", "pass", "mismatch"]

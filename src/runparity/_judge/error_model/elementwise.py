@@ -16,6 +16,7 @@ from runparity._judge.error_model.estimates import (
     broadcast,
     distance,
     multiply,
+    plus,
     times,
 )
 from runparity._judge.error_model.formats import ROUNDING, Format, is_inexact
@@ -73,21 +74,27 @@ def _add(call: Call) -> list[Estimate]:
     total.addends = torch.maximum(
         *(x.value.abs() if x.addends is None else x.addends for x in (a, b))
     )
-    if a.addends is not None or b.addends is not None:
-        total = total.blurred(total.addends * (ROUNDING * call.form.unit))
+    if (earlier := plus(a.addends, b.addends)) is not None:
+        total = total.blurred(total.addends.where(earlier > 0, 0.0) * (ROUNDING * call.form.unit))
     if call.arguments.get("alpha", 1) != 1:
         total = _unfused(total, b.value, call.form)
-    return [_exact_under_mask(_exact_under_mask(total, a, b, call.form), b, a, call.form)]
+    return [_under_mask(_under_mask(total, a, b, call.form), b, a, call.form)]
 
 
-def _exact_under_mask(total: Estimate, mask: Estimate, scores: Estimate, form: Format) -> Estimate:
-    """The lowest float swallows a score in every format, so a masked row has equal scores."""
+def _under_mask(total: Estimate, mask: Estimate, scores: Estimate, form: Format) -> Estimate:
+    """A score that is added to the lowest float may be lost to rounding, but gains no more error.
+
+    Where even float64 loses it, the sum is exact, and a wholly masked row has equal scores.
+    """
     size = mask.value.abs()
     if not (is_mask := (size > form.largest / 2) & (size <= form.largest)).any():
         return total
-    is_exact = is_mask & (mask.radius == 0) & (scores.value.abs() + scores.radius < size * _LOST)
-    noise, slack = (e if e is None else e.where(~is_exact, 0.0) for e in (total.noise, total.slack))
-    return replace(total, noise=noise, slack=slack)
+    reach = scores.value.abs() + 2 * scores.radius
+    is_swallowed = is_mask & (mask.radius == 0) & (reach < total.radius)
+    errors = total.noise, total.slack, total.addends
+    noise, slack, addends = (e if e is None else e.where(~is_swallowed, 0.0) for e in errors)
+    lost = reach.where(is_swallowed & (reach >= size * _LOST), 0.0)
+    return replace(total, noise=noise, slack=plus(slack, lost), addends=addends)
 
 
 def _unfused(result: Estimate, step: Tensor, form: Format) -> Estimate:

@@ -35,8 +35,6 @@ class Recogniser:
         names |= {
             n for n, point in registered("runners").items() if point.value == environment.adapter
         }
-        # A runner that was configured for a GPU has other kernels than the one that it uses.
-        self._has_other_kernels = len(names) > 1 and "gpu" in environment.hardware
         self._defects = [
             (defect, toolchain.delegated)
             for toolchain in catalogue
@@ -44,6 +42,13 @@ class Recogniser:
             for defect in toolchain.defect
             if not _is_fixed(defect, environment.version)
         ]
+        # A runner that was configured for a GPU has other kernels than the one that it uses.
+        self._of_other_kernels = {
+            defect.id
+            for toolchain in catalogue
+            if "gpu" in environment.hardware and not is_among(plain_name(runner), toolchain.runners)
+            for defect in toolchain.defect
+        }
         self._by_id = {defect.id: defect for defect, _ in reversed(self._defects)}
         self._fitting: dict[str, list[tuple[float, str, Match]]] = {}
 
@@ -77,7 +82,7 @@ class Recogniser:
                     is_blind = bool(sign.arguments) and any(c.options is None for c in calls)
                     score = 0 if is_blind else _particularity(sign) + is_delegated / 2
                     is_guess = is_blind or _has_rivals(failure, sign, calls)
-                    is_guess |= self._has_other_kernels and not (sign.passes or sign.message)
+                    is_guess |= defect.id in self._of_other_kernels and not sign.message
                     # Reducing has shown that the rivals are needed.
                     if not (is_guess and failure.cell.reduced):
                         yield score, sign.message, Match(defect, is_guess, calls)
