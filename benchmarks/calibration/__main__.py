@@ -6,18 +6,19 @@ from collections import Counter
 from .score import PROBLEMS, trials
 
 METHODS = {
-    "runparity": lambda trial: trial.verdict.status == "pass",
+    "runparity": lambda trial: trial.verdict.status != "mismatch",
     "`assert_close` defaults": lambda trial: trial.passes(),
     "atol 0.1, rtol 0.04": lambda trial: trial.passes(atol=0.1, rtol=0.04),
 }
 
 
 def main(seeds=20):
-    runs, errors, surprises = Counter(), Counter(), {}
+    runs, errors, surprises, inconclusive = Counter(), Counter(), {}, 0
     for problem in PROBLEMS:
         for trial in trials(problem, range(seeds)):
             is_honest, verdict = not trial.variant.kinds, trial.verdict
             runs[is_honest] += 1
+            inconclusive += verdict.status == "inconclusive"
             for method, accepts in METHODS.items():
                 errors[method, is_honest] += accepts(trial) != is_honest
             if verdict.kind not in (trial.variant.kinds or [None]):
@@ -31,6 +32,7 @@ def main(seeds=20):
             f"{errors[method, h]:,} ({errors[method, h] / runs[h]:.0%})" for h in (True, False)
         )
         print(f"| {method} | {' | '.join(cells)} |")
+    print(f"\n{inconclusive} runs are inconclusive, which is a miss if they have a fault.")
     for label, (first, *others) in surprises.items():
         found = f"{first.kind or 'pass'}, {first.allowance_used:.2g} of the allowance"
         print(f"{label}: {1 + len(others)} times {found}. {first.message}")
