@@ -104,7 +104,7 @@ class Amounts:
             binades = _binades(values)
             total += binades.bincount(own, _BINADES)
             count += binades.bincount(moves, _BINADES)
-        # The largest binades hold few elements. One that never moved takes after the next.
+        # The largest binades hold few elements. One that never moved takes after a lower one.
         nearest = (torch.arange(_BINADES) * (count > 0)).cummax(0).values
         means = (total / count.clamp_(min=1))[nearest].to(squares.dtype)
         for values, *_, out in pieces:
