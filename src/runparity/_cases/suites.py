@@ -13,7 +13,7 @@ from types import ModuleType
 
 from runparity._api.cases import CaseDefinition, defined_cases
 from runparity._base.errors import UsageError, unknown
-from runparity._base.imports import explain_import_error, import_file, long_lived_objects
+from runparity._base.imports import explain_import_error, import_file
 from runparity._base.plugins import registered as registered_plugins
 
 _DECLARES_CASES = re.compile(rb"^\s*@(\w+\.)?case\b|^from runparity import[^=:]*?\bcase\b", re.M)
@@ -207,8 +207,7 @@ def _cases_of(module: ModuleType, alone: bool) -> list[CaseDefinition]:
 
 def _import(place: str | Path) -> ModuleType:
     try:
-        with long_lived_objects():
-            return import_file(place) if isinstance(place, Path) else import_module(place)
+        return import_file(place) if isinstance(place, Path) else import_module(place)
     except (Exception, SystemExit) as error:
         raise UsageError(explain_import_error(place, error)) from error
 
